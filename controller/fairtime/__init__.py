@@ -1,0 +1,1 @@
+"""Budgets of GPU time for teams on Kubernetes with Kueue."""

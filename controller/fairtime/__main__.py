@@ -1,0 +1,3 @@
+from fairtime.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""A budget file or BudgetTree object in, a validated tree out."""

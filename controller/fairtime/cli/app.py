@@ -1,0 +1,22 @@
+"""The `fairtime` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from fairtime.model.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _fairtime() -> None:
+    """Budgets of GPU time for teams on Kubernetes with Kueue."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="fairtime")
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

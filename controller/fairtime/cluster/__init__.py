@@ -1,0 +1,1 @@
+"""Watches in, a snapshot out; a plan in, the fewest writes out."""

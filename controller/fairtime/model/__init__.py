@@ -1,0 +1,1 @@
+"""The nouns that every layer shares. Imports nothing else of ours."""

@@ -1,0 +1,100 @@
+"""The budget tree: who is owed what share of which pool."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import networkx as nx
+
+ROOT = ""
+"""The unnamed parent of the top-level budgets."""
+
+SPARE_QUEUE = "spare"
+"""The queue for jobs that ask for no protection and pay nothing. No budget may take this name."""
+
+HOUR = 3600.0
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The hosts that carry all of `node_labels`."""
+
+    name: str
+    node_labels: Mapping[str, str] = field(default_factory=dict)
+    resource: str = "nvidia.com/gpu"
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A department or, with no children, a team. Its share is relative to its siblings' shares."""
+
+    name: str
+    share: float
+    parent: str = ROOT
+    namespaces: tuple[str, ...] = ()
+    former_names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The tree's `policy` section, in seconds."""
+
+    usage_window: float = 168 * HOUR
+    max_window: float = 8 * HOUR
+    default_window: float = HOUR
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A tree that has passed validation: names are unique, parents exist, and there is no cycle."""
+
+    name: str
+    pools: tuple[Pool, ...]
+    budgets: tuple[Budget, ...]
+    rules: Rules = Rules()
+
+    @cached_property
+    def graph(self) -> "nx.DiGraph[str]":
+        """Edges run from parent to child, in the order of the file."""
+        return nx.DiGraph([(budget.parent, budget.name) for budget in self.budgets])
+
+    @cached_property
+    def by_name(self) -> Mapping[str, Budget]:
+        return {budget.name: budget for budget in self.budgets}
+
+    @cached_property
+    def children(self) -> Mapping[str, tuple[str, ...]]:
+        return {name: tuple(self.graph.successors(name)) for name in self.graph}
+
+    @cached_property
+    def top_down(self) -> tuple[str, ...]:
+        """Every budget, each directly before its descendants."""
+        return tuple(nx.dfs_preorder_nodes(self.graph, ROOT))[1:]
+
+    @cached_property
+    def teams(self) -> tuple[str, ...]:
+        return tuple(name for name in self.top_down if not self.children[name])
+
+    @cached_property
+    def paths(self) -> Mapping[str, tuple[str, ...]]:
+        """Each budget's line of descent, from its top-level ancestor to itself."""
+        return {name: tuple(path[1:]) for name, path in nx.single_source_shortest_path(self.graph, ROOT).items()}
+
+    @cached_property
+    def sibling_share(self) -> Mapping[str, float]:
+        """Each budget's fraction of its parent."""
+        totals = {name: sum(self.by_name[child].share for child in below) for name, below in self.children.items()}
+        return {budget.name: budget.share / totals[budget.parent] for budget in self.budgets}
+
+    @cached_property
+    def pool_share(self) -> Mapping[str, float]:
+        """Each budget's fraction of the whole pool."""
+        shares = {ROOT: 1.0}
+        for name in self.top_down:
+            shares[name] = shares[self.by_name[name].parent] * self.sibling_share[name]
+        return shares
+
+    @cached_property
+    def team_named(self) -> Mapping[str, str]:
+        """Maps each team's present and former names to its present one."""
+        return {name: team for team in self.teams for name in (team, *self.by_name[team].former_names)}

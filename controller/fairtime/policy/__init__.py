@@ -1,0 +1,1 @@
+"""`plan(snapshot)` decides who starts and who stops. Pure: no I/O, no clock, no Kubernetes types."""

@@ -1,0 +1,1 @@
+"""The running controller: the loop, the Lease, metrics and health."""

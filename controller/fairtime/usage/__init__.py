@@ -1,0 +1,1 @@
+"""Usage as Prometheus measured it, with its coverage."""

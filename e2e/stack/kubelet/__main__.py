@@ -1,0 +1,39 @@
+"""python -m e2e.stack.kubelet --kubeconfig FILE"""
+
+import argparse
+import logging
+import os
+import threading
+from pathlib import Path
+from queue import SimpleQueue
+
+from e2e.stack.access import Access, Object
+from e2e.stack.kubelet.loop import Kubelet
+from e2e.stack.kubelet.watch import bound_pod_events
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Stand in for the kubelet of every host.")
+    parser.add_argument("--kubeconfig", type=Path, required=True, help="the stack's admin kubeconfig")
+    parser.add_argument("--touch", type=Path, help="a file to create once the watch is open")
+    options = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+
+    access = Access.read(options.kubeconfig)
+    events: SimpleQueue[Object] = SimpleQueue()
+    threading.Thread(target=_run_or_exit, args=(Kubelet(access), events), daemon=True).start()
+    for event in bound_pod_events(access, options.touch.touch if options.touch else lambda: None):
+        events.put(event)
+
+
+def _run_or_exit(kubelet: Kubelet, events: SimpleQueue[Object]) -> None:
+    """With only its thread dead, the kubelet would look alive while no pod moved."""
+    try:
+        kubelet.run(events)
+    except Exception:
+        logging.exception("The kubelet crashed")
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    main()

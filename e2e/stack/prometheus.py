@@ -1,0 +1,59 @@
+"""Prometheus, scraping ports on loopback once a second."""
+
+import json
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import requests
+import yaml
+
+from e2e.stack.access import write_private
+from e2e.stack.component import Component
+from e2e.stack.ports import LOOPBACK, free_port
+from e2e.stack.web import direct_session
+
+
+class Prometheus:
+    def __init__(self, programs: Path, state: Path) -> None:
+        self._binary = programs / "prometheus"
+        self._folder = state / "prometheus"
+        self._folder.mkdir()
+        self._address = f"{LOOPBACK}:{free_port()}"
+        self.url = f"http://{self._address}"
+        self.set_targets(())
+
+    def component(self) -> Component:
+        discovery = {"files": ["targets.json"], "refresh_interval": "1s"}
+        settings = {
+            "global": {"scrape_interval": "1s", "scrape_timeout": "1s"},
+            "scrape_configs": [{"job_name": "fairtime", "file_sd_configs": [discovery]}],
+        }
+        config = self._folder / "prometheus.yaml"
+        config.write_text(yaml.safe_dump(settings))
+        flags = [
+            f"--config.file={config}",
+            f"--storage.tsdb.path={self._folder / 'data'}",
+            f"--web.listen-address={self._address}",
+        ]
+        return Component("prometheus", [self._binary, *flags], self.is_scraping)
+
+    def set_targets(self, ports: Iterable[int]) -> None:
+        self.ports = frozenset(ports)
+        write_private(self._folder / "targets.json", json.dumps([{"targets": sorted(self._targets())}]))
+
+    def is_scraping(self) -> bool:
+        """Whether it answers queries, and has taken up exactly the targets that were set."""
+        try:
+            with direct_session() as session:
+                response = session.get(f"{self.url}/api/v1/targets", timeout=2)
+            response.raise_for_status()
+        except requests.RequestException:
+            return False
+        return {each["labels"]["instance"] for each in response.json()["data"]["activeTargets"]} == self._targets()
+
+    def erase(self) -> None:
+        shutil.rmtree(self._folder / "data")
+
+    def _targets(self) -> set[str]:
+        return {f"{LOOPBACK}:{port}" for port in self.ports}

@@ -38,7 +38,7 @@ class Stack:
         self._logs = self.folder / "logs"
         self.audit_log = self._logs / "audit.log"
         self._components: dict[str, Component] = {}
-        self._processes: dict[str, Process] = {}
+        self.processes: dict[str, Process] = {}
         self._ports: defaultdict[str, int] = defaultdict(free_port)
         self._cleanup = ExitStack()
 
@@ -94,7 +94,7 @@ class Stack:
     def scrape(self, *ports: int) -> None:
         """Replaces Prometheus' targets, and waits for it to follow: it looks at changes only every five seconds."""
         self._prometheus.set_targets(ports)
-        if (process := self._processes["prometheus"]).alive:
+        if (process := self.processes["prometheus"]).alive:
             process.wait_until(self._prometheus.is_scraping, "scraping its new targets")
 
     def wipe_prometheus(self) -> None:
@@ -104,14 +104,14 @@ class Stack:
         self.start_component("prometheus")
 
     def stop_component(self, name: str) -> None:
-        self._processes[self._component(name).name].stop()
+        self.processes[self._component(name).name].stop()
 
     def start_component(self, name: str) -> None:
         """Returns once it is ready. One that is running already is left as it is."""
         component = self._component(name)
-        if not self._processes[name].alive:
+        if not self.processes[name].alive:
             self._launch(component)
-        self._processes[name].wait_until(component.ready)
+        self.processes[name].wait_until(component.ready)
 
     def restart(self, name: str) -> None:
         self.stop_component(name)
@@ -119,10 +119,10 @@ class Stack:
 
     def spawn(self, name: str, argv: Argv, env: Mapping[str, str] | None = None) -> Process:
         """Runs a child in the checkout until the stack stops. A name can be used again once its process has ended."""
-        if name in self._processes and self._processes[name].alive:
+        if name in self.processes and self.processes[name].alive:
             raise StackError(f"{name} is running already: stop it first, or choose another name.")
         process = Process(name, argv, self._logs / f"{name}.log", {**_NO_PROXY, **(env or {})}, CHECKOUT)
-        self._processes[name] = process
+        self.processes[name] = process
         return process
 
     def port_for(self, name: str) -> int:
@@ -142,7 +142,7 @@ class Stack:
 
     def _stop_processes(self) -> None:
         with ExitStack() as stops:  # Goes on to the others if Ctrl-C interrupts one.
-            for process in self._processes.values():
+            for process in self.processes.values():
                 stops.callback(process.stop, grace=3)
 
     def _boot(self) -> None:
@@ -188,7 +188,7 @@ class Stack:
 
     def _wait_for(self, *names: str) -> None:
         for name in names:
-            self._processes[name].wait_until(self._components[name].ready)
+            self.processes[name].wait_until(self._components[name].ready)
 
     def _component(self, name: str) -> Component:
         if name not in self._components:

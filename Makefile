@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help demo test quick lint up down
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
+
+demo: $(INSTALLED) ## Watch fairtime share GPUs on real Kueue, with time compressed
+	@$(BIN)/python -m e2e.demo
+
+test: lint ## Lint, then run every test, end-to-end ones included
+	$(BIN)/python -m pytest
+
+quick: lint ## Lint, then run the unit tests
+	$(BIN)/python -m pytest tests/unit
+
+lint: $(INSTALLED) ## Check style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+up: $(INSTALLED) ## Start a local cluster with the controller, in the background
+	@$(BIN)/python -m e2e.stack up
+
+down: $(INSTALLED) ## Stop that cluster
+	@$(BIN)/python -m e2e.stack down
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "fairtime needs Python 3.11 or newer, and $(PYTHON) is not. Name one: make PYTHON=python3.12 ..." >&2; \
+		exit 1; }
+	$(PYTHON) -m venv .venv
+
+# The stamp is written last, so an interrupted install is done again.
+$(INSTALLED): requirements/dev.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing the pinned Python packages into .venv"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --requirement requirements/dev.txt
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --editable .
+	@touch $@

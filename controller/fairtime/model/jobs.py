@@ -1,0 +1,101 @@
+"""A job as the policy sees it, whatever its kind in Kubernetes."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+
+class PodGroup(NamedTuple):
+    """Pods that are alike. The amounts are per pod."""
+
+    pods: int
+    gpus: int
+    extras: tuple[tuple[str, int], ...] = ()
+    """Everything else that a pod needs from its host, such as CPU and memory."""
+    hosts: frozenset[str] | None = None
+    """The hosts that its selectors and tolerations allow, or None for any."""
+    together: bool = False
+    """All the pods must share one host."""
+
+
+class Spot(NamedTuple):
+    """Some of a job's pods on one host."""
+
+    host: str
+    group: int
+    pods: int
+
+
+class Phase(Enum):
+    WAITING = auto()
+    """In line. If it has spots, Kueue offered them unasked, and the job sits at the gate."""
+    CHOSEN = auto()
+    """It is this job's turn. Its spots are where Kueue has been asked to put it."""
+    RESERVED = auto()
+    """Chosen, and Kueue has set its spots aside. It starts when the gate opens."""
+    RUNNING = auto()
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The state of a chosen job's way to its start."""
+
+    chosen_at: float
+    settled_at: float = 0.0
+    """From then on, no eviction that Kueue decided before the job was protected can still land."""
+    refusal: str | None = None
+    """Kueue's answer, if it has looked at the job since and not placed it."""
+
+
+@dataclass(frozen=True)
+class Miss:
+    """Kueue would not place a job where the policy thought it fitted."""
+
+    count: int
+    at: float
+    hosts: frozenset[str]
+    refusal: str
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    id: str
+    name: str
+    """What its owner calls it, such as `Job evals/nightly`."""
+    team: str
+    """Who answers for it. A running job may outlive its team's place in the tree."""
+    queue: str
+    """The team's name when the job was queued, or the spare queue."""
+    groups: tuple[PodGroup, ...]
+    window: float
+    queued_at: float
+    """When it was submitted, or last stopped."""
+    has_run: bool = False
+    phase: Phase = Phase.WAITING
+    spots: tuple[Spot, ...] = ()
+    turn: Turn | None = None
+    miss: Miss | None = None
+    started_at: float = 0.0
+    yields_to: str | None = None
+    """The id of the job that it has been named to make room for."""
+
+    @cached_property
+    def gpus(self) -> int:
+        return sum(group.pods * group.gpus for group in self.groups)
+
+    @cached_property
+    def spare(self) -> bool:
+        return self.window == 0
+
+    @cached_property
+    def protected_until(self) -> float:
+        return self.started_at + self.window if self.window else 0.0
+
+    @cached_property
+    def gpus_on(self) -> dict[str, int]:
+        """GPUs by host."""
+        gpus: dict[str, int] = {}
+        for host, group, pods in self.spots:
+            gpus[host] = gpus.get(host, 0) + pods * self.groups[group].gpus
+        return gpus

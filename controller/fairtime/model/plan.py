@@ -1,0 +1,62 @@
+"""What the policy decided."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from fairtime.model.jobs import Job, Miss, Spot
+from fairtime.model.reasons import Reason
+
+
+@dataclass(frozen=True)
+class Start:
+    """It is a waiting job's turn, on these spots, once its victims have gone."""
+
+    job: Job
+    spots: tuple[Spot, ...]
+    victims: tuple[Job, ...] = ()
+
+
+@dataclass(frozen=True)
+class Stop:
+    job: Job
+    successor: Job
+    reason: Reason
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    """A chosen job goes back in line, at the place it had."""
+
+    job: Job
+    miss: Miss | None = None
+
+
+@dataclass(frozen=True)
+class Standing:
+    used: float
+    """GPU-seconds in the usage window."""
+    of_share: float
+    """Its part of what it and its siblings used, over its part of their shares: 1 is even."""
+    weight: float
+    """Its weight when Kueue lends out idle GPUs."""
+
+
+@dataclass
+class PoolPlan:
+    starts: list[Start] = field(default_factory=list)
+    stops: list[Stop] = field(default_factory=list)
+    """Every job that should stand named as a victim, also from earlier passes. All others are protected."""
+    withdrawals: list[Withdrawal] = field(default_factory=list)
+    ready: list[Job] = field(default_factory=list)
+    """Reserved jobs for which the gate opens."""
+    quotas: dict[str, int] = field(default_factory=dict)
+    """The GPUs that each team should hold now."""
+    unassigned: int = 0
+    """The rest of the pool, for anyone to borrow."""
+    standings: dict[str, Standing] = field(default_factory=dict)
+    reasons: dict[str, Reason] = field(default_factory=dict)
+    """Why each job that is not running is where it is, by id."""
+
+
+Plan = Mapping[str, PoolPlan]
+"""By pool."""

@@ -1,0 +1,52 @@
+"""Why a job waits, starts or stops."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    """These names appear in conditions and Events, and programs may rely on them."""
+
+    # It will not start as it is.
+    BAD_REQUEST = "BadRequest"
+    NO_SUCH_QUEUE = "NoSuchQueue"
+    NEVER_FITS = "NeverFits"
+    NOT_REQUEUED = "NotRequeued"
+    # It waits.
+    BEHIND_TEAMMATES = "BehindTeammates"
+    OTHERS_GO_FIRST = "OthersGoFirst"
+    PROTECTED_JOBS = "ProtectedJobsInTheWay"
+    NO_IDLE_GPUS = "NoIdleGPUs"
+    KUEUE_REFUSED = "KueueRefused"
+    NEXT = "NextInLine"
+    # It is on its way, or there.
+    STARTING = "Starting"
+    AWAITING_EXIT = "AwaitingExit"
+    PROTECTED = "Protected"
+    WINDOW_OVER = "WindowOver"
+    SPARE = "Spare"
+    NO_PODS = "NoPods"
+    # It stops.
+    SPARE_NEEDED = "SpareGPUsNeeded"
+    TURN_OVER = "TurnOver"
+
+
+@dataclass(frozen=True)
+class Reason:
+    code: Code
+    summary: str
+    """Changes only when the cause does."""
+    figures: str = ""
+    """Numbers that drift. They are recorded with the summary, but are not worth a write of their own."""
+
+    def __str__(self) -> str:
+        return f"{self.summary} {self.figures}".strip()
+
+
+def format_time(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

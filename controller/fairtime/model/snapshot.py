@@ -1,0 +1,138 @@
+"""Everything that the policy may know at one moment."""
+
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from fairtime.model.jobs import Job, Phase
+from fairtime.model.tree import Pool, Tree
+from fairtime.model.usage import Usage
+
+
+@dataclass(frozen=True)
+class Leaver:
+    """GPUs still in the hands of a job that has been told to stop."""
+
+    name: str
+    gpus: int
+    queue: str | None = None
+    charged_to: str | None = None
+    overdue: bool = False
+    """It is past its grace period, so nobody should count on it going."""
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    gpus: int
+    """What the node offers, less what pods outside fairtime hold. Likewise `extras`."""
+    extras: Mapping[str, int] = field(default_factory=dict)
+    usable: bool = True
+    leavers: tuple[Leaver, ...] = ()
+
+    @property
+    def stuck_gpus(self) -> int:
+        return sum(leaver.gpus for leaver in self.leavers if leaver.overdue)
+
+
+Line = dict[Hashable, list[Job]]
+"""A team's waiting jobs, oldest first, in lanes of jobs that are alike: if the first cannot start, none can."""
+
+
+class PoolState:
+    """A pool's hosts and jobs, indexed so that a pass need not walk every job.
+
+    Observers keep it current with `add`, `remove` and `put_host`. The policy only reads it.
+    """
+
+    def __init__(self, pool: Pool, hosts: Iterable[Host] = (), jobs: Iterable[Job] = ()) -> None:
+        self.pool = pool
+        self.hosts: dict[str, Host] = {}
+        self.capacity = 0
+        """GPUs on usable hosts."""
+        self.free: dict[str, int] = {}
+        """GPUs that no chosen or running job counts on, by usable host."""
+        self.tenants: dict[str, dict[Job, int]] = defaultdict(dict)
+        """Chosen and running jobs, with their GPUs, by host."""
+        self.offered: Counter[str] = Counter()
+        """GPUs that Kueue has offered to jobs that are not chosen, by host."""
+        self.lines: dict[str, Line] = {}
+        self.spare_lines: dict[str, Line] = {}
+        self.starting: dict[str, Job] = {}
+        self.running: dict[str, Job] = {}
+        self.yielding: dict[str, Job] = {}
+        self.held: Counter[str] = Counter()
+        """GPUs of chosen and running budgeted jobs, by team."""
+        self.spare_held: Counter[str] = Counter()
+        self.queued: Counter[str] = Counter()
+        """GPUs of all chosen and running jobs, by queue."""
+        for host in hosts:
+            self.put_host(host)
+        for job in jobs:
+            self.add(job)
+
+    def put_host(self, host: Host) -> None:
+        if self.free.pop(host.name, None) is not None:
+            self.capacity -= self.hosts[host.name].gpus
+        self.hosts[host.name] = host
+        if host.usable:
+            self.capacity += host.gpus
+            self.free[host.name] = host.gpus - host.stuck_gpus - sum(self.tenants[host.name].values())
+
+    def add(self, job: Job) -> None:
+        if job.phase is Phase.WAITING:
+            line = (self.spare_lines if job.spare else self.lines).setdefault(job.team, {})
+            insort(line.setdefault(_lane(job), []), job, key=seniority)
+        else:
+            (self.running if job.phase is Phase.RUNNING else self.starting)[job.id] = job
+            if job.yields_to:
+                self.yielding[job.id] = job
+            for host, gpus in job.gpus_on.items():
+                self.tenants[host][job] = gpus
+        self._count(job, +1)
+
+    def remove(self, job: Job) -> None:
+        if job.phase is Phase.WAITING:
+            lines = self.spare_lines if job.spare else self.lines
+            lane = lines[job.team][_lane(job)]
+            del lane[bisect_left(lane, seniority(job), key=seniority)]
+            if not lane:
+                del lines[job.team][_lane(job)]
+            if not lines[job.team]:
+                del lines[job.team]
+        else:
+            del (self.running if job.phase is Phase.RUNNING else self.starting)[job.id]
+            self.yielding.pop(job.id, None)
+            for host in job.gpus_on:
+                del self.tenants[host][job]
+        self._count(job, -1)
+
+    def _count(self, job: Job, sign: int) -> None:
+        if job.phase is Phase.WAITING:
+            for host, gpus in job.gpus_on.items():
+                self.offered[host] += sign * gpus
+            return
+        (self.spare_held if job.spare else self.held)[job.team] += sign * job.gpus
+        self.queued[job.queue] += sign * job.gpus
+        for host, gpus in job.gpus_on.items():
+            if host in self.free:
+                self.free[host] -= sign * gpus
+
+
+def seniority(job: Job) -> tuple[float, str]:
+    return job.queued_at, job.id
+
+
+def _lane(job: Job) -> Hashable:
+    return job.id if job.spots or job.miss else (job.groups, job.window, job.has_run)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    now: float
+    tree: Tree
+    pools: Mapping[str, PoolState]
+    usage: Usage
+    handover_timeout: float = 15.0
+    """How long Kueue gets to place a chosen job before its turn passes on."""

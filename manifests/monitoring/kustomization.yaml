@@ -1,0 +1,5 @@
+# For clusters with the Prometheus Operator. List this folder under `components` in an overlay.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - service-monitor.yaml

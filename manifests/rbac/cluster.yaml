@@ -1,0 +1,73 @@
+# What the controller may do anywhere. It stops jobs only through Kueue, so it cannot write to a job or a pod.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fairtime
+rules:
+  - apiGroups: [fairtime.dev]
+    resources: [budgettrees]
+    verbs: [list, watch]
+  - apiGroups: [fairtime.dev]
+    resources: [budgettrees/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces, nodes, pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+
+  # Priorities, and the answers at the gate.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [list, watch, patch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads/status, admissionchecks/status]
+    verbs: [patch]
+
+  # What it generates from the tree.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [admissionchecks, clusterqueues, cohorts, localqueues, resourceflavors, topologies]
+    verbs: [list, watch, create, patch, delete]
+
+  # The owners of Workloads, because Kueue does not copy a job's annotations to its Workload.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [list, watch]
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    verbs: [list, watch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [list, watch]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs, rayservices]
+    verbs: [list, watch]
+  - apiGroups: [sparkoperator.k8s.io]
+    resources: [sparkapplications]
+    verbs: [list, watch]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [list, watch]
+  - apiGroups: [workload.codeflare.dev]
+    resources: [appwrappers]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fairtime
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: fairtime
+subjects:
+  - kind: ServiceAccount
+    name: fairtime
+    namespace: fairtime-system

@@ -1,0 +1,175 @@
+"""Faults that lie between fields: in the shape of the tree, its names, its shares and its pools.
+
+These checks read the raw spec and pass over whatever is malformed, so that a slip in one field hides no other fault.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import networkx as nx
+
+from fairtime.budget.faults import Fault, FieldPath, RefusedError, closest, show
+from fairtime.budget.openapi import schema_at
+from fairtime.budget.schema import MAX_BUDGETS, MAX_POOLS
+from fairtime.budget.values import Share, parse_share
+from fairtime.model.errors import Problem
+from fairtime.model.tree import ROOT, Tree
+
+MAX_LEVELS = 10
+_MAX_SUGGESTIONS = 20  # Each one compares a name with every other.
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One pool or budget as it was written. A property is None where that cannot be told."""
+
+    path: FieldPath
+    fields: Mapping[str, Any]
+
+    @property
+    def name(self) -> str | None:
+        name = self.fields.get("name")
+        return name if name and isinstance(name, str) else None
+
+    @property
+    def parent(self) -> str | None:
+        parent = self.fields.get("parent")
+        if parent is None:  # An unknown key may be a misspelt `parent`.
+            return ROOT if self.fields.keys() <= schema_at(self.path)["properties"].keys() else None
+        return parent if isinstance(parent, str) else None
+
+    @property
+    def share(self) -> Share | None:
+        with suppress(RefusedError):
+            return parse_share(self.fields.get("share"))
+        return None
+
+    def fault(self, field: str, cause: str, fix: str) -> Fault:
+        return Fault((*self.path, field), cause, fix)
+
+
+def tree_faults(spec: object) -> Iterator[Fault]:
+    pools, budgets = _entries(spec, "pools", MAX_POOLS), _entries(spec, "budgets", MAX_BUDGETS)
+    named = {entry.name: entry for entry in reversed(budgets) if entry.name}
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_nodes_from([ROOT, *named])
+    graph.add_edges_from((entry.parent, name) for name, entry in named.items() if entry.parent is not None)
+
+    yield from _repeated_names(pools)
+    yield from _overlapping_pools(pools)
+    yield from _repeated_names(budgets)
+    yield from _taken_former_names(budgets, named)
+    yield from _unknown_parents(budgets, named)
+    yield from _cycles(graph, named)
+    yield from _too_deep(graph, named)
+    yield from _team_fields_on_departments(graph, named)
+    yield from _unusable_shares(budgets)
+
+
+def warnings_for(tree: Tree) -> list[Problem]:
+    """What is valid but probably not meant."""
+    return [
+        Problem(f"team {team!r} has no namespaces, so no job can reach its queue", "list them under 'namespaces'")
+        for team in tree.teams
+        if not tree.by_name[team].namespaces
+    ]
+
+
+def _entries(spec: object, field: str, limit: int) -> list[_Entry]:
+    items = spec.get(field) if isinstance(spec, dict) else None
+    if not isinstance(items, list) or len(items) > limit:
+        return []
+    return [_Entry(("spec", field, index), item) for index, item in enumerate(items) if isinstance(item, dict)]
+
+
+def _repeated_names(entries: list[_Entry]) -> Iterator[Fault]:
+    seen = set()
+    for entry in entries:
+        if entry.name and entry.name in seen:
+            yield entry.fault("name", f"{show(entry.name)} is used by an earlier entry", "give each its own name")
+        seen.add(entry.name)
+
+
+def _overlapping_pools(pools: list[_Entry]) -> Iterator[Fault]:
+    selectors = [(pool, labels) for pool in pools if (labels := pool.fields.get("nodeLabels")) and type(labels) is dict]
+    for (first, first_labels), (second, second_labels) in combinations(selectors, 2):
+        if first_labels.items() <= second_labels.items() or second_labels.items() <= first_labels.items():
+            yield second.fault(
+                "nodeLabels",
+                f"it overlaps pool {show(first.name)}, since one pool's labels are all among the other's",
+                "give the two pools different values for one label",
+            )
+
+
+def _taken_former_names(budgets: list[_Entry], named: Mapping[str, _Entry]) -> Iterator[Fault]:
+    first_claim: dict[str, _Entry] = {}
+    for entry in budgets:
+        names = entry.fields.get("formerNames")
+        for index, name in enumerate(names if isinstance(names, list) else ()):
+            if not isinstance(name, str):
+                continue
+            path = (*entry.path, "formerNames", index)
+            if name in named:
+                yield Fault(path, f"{show(name)} is a budget's present name", "remove it here, or rename that budget")
+            elif (other := first_claim.setdefault(name, entry)) is not entry:
+                yield Fault(path, f"{show(name)} is also a former name of {show(other.name)}", "keep it on one team")
+
+
+def _unknown_parents(budgets: list[_Entry], named: Mapping[str, _Entry]) -> Iterator[Fault]:
+    orphans = [(entry, entry.parent) for entry in budgets if entry.parent and entry.parent not in named]
+    for count, (entry, parent) in enumerate(orphans):
+        meant = closest(parent, named.keys() - {entry.name}) if count < _MAX_SUGGESTIONS else None
+        yield entry.fault(
+            "parent",
+            f"no budget is named {show(parent)}" + (f" (did you mean {show(meant)}?)" if meant else ""),
+            "name a budget in this tree, or leave 'parent' out for a top-level budget",
+        )
+
+
+def _cycles(graph: "nx.DiGraph[str]", named: Mapping[str, _Entry]) -> Iterator[Fault]:
+    for cycle in nx.simple_cycles(graph.reverse(copy=False)):
+        start = min(range(len(cycle)), key=[named[name].path for name in cycle].__getitem__)
+        names = [show(name) for name in cycle[start:] + cycle[: start + 1]]
+        if len(names) > MAX_LEVELS:
+            names[MAX_LEVELS - 1 : -1] = ["..."]
+        yield named[cycle[start]].fault(
+            "parent", f"the parents form a cycle: {' -> '.join(names)}", "change or remove the parent of one of them"
+        )
+
+
+def _too_deep(graph: "nx.DiGraph[str]", named: Mapping[str, _Entry]) -> Iterator[Fault]:
+    for name in sorted(nx.descendants_at_distance(graph, ROOT, MAX_LEVELS + 1)):
+        yield named[name].fault("parent", f"the tree has more than {MAX_LEVELS} levels here", "move this budget up")
+
+
+def _team_fields_on_departments(graph: "nx.DiGraph[str]", named: Mapping[str, _Entry]) -> Iterator[Fault]:
+    for name, entry in named.items():
+        child = min(set(graph.successors(name)) - {name}, default=None)
+        for field in ("namespaces", "formerNames"):
+            if child and entry.fields.get(field):
+                yield entry.fault(
+                    field,
+                    f"only teams have {field}, and this budget is the parent of {show(child)}",
+                    "move them to a team below it, or remove them",
+                )
+
+
+def _unusable_shares(budgets: list[_Entry]) -> Iterator[Fault]:
+    families = defaultdict(list)
+    for entry in budgets:
+        if entry.parent is not None:
+            families[entry.parent].append(entry)
+    for parent, siblings in families.items():
+        where = "at the top level" if parent == ROOT else f"under {show(parent)}"
+        percents = [entry for entry in siblings if entry.share and entry.share.is_percent]
+        numbers = [entry for entry in siblings if entry.share and not entry.share.is_percent]
+        if percents and numbers:
+            yield min(numbers, percents, key=len)[0].fault(
+                "share", f"the shares {where} mix percentages and plain numbers", "write % on all of them or on none"
+            )
+        if all(entry.share and entry.share.amount == 0 for entry in siblings):
+            yield siblings[0].fault("share", f"the shares {where} are all zero", "raise at least one above zero")

@@ -1,0 +1,77 @@
+"""pydantic's errors, reworded as a cause and a fix for the person who wrote the budget."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from fairtime.budget.faults import Fault, FieldPath, RefusedError, closest, show
+from fairtime.budget.openapi import schema_at
+from fairtime.budget.values import ADVICE
+
+Spelling = Callable[[FieldPath], str | None]
+"""Finds how a field's value was typed, such as `1.10` for the number 1.1."""
+
+
+def schema_faults(failure: ValidationError, spelling: Spelling) -> Iterator[Fault]:
+    errors = failure.errors(include_url=False)
+    meant = {error["loc"]: _meant_field(error["loc"]) for error in errors if error["type"] == "extra_forbidden"}
+    misspelt = {(*path[:-1], field) for path, field in meant.items()}
+    for error in errors:
+        path = tuple(step for step in error["loc"] if step != "[key]")
+        if error["type"] == "extra_forbidden":
+            yield Fault(path, "there is no such field", _unknown_field_fix(path, meant[error["loc"]]))
+        elif error["type"] == "string_type":
+            yield Fault(path, *_not_text(path, error["input"], spelling(path)))
+        elif not (error["type"] == "missing" and path in misspelt):  # One slip, one message.
+            yield Fault(path, *_reword(error))
+
+
+def _sibling_fields(path: FieldPath) -> list[str]:
+    return list(schema_at(path[:-1]).get("properties", ()))
+
+
+def _meant_field(path: FieldPath) -> str | None:
+    return closest(str(path[-1]), _sibling_fields(path))
+
+
+def _unknown_field_fix(path: FieldPath, meant: str | None) -> str:
+    if meant:
+        return f"write {meant!r} if you meant that, or remove it"
+    return f"remove it, or check its indentation; the fields here are {', '.join(_sibling_fields(path))}"
+
+
+def _not_text(path: FieldPath, value: object, typed: str | None) -> tuple[str, str]:
+    if not isinstance(value, int | float):
+        return f"it must be text, not {show(value)}", "write a single value"
+    typed = typed or show(value)
+    cause = f"YAML reads {typed} as the {'boolean' if isinstance(value, bool) else 'number'} {show(value)}, not as text"
+    pattern = schema_at(path).get("pattern")
+    if pattern and not re.fullmatch(pattern, typed):
+        return cause, f"{ADVICE[pattern]}, and put it in quotes"
+    return cause, f'put it in quotes: "{typed}"'
+
+
+def _reword(error: ErrorDetails) -> tuple[str, str]:
+    value, context = error["input"], error.get("ctx", {})
+    if isinstance(refusal := context.get("error"), RefusedError):
+        return refusal.cause, refusal.fix
+    match error["type"]:
+        case "missing":
+            return "it is missing", f"add {error['loc'][-1]!r} with a value"
+        case "literal_error":
+            return f"{show(value)} is not supported", f"write {context['expected']}"
+        case "string_pattern_mismatch":
+            return f"{show(value)} is not allowed", ADVICE[context["pattern"]]
+        case "string_too_long":
+            return f"{show(value)} has {len(value)} characters", f"shorten it to {context['max_length']} or fewer"
+        case "too_short":
+            return "it is empty", "add at least one entry"
+        case "too_long":
+            return f"it has {len(value)} entries", f"keep to {context['max_length']} or fewer"
+        case "list_type":
+            return f"it must be a list, not {show(value)}", "put the entries in [brackets], or start each with '- '"
+        case "dict_type" | "model_type":
+            return f"it must be a mapping, not {show(value)}", "write 'key: value' pairs, with a space after each colon"
+    return error["msg"], "correct the value"

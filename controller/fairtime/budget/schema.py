@@ -1,0 +1,192 @@
+"""The BudgetTree: the one source of `fairtime validate`, the CRD and `kubectl explain`.
+
+To add a field, declare it here with a docstring, pass it on in `to_tree`, and regenerate the CRD.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic.alias_generators import to_camel
+
+from fairtime.budget import values
+from fairtime.budget.faults import RefusedError
+from fairtime.budget.values import cel
+from fairtime.model.durations import format_duration
+from fairtime.model.tree import ROOT, Budget, Pool, Rules, Tree
+
+GROUP, VERSION, KIND = "fairtime.dev", "v1alpha1", "BudgetTree"
+
+MAX_BUDGETS = 5000
+MAX_POOLS = 32
+_MAX_NODE_LABELS = 8  # All that a Kueue ResourceFlavor takes.
+
+_SET: dict[str, Any] = {"x-kubernetes-list-type": "set"}
+_KEYED_BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
+
+
+def _cel_seconds(field: str) -> str:
+    """A duration field in seconds. Spelt out, because duration() in CEL knows no days."""
+    parts = f"string({field}).findAll('[0-9.]+[dhms]', 4)"
+    unit = "(p.endsWith('d') ? 86400.0 : p.endsWith('h') ? 3600.0 : p.endsWith('m') ? 60.0 : 1.0)"
+    return f"{parts}.map(p, double(p.find('[0-9.]+')) * {unit}).sum()"
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty_fields(cls, data: object) -> object:
+        """`parent:` with nothing after it counts as left out, as it does for the API server."""
+        if not isinstance(data, dict):
+            return data
+        known = {field.alias for field in cls.model_fields.values()}
+        return {key: value for key, value in data.items() if value is not None or key not in known}
+
+
+class PoolSpec(_Section):
+    """A set of hosts whose GPUs are shared out together."""
+
+    name: values.PoolName
+    """A job reaches this pool through the queue `<team>.<name>`."""
+
+    node_labels: dict[values.LabelKey, values.LabelValue] = Field(
+        min_length=1,
+        max_length=_MAX_NODE_LABELS,
+        json_schema_extra=cel(f"self.all(key, key.matches(r'{values.LABEL_KEY}'))", "each key must be a label key"),
+    )
+    """The pool is the nodes that carry all of these labels. Its capacity is read from the healthy ones."""
+
+    resource: values.ResourceName = Pool.resource
+    """The resource that counts as one GPU here. By default nvidia.com/gpu."""
+
+
+class BudgetSpec(_Section):
+    """A department or, when no budget names it as parent, a team."""
+
+    name: values.BudgetName
+    """Unique in the tree. A team's name is also the name of its queue."""
+
+    share: values.ShareValue
+    """Its weight among its siblings, such as 3, 0.25 or 25%. Either all siblings use % or none does."""
+
+    parent: values.BudgetName = ROOT
+    """The budget that this one is part of. Left out for a top-level budget."""
+
+    namespaces: Annotated[list[values.Name], AfterValidator(values.distinct)] = Field(
+        default=[], max_length=256, json_schema_extra=_SET
+    )
+    """Where the team's jobs may be submitted. Teams only. Several teams may list the same namespace."""
+
+    former_names: Annotated[list[values.BudgetName], AfterValidator(values.distinct)] = Field(
+        default=[], max_length=16, json_schema_extra=_SET
+    )
+    """What the team was called before, so that it keeps its usage and its running jobs. Teams only."""
+
+
+class PolicySpec(_Section):
+    """How long usage counts and how long jobs are protected. Durations are written like 7d, 90m or 1h30m."""
+
+    model_config = ConfigDict(
+        json_schema_extra=cel(
+            f"!has(self.defaultMinRuntime) || {_cel_seconds('self.defaultMinRuntime')} <= "
+            f"(has(self.maxMinRuntime) ? {_cel_seconds('self.maxMinRuntime')} : {Rules.max_window})",
+            "defaultMinRuntime must not be above maxMinRuntime",
+        )
+    )
+
+    usage_window: values.PositiveDuration = Rules.usage_window
+    """How far back a budget's usage counts. By default 7d."""
+
+    max_min_runtime: values.PositiveDuration = Rules.max_window
+    """The longest protection that a job may ask for. By default 8h."""
+
+    default_min_runtime: values.Duration | None = None
+    """The protection of a job that names none; 0 makes it a spare job. By default 1h, or maxMinRuntime if shorter."""
+
+    @field_validator("default_min_runtime")
+    @classmethod
+    def _within_cap(cls, default: float, info: ValidationInfo) -> float:
+        cap = info.data.get("max_min_runtime")  # Missing when it has a fault of its own.
+        if cap is not None and default > cap:
+            raise RefusedError(
+                f"{format_duration(default)} is above maxMinRuntime, {format_duration(cap)}",
+                "lower it, or raise maxMinRuntime",
+            )
+        return default
+
+    def to_rules(self) -> Rules:
+        default = self.default_min_runtime
+        if default is None:
+            default = min(Rules.default_window, self.max_min_runtime)
+        return Rules(usage_window=self.usage_window, max_window=self.max_min_runtime, default_window=default)
+
+
+class TreeSpec(_Section):
+    """The pools of GPUs, and who is owed what share of them."""
+
+    pools: list[PoolSpec] = Field(
+        min_length=1,
+        max_length=MAX_POOLS,
+        json_schema_extra=_KEYED_BY_NAME
+        | cel(
+            "self.all(a, self.all(b, a.name == b.name || "
+            "a.nodeLabels.exists(key, !(key in b.nodeLabels) || b.nodeLabels[key] != a.nodeLabels[key])))",
+            "pools overlap: one pool's nodeLabels are all among another's",
+        ),
+    )
+    """Every pool is shared out by the same budgets. The first is the default. No node may be in two pools."""
+
+    budgets: list[BudgetSpec] = Field(min_length=1, max_length=MAX_BUDGETS, json_schema_extra=_KEYED_BY_NAME)
+    """The departments and teams, as a flat list in which each names its parent."""
+
+    policy: PolicySpec = PolicySpec()
+
+
+class Metadata(_Section):
+    name: values.Name
+    labels: dict[values.LabelKey, values.LabelValue] = {}
+    annotations: dict[str, str] = {}
+
+    # The rest of Kubernetes' ObjectMeta, so that the output of `kubectl get -o yaml` can be read back.
+    creation_timestamp: Any = None
+    deletion_grace_period_seconds: Any = None
+    deletion_timestamp: Any = None
+    finalizers: Any = None
+    generate_name: Any = None
+    generation: Any = None
+    managed_fields: Any = None
+    namespace: Any = None
+    owner_references: Any = None
+    resource_version: Any = None
+    self_link: Any = None
+    uid: Any = None
+
+
+class BudgetTree(_Section):
+    """Budgets of GPU time for teams. Check a file with `fairtime validate` before applying it."""
+
+    api_version: Literal["fairtime.dev/v1alpha1"]
+    kind: Literal["BudgetTree"]
+    metadata: Metadata
+    spec: TreeSpec
+
+    status: dict[str, Any] = Field(default={}, json_schema_extra={"x-kubernetes-preserve-unknown-fields": True})
+    """Written by the controller: whether this tree is in force, its revision, and each budget's standing."""
+
+    def to_tree(self) -> Tree:
+        return Tree(
+            name=self.metadata.name,
+            pools=tuple(Pool(pool.name, pool.node_labels, pool.resource) for pool in self.spec.pools),
+            budgets=tuple(
+                Budget(
+                    name=budget.name,
+                    share=budget.share.amount,
+                    parent=budget.parent,
+                    namespaces=tuple(budget.namespaces),
+                    former_names=tuple(budget.former_names),
+                )
+                for budget in self.spec.budgets
+            ),
+            rules=self.spec.policy.to_rules(),
+        )

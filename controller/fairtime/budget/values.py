@@ -1,0 +1,127 @@
+"""The kinds of value that a BudgetTree holds. Each states its rule once for pydantic and once for the API server."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, PlainValidator, StringConstraints, WithJsonSchema
+
+from fairtime.budget.faults import RefusedError, show
+from fairtime.model import durations
+from fairtime.model.tree import SPARE_QUEUE
+
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_DOMAIN = rf"{_LABEL}(\.{_LABEL})*"
+_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+
+_NAME = rf"^{_LABEL}$"
+_RESOURCE = rf"^{_DOMAIN}/{_WORD}$"
+_LABEL_VALUE = rf"^({_WORD})?$"
+_SHARE = r"^[0-9]{1,9}(\.[0-9]{1,9})?( ?%)?$"
+LABEL_KEY = rf"^({_DOMAIN}/)?{_WORD}$"
+
+ADVICE = {
+    _NAME: "use only lower-case letters, digits and '-', with no dot, and a letter or digit at each end",
+    _RESOURCE: "write the resource as the nodes report it, such as nvidia.com/gpu",
+    _LABEL_VALUE: "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end",
+    LABEL_KEY: "write the key as the nodes carry it, such as gpu-class or nvidia.com/gpu.product",
+}
+"""How to mend a text that fails each pattern."""
+
+MAX_SHARE = 1_000_000_000
+_LONGEST_DURATION = 80
+
+
+def cel(rule: str, message: str) -> dict[str, Any]:
+    """The schema keyword with which the API server enforces `rule`."""
+    return {"x-kubernetes-validations": [{"rule": rule, "message": message}]}
+
+
+@dataclass(frozen=True)
+class Share:
+    amount: float
+    is_percent: bool = False
+
+
+def parse_share(value: object) -> Share:
+    if isinstance(value, str) and re.fullmatch(_SHARE, value):
+        return Share(float(value.rstrip(" %")), is_percent=value.endswith("%"))
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= MAX_SHARE:
+        # As precise as a quoted share can be. Anything smaller would overflow when usage is divided by it.
+        return Share(round(abs(float(value)), 9))
+    raise RefusedError(
+        f"{show(value)} is not a share", f"write a number from 0 to {MAX_SHARE}, with no comma, such as 3, 0.25 or 25%"
+    )
+
+
+def _seconds(value: object) -> float:
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        text = "0" if value == 0 else str(value)
+        if re.fullmatch(durations.PATTERN, text):
+            return durations.parse_duration(text)
+        if re.fullmatch(durations.PATTERN, f"{text}h"):
+            raise RefusedError(f"{text} has no unit", f"write {text}h for hours or {text}m for minutes")
+    raise RefusedError(
+        f"{show(value)} is not a duration", "write a number with its unit (d, h, m or s), such as 7d, 90m or 1h30m"
+    )
+
+
+def _positive_seconds(value: object) -> float:
+    if seconds := _seconds(value):
+        return seconds
+    raise RefusedError("it cannot be zero", "write a longer time, or leave the field out for its default")
+
+
+def _not_reserved(name: str) -> str:
+    if name == SPARE_QUEUE:
+        raise RefusedError(f"{name!r} is the name of the queue for spare jobs", "choose another name")
+    return name
+
+
+def distinct(names: list[str]) -> list[str]:
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise RefusedError(f"it repeats {', '.join(map(show, repeated))}", "list each name once")
+    return names
+
+
+Name = Annotated[str, StringConstraints(pattern=_NAME, max_length=63)]
+ResourceName = Annotated[str, StringConstraints(pattern=_RESOURCE, max_length=253)]
+LabelKey = Annotated[str, StringConstraints(pattern=LABEL_KEY, max_length=317)]
+LabelValue = Annotated[str, StringConstraints(pattern=_LABEL_VALUE, max_length=63)]
+
+# A queue is named `<budget>.<pool>`, and a job names it in a label value, which holds 63 characters.
+PoolName = Annotated[str, StringConstraints(pattern=_NAME, max_length=22)]
+BudgetName = Annotated[
+    str,
+    StringConstraints(pattern=_NAME, max_length=40),
+    AfterValidator(_not_reserved),
+    Field(json_schema_extra=cel(f"self != '{SPARE_QUEUE}'", f"'{SPARE_QUEUE}' is the queue for spare jobs")),
+]
+
+ShareValue = Annotated[
+    Share,
+    PlainValidator(parse_share),
+    WithJsonSchema(
+        {
+            # A CRD has no type for "fraction or string", so this field has none, and each keyword binds its own type.
+            "x-kubernetes-preserve-unknown-fields": True,
+            "minimum": 0,
+            "maximum": MAX_SHARE,
+            "pattern": _SHARE,
+            # No number or string fits these bounds and every other type does, so `not` keeps the other types out.
+            "not": {"minimum": 1, "maximum": 0, "minLength": 1, "maxLength": 0},
+        }
+    ),
+]
+
+_DURATION = {"pattern": durations.PATTERN, "maxLength": _LONGEST_DURATION}
+Duration = Annotated[
+    float,
+    PlainValidator(_seconds),
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "minimum": 0, "maximum": 0, **_DURATION}),
+]
+PositiveDuration = Annotated[
+    float,
+    PlainValidator(_positive_seconds),
+    WithJsonSchema({"type": "string", **_DURATION, **cel("self.matches('[1-9]')", "must be longer than zero")}),
+]

@@ -1,0 +1,82 @@
+"""`fairtime validate`: check a budget file, with no cluster."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fairtime.cli.options import Format, Output
+from fairtime.model.durations import format_duration
+from fairtime.model.errors import InputError
+
+if TYPE_CHECKING:
+    from fairtime.model.tree import Tree
+
+
+def validate(
+    file: Annotated[Path, typer.Argument(help="A YAML file that holds one BudgetTree.", readable=False)],
+    output: Output = Format.TEXT,
+) -> None:
+    """Check a budget file and show what each budget comes to. Needs no cluster."""
+    from fairtime.budget import load_tree, warnings_for
+
+    try:
+        tree = load_tree(file)
+    except InputError as error:
+        if output is Format.TEXT:
+            raise
+        print(json.dumps([asdict(problem) for problem in error.problems], indent=2))
+        raise typer.Exit(2) from None
+
+    warnings = [replace(warning, source=str(file)) for warning in warnings_for(tree)]
+    if output is Format.JSON:
+        print(json.dumps(_as_json(tree) | {"warnings": [asdict(warning) for warning in warnings]}, indent=2))
+        return
+    print(_as_text(tree))
+    for warning in warnings:
+        typer.echo(f"Warning: {warning}", err=True)
+
+
+def _as_json(tree: "Tree") -> dict[str, Any]:
+    return {
+        "name": tree.name,
+        "pools": [{"name": p.name, "nodeLabels": p.node_labels, "resource": p.resource} for p in tree.pools],
+        "budgets": [
+            {
+                "name": budget.name,
+                "parent": budget.parent or None,
+                "share": budget.share,
+                "percentOfPool": round(100 * tree.pool_share[budget.name], 6),
+                "namespaces": budget.namespaces,
+                "formerNames": budget.former_names,
+            }
+            for budget in (tree.by_name[name] for name in tree.top_down)
+        ],
+        "policy": {
+            "usageWindowSeconds": tree.rules.usage_window,
+            "maxMinRuntimeSeconds": tree.rules.max_window,
+            "defaultMinRuntimeSeconds": tree.rules.default_window,
+        },
+    }
+
+
+def _as_text(tree: "Tree") -> str:
+    lines = [f"BudgetTree {tree.name} is valid.", ""]
+    for pool in tree.pools:
+        selector = ",".join(f"{key}={value}" for key, value in pool.node_labels.items())
+        lines.append(f"Pool {pool.name}: {pool.resource} on nodes with {selector}")
+    lines.append(
+        f"Usage counts for {format_duration(tree.rules.usage_window)}. "
+        f"Jobs are protected for {format_duration(tree.rules.default_window)} by default, "
+        f"and {format_duration(tree.rules.max_window)} at most."
+    )
+
+    labels = {name: "  " * (len(tree.paths[name]) - 1) + name for name in tree.top_down}
+    width = max(map(len, ["BUDGET", *labels.values()]))
+    lines += ["", f"{'BUDGET':<{width}}  OF PARENT  OF POOL  NAMESPACES"]
+    for name, label in labels.items():
+        shares = f"{tree.sibling_share[name]:>9.1%}  {tree.pool_share[name]:>7.1%}"
+        lines.append(f"{label:<{width}}  {shares}  {', '.join(tree.by_name[name].namespaces)}".rstrip())
+    return "\n".join(lines)

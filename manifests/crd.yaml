@@ -1,0 +1,209 @@
+# Generated. Do not edit; run: python -m fairtime.budget.crd > manifests/crd.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: budgettrees.fairtime.dev
+spec:
+  group: fairtime.dev
+  scope: Cluster
+  names:
+    kind: BudgetTree
+    singular: budgettree
+    plural: budgettrees
+    shortNames:
+    - bt
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Revision
+      type: string
+      jsonPath: .status.revision
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Budgets of GPU time for teams. Check a file with `fairtime validate` before applying
+          it.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+            properties:
+              name:
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+          spec:
+            description: The pools of GPUs, and who is owed what share of them.
+            properties:
+              pools:
+                description: Every pool is shared out by the same budgets. The first is the default. No
+                  node may be in two pools.
+                items:
+                  description: A set of hosts whose GPUs are shared out together.
+                  properties:
+                    name:
+                      description: A job reaches this pool through the queue `<team>.<name>`.
+                      maxLength: 22
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    nodeLabels:
+                      description: The pool is the nodes that carry all of these labels. Its capacity
+                        is read from the healthy ones.
+                      maxProperties: 8
+                      minProperties: 1
+                      additionalProperties:
+                        maxLength: 63
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                        type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: each key must be a label key
+                        rule: self.all(key, key.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                    resource:
+                      description: The resource that counts as one GPU here. By default nvidia.com/gpu.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  - nodeLabels
+                  type: object
+                maxItems: 32
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: 'pools overlap: one pool''s nodeLabels are all among another''s'
+                  rule: self.all(a, self.all(b, a.name == b.name || a.nodeLabels.exists(key, !(key in
+                    b.nodeLabels) || b.nodeLabels[key] != a.nodeLabels[key])))
+              budgets:
+                description: The departments and teams, as a flat list in which each names its parent.
+                items:
+                  description: A department or, when no budget names it as parent, a team.
+                  properties:
+                    name:
+                      description: Unique in the tree. A team's name is also the name of its queue.
+                      maxLength: 40
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: '''spare'' is the queue for spare jobs'
+                        rule: self != 'spare'
+                    share:
+                      description: Its weight among its siblings, such as 3, 0.25 or 25%. Either all siblings
+                        use % or none does.
+                      maximum: 1000000000
+                      minimum: 0
+                      not:
+                        maxLength: 0
+                        maximum: 0
+                        minLength: 1
+                        minimum: 1
+                      pattern: ^[0-9]{1,9}(\.[0-9]{1,9})?( ?%)?$
+                      x-kubernetes-preserve-unknown-fields: true
+                    parent:
+                      description: The budget that this one is part of. Left out for a top-level budget.
+                      maxLength: 40
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: '''spare'' is the queue for spare jobs'
+                        rule: self != 'spare'
+                    namespaces:
+                      description: Where the team's jobs may be submitted. Teams only. Several teams may
+                        list the same namespace.
+                      items:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      maxItems: 256
+                      type: array
+                      x-kubernetes-list-type: set
+                    formerNames:
+                      description: What the team was called before, so that it keeps its usage and its
+                        running jobs. Teams only.
+                      items:
+                        maxLength: 40
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: '''spare'' is the queue for spare jobs'
+                          rule: self != 'spare'
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: set
+                  required:
+                  - name
+                  - share
+                  type: object
+                maxItems: 5000
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              policy:
+                description: How long usage counts and how long jobs are protected. Durations are written
+                  like 7d, 90m or 1h30m.
+                properties:
+                  usageWindow:
+                    description: How far back a budget's usage counts. By default 7d.
+                    maxLength: 80
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than zero
+                      rule: self.matches('[1-9]')
+                  maxMinRuntime:
+                    description: The longest protection that a job may ask for. By default 8h.
+                    maxLength: 80
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than zero
+                      rule: self.matches('[1-9]')
+                  defaultMinRuntime:
+                    description: The protection of a job that names none; 0 makes it a spare job. By default
+                      1h, or maxMinRuntime if shorter.
+                    maxLength: 80
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$
+                    x-kubernetes-int-or-string: true
+                type: object
+                x-kubernetes-validations:
+                - message: defaultMinRuntime must not be above maxMinRuntime
+                  rule: '!has(self.defaultMinRuntime) || string(self.defaultMinRuntime).findAll(''[0-9.]+[dhms]'',
+                    4).map(p, double(p.find(''[0-9.]+'')) * (p.endsWith(''d'') ? 86400.0 : p.endsWith(''h'')
+                    ? 3600.0 : p.endsWith(''m'') ? 60.0 : 1.0)).sum() <= (has(self.maxMinRuntime) ? string(self.maxMinRuntime).findAll(''[0-9.]+[dhms]'',
+                    4).map(p, double(p.find(''[0-9.]+'')) * (p.endsWith(''d'') ? 86400.0 : p.endsWith(''h'')
+                    ? 3600.0 : p.endsWith(''m'') ? 60.0 : 1.0)).sum() : 28800.0)'
+            required:
+            - pools
+            - budgets
+            type: object
+          status:
+            description: 'Written by the controller: whether this tree is in force, its revision, and
+              each budget''s standing.'
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object

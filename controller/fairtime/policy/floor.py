@@ -1,0 +1,91 @@
+"""Room on a pool's hosts, as it will be once the pass's decisions so far are carried out."""
+
+import copy
+import sys
+from collections import Counter
+from collections.abc import Iterable
+
+from fairtime.model.jobs import Job, PodGroup, Spot
+from fairtime.model.snapshot import PoolState
+
+
+class Floor:
+    def __init__(self, state: PoolState) -> None:
+        self.state = state
+        self.free = dict(state.free)
+        self._offered = state.offered
+        self._extras: dict[str, Counter[str]] = {}
+
+    def copy(self) -> "Floor":
+        twin = copy.copy(self)
+        twin.free = dict(self.free)
+        twin._extras = {host: extras.copy() for host, extras in self._extras.items()}
+        return twin
+
+    def take(self, job: Job, spots: Iterable[Spot]) -> None:
+        for host, group, pods in spots:
+            self.use(host, job.groups[group], pods)
+
+    def release(self, job: Job) -> None:
+        for host, group, pods in job.spots:
+            self.use(host, job.groups[group], -pods)
+
+    def use(self, host: str, group: PodGroup, pods: int) -> None:
+        if host in self.free:
+            self.free[host] -= pods * group.gpus
+            for resource, amount in group.extras:
+                self._extras_on(host)[resource] -= pods * amount
+
+    def room(self, host: str, group: PodGroup) -> int:
+        """How many of the group's pods the host can still take."""
+        if host not in self.free or (group.hosts is not None and host not in group.hosts):
+            return 0
+        pods = self.free[host] // group.gpus if group.gpus else sys.maxsize
+        for resource, amount in group.extras:
+            pods = min(pods, self._extras_on(host)[resource] // amount)
+        return pods if pods >= (group.pods if group.together else 1) else 0
+
+    def overfull(self, host: str) -> bool:
+        return self.free.get(host, 0) < 0 or any(left < 0 for left in self._extras.get(host, {}).values())
+
+    def fits(self, job: Job, spots: tuple[Spot, ...]) -> bool:
+        trial = self.copy()
+        trial.take(job, spots)
+        return all(host in trial.free and not trial.overfull(host) for host, _, _ in spots)
+
+    def place(self, job: Job, avoid: frozenset[str] = frozenset()) -> tuple[Spot, ...] | None:
+        """Spots for all of the job's pods on what is free, or None. Fills broken hosts first, to keep others whole."""
+        if job.spots and self.fits(job, job.spots) and avoid.isdisjoint(job.gpus_on):
+            return job.spots
+        trial = self.copy() if len(job.groups) > 1 else self
+        spots = []
+        for index, group in hardest_first(job):
+            hosts = [host for host, free in trial.free.items() if free >= group.gpus and host not in avoid]
+            left = group.pods
+            for host in sorted(hosts, key=lambda host: trial._fit_order(host, group)):
+                if left and (pods := min(left, trial.room(host, group))):
+                    spots.append(Spot(host, index, pods))
+                    left -= pods
+                    if trial is not self:
+                        trial.use(host, group, pods)
+            if left:
+                return None
+        return tuple(spots)
+
+    def _fit_order(self, host: str, group: PodGroup) -> tuple[bool, int, str]:
+        # Taking GPUs that Kueue has offered to a job at the gate would cost that job a requeue.
+        free = self.free[host]
+        return free - self._offered.get(host, 0) < group.gpus, free, host
+
+    def _extras_on(self, host: str) -> Counter[str]:
+        if host not in self._extras:
+            left = self._extras[host] = Counter(self.state.hosts[host].extras)
+            for job in self.state.tenants.get(host, ()):
+                for spot in job.spots:
+                    for resource, amount in job.groups[spot.group].extras if spot.host == host else ():
+                        left[resource] -= spot.pods * amount
+        return self._extras[host]
+
+
+def hardest_first(job: Job) -> list[tuple[int, PodGroup]]:
+    return sorted(enumerate(job.groups), key=lambda item: -item[1].gpus)

@@ -1,0 +1,58 @@
+"""Turns picks into quotas under which Kueue will carry them out.
+
+Kueue preempts for a queue that is within its quota, and only from queues that are over theirs, in departments that
+are over theirs. So a waiter's GPUs are added to its team's quota, and a victim's are taken from its team's.
+"""
+
+from fairtime.model.jobs import Phase
+from fairtime.model.plan import Start
+from fairtime.policy.round import Round
+
+
+def issue_starts(round_: Round) -> None:
+    """Puts picks in the plan, but for those that must wait a moment for another handover to finish.
+
+    A budget that gains and gives at once looks even to Kueue, which then takes nothing from it.
+    """
+    gaining: set[str] = set()
+    giving: set[str] = set()
+    postponed_hosts: set[str] = set()
+    for start in [*round_.under_way, *round_.picks.values()]:
+        gains, gives = _flows(round_, start)
+        hosts = {spot.host for spot in start.spots}
+        if start.job.phase is Phase.WAITING:
+            if gains & giving or gives & gaining or hosts & postponed_hosts:
+                postponed_hosts.update(hosts, *(victim.gpus_on for victim in start.victims))
+                continue
+            round_.plan.starts.append(start)
+        gaining |= gains
+        giving |= gives
+
+
+def _flows(round_: Round, start: Start) -> tuple[set[str], set[str]]:
+    path = round_.standings.path
+    gains = set(path(start.job.queue))
+    gives = {budget for victim in start.victims for budget in path(victim.queue)} - gains
+    # A job that keeps the spots Kueue gave it is already counted there, and leaves no quota unused.
+    return (set() if start.spots == start.job.spots and start.job.phase is Phase.WAITING else gains), gives
+
+
+def set_quotas(round_: Round) -> None:
+    state, plan = round_.state, round_.plan
+    quotas = state.queued.copy()
+    turns = [*round_.under_way, *plan.starts]
+    for start in plan.starts:
+        quotas[start.job.queue] += start.job.gpus
+    for withdrawal in plan.withdrawals:
+        quotas[withdrawal.job.queue] -= withdrawal.job.gpus
+    # Kueue counts a team's own outgoing jobs when it asks whether the team is within its quota.
+    preempting = {start.job.queue for start in turns if start.victims}
+    for victim in (victim for start in turns for victim in start.victims if victim.queue not in preempting):
+        quotas[victim.queue] -= victim.gpus
+    for leaver in (leaver for host in state.hosts.values() for leaver in host.leavers) if preempting else ():
+        if leaver.queue in preempting:
+            quotas[leaver.queue] += leaver.gpus
+    plan.quotas = {team: quotas[team] for team in round_.snapshot.tree.teams}
+    # Jobs on hosts that are out of use still count against quota, and must not block as many healthy GPUs.
+    stranded = sum(sum(tenants.values()) for host, tenants in state.tenants.items() if host not in state.free)
+    plan.unassigned = max(0, state.capacity + stranded - sum(plan.quotas.values()))

@@ -1,0 +1,104 @@
+"""Promise 4: the cheapest set of stops after which a job fits, or none at all."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from fairtime.model.jobs import Job, PodGroup, Spot
+from fairtime.model.plan import Start
+from fairtime.policy.floor import Floor, hardest_first
+
+Cost = tuple[float, ...]
+Price = Callable[[Sequence[Job]], Cost]
+"""What it costs to stop these jobs; lower is better."""
+Allowed = Callable[[Sequence[Job], Job], bool]
+"""Whether one more job may be stopped on top of these."""
+
+
+class _Option(NamedTuple):
+    cost: Cost
+    free_after: int
+    host: str
+    victims: list[Job]
+
+
+def make_room(
+    floor: Floor, job: Job, candidates: Iterable[Job], allowed: Allowed, price: Price, avoid: frozenset[str]
+) -> Start | None:
+    """Clears hosts greedily, cheapest first, until every pod has a spot."""
+    return _Search(floor.copy(), candidates, allowed, price).run(job, avoid)
+
+
+class _Search:
+    def __init__(self, floor: Floor, candidates: Iterable[Job], allowed: Allowed, price: Price) -> None:
+        self._floor, self._allowed, self._price = floor, allowed, price
+        self._victims: list[Job] = []
+        self._candidates: dict[str, list[Job]] = defaultdict(list)
+        for candidate in candidates:
+            for host in candidate.gpus_on:
+                self._candidates[host].append(candidate)
+
+    def run(self, job: Job, avoid: frozenset[str]) -> Start | None:
+        spots: Counter[tuple[str, int]] = Counter()
+        hosts = [host for host in self._floor.free if host not in avoid]
+        for index, group in hardest_first(job):
+            options = {host: option for host in hosts if (option := self._option(host, group))}
+            left = group.pods
+            while left:
+                if not options:
+                    return None
+                best = min(options.values())
+                stale = {best.host}
+                if best == self._option(best.host, group):  # earlier stops may have used up what is allowed
+                    stale.update(self._stop(best.victims))
+                    pods = min(left, self._floor.room(best.host, group))
+                    self._floor.use(best.host, group, pods)
+                    spots[best.host, index] += pods
+                    left -= pods
+                for host in stale - avoid:
+                    options.pop(host, None)
+                    if option := self._option(host, group):
+                        options[host] = option
+        placed = tuple(Spot(host, index, pods) for (host, index), pods in spots.items())
+        return Start(job, placed, self._needed({spot.host for spot in placed}))
+
+    def _option(self, host: str, group: PodGroup) -> _Option | None:
+        """The cheapest way to fit one more pod on the host."""
+        floor = self._floor
+        here = [job for job in self._candidates.get(host, ()) if job not in self._victims]
+        if host not in floor.free or floor.free[host] + sum(job.gpus_on[host] for job in here) < group.gpus:
+            return None
+        chosen: list[Job] = []
+        for job in sorted(here, key=lambda job: (self._price([job]), job.id)):
+            if floor.room(host, group):
+                break
+            if self._allowed([*self._victims, *chosen], job):
+                chosen.append(job)
+                floor.release(job)
+        fits = floor.room(host, group) > 0
+        for job in chosen[::-1] if fits else ():
+            floor.take(job, job.spots)
+            if floor.room(host, group):
+                chosen.remove(job)
+            else:
+                floor.release(job)
+        free_after = floor.free[host]
+        for job in chosen:
+            floor.take(job, job.spots)
+        return _Option(self._price(chosen), free_after, host, chosen) if fits else None
+
+    def _stop(self, jobs: list[Job]) -> set[str]:
+        for job in jobs:
+            self._floor.release(job)
+        self._victims += jobs
+        return {host for job in jobs for host in job.gpus_on}
+
+    def _needed(self, hosts: set[str]) -> tuple[Job, ...]:
+        """Spares any victim that a later, bigger stop has made unnecessary."""
+        needed = []
+        for job in sorted(self._victims, key=lambda job: self._price([job]), reverse=True):
+            self._floor.take(job, job.spots)
+            if any(self._floor.overfull(host) for host in hosts.intersection(job.gpus_on)):
+                self._floor.release(job)
+                needed.append(job)
+        return tuple(needed)

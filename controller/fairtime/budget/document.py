@@ -55,6 +55,8 @@ def read_documents(text: str, source: str) -> list[Document]:
         return list(_Reader(text, source).documents())
     except yaml.MarkedYAMLError as error:
         raise InputError([_syntax_problem(error, text, source)]) from None
+    except UnicodeDecodeError:  # libyaml passes some %-escapes that are not UTF-8.
+        raise InputError([Problem("a YAML tag holds a bad %-escape", "remove the tag", source)]) from None
 
 
 def _syntax_problem(error: yaml.MarkedYAMLError, text: str, source: str) -> Problem:
@@ -62,6 +64,11 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, source: str) -> Prob
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     if "\t" in lines[line - 1].removesuffix(lines[line - 1].lstrip(" \t-")):
         return Problem("this line is indented with a tab", "indent with spaces", source, line)
+    if lines[line - 1].startswith("```"):
+        return Problem("this line is a Markdown code fence", "remove the lines that start with ```", source, line)
+    for number in range(max(1, line - 1), line + 1):  # The parser may stumble only on the line after it.
+        if "\N{NO-BREAK SPACE}" in lines[number - 1].partition("#")[0]:
+            return Problem("this line has a no-break space", "type a plain space in its place", source, number)
     context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
     cause = f"this is not valid YAML: {error.problem}{context}"
     return Problem(cause, "check the indentation, colons, brackets and quotes here and just above", source, line)

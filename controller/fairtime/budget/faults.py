@@ -24,6 +24,10 @@ class RefusedError(ValueError):
         self.cause, self.fix = cause, fix
 
 
+def shorten(text: str) -> str:
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
+
+
 def show(value: object) -> str:
     """A user's value, made fit for a message: one short line with no control characters."""
     match value:
@@ -35,8 +39,8 @@ def show(value: object) -> str:
             return "an empty value"
         case bool():
             return str(value).lower()
-        case str() if len(value) > _LONGEST_QUOTE:
-            return repr(value[:_LONGEST_QUOTE] + "...")
+        case str():
+            return repr(shorten(value))
     return repr(value)
 
 

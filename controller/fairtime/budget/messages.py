@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from fairtime.budget.faults import Fault, FieldPath, RefusedError, closest, show
+from fairtime.budget.faults import Fault, FieldPath, RefusedError, closest, shorten, show
 from fairtime.budget.openapi import schema_at
 from fairtime.budget.values import ADVICE
 
@@ -19,10 +19,13 @@ def schema_faults(failure: ValidationError, spelling: Spelling) -> Iterator[Faul
     meant = {error["loc"]: _meant_field(error["loc"]) for error in errors if error["type"] == "extra_forbidden"}
     misspelt = {(*path[:-1], field) for path, field in meant.items()}
     for error in errors:
-        path = tuple(step for step in error["loc"] if step != "[key]")
-        if error["type"] == "extra_forbidden":
-            yield Fault(path, "there is no such field", _unknown_field_fix(path, meant[error["loc"]]))
-        elif error["type"] == "string_type":
+        path = error["loc"]
+        if path in meant:
+            yield Fault(path, "there is no such field", _unknown_field_fix(path, meant[path]))
+            continue
+        if path[-2:] == (error["input"], "[key]"):  # How pydantic marks a fault in a key, not in its value.
+            path = path[:-1]
+        if error["type"] == "string_type":
             yield Fault(path, *_not_text(path, error["input"], spelling(path)))
         elif not (error["type"] == "missing" and path in misspelt):  # One slip, one message.
             yield Fault(path, *_reword(error))
@@ -45,7 +48,7 @@ def _unknown_field_fix(path: FieldPath, meant: str | None) -> str:
 def _not_text(path: FieldPath, value: object, typed: str | None) -> tuple[str, str]:
     if not isinstance(value, int | float):
         return f"it must be text, not {show(value)}", "write a single value"
-    typed = typed or show(value)
+    typed = shorten(typed or show(value))
     cause = f"YAML reads {typed} as the {'boolean' if isinstance(value, bool) else 'number'} {show(value)}, not as text"
     pattern = schema_at(path).get("pattern")
     if pattern and not re.fullmatch(pattern, typed):

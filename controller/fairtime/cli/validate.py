@@ -27,12 +27,13 @@ def validate(
     except InputError as error:
         if output is Format.TEXT:
             raise
-        print(json.dumps([asdict(problem) for problem in error.problems], indent=2))
+        print(json.dumps({"valid": False, "problems": [asdict(problem) for problem in error.problems]}, indent=2))
         raise typer.Exit(2) from None
 
     warnings = [replace(warning, source=str(file)) for warning in warnings_for(tree)]
     if output is Format.JSON:
-        print(json.dumps(_as_json(tree) | {"warnings": [asdict(warning) for warning in warnings]}, indent=2))
+        verdict = {"valid": True, "problems": [], "warnings": [asdict(warning) for warning in warnings]}
+        print(json.dumps(verdict | _as_json(tree), indent=2))
         return
     print(_as_text(tree))
     for warning in warnings:

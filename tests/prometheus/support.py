@@ -1,0 +1,118 @@
+"""A real Prometheus on loopback, and made-up clusters whose history it holds."""
+
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import requests
+import yaml
+
+from fairtime.model.usage import Usage
+from fairtime.usage import HELD_METRIC, POOL_METRIC, PrometheusSettings, UsageMeter
+from tests.prometheus.remote_write import STALE, encode_request, encode_samples
+
+HOUR, DAY, WEEK = 3_600, 86_400, 604_800
+NOW = 1_750_000_200
+"""The present, for the meters that read loaded history. It falls exactly on a step."""
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 120
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError("the condition never held")
+        time.sleep(0.05)
+
+
+@contextmanager
+def run_prometheus(binary: Path, folder: Path, config: Mapping[str, object], port: int = 0) -> Iterator[str]:
+    folder.mkdir(exist_ok=True)
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+    address = f"127.0.0.1:{port or free_port()}"
+    flags = [
+        f"--web.listen-address={address}",
+        "--web.enable-remote-write-receiver",
+        # Prometheus refuses samples that are over half a block older than its newest one.
+        "--storage.tsdb.min-block-duration=60d",
+        "--storage.tsdb.retention.time=2y",
+    ]
+    with (folder / "log").open("w") as log:
+        process = subprocess.Popen([binary, *flags], cwd=folder, stdout=log, stderr=log)
+
+    def ready() -> bool:
+        if process.poll() is not None:
+            raise RuntimeError((folder / "log").read_text())
+        try:
+            return requests.get(f"http://{address}/-/ready", timeout=30).ok
+        except requests.ConnectionError:
+            return False
+
+    try:
+        wait_until(ready)
+        yield f"http://{address}"
+    finally:
+        process.kill()
+        process.wait()
+
+
+@dataclass
+class Cluster:
+    """One cluster's series, set apart from the others in the same Prometheus by a label."""
+
+    url: str
+    name: str
+    now: float = NOW
+
+    def scrape(
+        self,
+        held: Mapping[str, float | Callable[[float], float]],
+        start: float,
+        end: float = 0,
+        every: float = 60,
+        gpus: float | Callable[[float], float] = 64,
+        **labels: str,
+    ) -> None:
+        """Records one replica from `start` to `end`. Times are relative to NOW, also for values that vary.
+
+        Real scrapes are offset from the steps. One that falls exactly on a step counts on both sides in Prometheus 2.
+        """
+        times = [start + every * n for n in range(1, int((end - start) / every) + 1)]
+
+        def samples(value: float | Callable[[float], float]) -> bytes:
+            points = [(NOW + at, value(at) if callable(value) else value) for at in times]
+            return encode_samples([*points, (points[-1][0] + every, STALE)])
+
+        labels = {"pool": "training", "instance": "a"} | labels
+        teams = [(labels | {"__name__": HELD_METRIC, "budget": team}, samples(value)) for team, value in held.items()]
+        self.write([(labels | {"__name__": POOL_METRIC}, samples(gpus)), *teams])
+
+    def write(self, series: Iterable[tuple[dict[str, str], bytes]]) -> None:
+        body = encode_request((labels | {"cluster": self.name}, samples) for labels, samples in series)
+        response = requests.post(f"{self.url}/api/v1/write", data=body, timeout=120)
+        assert response.ok, response.text
+
+    def meter(self, window: float = WEEK, on_change: Callable[[], None] = lambda: None, **settings) -> UsageMeter:
+        settings = {"url": self.url, "selector": f'cluster="{self.name}"'} | settings
+        meter = UsageMeter(PrometheusSettings(**settings), on_change, clock=lambda: self.now)
+        meter.follow(window, {"training": 64})
+        return meter
+
+    def read(self, window: float = WEEK, remembered: Usage | None = None, **settings) -> Usage:
+        meter = self.meter(window, **settings)
+        if remembered:
+            meter.remember(remembered)
+        meter.refresh()
+        return meter.usage
+
+
+def gpu_hours(usage: Usage, team: str = "evals") -> float:
+    return usage.gpu_seconds["training"][team] / HOUR

@@ -1,0 +1,31 @@
+import pytest
+
+from fairtime.usage.queries import Grid
+from fairtime.usage.reading import Answers, ReadingError, Series, judge
+
+GRID = Grid(1000)
+
+
+def answers(used, coverage=1.0, peak=8):
+    return Answers(
+        usage=[Series({"pool": "training", "budget": "evals"}, used)],
+        coverage=[Series({}, coverage)] if coverage else [],
+        peaks=[Series({"pool": "training"}, peak)] if peak else [],
+    )
+
+
+@pytest.mark.parametrize(("peak", "capacity"), [(8, {}), (8, {"training": 2}), (2, {"training": 8})])
+def test_the_ceiling_is_the_larger_pool_size_over_the_time_covered(peak, capacity):
+    assert judge(answers(4100, 0.5, peak), GRID, capacity, 0).gpu_seconds == {"training": {"evals": 4100}}
+    with pytest.raises(ReadingError, match="more than pool training could have given"):
+        judge(answers(4300, 0.5, peak), GRID, capacity, 0)
+
+
+def test_a_pool_that_never_existed_gave_nothing():
+    with pytest.raises(ReadingError, match="more than pool training"):
+        judge(answers(1, peak=None), GRID, {}, 0)
+
+
+def test_usage_without_coverage_is_refused():
+    with pytest.raises(ReadingError, match="no fairtime_pool_gpus"):
+        judge(answers(1, coverage=None), GRID, {}, 0)

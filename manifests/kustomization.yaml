@@ -12,6 +12,7 @@ resources:
   - deployment.yaml
   - disruption-budget.yaml
   - service.yaml
+  - admission
 labels:
   - pairs:
       app.kubernetes.io/name: fairtime

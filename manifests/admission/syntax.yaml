@@ -1,0 +1,56 @@
+# What is wrong whatever the budgets say. scope.patch.yaml adds what it matches, and the variables that it starts from.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: fairtime-syntax
+spec:
+  variables:
+    # protected-until is not for people to set: Kueue copies it to the pods of a job that it starts.
+    - name: unknown
+      expression: >-
+        variables.changed.filter(each, each.key.startsWith('fairtime.dev/') && !(each.key.split('/')[1] in
+          ['min-runtime', 'resumable', 'deadline', 'expected-runtime', 'notice', 'protected-until']))
+    - name: badDurations
+      expression: >-
+        variables.changed.filter(each,
+          each.key in ['fairtime.dev/min-runtime', 'fairtime.dev/expected-runtime', 'fairtime.dev/notice'] &&
+          !each.value.matches(variables.durationPattern))
+    - name: badBooleans
+      expression: >-
+        variables.changed.filter(each, each.key == 'fairtime.dev/resumable' && !(each.value in ['true', 'false']))
+    # timestamp() fails on 30 February, and a failure refuses nothing: so count the days from the first of the month.
+    - name: badTimes
+      expression: >-
+        variables.changed.filter(each, each.key == 'fairtime.dev/deadline' && !(
+          each.value.matches(
+            r'^[1-9][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])' +
+            r'T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') &&
+          [int(each.value.substring(8, 10))].all(day, day ==
+            (timestamp(each.value.substring(0, 8) + '01T00:00:00Z') + duration(string(24 * (day - 1)) + 'h')).getDate())))
+  validations:
+    # `message` is shown when a value is too long to quote.
+    - expression: size(variables.unknown) == 0
+      messageExpression: >-
+        variables.unknown[0].key + ' is not an annotation that fairtime knows, so it is probably misspelt: ' +
+        'use min-runtime, resumable, deadline, expected-runtime or notice'
+    - expression: size(variables.badDurations) == 0
+      message: a fairtime.dev/ annotation is not a duration; write a number with its unit, such as 30m, 4h or 1h30m
+      messageExpression: >-
+        variables.badDurations[0].line + ' is not a duration: write a number with its unit, such as 30m, 4h or 1h30m'
+    - expression: size(variables.badBooleans) == 0
+      message: fairtime.dev/resumable must be "true" or "false"
+      messageExpression: >-
+        variables.badBooleans[0].line + ' is neither true nor false: write "true" or "false", in lower case'
+    - expression: size(variables.badTimes) == 0
+      message: fairtime.dev/deadline must be an RFC 3339 time, such as 2030-01-31T17:00:00Z
+      messageExpression: >-
+        variables.badTimes[0].line + ' is not an RFC 3339 time: ' +
+        'write a date, a time and a zone, such as 2030-01-31T17:00:00Z or 2030-01-31T09:00:00-08:00'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: fairtime-syntax
+spec:
+  policyName: fairtime-syntax
+  validationActions: [Deny]

@@ -1,0 +1,377 @@
+"""What the shipped admission policies refuse at `kubectl apply`, and what they must never stand in the way of."""
+
+import json
+import uuid
+from dataclasses import replace
+
+import pytest
+
+from e2e.stack.crds import wait_for_crd
+from e2e.stack.waiting import eventually
+from fairtime.model.durations import PATTERN
+from fairtime.model.tree import HOUR, Rules
+
+WINDOW = "fairtime.dev/min-runtime"
+QUEUE = "kueue.x-k8s.io/queue-name"
+PRIORITY_CLASS = "kueue.x-k8s.io/priority-class"
+TREES = "/apis/fairtime.dev/v1alpha1/budgettrees"
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+KINDS = {"Pod": "v1", "Job": "batch/v1", "CronJob": "batch/v1", "StatefulSet": "apps/v1", "Deployment": "apps/v1"}
+PLACES = [(kind, place) for kind in KINDS for place in ("own", "pods")] + [("CronJob", "jobs")]
+
+TREE = {
+    "pools": [
+        {"name": "training", "nodeLabels": {"gpu-class": "training"}},
+        {"name": "serving", "nodeLabels": {"gpu-class": "serving"}},
+    ],
+    "budgets": [
+        {"name": "language", "share": 1},
+        {"name": "evals", "parent": "language", "share": 1, "namespaces": ["evals"], "formerNames": ["tests"]},
+    ],
+}
+
+
+def annotated(value, key=WINDOW):
+    return {"annotations": {key: value}}
+
+
+def manifest(kind, own=None, pods=None, jobs=None):
+    """An object named `probe`. The arguments are added to its own metadata, its pods' and a CronJob's Jobs'."""
+    own, pods, selector = own or {}, pods or {}, {"app": kind.lower()}
+    pod = {"containers": [{"name": "main", "image": "none"}]}
+    template = {"metadata": pods | {"labels": selector | pods.get("labels", {})}, "spec": pod}
+    job = {"template": template | {"spec": pod | {"restartPolicy": "Never"}}}
+    spec = {
+        "Pod": pod,
+        "Job": job,
+        "CronJob": {"schedule": "@daily", "jobTemplate": {"metadata": jobs or {}, "spec": job}},
+    }.get(kind, {"selector": {"matchLabels": selector}, "template": template})
+    metadata = {"name": "probe"} | own | (pods if kind == "Pod" else {})
+    return {"apiVersion": KINDS[kind], "kind": kind, "metadata": metadata, "spec": spec}
+
+
+class Researcher:
+    """Submits to one namespace. `create`, `submit` and `patch` return the refusal, or "" if there is none."""
+
+    def __init__(self, access, namespace):
+        self.access = access
+        self.namespace = namespace
+
+    def path(self, kind, version=None):
+        version = version or KINDS[kind]
+        return f"/{'api' if version == 'v1' else 'apis'}/{version}/namespaces/{self.namespace}/{kind.lower()}s"
+
+    def create(self, body, query=""):
+        return self._refusal("POST", self.path(body["kind"], body["apiVersion"]) + query, body)
+
+    def submit(self, body):
+        return self.create(body, "?dryRun=All")
+
+    def patch(self, kind, body):
+        return self._refusal("PATCH", f"{self.path(kind)}/probe", body)
+
+    def pods(self):
+        return self.access.call("GET", self.path("Pod"))["items"]
+
+    def _refusal(self, method, path, body):
+        response = self.access.request(method, path, body)
+        if response.ok:
+            return ""
+        assert "ValidatingAdmissionPolicy 'fairtime-" in response.text, response.text
+        return response.json()["message"].partition("denied request: ")[2]
+
+
+class Budgets:
+    """Each change returns once the API server judges by it."""
+
+    def __init__(self, stack):
+        self.stack = stack
+        self.probe = Researcher(stack.admin, "default")
+
+    def apply(self, cap=None):
+        spec = TREE | ({"policy": {"maxMinRuntime": cap}} if cap else {})
+        tree = {"apiVersion": "fairtime.dev/v1alpha1", "kind": "BudgetTree", "metadata": {"name": "lab"}, "spec": spec}
+        self.stack.kubectl("apply", "--filename=-", input=json.dumps(tree))
+        eventually(lambda: f"cap of {cap or '8h'} " in self._answer(), "the cap to be in force")
+
+    def remove(self):
+        self.stack.admin.request("DELETE", f"{TREES}/lab")
+        eventually(lambda: not self._answer(), "the cap to be lifted")
+
+    def _answer(self):
+        return self.probe.submit(manifest("Pod", annotated("999d")))
+
+
+@pytest.fixture(scope="module")
+def researcher(stack):
+    """For dry runs, which leave nothing behind."""
+    researcher = Researcher(stack.admin, "default")
+    eventually(lambda: researcher.submit(manifest("Pod", annotated("soon"))), "the policy to be in force")
+    return researcher
+
+
+@pytest.fixture
+def owner(stack):
+    """A researcher with a namespace that is emptied afterwards."""
+    owner = Researcher(stack.admin, f"policy-{uuid.uuid4().hex[:6]}")
+    stack.admin.call("POST", "/api/v1/namespaces", {"metadata": {"name": owner.namespace}})
+    yield owner
+    stack.admin.call("DELETE", f"/api/v1/namespaces/{owner.namespace}")
+    for kind in reversed(KINDS):
+        stack.admin.call("DELETE", f"{owner.path(kind)}?propagationPolicy=Background")
+    eventually(lambda: not owner.pods(), "the pods to go")
+
+
+@pytest.fixture(scope="class")
+def tree(stack):
+    budgets = Budgets(stack)
+    try:
+        budgets.apply()
+        yield
+    finally:
+        budgets.remove()
+
+
+@pytest.fixture
+def budgets(stack):
+    budgets = Budgets(stack)
+    yield budgets
+    budgets.remove()
+
+
+def test_the_policies_and_the_controller_agree_on_durations_and_the_default_cap(stack):
+    def variables(name):
+        policy = stack.admin.call("GET", f"/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/{name}")
+        return {each["name"]: each["expression"] for each in policy["spec"]["variables"]}
+
+    assert variables("fairtime-syntax")["durationPattern"] == f"r'{PATTERN}'"
+    assert variables("fairtime-limits")["durationPattern"] == f"r'{PATTERN}'"
+    assert f"orValue('{Rules.max_window / HOUR:g}h')" in variables("fairtime-limits")["cap"]
+
+
+class TestWithNoTree:
+    def test_kubectl_apply_names_the_cause_and_the_fix(self, stack, researcher):
+        job = json.dumps(manifest("Job", annotated("8")))
+
+        result = stack.kubectl("apply", "--dry-run=server", "--filename=-", input=job, check=False)
+
+        assert result.returncode == 1
+        assert f'{WINDOW} "8" is not a duration: write a number with its unit, such as 30m' in result.stderr
+
+    @pytest.mark.parametrize(("kind", "place"), PLACES)
+    def test_an_annotation_is_judged_wherever_it_is(self, researcher, kind, place):
+        assert researcher.submit(manifest(kind, **{place: annotated("4h")})) == ""
+        assert f'{WINDOW} "soon" is not a duration' in researcher.submit(manifest(kind, **{place: annotated("soon")}))
+
+    @pytest.mark.parametrize(
+        ("name", "values"),
+        [
+            ("min-runtime", ["0", "0s", "90s", "1h30m", "1.5h", "9h", "7d"]),
+            ("expected-runtime", ["0", "30d"]),
+            ("notice", ["5m"]),
+            ("resumable", ["true", "false"]),
+            ("deadline", ["2030-01-31T17:00:00Z", "2028-02-29T23:59:59.25-08:00", "2001-09-08T00:00:00+05:30"]),
+            ("protected-until", ["2030-01-31T17:00:00Z"]),
+        ],
+    )
+    def test_good_values_pass(self, researcher, name, values):
+        for value in values:
+            assert researcher.submit(manifest("Job", pods=annotated(value, f"fairtime.dev/{name}"))) == ""
+
+    @pytest.mark.parametrize(
+        ("name", "cause", "values"),
+        [
+            ("min-runtime", "is not a duration", ["-1", "-1h", "8", "soon", "", "4H", "1h 30m", "4h\n", '"4h"', "4²h"]),
+            ("expected-runtime", "is not a duration", ["2 days"]),
+            ("notice", "is not a duration", ["60"]),
+            ("resumable", 'write "true" or "false"', ["True", "no", ""]),
+            ("deadline", "is not an RFC 3339 time", ["friday", "", "2030-01-31", "2030-01-31T17:00:00"]),
+            ("deadline", "is not an RFC 3339 time", ["2030-02-29T00:00:00Z", "2030-04-31T00:00:00Z"]),
+            ("deadline", "is not an RFC 3339 time", ["2030-13-01T00:00:00Z", "2030-01-01T24:00:00Z"]),
+            ("min-runtme", "probably misspelt: use min-runtime", ["4h"]),
+        ],
+    )
+    def test_bad_values_are_refused(self, researcher, name, cause, values):
+        for value in values:
+            refusal = researcher.submit(manifest("Job", annotated(value, f"fairtime.dev/{name}")))
+
+            assert refusal.startswith(f"fairtime.dev/{name} "), value
+            assert cause in refusal
+
+    def test_a_value_too_long_to_quote_is_still_refused(self, researcher):
+        assert "is not a duration" in researcher.submit(manifest("Job", annotated("x" * 10_000)))
+
+    def test_a_good_value_on_the_job_does_not_hide_a_bad_one_on_its_pods(self, researcher):
+        assert '"soon"' in researcher.submit(manifest("Job", annotated("1h"), annotated("soon")))
+
+    def test_other_annotations_are_left_alone(self, researcher):
+        assert researcher.submit(manifest("Job", annotated("soon", "example.com/min-runtime"))) == ""
+
+
+OTHER_KINDS = {
+    "AppWrapper": (
+        "workload.codeflare.dev",
+        "components[].template.metadata",
+        "components[].template.spec.template.metadata",
+        "components[].template.spec.pytorchReplicaSpecs.Worker.template.metadata",
+    ),
+    "JobSet": (
+        "jobset.x-k8s.io",
+        "replicatedJobs[].template.metadata",
+        "replicatedJobs[].template.spec.template.metadata",
+    ),
+    "LeaderWorkerSet": (
+        "leaderworkerset.x-k8s.io",
+        "leaderWorkerTemplate.leaderTemplate.metadata",
+        "leaderWorkerTemplate.workerTemplate.metadata",
+    ),
+    "MPIJob": ("kubeflow.org", "mpiReplicaSpecs.Launcher.template.metadata"),
+    "RayCluster": ("ray.io", "headGroupSpec.template.metadata", "workerGroupSpecs[].template.metadata"),
+    "RayJob": ("ray.io", "rayClusterSpec.workerGroupSpecs[].template.metadata", "submitterPodTemplate.metadata"),
+    "RayService": ("ray.io", "rayClusterConfig.headGroupSpec.template.metadata"),
+    "SparkApplication": ("sparkoperator.k8s.io", "driver", "executor", "executor.template.metadata"),
+    "TrainJob": (
+        "trainer.kubeflow.org",
+        "runtimePatches[].trainingRuntimeSpec.template.spec.replicatedJobs[].template.spec.template.metadata",
+    ),
+}
+"""Each kind's group, then the places in its spec that hold annotations."""
+
+
+def nested(path, leaf):
+    for step in reversed(path.split(".")):
+        leaf = {step.removesuffix("[]"): [leaf] if step.endswith("[]") else leaf}
+    return leaf
+
+
+@pytest.fixture(scope="module", autouse=True)
+def other_kinds(stack):
+    """Served at a version that Kueue does not know, so that it does not start to manage them."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    names = {kind: f"{kind.lower()}s.{group}" for kind, (group, *_) in OTHER_KINDS.items()}
+    for kind, name in names.items():
+        plural, _, group = name.partition(".")
+        spec = {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v99", "served": True, "storage": True, "schema": schema}],
+        }
+        approval = annotated("unapproved, for a test", "api-approved.kubernetes.io")  # Spark's group ends in k8s.io.
+        stack.admin.call("POST", CRDS, {"metadata": {"name": name} | approval, "spec": spec})
+    for name in names.values():
+        wait_for_crd(stack.admin, name)
+    yield
+    stack.kubectl("delete", "customresourcedefinitions", *names.values())
+
+
+@pytest.mark.usefixtures("tree")
+class TestWithATree:
+    @pytest.mark.parametrize(("kind", "place"), PLACES)
+    def test_the_cap_is_eight_hours_by_default(self, researcher, kind, place):
+        refusal = researcher.submit(manifest(kind, **{place: annotated("9h")}))
+
+        assert refusal.startswith(f'{WINDOW} "9h" is above the cap of 8h')
+        assert "ask for 8h or less" in refusal
+
+    @pytest.mark.parametrize("window", ["0", "8h", "480m", "7h59m60s", "0.25d"])
+    def test_a_window_up_to_the_cap_passes(self, researcher, window):
+        assert researcher.submit(manifest("Job", annotated(window))) == ""
+
+    @pytest.mark.parametrize("window", ["8h1s", "481m", "28801s", "8.1h", "1d"])
+    def test_a_window_over_the_cap_is_refused_in_any_unit(self, researcher, window):
+        assert "above the cap" in researcher.submit(manifest("Job", annotated(window)))
+
+    def test_only_the_window_is_capped(self, researcher):
+        assert researcher.submit(manifest("Job", annotated("30d", "fairtime.dev/expected-runtime"))) == ""
+
+    @pytest.mark.parametrize("kind", OTHER_KINDS)
+    def test_the_templates_of_other_kinds_are_judged(self, researcher, kind):
+        group, *places = OTHER_KINDS[kind]
+
+        def submit(place, window):
+            head = {"apiVersion": f"{group}/v99", "kind": kind, "metadata": {"name": "probe"}}
+            return researcher.submit(head | {"spec": nested(place, annotated(window))})
+
+        for place in places:
+            assert submit(place, "4h") == "", place
+            assert "is not a duration" in submit(place, "soon"), place
+            assert "above the cap" in submit(place, "9h"), place
+
+    @pytest.mark.parametrize("kind", KINDS)
+    def test_a_workload_priority_class_is_refused(self, researcher, kind):
+        refusal = researcher.submit(manifest(kind, {"labels": {QUEUE: "evals", PRIORITY_CLASS: "high"}}))
+
+        assert refusal.startswith(f'{PRIORITY_CLASS} "high" cannot be used in the queue evals')
+        assert "remove the label" in refusal
+
+    @pytest.mark.parametrize("queue", ["evals.serving", "evals.training", "tests", "spare", "spare.serving"])
+    def test_it_is_refused_in_each_of_our_queues(self, researcher, queue):
+        job = manifest("Job", {"labels": {QUEUE: queue, PRIORITY_CLASS: "high"}})
+
+        assert f"in the queue {queue}," in researcher.submit(job)
+        assert researcher.submit(manifest("Job", {"labels": {QUEUE: queue}})) == ""
+
+    @pytest.mark.parametrize("queue", ["other", "language", "evals.other", "evals.serving.2", "spare-parts", None])
+    def test_other_queues_may_use_one(self, researcher, queue):
+        labels = {PRIORITY_CLASS: "high"} | ({QUEUE: queue} if queue else {})
+
+        assert researcher.submit(manifest("Job", {"labels": labels})) == ""
+
+    def test_it_is_refused_on_pods_that_inherit_the_queue(self, researcher):
+        deployment = manifest("Deployment", {"labels": {QUEUE: "evals"}}, {"labels": {PRIORITY_CLASS: "high"}})
+
+        assert "remove the label" in researcher.submit(deployment)
+
+    def test_a_job_cannot_bring_one_from_another_queue(self, owner):
+        assert owner.create(manifest("Job", {"labels": {QUEUE: "other", PRIORITY_CLASS: "high"}})) == ""
+
+        assert "remove the label" in owner.patch("Job", {"metadata": {"labels": {QUEUE: "evals"}}})
+        assert owner.patch("Job", {"metadata": {"labels": {QUEUE: "evals", PRIORITY_CLASS: None}}}) == ""
+
+
+class TestAsTheTreeChanges:
+    def test_the_cap_follows_the_tree(self, researcher, budgets):
+        budgets.apply(cap="1d12h")
+
+        assert researcher.submit(manifest("Job", annotated("36h"))) == ""
+        assert "above the cap of 1d12h" in researcher.submit(manifest("Job", annotated("37h")))
+
+    def test_an_update_is_judged_only_on_what_it_changes(self, owner, budgets):
+        own = annotated("6h") | {"labels": {QUEUE: "evals", PRIORITY_CLASS: "high"}, "finalizers": ["stack.test/hold"]}
+        assert owner.create(manifest("Job", own, annotated("5h"))) == ""
+
+        budgets.apply(cap="1h")
+
+        assert owner.patch("Job", {"metadata": {"finalizers": None}}) == ""
+        assert owner.patch("Job", {"metadata": annotated("false", "fairtime.dev/resumable")}) == ""
+        assert "above the cap" in owner.patch("Job", {"metadata": annotated("2h")})
+        assert "is not a duration" in owner.patch("Job", {"metadata": annotated("soon")})
+        assert owner.patch("Job", {"metadata": annotated("1h")}) == ""
+
+    def test_owners_accepted_under_a_higher_cap_still_get_their_pods(self, owner, budgets):
+        starts = {"Job": {"suspend": False}, "StatefulSet": {"replicas": 1}, "Deployment": {"paused": False}}
+        holds = {"Job": {"suspend": True}, "StatefulSet": {"replicas": 0}, "Deployment": {"paused": True}}
+        for kind, hold in holds.items():
+            held = manifest(kind, annotated("6h"), annotated("6h"))
+            assert owner.create(held | {"spec": held["spec"] | hold}) == ""
+        budgets.apply(cap="1h")
+
+        for kind, start in starts.items():
+            assert owner.patch(kind, {"spec": start}) == ""
+
+        eventually(lambda: len(owner.pods()) == 3, "a pod for each owner")
+        assert [pod["metadata"]["annotations"][WINDOW] for pod in owner.pods()] == ["6h"] * 3
+        edit = {"metadata": annotated("7h")}
+        assert "above the cap" in owner.access.request("PATCH", f"{owner.path('Pod')}/probe-0", edit).text
+
+    def test_kueue_may_put_back_a_value_that_is_now_over_the_cap(self, stack, owner, budgets):
+        token = stack.kubectl("create", "token", "kueue-controller-manager", "--namespace=kueue-system").stdout
+        kueue = Researcher(replace(stack.admin, token=token.strip()), owner.namespace)
+        assert owner.create(manifest("Job", {"labels": {QUEUE: "evals"}}, annotated("1h"))) == ""
+        budgets.apply(cap="1h")
+        restore = {"spec": {"template": {"metadata": annotated("6h")}}}
+
+        assert "above the cap" in owner.patch("Job", restore)
+        assert kueue.patch("Job", restore) == ""

@@ -35,10 +35,10 @@ class Explainer:
         summary = f"Its window ended at {format_time(victim.protected_until)}, and it makes way for {whom}."
         if sides := self._standings.sides(successor.team, victim.team):
             figures = self._compare(*sides)
-        elif victim.team == successor.team:
-            figures = f"That teammate has waited {format_duration(self._round.now - successor.queued_at)}."
-        else:
+        elif not self._standings.path(victim.team):
             figures = f"Team {victim.team} is no longer in the budget."
+        else:
+            figures = f"That job has waited {format_duration(self._round.now - successor.queued_at)}."
         return Stop(victim, successor, Reason(Code.TURN_OVER, summary, figures))
 
     def waits(self) -> dict[str, Reason]:
@@ -47,7 +47,9 @@ class Explainer:
         for team, line in [*state.lines.items(), *state.spare_lines.items()]:
             reasons |= self._line(team, line)
         reasons |= dict.fromkeys(round_.picks, _NEXT)
-        reasons |= {withdrawal.job.id: _NEXT for withdrawal in round_.plan.withdrawals}
+        for withdrawal in round_.plan.withdrawals:
+            job = replace(withdrawal.job, miss=withdrawal.miss)
+            reasons[job.id] = self._refused(job) or _WITHDRAWN
         at_the_gate = [Start(job, job.spots) for job in state.starting.values() if job.id not in round_.leaving]
         for start in [*at_the_gate, *round_.under_way, *round_.plan.starts]:
             reasons[start.job.id] = starting_reason(round_, start)
@@ -81,6 +83,8 @@ class Explainer:
 
     def _blocked(self, job: Job) -> Reason:
         round_ = self._round
+        if round_.floor.place(job):  # on what a later pick's victims leave over
+            return _NEXT
         claim = Claim(job, self._standings, round_.now)
         candidates = [other for other in self._running if job.gpus and claim.allows((), other)]
         start = make_room(round_.floor, job, candidates, claim.allows, _soonest, frozenset()) if candidates else None
@@ -94,6 +98,9 @@ class Explainer:
                 f"until {format_time(last.protected_until)}.",
                 f"{plural(len(protected), 'job')} in the way. {self._compare(*sides) if sides else ''}".strip(),
             )
+        if round_.floor.place(replace(job, groups=tuple(group._replace(extras=()) for group in job.groups))):
+            asked = " or ".join(sorted({resource for group in job.groups for resource, _ in group.extras}))
+            return Reason(Code.OTHERS_GO_FIRST, f"Other jobs leave too little {asked} where it could run.", self._idle)
         summary = f"It needs {plural(job.gpus, 'GPU')}, and team {job.team} is not owed that many more right now."
         return Reason(Code.OTHERS_GO_FIRST, summary, f"{self._where_it_lost(job.team)} {self._idle}")
 
@@ -113,7 +120,8 @@ class Explainer:
     def _compare(self, mine: str, theirs: str) -> str:
         def account(name: str) -> str:
             used = self._round.plan.standings[name].of_share
-            return f"{name} used {min(used, 99.99):.0%} of its share and is to hold {self._standings.held[name]}"
+            held = plural(self._standings.held[name], "GPU")
+            return f"{name} used {min(used, 99.99):.0%} of its share and is to hold {held}"
 
         window = format_duration(self._standings.tree.rules.usage_window)
         return f"In the {window} to {format_time(self._round.now)}, {account(mine)}; {account(theirs)}."
@@ -121,7 +129,9 @@ class Explainer:
     @cached_property
     def _idle(self) -> str:
         idle = sum(max(0, free) for free in self._round.floor.free.values())
-        return f"{idle} of {plural(self._round.state.capacity, 'GPU')} were idle."
+        stuck = sum(host.stuck_gpus for host in self._round.state.hosts.values())
+        late = f" Stopped jobs that are past their grace period held {stuck}." if stuck else ""
+        return f"{idle} of {plural(self._round.state.capacity, 'GPU')} were idle.{late}"
 
     @cached_property
     def _running(self) -> list[Job]:
@@ -134,6 +144,7 @@ class Explainer:
 
 
 _NEXT = Reason(Code.NEXT, "It is next in line, and gets its turn when a handover under way is done.")
+_WITHDRAWN = Reason(Code.NEXT, "It could not start on the hosts chosen for it, and is back at its place in line.")
 
 
 def _soonest(jobs: Sequence[Job]) -> Cost:
@@ -142,7 +153,10 @@ def _soonest(jobs: Sequence[Job]) -> Cost:
 
 def _never_fits(job: Job, empty: Floor) -> Reason:
     pool = empty.state.pool.name
-    group = min(job.groups, key=lambda group: sum(empty.room(host, group) for host in empty.free) // group.pods)
+    groups = [group for group in job.groups if group.pods]
+    if not groups:
+        return Reason(Code.NEVER_FITS, "It asks for no pods, so there is nothing to start.")
+    group = min(groups, key=lambda group: sum(empty.room(host, group) for host in empty.free) // group.pods)
     allowed = [host for host in empty.free if group.hosts is None or host in group.hosts]
     room = sum(empty.room(host, group) for host in allowed)
     largest = max((empty.free[host] for host in allowed), default=0)
@@ -152,12 +166,16 @@ def _never_fits(job: Job, empty: Floor) -> Reason:
         why = "its node selector, affinity and tolerations allow none of the usable hosts"
     elif group.gpus > largest:
         why = f"a pod needs {plural(group.gpus, 'GPU')} on one host, and the largest host has {largest}"
+    elif group.together and group.pods * group.gpus > largest:
+        why = f"its pods need {group.pods * group.gpus} GPUs on one host, and the largest host has {largest}"
     elif short := [
         resource
         for resource, amount in group.extras
         if all(empty.state.hosts[host].extras.get(resource, 0) < amount for host in allowed)
     ]:
         why = f"a pod asks for more {' and '.join(short)} than any host has"
+    elif room < group.pods:
+        why = f"it has {plural(group.pods, 'pod')} of {plural(group.gpus, 'GPU')}, and the hosts have room for {room}"
     else:
-        why = f"it has {plural(sum(each.pods for each in job.groups), 'pod')}, and the hosts have room for {room}"
+        why = f"each kind of its pods fits alone, but not all {sum(each.pods for each in groups)} pods together"
     return Reason(Code.NEVER_FITS, f"It would not fit pool {pool} even with nothing else running: {why}.")

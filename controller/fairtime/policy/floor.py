@@ -42,16 +42,20 @@ class Floor:
             return 0
         pods = self.free[host] // group.gpus if group.gpus else sys.maxsize
         for resource, amount in group.extras:
-            pods = min(pods, self._extras_on(host)[resource] // amount)
+            if amount:
+                pods = min(pods, self._extras_on(host)[resource] // amount)
         return pods if pods >= (group.pods if group.together else 1) else 0
 
-    def overfull(self, host: str) -> bool:
-        return self.free.get(host, 0) < 0 or any(left < 0 for left in self._extras.get(host, {}).values())
+    def overdrawn(self, host: str, group: PodGroup) -> bool:
+        """Whether the host is promised more than it has of something other than GPUs that the group needs."""
+        return any(amount and self._extras_on(host)[resource] < 0 for resource, amount in group.extras)
 
     def fits(self, job: Job, spots: tuple[Spot, ...]) -> bool:
         trial = self.copy()
         trial.take(job, spots)
-        return all(host in trial.free and not trial.overfull(host) for host, _, _ in spots)
+        return all(
+            trial.free.get(host, -1) >= 0 and not trial.overdrawn(host, job.groups[group]) for host, group, _ in spots
+        )
 
     def place(self, job: Job, avoid: frozenset[str] = frozenset()) -> tuple[Spot, ...] | None:
         """Spots for all of the job's pods on what is free, or None. Fills broken hosts first, to keep others whole."""
@@ -88,4 +92,11 @@ class Floor:
 
 
 def hardest_first(job: Job) -> list[tuple[int, PodGroup]]:
-    return sorted(enumerate(job.groups), key=lambda item: -item[1].gpus)
+    """The groups with the fewest hosts to choose from, then those that need most on one host."""
+
+    def ease(group: PodGroup) -> tuple[int, int]:
+        return sys.maxsize if group.hosts is None else len(group.hosts), -group.gpus * (
+            group.pods if group.together else 1
+        )
+
+    return sorted(enumerate(job.groups), key=lambda item: ease(item[1]))

@@ -14,33 +14,54 @@ _SILENCE = 10
 
 
 def follow_through(round_: Round) -> None:
-    state = round_.state
-    victims: dict[str | None, list[Job]] = defaultdict(list)
-    for job in state.yielding.values():
-        if job.yields_to in state.starting and job.protected_until <= round_.now:
-            victims[job.yields_to].append(job)
-            round_.release([job])
+    victims = _release_victims(round_)
     # When two turns clash, the one that Kueue has not acted on gives way, the younger first.
-    for job in sorted(state.starting.values(), key=lambda job: (job.phase is Phase.CHOSEN, seniority(job)))[::-1]:
-        if withdrawal := _withdrawal(round_, job):
-            round_.plan.withdrawals.append(withdrawal)
-            round_.release([job])
-            round_.keep(victims[job.id])
-        elif job.phase is Phase.CHOSEN:
+    jobs = sorted(round_.state.starting.values(), key=lambda job: (job.phase is Phase.CHOSEN, seniority(job)))
+    # Each withdrawal keeps its victims, whose GPUs a turn that was already looked at may have counted on.
+    while withdrawal := next(filter(None, (_withdrawal(round_, job) for job in reversed(jobs))), None):
+        jobs.remove(withdrawal.job)
+        round_.plan.withdrawals.append(withdrawal)
+        round_.release([withdrawal.job])
+        round_.keep(victims[withdrawal.job.id])
+    for withdrawal in round_.plan.withdrawals:
+        # It is back in line only on the next pass. If others took the idle GPUs now, it would stop someone then.
+        if not withdrawal.miss and (spots := round_.floor.place(replace(withdrawal.job, spots=()))):
+            round_.floor.take(withdrawal.job, spots)
+    for job in jobs:
+        if job.phase is Phase.CHOSEN or victims[job.id]:
             round_.under_way.append(Start(job, job.spots, tuple(victims[job.id])))
-        else:
-            _at_the_gate(round_, job, victims[job.id])
+        elif _may_start(round_, job):
+            round_.plan.ready.append(job)
+
+
+def _release_victims(round_: Round) -> dict[str, list[Job]]:
+    """The victims that must still go, by successor."""
+    victims: dict[str, list[Job]] = defaultdict(list)
+    for job in sorted(round_.state.yielding.values(), key=seniority):
+        successor = round_.state.starting.get(job.yields_to or "")
+        if not successor or job.protected_until > round_.now:
+            continue
+        if successor.phase is Phase.CHOSEN or _clashes(round_, successor):
+            victims[successor.id].append(job)
+            round_.release([job])
+    return victims
 
 
 def _withdrawal(round_: Round, job: Job) -> Withdrawal | None:
     floor, hosts = round_.floor, round_.state.hosts
-    if any(host not in floor.free or floor.free[host] + hosts[host].stuck_gpus < 0 for host in job.gpus_on):
-        return Withdrawal(job)
-    if leavers := leavers_in_the_way(round_, job):
+    for host, group, _ in job.spots:
+        if (
+            host not in floor.free
+            or floor.free[host] + hosts[host].stuck_gpus < 0
+            or floor.overdrawn(host, job.groups[group])
+        ):
+            return Withdrawal(job)
+    if any(floor.free[host] < 0 for host in job.gpus_on):
         # Stopping yet another job because the first will not go could empty the cluster. Only idle GPUs will do.
-        stuck = any(leaver.overdue for leaver in leavers)
-        return Withdrawal(job) if stuck and floor.place(replace(job, spots=())) else None
-    if job.phase is Phase.CHOSEN and job.turn:
+        idle = floor.copy()
+        idle.release(job)
+        return Withdrawal(job) if idle.place(replace(job, spots=())) else None
+    if job.phase is Phase.CHOSEN and job.turn and not leavers_in_the_way(round_, job):
         timeout = round_.snapshot.handover_timeout * (1 if job.turn.refusal else _SILENCE)
         if round_.now >= job.turn.chosen_at + timeout:
             count, tried = (job.miss.count, job.miss.hosts) if job.miss else (0, frozenset[str]())
@@ -48,14 +69,14 @@ def _withdrawal(round_: Round, job: Job) -> Withdrawal | None:
     return None
 
 
-def _at_the_gate(round_: Round, job: Job, victims: list[Job]) -> None:
-    if victims and any(_shortfall(round_, host) > 0 for host in job.gpus_on):
-        # Kueue sees no clash where there is one, as after a change to the pool's labels. The victims must still go.
-        round_.under_way.append(Start(job, job.spots, tuple(victims)))
-        return
-    round_.keep(victims)
-    if job.turn and job.turn.settled_at <= round_.now and not leavers_in_the_way(round_, job):
-        round_.plan.ready.append(job)
+def _may_start(round_: Round, job: Job) -> bool:
+    settled = job.turn is not None and job.turn.settled_at <= round_.now
+    return settled and not _clashes(round_, job) and not leavers_in_the_way(round_, job)
+
+
+def _clashes(round_: Round, job: Job) -> bool:
+    """Kueue can reserve GPUs that are in use, as after a change to the pool's labels."""
+    return any(host in round_.state.free and _shortfall(round_, host) > 0 for host in job.gpus_on)
 
 
 def leavers_in_the_way(round_: Round, job: Job) -> list[Leaver]:
@@ -67,8 +88,11 @@ def leavers_in_the_way(round_: Round, job: Job) -> list[Leaver]:
     found: list[Leaver] = []
     for host in job.gpus_on:
         leavers = round_.state.hosts[host].leavers
-        coming = job.gpus_on[host] if job.phase is Phase.CHOSEN else 0
-        if leavers and _shortfall(round_, host) + coming + sum(leaver.gpus for leaver in leavers) > 0:
+        if job.phase is Phase.CHOSEN:
+            left = round_.floor.free[host] + round_.state.hosts[host].stuck_gpus
+        else:
+            left = -_shortfall(round_, host)
+        if left < sum(leaver.gpus for leaver in leavers):
             found += leavers
     return found
 

@@ -6,6 +6,7 @@ are over theirs. So a waiter's GPUs are added to its team's quota, and a victim'
 
 from fairtime.model.jobs import Phase
 from fairtime.model.plan import Start
+from fairtime.model.tree import SPARE_QUEUE
 from fairtime.policy.round import Round
 
 
@@ -34,7 +35,8 @@ def _flows(round_: Round, start: Start) -> tuple[set[str], set[str]]:
     gains = set(path(start.job.queue))
     gives = {budget for victim in start.victims for budget in path(victim.queue)} - gains
     # A job that keeps the spots Kueue gave it is already counted there, and leaves no quota unused.
-    return (set() if start.spots == start.job.spots and start.job.phase is Phase.WAITING else gains), gives
+    counted = start.job.phase is Phase.WAITING and start.spots == start.job.spots and not start.victims
+    return (set() if counted else gains), gives
 
 
 def set_quotas(round_: Round) -> None:
@@ -52,7 +54,9 @@ def set_quotas(round_: Round) -> None:
     for leaver in (leaver for host in state.hosts.values() for leaver in host.leavers) if preempting else ():
         if leaver.queue in preempting:
             quotas[leaver.queue] += leaver.gpus
-    plan.quotas = {team: quotas[team] for team in round_.snapshot.tree.teams}
+    del quotas[SPARE_QUEUE]
+    # A queue outlives its team's name while it has jobs, and they cannot preempt on quota that is given elsewhere.
+    plan.quotas = dict.fromkeys(round_.snapshot.tree.teams, 0) | dict(sorted((+quotas).items()))
     # Jobs on hosts that are out of use still count against quota, and must not block as many healthy GPUs.
     stranded = sum(sum(tenants.values()) for host, tenants in state.tenants.items() if host not in state.free)
     plan.unassigned = max(0, state.capacity + stranded - sum(plan.quotas.values()))

@@ -1,7 +1,7 @@
 """Promise 3: who is owed GPUs, level by level down the tree."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fairtime.model.jobs import Job
 from fairtime.model.plan import Standing
@@ -31,14 +31,14 @@ class Standings:
         self.used: dict[str, float] = dict.fromkeys(tree.children, 0.0)
         self.held: Counter[str] = Counter()
         for name, seconds in gpu_seconds.items():
-            for budget in tree.paths.get(tree.team_named.get(name, ROOT), ()):
+            for budget in self.path(name):
                 self.used[budget] += seconds
         for team, gpus in state.held.items():
             self.add(team, gpus)
 
     def path(self, team: str) -> tuple[str, ...]:
-        """Empty for a team that has left the tree."""
-        return self.tree.paths[team] if team in self.tree.team_named else ()
+        """Follows a rename. Empty for a team that has left the tree."""
+        return self.tree.paths[self.tree.team_named.get(team, ROOT)]
 
     def add(self, team: str, gpus: int) -> None:
         for budget in self.path(team):
@@ -49,32 +49,45 @@ class Standings:
         share = self.tree.sibling_share[budget] or _LEAST_SHARE
         return (self.used[budget] + (self.held[budget] + more) * self._ahead) / share
 
-    def under_floor(self, budget: str, gpus: int, more: int = 0) -> bool:
-        """Whether a job of this size is the budget's by right.
+    def under_floor(self, budget: str, job: Job, gone: Sequence[Job] = ()) -> bool:
+        """Whether the job is the budget's by right, once the `gone` jobs have stopped.
 
-        It must also fit the share: if big jobs could claim a floor, a small team would get far more than its part.
+        A team's floor counts for its department too, whose own floor may be too small to give each team a whole job.
+        The job must also fit the share: if big jobs could claim a floor, a small team would get far more than its part.
         """
-        share = self.tree.pool_share[budget] * self._capacity
-        held = self.held[budget] + more
-        return held < FLOOR * share and held + gpus <= share
+        path = self.path(job.team)
+        for name in path[path.index(budget) :]:
+            share = self._share(name)
+            held = self.held[name] - self._gpus_under(name, gone)
+            if held + job.gpus > share:
+                return False
+            if held < FLOOR * share:
+                return True
+        return False
 
     def rank(self, budget: str, job: Job) -> tuple[bool, float, str]:
         """The sibling with the lowest rank goes first."""
-        return not self.under_floor(budget, job.gpus), self.load(budget), budget
+        return not self.under_floor(budget, job), self.load(budget), budget
 
-    def outranks(self, mine: str, waiter: Job, theirs: str, victim_gpus: int, taken: int) -> bool:
-        """Whether `mine` may stop a job of its sibling `theirs`, on top of the `taken` GPUs it already takes."""
-        if self.under_floor(theirs, victim_gpus, -taken - victim_gpus):
-            return False
-        if self.under_floor(mine, waiter.gpus):
-            return True
-        after = self.load(mine, waiter.gpus)
+    def below_share(self, budget: str) -> bool:
+        return self.held[budget] < self._share(budget)
+
+    def outranks(self, mine: str, waiter: Job, theirs: str, victim: Job, stopped: Sequence[Job]) -> bool:
+        """Whether usage lets `mine` stop a job of its sibling `theirs`, on top of those it has `stopped` already."""
+        after, taken = self.load(mine, waiter.gpus), self._gpus_under(theirs, stopped)
         if self.held[mine]:
             # Still no worse off after the swap, so that the victim has no claim to swap straight back.
-            return after <= self.load(theirs, -taken - victim_gpus)
+            return after <= self.load(theirs, -taken - victim.gpus)
         # Budgets that can only run one at a time must take turns. A tie goes to the job that has had none.
         before = self.load(theirs, -taken)
         return after < before or (after == before and not waiter.has_run)
+
+    def _share(self, budget: str) -> float:
+        """In GPUs. Rounded, or a share of exactly one GPU could come out just too small for it."""
+        return round(self.tree.pool_share[budget] * self._capacity, 9)
+
+    def _gpus_under(self, budget: str, jobs: Sequence[Job]) -> int:
+        return sum(job.gpus for job in jobs if not job.spare and budget in self.path(job.team))
 
     def sides(self, team: str, other: str) -> tuple[str, str] | None:
         """The two siblings under which two teams compete, or None if they do not: they are one, or one has left."""

@@ -21,8 +21,13 @@ class Claim:
         sides = self._sides_against(job.team)
         if sides is None:
             return self._is_teammates_turn(job)
-        taken = sum(other.gpus for other in stopped if not other.spare and self._sides_against(other.team) == sides)
-        return self._standings.outranks(sides[0], self._waiter, sides[1], job.gpus, taken)
+        standings, (mine, theirs) = self._standings, sides
+        if standings.under_floor(theirs, job, gone=[*stopped, job]):
+            if not self._is_fenced_out(mine, job):
+                return False
+        elif standings.under_floor(mine, self._waiter):
+            return True
+        return standings.outranks(mine, self._waiter, theirs, job, stopped)
 
     def price(self, jobs: Sequence[Job]) -> Cost:
         """Spare jobs go first, then as few GPUs as will do, from the heaviest budget, the longest-running first."""
@@ -30,22 +35,26 @@ class Claim:
         return (
             sum(job.gpus for job in budgeted),
             sum(job.gpus for job in jobs),
-            -min(map(self._heaviness, budgeted), default=0.0),
+            max(map(self._hold, budgeted), default=()),
             max((job.started_at for job in jobs), default=0.0),
         )
+
+    def _is_fenced_out(self, mine: str, job: Job) -> bool:
+        # A floor is a number of GPUs, not a place: one small job on each host must not keep larger ones out for ever.
+        waited = self._now - self._waiter.queued_at >= self._standings.tree.rules.max_window
+        return waited and self._waiter.gpus > job.gpus and self._standings.below_share(mine)
 
     def _is_teammates_turn(self, job: Job) -> bool:
         # A swap within a team wins it nothing and costs a restart, so it happens at most once per window cap.
         cap = self._standings.tree.rules.max_window
         return max(self._waiter.queued_at, job.started_at) + cap <= self._now
 
-    def _heaviness(self, job: Job) -> float:
-        if not self._standings.path(job.team):
-            return float("inf")
-        return self._standings.load(job.team) / (self._standings.tree.pool_share[self._parent(job.team)] or 1e-9)
-
-    def _parent(self, team: str) -> str:
-        return self._standings.tree.by_name[team].parent
+    def _hold(self, job: Job) -> tuple[tuple[bool, float], ...]:
+        """How good a right the job has to stay: the order for starts in reverse, level by level from the top."""
+        standings = self._standings
+        return tuple(
+            (standings.under_floor(name, job, [job]), -standings.load(name)) for name in standings.path(job.team)
+        )
 
     def _sides_against(self, team: str) -> tuple[str, str] | None:
         if team not in self._sides:

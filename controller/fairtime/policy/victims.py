@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from fairtime.model.jobs import Job, PodGroup, Spot
 from fairtime.model.plan import Start
 from fairtime.policy.floor import Floor, hardest_first
 
-Cost = tuple[float, ...]
+Cost = tuple[Any, ...]
 Price = Callable[[Sequence[Job]], Cost]
 """What it costs to stop these jobs; lower is better."""
 Allowed = Callable[[Sequence[Job], Job], bool]
@@ -26,7 +27,23 @@ def make_room(
     floor: Floor, job: Job, candidates: Iterable[Job], allowed: Allowed, price: Price, avoid: frozenset[str]
 ) -> Start | None:
     """Clears hosts greedily, cheapest first, until every pod has a spot."""
-    return _Search(floor.copy(), candidates, allowed, price).run(job, avoid)
+    start = _Search(floor.copy(), candidates, allowed, price).run(job, avoid)
+    return start and _without_needless_stops(floor.copy(), start, price, avoid)
+
+
+def _without_needless_stops(floor: Floor, start: Start, price: Price, avoid: frozenset[str]) -> Start:
+    """A later, bigger stop can leave room for the pods that an earlier one was for."""
+    for victim in start.victims:
+        floor.release(victim)
+    spots, needed = start.spots, []
+    for victim in sorted(start.victims, key=lambda victim: (price([victim]), victim.id), reverse=True):
+        floor.take(victim, victim.spots)
+        if elsewhere := floor.place(replace(start.job, spots=spots), avoid):
+            spots = elsewhere
+        else:
+            floor.release(victim)
+            needed.append(victim)
+    return Start(start.job, spots, tuple(needed))
 
 
 class _Search:
@@ -60,7 +77,7 @@ class _Search:
                     if option := self._option(host, group):
                         options[host] = option
         placed = tuple(Spot(host, index, pods) for (host, index), pods in spots.items())
-        return Start(job, placed, self._needed({spot.host for spot in placed}))
+        return Start(job, placed, tuple(self._victims))
 
     def _option(self, host: str, group: PodGroup) -> _Option | None:
         """The cheapest way to fit one more pod on the host."""
@@ -68,8 +85,17 @@ class _Search:
         here = [job for job in self._candidates.get(host, ()) if job not in self._victims]
         if host not in floor.free or floor.free[host] + sum(job.gpus_on[host] for job in here) < group.gpus:
             return None
+        here.sort(key=lambda job: (self._price([job]), job.id))
+        # Small stops can use up what is allowed, or add up to more, where one large stop would have done.
+        largest_first = sorted(here, key=lambda job: (not job.spare, -job.gpus_on[host]))
+        orders = [here] if here == largest_first else [here, largest_first]
+        options = [option for order in orders if (option := self._clear(host, group, order))]
+        return min(options, key=lambda option: option.cost, default=None)
+
+    def _clear(self, host: str, group: PodGroup, order: list[Job]) -> _Option | None:
+        floor = self._floor
         chosen: list[Job] = []
-        for job in sorted(here, key=lambda job: (self._price([job]), job.id)):
+        for job in order:
             if floor.room(host, group):
                 break
             if self._allowed([*self._victims, *chosen], job):
@@ -92,13 +118,3 @@ class _Search:
             self._floor.release(job)
         self._victims += jobs
         return {host for job in jobs for host in job.gpus_on}
-
-    def _needed(self, hosts: set[str]) -> tuple[Job, ...]:
-        """Spares any victim that a later, bigger stop has made unnecessary."""
-        needed = []
-        for job in sorted(self._victims, key=lambda job: self._price([job]), reverse=True):
-            self._floor.take(job, job.spots)
-            if any(self._floor.overfull(host) for host in hosts.intersection(job.gpus_on)):
-                self._floor.release(job)
-                needed.append(job)
-        return tuple(needed)

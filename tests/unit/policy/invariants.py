@@ -1,0 +1,110 @@
+"""What must hold for every plan, checked with none of the policy's own code."""
+
+from collections import Counter
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
+
+from fairtime.model.jobs import Job, Phase, PodGroup
+from fairtime.model.plan import PoolPlan
+from fairtime.model.reasons import Code
+from fairtime.model.snapshot import PoolState
+from fairtime.model.tree import SPARE_QUEUE
+from tests.unit.policy.harness import POOL, Lab
+
+
+def no_job_is_stopped_inside_its_window(lab: Lab, result: PoolPlan) -> None:
+    for stop in result.stops:
+        assert stop.job.phase is Phase.RUNNING
+        assert lab.now >= stop.job.started_at + stop.job.window
+
+
+def every_stop_is_for_a_budgeted_job_that_then_starts(lab: Lab, result: PoolPlan) -> None:
+    if result.stops:
+        future = copy(lab)
+        future.jobs, future.stopped = dict(lab.jobs), []
+        future.state = PoolState(POOL, lab.state.hosts.values(), lab.jobs.values())
+        future.refusal, future.slow_exits = None, False
+        future.pods_exit()
+        future.apply(result)
+        future.kueue(result)
+        future.round()
+        assert not any(stop.successor.spare for stop in result.stops)
+        assert {stop.successor.id for stop in result.stops} <= future.running()
+        assert len({stop.job.id for stop in result.stops}) == len(result.stops)
+
+
+def no_victim_is_needless_and_spare_jobs_go_first(lab: Lab, result: PoolPlan) -> None:
+    # GPUs are set aside for withdrawn and postponed jobs, and a job that was refused avoids some hosts.
+    if result.withdrawals or any(reason.code is Code.NEXT for reason in result.reasons.values()):
+        return
+    staying = [job for job in lab.jobs.values() if job.phase is not Phase.WAITING and not job.yields_to]
+    staying += [
+        job for job in lab.state.yielding.values() if job.yields_to not in {s.successor.id for s in result.stops}
+    ]
+    for start in result.starts:
+        staying = [job for job in staying if job not in start.victims]
+        if len(start.job.groups) == 1 and not start.job.miss:
+            for victim in start.victims:
+                assert not fits_beside(lab, start.job.groups[0], [*staying, victim])
+            if not all(victim.spare for victim in start.victims):
+                firm = [
+                    job
+                    for job in (*staying, *start.victims)
+                    if not (job.spare and job.gpus and job.id in lab.running())
+                ]
+                assert not fits_beside(lab, start.job.groups[0], firm)
+        staying.append(replace(start.job, spots=start.spots))
+
+
+def every_wait_and_every_stop_has_a_reason(lab: Lab, result: PoolPlan) -> None:
+    assert set(result.reasons) == set(lab.jobs) - lab.running()
+    for reason in [*result.reasons.values(), *(stop.reason for stop in result.stops)]:
+        assert reason.summary[0].isupper()
+        assert str(reason).endswith((".", "Kueue said: no room", "Kueue said: nothing"))
+
+
+def no_host_is_overfilled_and_every_pod_has_a_spot_it_may_use(lab: Lab, result: PoolPlan) -> None:
+    for host in {host for job in result.ready for host, gpus in job.gpus_on.items() if gpus}:
+        left = left_on(lab, host, [*lab.state.running.values(), *result.ready])
+        assert left["gpus"] >= sum(leaver.gpus for leaver in lab.state.hosts[host].leavers)
+    gone = [*(stop.job for stop in result.stops), *(back.job for back in result.withdrawals)]
+    after = [job for job in lab.jobs.values() if job not in gone]
+    after += [replace(start.job, spots=start.spots) for start in result.starts]
+    assert all(min(left_on(lab, host, after).values()) >= 0 for host in lab.state.hosts)
+    for start in result.starts:
+        for index, group in enumerate(start.job.groups):
+            spots = [spot for spot in start.spots if spot.group == index]
+            assert sum(spot.pods for spot in spots) == group.pods
+            assert all(spot.host in (group.hosts or lab.state.hosts) and spot.host in lab.state.free for spot in spots)
+            assert len(spots) == 1 or not group.together
+
+
+def quotas_cover_each_waiter_and_leave_each_victims_queue_borrowing(lab: Lab, result: PoolPlan) -> None:
+    assert min(result.unassigned, *result.quotas.values()) >= 0
+    in_use: Counter[str] = Counter()
+    for job in lab.jobs.values():
+        if job.phase in (Phase.RUNNING, Phase.RESERVED) and job not in [back.job for back in result.withdrawals]:
+            in_use[job.queue] += job.gpus
+    for stop in result.stops:
+        mine, theirs = stop.successor.queue, stop.job.queue
+        assert in_use[mine] + stop.successor.gpus <= result.quotas[mine]
+        assert theirs in (mine, SPARE_QUEUE) or in_use[theirs] > result.quotas[theirs]
+
+
+def left_on(lab: Lab, host: str, jobs: Iterable[Job]) -> Counter[str]:
+    left = Counter(gpus=lab.state.hosts[host].gpus, **lab.state.hosts[host].extras)
+    for group, pods in ((job.groups[spot.group], spot.pods) for job in jobs for spot in job.spots if spot.host == host):
+        left.subtract({resource: pods * amount for resource, amount in [("gpus", group.gpus), *group.extras]})
+    return left
+
+
+def fits_beside(lab: Lab, group: PodGroup, jobs: list[Job]) -> bool:
+    room = []
+    for name, host in lab.state.hosts.items():
+        left = left_on(lab, name, jobs)
+        left["gpus"] -= host.stuck_gpus
+        if host.usable and name in (group.hosts or lab.state.hosts) and left["gpus"] >= 0:
+            needs = [("gpus", group.gpus), *group.extras]
+            room.append(min((left[resource] // amount for resource, amount in needs if amount), default=group.pods))
+    return (max(room, default=0) if group.together else sum(room)) >= group.pods

@@ -1,0 +1,72 @@
+"""Random trees, hosts and things that happen to a pool."""
+
+from dataclasses import replace
+from random import Random
+
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+
+from fairtime.model.jobs import PodGroup
+from fairtime.model.tree import ROOT, SPARE_QUEUE, Budget, Tree
+from tests.unit.policy.harness import Lab, hosts, tree
+
+
+def seeded(examples: int) -> settings:
+    """The same examples on every run. Failures are not shrunk: replaying whole histories would take minutes."""
+    return settings(
+        max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        phases=[Phase.explicit, Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+@st.composite
+def trees(draw: st.DrawFn) -> Tree:
+    """Two to seven budgets, at any depth, with at least two at the top."""
+    budgets: list[Budget] = []
+    for index in range(draw(st.integers(2, 7))):
+        parent = draw(st.sampled_from([ROOT, *(budget.name for budget in budgets)])) if index > 1 else ROOT
+        budgets.append(Budget(f"t{index}", draw(st.integers(1, 6)), parent))
+    return tree(*budgets)
+
+
+@st.composite
+def labs(draw: st.DrawFn, sizes: tuple[int, ...] = (2, 4, 8)) -> Lab:
+    budgets = draw(trees())
+    machines = hosts(*draw(st.lists(st.sampled_from(sizes), min_size=2, max_size=4)), cpu=16)
+    return Lab(budgets, machines, **{team: draw(st.sampled_from([0, 10, 100, 1000])) for team in budgets.teams})
+
+
+def upheaval(lab: Lab, random: Random) -> None:
+    """One of the things that can happen between two rounds, the everyday ones most often."""
+    host = random.choice(sorted(lab.state.hosts))
+    match random.choices(["submit", "wait", "finish", "host", "shares", "kueue", "pods"], [16, 8, 3, 1, 1, 2, 3])[0]:
+        case "submit":
+            team, hours = random.choice(lab.tree.teams), random.choice([0, 0, 0.5, 0.5, 1, 1, 4, 8])
+            queue = SPARE_QUEUE if not hours and random.random() < 0.5 else team
+            lab.submit(team, [_group(lab, random) for _ in range(random.choice([1, 1, 1, 1, 2]))], hours, queue)
+        case "wait":
+            lab.wait(seconds=random.choice([15, 1799, 1800, 3600, 4 * 3600]))
+        case "finish" if lab.jobs:
+            lab.finish(random.choice(sorted(lab.jobs)))
+        case "host":
+            lab.update_host(host, usable=not lab.state.hosts[host].usable)
+        case "shares":
+            lab.tree = tree(*(replace(budget, share=random.randint(1, 6)) for budget in lab.tree.budgets))
+        case "kueue":
+            lab.refusal = random.choice([None, None, None, "", "no room"])
+        case "pods":
+            lab.slow_exits = random.random() < 0.5
+            random.choice([lab.pods_exit, lab.pods_exit, lab.pods_overstay])()
+
+
+def _group(lab: Lab, random: Random) -> PodGroup:
+    return PodGroup(
+        pods=random.choice([1, 1, 1, 2, 3]),
+        gpus=random.choice([0, 1, 1, 1, 2, 2, 3, 4, 8]),
+        extras=random.choice([(), (("cpu", 1),), (("cpu", 6),)]),
+        hosts=frozenset(random.sample(sorted(lab.state.hosts), 2)) if random.random() < 0.15 else None,
+        together=random.random() < 0.1,
+    )

@@ -1,0 +1,72 @@
+"""What holds in every round of any history: promises 1, 4 and 7, and the purity of `plan`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from random import Random
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fairtime.model.plan import PoolPlan
+from fairtime.model.reasons import Code
+from fairtime.model.snapshot import PoolState
+from fairtime.policy import plan
+from tests.unit.policy import invariants
+from tests.unit.policy.harness import POOL, Lab
+from tests.unit.policy.strategies import labs, seeded, upheaval
+
+histories = given(labs(), st.integers(0, 2**32))
+
+
+def rounds(lab: Lab, seed: int) -> Iterator[PoolPlan]:
+    """Each round's plan, before it is carried out."""
+    random = Random(seed)
+    for _ in range(40):
+        for _ in range(random.randrange(5)):
+            upheaval(lab, random)
+        result = lab.plan()
+        yield result
+        lab.apply(result)
+        if random.random() < 0.7:
+            lab.kueue(result)
+
+
+@seeded(40)
+@histories
+def test_every_plan_keeps_the_promises(lab, seed):
+    for result in rounds(lab, seed):
+        invariants.no_job_is_stopped_inside_its_window(lab, result)
+        invariants.every_stop_is_for_a_budgeted_job_that_then_starts(lab, result)
+        invariants.no_victim_is_needless_and_spare_jobs_go_first(lab, result)
+        invariants.every_wait_and_every_stop_has_a_reason(lab, result)
+        invariants.no_host_is_overfilled_and_every_pod_has_a_spot_it_may_use(lab, result)
+        invariants.quotas_cover_each_waiter_and_leave_each_victims_queue_borrowing(lab, result)
+
+
+@seeded(8)
+@histories
+def test_the_plan_depends_on_no_order_and_changes_nothing(lab, seed):
+    random = Random(seed)
+    for result in rounds(lab, seed):
+        machines, jobs = list(lab.state.hosts.values()), list(lab.jobs.values())
+        state = PoolState(POOL, random.sample(machines, len(machines)), random.sample(jobs, len(jobs)))
+        snapshot = replace(lab.snapshot(), pools={POOL.name: state})
+        before = repr((snapshot, vars(state)))
+        assert plan(snapshot)[POOL.name] == result
+        assert repr((snapshot, vars(state))) == before
+
+
+@seeded(10)
+@histories
+def test_left_alone_a_pool_settles_with_no_job_waiting_beside_room_for_it(lab, seed):
+    for _ in rounds(lab, seed):
+        lab.refusal = None
+    lab.slow_exits = False
+    lab.pods_exit()
+    lab.wait(seconds=300)
+
+    result = lab.settle()
+    assert (result.starts, result.stops, result.withdrawals, lab.state.starting) == ([], [], [], {})
+    for job in (lab.jobs[name] for name in result.reasons):
+        assert result.reasons[job.id].code is not Code.NEXT
+        assert len(job.groups) > 1 or not invariants.fits_beside(lab, job.groups[0], list(lab.state.running.values()))

@@ -1,0 +1,105 @@
+"""Promise 3: the sibling that used least of its share goes first."""
+
+import math
+
+from fairtime.model.tree import Budget
+from tests.unit.policy.harness import Lab, hosts, tree
+
+
+def flood(lab, *teams, jobs=8):
+    for team in teams * jobs:
+        lab.submit(team, 1)
+
+
+def test_8_gpus_among_three_equal_hungry_teams_are_3_3_2_and_stay_so():
+    lab = Lab(tree(a=1, b=1, c=1), hosts(8))
+    flood(lab, "a", "b", "c")
+    assert lab.settle().quotas == {"a": 3, "b": 3, "c": 2}
+
+    lab.wait(hours=2)
+    assert lab.settle().quotas == {"a": 3, "b": 3, "c": 2}
+    assert lab.stopped == []
+
+
+def test_shares_divide_level_by_level():
+    lab = Lab(tree(Budget("x", 60), Budget("x1", 3, "x"), Budget("x2", 1, "x"), y=40), hosts(10, 10))
+    flood(lab, "x1", "x2", "y", jobs=20)
+
+    lab.settle()
+    assert lab.held() == {"x1": 9, "x2": 3, "y": 8}
+
+
+def test_an_idle_teams_share_goes_to_its_sibling_not_to_other_departments():
+    lab = Lab(tree(Budget("x", 1), Budget("x1", 1, "x"), Budget("x2", 9, "x"), y=1), hosts(8))
+    flood(lab, "x1", "y")
+
+    lab.settle()
+    assert lab.held() == {"x1": 4, "y": 4}
+
+
+def test_a_team_that_was_idle_bursts_and_the_heavy_one_keeps_half_its_share():
+    lab = Lab(tree(heavy=1, idle=1), hosts(8), heavy=1000)
+    flood(lab, "heavy")
+    lab.settle()
+    lab.wait(hours=1)
+    flood(lab, "idle")
+
+    lab.settle()
+    assert lab.held() == {"heavy": 2, "idle": 6}
+
+
+def test_an_idle_team_in_a_heavy_department_bursts_only_within_it():
+    lab = Lab(tree(Budget("x", 1), Budget("x1", 1, "x"), Budget("x2", 1, "x"), y=1), hosts(16), x1=2000)
+    flood(lab, "x1", "x2", "y", jobs=16)
+
+    lab.settle()
+    assert lab.held() == {"x1": 2, "x2": 2, "y": 12}
+
+
+def test_no_team_is_shut_out_when_its_departments_floor_is_a_single_gpu():
+    lab = Lab(tree(Budget("x", 1), Budget("x1", 1, "x"), Budget("x2", 1, "x"), y=3), hosts(8), x1=500, x2=400)
+    flood(lab, "y")
+    lab.settle()
+    lab.wait(hours=1)
+    flood(lab, "x1", "x2")
+
+    lab.settle()
+    assert lab.held() == {"x1": 1, "x2": 1, "y": 6}
+
+
+def test_the_small_jobs_of_a_floor_keep_a_larger_job_out_for_one_window_cap_at_most():
+    lab = Lab(tree(a=1, b=1), hosts(8, 8), a=1000)
+    for host in ("h0", "h0", "h1", "h1"):
+        lab.submit("a", 1, on=host)
+    large = lab.submit("b", 8)
+    lab.wait(hours=7)
+    lab.settle()
+    assert lab.stopped == []
+
+    lab.wait(hours=1)
+    lab.settle()
+    assert large in lab.running()
+    assert lab.held() == {"a": 4, "b": 8}
+
+
+def test_weights_stay_finite_and_positive_and_follow_usage():
+    lab = Lab(tree(a=1, b=1, fresh=1, rich=10_000), hosts(8), a=1e12, b=1e12)
+
+    weights = {team: standing.weight for team, standing in lab.plan().standings.items()}
+    assert all(0 < weight < math.inf for weight in weights.values())
+    assert weights["a"] == weights["b"] < weights["fresh"]
+
+
+def test_with_no_usage_at_all_weights_follow_shares():
+    standings = Lab(tree(a=3, b=1), hosts(8)).plan().standings
+    assert standings["a"].weight == 3 * standings["b"].weight > 0
+
+
+def test_within_a_team_the_oldest_job_goes_first():
+    lab = Lab(tree(a=1), hosts(8))
+    oldest = lab.submit("a", 6)
+    lab.wait(seconds=1)
+    lab.submit("a", 4)
+
+    lab.settle()
+    assert lab.running() == {oldest}

@@ -50,7 +50,7 @@ class PoolPlan:
     ready: list[Job] = field(default_factory=list)
     """Reserved jobs for which the gate opens."""
     quotas: dict[str, int] = field(default_factory=dict)
-    """The GPUs that each queue should hold now: every team's, and any with jobs under a name that is gone."""
+    """The GPUs that each team should hold now."""
     unassigned: int = 0
     """The rest of the pool, for anyone to borrow."""
     standings: dict[str, Standing] = field(default_factory=dict)

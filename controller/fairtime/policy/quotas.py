@@ -4,9 +4,8 @@ Kueue preempts for a queue that is within its quota, and only from queues that a
 are over theirs. So a waiter's GPUs are added to its team's quota, and a victim's are taken from its team's.
 """
 
-from fairtime.model.jobs import Phase
+from fairtime.model.jobs import Job, Phase
 from fairtime.model.plan import Start
-from fairtime.model.tree import SPARE_QUEUE
 from fairtime.policy.round import Round
 
 
@@ -39,24 +38,30 @@ def _flows(round_: Round, start: Start) -> tuple[set[str], set[str]]:
     return (set() if counted else gains), gives
 
 
+def _destination(round_: Round, job: Job) -> str:
+    """The queue that will admit the job. A team's former names lead to its present queue."""
+    return round_.snapshot.tree.team_named.get(job.queue, job.queue)
+
+
 def set_quotas(round_: Round) -> None:
     state, plan = round_.state, round_.plan
     quotas = state.queued.copy()
     turns = [*round_.under_way, *plan.starts]
-    for start in plan.starts:
-        quotas[start.job.queue] += start.job.gpus
+    for job in (start.job for start in turns):
+        if job.phase is not Phase.WAITING:
+            quotas[job.queue] -= job.gpus
+        quotas[_destination(round_, job)] += job.gpus
     for withdrawal in plan.withdrawals:
         quotas[withdrawal.job.queue] -= withdrawal.job.gpus
     # Kueue counts a team's own outgoing jobs when it asks whether the team is within its quota.
-    preempting = {start.job.queue for start in turns if start.victims}
+    preempting = {_destination(round_, start.job) for start in turns if start.victims}
     for victim in (victim for start in turns for victim in start.victims if victim.queue not in preempting):
         quotas[victim.queue] -= victim.gpus
     for leaver in (leaver for host in state.hosts.values() for leaver in host.leavers) if preempting else ():
         if leaver.queue in preempting:
             quotas[leaver.queue] += leaver.gpus
-    del quotas[SPARE_QUEUE]
-    # A queue outlives its team's name while it has jobs, and they cannot preempt on quota that is given elsewhere.
-    plan.quotas = dict.fromkeys(round_.snapshot.tree.teams, 0) | dict(sorted((+quotas).items()))
+    # A queue whose name has left the tree gets no quota: its jobs borrow what is unassigned until they end.
+    plan.quotas = {team: quotas[team] for team in round_.snapshot.tree.teams}
     # Jobs on hosts that are out of use still count against quota, and must not block as many healthy GPUs.
     stranded = sum(sum(tenants.values()) for host, tenants in state.tenants.items() if host not in state.free)
     plan.unassigned = max(0, state.capacity + stranded - sum(plan.quotas.values()))

@@ -59,14 +59,21 @@ def test_a_renamed_team_keeps_its_usage_and_what_it_holds():
     assert rival in lab.running()
 
 
-def test_a_job_queued_under_a_former_name_gets_quota_in_that_queue_until_it_is_empty():
+def test_a_job_queued_under_a_former_name_takes_its_turn_on_the_teams_quota():
     lab = Lab(RENAMED, hosts(8), b=1000)
     lab.submit("b", 8, on="h0")
     lab.wait(hours=1)
-    waiter = lab.submit("new", 8, queue="a")
+    lab.submit("new", 8, queue="a")
+    lab.refusal = ""
 
-    result = lab.round()
-    assert (result.quotas, result.unassigned) == ({"new": 0, "b": 0, "a": 8}, 0)
+    for result in (lab.round(), lab.round()):
+        assert (result.quotas, result.unassigned) == ({"new": 8, "b": 0}, 0)
 
-    lab.finish(waiter)
-    assert lab.settle().quotas == {"new": 0, "b": 8}
+
+def test_a_job_that_runs_in_a_queue_that_is_gone_has_gpus_to_borrow():
+    lab = Lab(RENAMED, hosts(8))
+    lab.submit("new", 6, queue="a", on="h0")
+    lab.submit("b", 2)
+
+    result = lab.settle()
+    assert (result.quotas, result.unassigned) == ({"new": 0, "b": 2}, 6)

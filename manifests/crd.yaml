@@ -188,13 +188,6 @@ spec:
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$
                     x-kubernetes-int-or-string: true
                 type: object
-                x-kubernetes-validations:
-                - message: defaultMinRuntime must not be above maxMinRuntime
-                  rule: '!has(self.defaultMinRuntime) || string(self.defaultMinRuntime).findAll(''[0-9.]+[dhms]'',
-                    4).map(p, double(p.find(''[0-9.]+'')) * (p.endsWith(''d'') ? 86400.0 : p.endsWith(''h'')
-                    ? 3600.0 : p.endsWith(''m'') ? 60.0 : 1.0)).sum() <= (has(self.maxMinRuntime) ? string(self.maxMinRuntime).findAll(''[0-9.]+[dhms]'',
-                    4).map(p, double(p.find(''[0-9.]+'')) * (p.endsWith(''d'') ? 86400.0 : p.endsWith(''h'')
-                    ? 3600.0 : p.endsWith(''m'') ? 60.0 : 1.0)).sum() : 28800.0)'
             required:
             - pools
             - budgets

@@ -24,13 +24,6 @@ _SET: dict[str, Any] = {"x-kubernetes-list-type": "set"}
 _KEYED_BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
 
 
-def _cel_seconds(field: str) -> str:
-    """A duration field in seconds. Spelt out, because duration() in CEL knows no days."""
-    parts = f"string({field}).findAll('[0-9.]+[dhms]', 4)"
-    unit = "(p.endsWith('d') ? 86400.0 : p.endsWith('h') ? 3600.0 : p.endsWith('m') ? 60.0 : 1.0)"
-    return f"{parts}.map(p, double(p.find('[0-9.]+')) * {unit}).sum()"
-
-
 class _Section(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", use_attribute_docstrings=True)
 
@@ -87,14 +80,6 @@ class BudgetSpec(_Section):
 class PolicySpec(_Section):
     """How long usage counts and how long jobs are protected. Durations are written like 7d, 90m or 1h30m."""
 
-    model_config = ConfigDict(
-        json_schema_extra=cel(
-            f"!has(self.defaultMinRuntime) || {_cel_seconds('self.defaultMinRuntime')} <= "
-            f"(has(self.maxMinRuntime) ? {_cel_seconds('self.maxMinRuntime')} : {Rules.max_window})",
-            "defaultMinRuntime must not be above maxMinRuntime",
-        )
-    )
-
     usage_window: values.PositiveDuration = Rules.usage_window
     """How far back a budget's usage counts. By default 7d."""
 
@@ -107,6 +92,7 @@ class PolicySpec(_Section):
     @field_validator("default_min_runtime")
     @classmethod
     def _within_cap(cls, default: float, info: ValidationInfo) -> float:
+        """Not in the CRD: CEL's duration() knows no days, and parsing them by hand exceeds its cost limit."""
         cap = info.data.get("max_min_runtime")  # Missing when it has a fault of its own.
         if cap is not None and default > cap:
             raise RefusedError(

@@ -39,7 +39,7 @@ spec:
         !(variables.priorityClasses + variables.ourQueues).exists(each, each in variables.changed)
       messageExpression: >-
         variables.priorityClasses[0].line + ' cannot be used in the queue ' + variables.ourQueues[0].value +
-        ', because a restart of Kueue would reset the priority that protects the job: remove the label. ' +
+        ', because a restart of Kueue would reset the priority that protects the job: submit it without the label. ' +
         'To order the jobs of your own team, set fairtime.dev/deadline'
 ---
 apiVersion: admissionregistration.k8s.io/v1

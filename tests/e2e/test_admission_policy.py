@@ -304,7 +304,7 @@ class TestWithATree:
         refusal = researcher.submit(manifest(kind, {"labels": {QUEUE: "evals", PRIORITY_CLASS: "high"}}))
 
         assert refusal.startswith(f'{PRIORITY_CLASS} "high" cannot be used in the queue evals')
-        assert "remove the label" in refusal
+        assert "without the label" in refusal
 
     @pytest.mark.parametrize("queue", ["evals.serving", "evals.training", "tests", "spare", "spare.serving"])
     def test_it_is_refused_in_each_of_our_queues(self, researcher, queue):
@@ -322,13 +322,13 @@ class TestWithATree:
     def test_it_is_refused_on_pods_that_inherit_the_queue(self, researcher):
         deployment = manifest("Deployment", {"labels": {QUEUE: "evals"}}, {"labels": {PRIORITY_CLASS: "high"}})
 
-        assert "remove the label" in researcher.submit(deployment)
+        assert "without the label" in researcher.submit(deployment)
 
     def test_a_job_cannot_bring_one_from_another_queue(self, owner):
         assert owner.create(manifest("Job", {"labels": {QUEUE: "other", PRIORITY_CLASS: "high"}})) == ""
 
-        assert "remove the label" in owner.patch("Job", {"metadata": {"labels": {QUEUE: "evals"}}})
-        assert owner.patch("Job", {"metadata": {"labels": {QUEUE: "evals", PRIORITY_CLASS: None}}}) == ""
+        assert "without the label" in owner.patch("Job", {"metadata": {"labels": {QUEUE: "evals"}}})
+        assert owner.patch("Job", {"metadata": {"labels": {QUEUE: "another"}}}) == ""
 
 
 class TestAsTheTreeChanges:

@@ -4,6 +4,9 @@ import sys
 
 import typer
 
+from fairtime.cli.run import run
+from fairtime.cli.status import status
+from fairtime.cli.validate import validate
 from fairtime.model.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -12,6 +15,10 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def _fairtime() -> None:
     """Budgets of GPU time for teams on Kubernetes with Kueue."""
+
+
+for command in (run, validate, status):
+    app.command()(command)
 
 
 def main() -> None:

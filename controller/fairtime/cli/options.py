@@ -1,10 +1,14 @@
 """Options that several commands share."""
 
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from fairtime.model.durations import parse_duration
+from fairtime.model.errors import InputError, Problem
 
 
 class Format(StrEnum):
@@ -17,3 +21,18 @@ Kubeconfig = Annotated[
     Path | None, typer.Option(help="By default $KUBECONFIG, then ~/.kube/config, then the pod's service account.")
 ]
 Context = Annotated[str | None, typer.Option(help="The kubeconfig context to use.")]
+Namespace = Annotated[str, typer.Option(help="The namespace that fairtime is installed in.")]
+
+
+def positive_duration(text: str, flag: str) -> float:
+    with suppress(ValueError):
+        if seconds := parse_duration(text):
+            return seconds
+    raise InputError([Problem(f"{text!r} is not a time above zero", "write it like 2s, 30m or 1h30m", flag)])
+
+
+def address(text: str, flag: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 2**16):
+        raise InputError([Problem(f"{text!r} is not an address", "write HOST:PORT, or :PORT for all hosts", flag)])
+    return host, int(port)

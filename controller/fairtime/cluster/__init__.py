@@ -1,1 +1,1 @@
-"""Watches in, a snapshot out; a plan in, the fewest writes out."""
+"""Watches to a Snapshot, and a Plan to the fewest writes. The only layer that speaks to Kubernetes."""

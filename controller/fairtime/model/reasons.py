@@ -24,12 +24,13 @@ class Code(StrEnum):
     STARTING = "Starting"
     AWAITING_EXIT = "AwaitingExit"
     PROTECTED = "Protected"
-    WINDOW_OVER = "WindowOver"
     SPARE = "Spare"
     NO_PODS = "NoPods"
     # It stops.
     SPARE_NEEDED = "SpareGPUsNeeded"
     TURN_OVER = "TurnOver"
+    INTERRUPTED = "Interrupted"
+    WINDOW_BROKEN = "WindowBroken"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,9 @@ class Reason:
 
     def __str__(self) -> str:
         return f"{self.summary} {self.figures}".strip()
+
+
+NEXT = Reason(Code.NEXT, "It is next in line, and gets its turn when a handover under way is done.")
 
 
 def format_time(moment: float) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 from fairtime.model.durations import format_duration
 from fairtime.model.jobs import Job, PodGroup
 from fairtime.model.plan import Start, Stop
-from fairtime.model.reasons import Code, Reason, format_time, plural
+from fairtime.model.reasons import NEXT, Code, Reason, format_time, plural
 from fairtime.model.snapshot import Line, PoolState, seniority
 from fairtime.policy.floor import Floor
 from fairtime.policy.handovers import starting_reason
@@ -46,7 +46,7 @@ class Explainer:
         reasons: dict[str, Reason] = {}
         for team, line in [*state.lines.items(), *state.spare_lines.items()]:
             reasons |= self._line(team, line)
-        reasons |= dict.fromkeys(round_.picks, _NEXT)
+        reasons |= dict.fromkeys(round_.picks, NEXT)
         for withdrawal in round_.plan.withdrawals:
             job = replace(withdrawal.job, miss=withdrawal.miss)
             reasons[job.id] = self._refused(job) or _WITHDRAWN
@@ -84,7 +84,7 @@ class Explainer:
     def _blocked(self, job: Job) -> Reason:
         round_ = self._round
         if round_.floor.place(job):  # on what a later pick's victims leave over
-            return _NEXT
+            return NEXT
         claim = Claim(job, self._standings, round_.now)
         candidates = [other for other in self._running if job.gpus and claim.allows((), other)]
         start = make_room(round_.floor, job, candidates, claim.allows, _soonest, frozenset()) if candidates else None
@@ -143,7 +143,6 @@ class Explainer:
         return Floor(PoolState(state.pool, [replace(host, leavers=()) for host in state.hosts.values()]))
 
 
-_NEXT = Reason(Code.NEXT, "It is next in line, and gets its turn when a handover under way is done.")
 _WITHDRAWN = Reason(Code.NEXT, "It could not start on the hosts chosen for it, and is back at its place in line.")
 
 

@@ -1,0 +1,56 @@
+"""`fairtime run`: the controller."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairtime.cli.options import Context, Kubeconfig, Namespace, address, positive_duration
+from fairtime.model.errors import InputError, Problem
+
+
+def run(
+    prometheus_url: Annotated[str, typer.Option(help="The Prometheus that scrapes this controller.")],
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespace = "fairtime-system",
+    listen: Annotated[str, typer.Option(help="The address for /metrics, /healthz and /readyz.")] = "127.0.0.1:8080",
+    prometheus_timeout: Annotated[str, typer.Option(help="How long one query may take.")] = "30s",
+    prometheus_token_file: Annotated[Path | None, typer.Option(help="A bearer token, read for each query.")] = None,
+    prometheus_ca_file: Annotated[Path | None, typer.Option(help="The CA of Prometheus' certificate.")] = None,
+    prometheus_header: Annotated[list[str] | None, typer.Option(help="NAME=VALUE; may be repeated.")] = None,
+    prometheus_selector: Annotated[str, typer.Option(help='Matchers for this cluster, such as cluster="a".')] = "",
+    usage_query: Annotated[str | None, typer.Option(help="PromQL for GPU-seconds by pool and budget.")] = None,
+    settle: Annotated[str, typer.Option(help="How long Kueue gets to see that a job is protected.")] = "2s",
+    handover_timeout: Annotated[str, typer.Option(help="How long Kueue gets to place a chosen job.")] = "15s",
+    lease_duration: Annotated[str, typer.Option(help="How long a standby waits for a silent leader.")] = "15s",
+    verbose: Annotated[bool, typer.Option("--verbose", help="Log each conflict and dropped Event too.")] = False,
+) -> None:
+    """Run the controller."""
+    from fairtime.cluster.observe.scene import Timing
+    from fairtime.runtime.replica import run_replica
+    from fairtime.runtime.settings import Settings
+    from fairtime.usage import PrometheusSettings
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("fairtime").setLevel(logging.DEBUG if verbose else logging.INFO)
+    prometheus = PrometheusSettings(
+        url=prometheus_url,
+        timeout=positive_duration(prometheus_timeout, "--prometheus-timeout"),
+        token_file=prometheus_token_file,
+        ca_file=prometheus_ca_file,
+        headers=dict(map(_header, prometheus_header or ())),
+        selector=prometheus_selector,
+        query=usage_query,
+    )
+    timing = Timing(positive_duration(settle, "--settle"), positive_duration(handover_timeout, "--handover-timeout"))
+    lease = positive_duration(lease_duration, "--lease-duration")
+    run_replica(Settings(kubeconfig, context, namespace, address(listen, "--listen"), prometheus, timing, lease))
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError([Problem("a header has no '='", "write NAME=VALUE", "--prometheus-header")])
+    return name, value

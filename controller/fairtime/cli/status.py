@@ -1,0 +1,29 @@
+"""`fairtime status`: the tree, and how each budget stands."""
+
+import json
+
+from fairtime.cli.options import Context, Format, Kubeconfig, Output
+
+
+def status(kubeconfig: Kubeconfig = None, context: Context = None, output: Output = Format.TEXT) -> None:
+    """Show each budget's share and use, and the GPUs it holds, waits for and has quota for."""
+    from rich.console import Console
+
+    from fairtime.cluster.reader import connected, followed_tree
+    from fairtime.reporting.status import render_summary
+
+    with connected(kubeconfig, context) as api:
+        tree = followed_tree(api)
+    summary, revision, conditions = tree.summary, tree.status.get("revision"), tree.status.get("conditions", [])
+    if output is Format.JSON:
+        figures = summary.model_dump(by_alias=True) if summary else {"pools": []}
+        print(json.dumps({"name": tree.draft.name, "revision": revision, "conditions": conditions} | figures, indent=2))
+        return
+    print(f"BudgetTree {tree.draft.name}" + (f", revision {revision}" if revision else ""))
+    if tree.status.get("observedGeneration") != tree.generation:
+        print("The controller has not seen this version yet. If this lasts, check that it is running.")
+    for condition in conditions:
+        if condition["status"] != "True":
+            print(f"{condition['reason']}: {condition['message']}")
+    if summary:
+        Console().print(render_summary(summary))

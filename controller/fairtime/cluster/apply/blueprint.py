@@ -1,0 +1,107 @@
+"""The Kueue objects that a tree and a plan come to. A None in a spec means that the field must be absent."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from fairtime.cluster import names
+from fairtime.cluster.client.kinds import (
+    ADMISSION_CHECK,
+    CLUSTER_QUEUE,
+    COHORT,
+    FLAVOR,
+    LOCAL_QUEUE,
+    TOPOLOGY,
+    Key,
+    Kind,
+    Object,
+)
+from fairtime.cluster.observe.scene import Scene
+from fairtime.model.plan import Plan, PoolPlan
+from fairtime.model.tree import ROOT, SPARE_QUEUE, Pool
+
+_ALWAYS_COVERED = {"cpu", "memory", "ephemeral-storage"}
+_MOST_RESOURCES = 64
+
+
+class Wanted(NamedTuple):
+    kind: Kind
+    key: Key
+    spec: Object
+
+
+def blueprint(scene: Scene, plan: Plan) -> Iterator[Wanted]:
+    """Each object comes after those that it refers to. Written in this order, Cohorts never form a loop."""
+    yield Wanted(TOPOLOGY, Key("", names.TOPOLOGY), {"levels": [{"nodeLabel": names.HOSTNAME}]})
+    yield Wanted(ADMISSION_CHECK, Key("", names.GATE), {"controllerName": f"{names.PREFIX}gate"})
+    for pool in scene.snapshot.tree.pools:
+        yield from _PoolBlueprint(scene, pool, plan[pool.name]).objects()
+
+
+class _PoolBlueprint:
+    def __init__(self, scene: Scene, pool: Pool, plan: PoolPlan) -> None:
+        self._scene, self._tree, self._pool, self._plan = scene, scene.snapshot.tree, pool, plan
+        self._flavor = names.flavor(pool)
+        # A job that asks for a resource which its queue does not cover would wait for ever.
+        offered = {name for node in scene.pools.nodes[pool.name] for name, amount in node.allocatable.items() if amount}
+        self._unlimited = sorted((offered | _ALWAYS_COVERED) - {pool.resource, "pods"})[: _MOST_RESOURCES - 1]
+
+    def objects(self) -> Iterator[Wanted]:
+        tree, pool, plan = self._tree, self._pool, self._plan
+        flavor = {"nodeLabels": dict(pool.node_labels), "topologyName": names.TOPOLOGY, "nodeTaints": None}
+        yield Wanted(FLAVOR, Key("", self._flavor), flavor)
+        yield Wanted(COHORT, self._key(ROOT), {"parentName": None, "resourceGroups": self._quota(plan.unassigned)})
+        for name in tree.top_down:
+            budget, weight = tree.by_name[name], f"{max(1, round(plan.standings[name].weight * 1000))}m"
+            if tree.children[name]:
+                spec = {"parentName": self._key(budget.parent).name, "fairSharing": {"weight": weight}}
+                yield Wanted(COHORT, self._key(name), spec | {"resourceGroups": None})
+            else:
+                yield self._queue(name, budget.parent, budget.namespaces, plan.quotas[name], weight)
+                yield from self._local_queues(name, budget.namespaces, budget.former_names)
+        everywhere = {namespace for budget in tree.budgets for namespace in budget.namespaces}
+        yield self._queue(SPARE_QUEUE, ROOT, everywhere, 0, "0")
+        yield from self._local_queues(SPARE_QUEUE, everywhere)
+        # With no quota, the jobs of a team that has gone can be preempted once their windows end.
+        busy = {case.workload.cluster_queue for case in self._scene.cases.values()}
+        for pool_name, name in sorted(names.split(queue) for queue in busy if queue and self._is_ours(queue)):
+            if pool_name == pool.name and name not in plan.quotas and name != SPARE_QUEUE:
+                yield self._queue(name, ROOT, (), 0, "0")
+
+    def _is_ours(self, queue: str) -> bool:
+        found = self._scene.view.configured[CLUSTER_QUEUE].get(Key("", queue))
+        return bool(found and found.ours)
+
+    def _queue(self, name: str, parent: str, namespaces: Iterable[str], gpus: int, weight: str) -> Wanted:
+        listed = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": sorted(namespaces)}
+        spec = {
+            "cohortName": self._key(parent).name,
+            "namespaceSelector": {"matchExpressions": [listed], "matchLabels": None} if listed["values"] else None,
+            "resourceGroups": self._quota(gpus),
+            "fairSharing": {"weight": weight},
+            "queueingStrategy": "BestEffortFIFO",
+            "stopPolicy": "None",
+            "preemption": dict.fromkeys(
+                ("reclaimWithinCohort", "withinClusterQueue"), "Never" if name == SPARE_QUEUE else "LowerPriority"
+            ),
+            "admissionChecksStrategy": {"admissionChecks": [{"name": names.GATE, "onFlavors": None}]},
+        }
+        return Wanted(CLUSTER_QUEUE, self._key(name), spec)
+
+    def _local_queues(self, name: str, namespaces: Iterable[str], aliases: Iterable[str] = ()) -> Iterator[Wanted]:
+        spec = {"clusterQueue": self._key(name).name, "stopPolicy": "None"}
+        for namespace in sorted(self._scene.view.namespaces.intersection(namespaces)):
+            for alias in (name, *aliases):
+                for local in names.local_queues(self._tree, self._pool, alias):
+                    yield Wanted(LOCAL_QUEUE, Key(namespace, local), spec)
+
+    def _quota(self, gpus: int) -> list[Object]:
+        """Only GPUs bind. The other quotas are beyond any cluster, yet add up without overflow over 5,000 queues."""
+        quotas = {self._pool.resource: str(gpus)} | {name: "1G" if name == "cpu" else "1Pi" for name in self._unlimited}
+        resources = [
+            {"name": name, "nominalQuota": quota, "borrowingLimit": None, "lendingLimit": None}
+            for name, quota in quotas.items()
+        ]
+        return [{"coveredResources": list(quotas), "flavors": [{"name": self._flavor, "resources": resources}]}]
+
+    def _key(self, budget: str) -> Key:
+        return Key("", names.node(self._pool.name, budget))

@@ -1,0 +1,31 @@
+"""Whether an object in the cluster already says what is wanted."""
+
+from decimal import Decimal
+
+from fairtime.cluster.client.kinds import Object
+from fairtime.cluster.observe.resources import number
+
+_WEIGHT_TOLERANCE = Decimal("0.1")
+"""Weights follow usage, which never stands still. Each write to a queue makes Kueue look at all its waiting jobs."""
+
+
+def satisfies(actual: object, wanted: object, field: str = "") -> bool:
+    """Fields that `wanted` does not name are the API server's to default."""
+    if wanted is None:
+        return not actual
+    if isinstance(wanted, dict):
+        return isinstance(actual, dict) and all(satisfies(actual.get(key), value, key) for key, value in wanted.items())
+    if isinstance(wanted, list):
+        return isinstance(actual, list) and len(actual) == len(wanted) and all(map(satisfies, actual, wanted))
+    if field in ("nominalQuota", "weight") and actual is not None:
+        tolerance = _WEIGHT_TOLERANCE * number(wanted) if field == "weight" else 0
+        return abs(number(actual) - number(wanted)) <= tolerance
+    return actual == wanted
+
+
+def gpu_quota(spec: Object) -> Decimal:
+    """The first quota in a ClusterQueue or Cohort, which in ours is the one for GPUs."""
+    try:
+        return number(spec["resourceGroups"][0]["flavors"][0]["resources"][0]["nominalQuota"])
+    except (LookupError, TypeError):
+        return Decimal()

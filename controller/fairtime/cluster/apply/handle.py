@@ -1,0 +1,83 @@
+"""The two writes that can be made to a Workload. Each carries the version it was decided on, or fails."""
+
+import time
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+
+from fairtime.cluster import marks, names, pins
+from fairtime.cluster.apply.writer import Writer
+from fairtime.cluster.client.api import ApiError
+from fairtime.cluster.client.kinds import WORKLOAD, Object
+from fairtime.cluster.marks import Marks
+from fairtime.cluster.observe.workloads import Workload
+from fairtime.model.reasons import Reason, format_time
+
+_LONGEST_MESSAGE = 2000
+
+
+class Handle:
+    def __init__(self, writer: Writer, workload: Workload) -> None:
+        self._writer = writer
+        self.workload = workload
+        """As of the last write."""
+
+    def edit(
+        self,
+        new_marks: Marks,
+        priority: int | None = None,
+        active: bool | None = None,
+        pin: tuple[Iterable[str], str] | None = None,
+    ) -> None:
+        """Writes what differs. `pin` is hosts and a nonce. An old pin is taken off once its turn is over."""
+        workload, changes = self.workload, dict[str, object]()
+        if new_marks != workload.marks and workload.annotated:
+            changes[f"/metadata/annotations/{marks.ANNOTATION.replace('/', '~1')}"] = new_marks.write()
+        elif new_marks != workload.marks:
+            changes["/metadata/annotations"] = {marks.ANNOTATION: new_marks.write()}
+        if priority not in (None, workload.priority):
+            changes["/spec/priority"] = priority
+        if active not in (None, workload.active):
+            changes["/spec/active"] = active
+        repin = pin[1] != workload.pin if pin else bool(changes and workload.pin and not new_marks.turn)
+        if repin and not workload.reserved:  # Kueue refuses changes to the pod sets while they hold quota.
+            for index, pod_set in enumerate(workload.pod_sets):
+                affinity = pins.pin(pod_set.affinity, *pin) if pin else pod_set.affinity
+                changes[f"/spec/podSets/{index}/template/spec/affinity"] = affinity or None
+        if changes:
+            changes["/metadata/resourceVersion"] = workload.version
+            patch = [{"op": "add", "path": path, "value": value} for path, value in changes.items()]
+            self._keep(self._writer.patch(WORKLOAD, workload.key, patch))
+
+    def says(self, reason: Reason) -> bool:
+        verdict = self.workload.verdict
+        return bool(verdict and verdict.reason == reason.code and verdict.message.startswith(reason.summary))
+
+    def at_gate(self, state: str) -> bool:
+        return bool(self.workload.check and self.workload.check.state == state)
+
+    def answer(self, state: str, reason: Reason, pod_annotations: Mapping[str, str] | None = None) -> None:
+        """Sets the admission check, and records the reason in fairtime's own condition."""
+        workload, now, message = self.workload, format_time(time.time()), str(reason)[:_LONGEST_MESSAGE]
+        old = workload.check if self.at_gate(state) else None
+        check: Object = {"name": names.GATE, "state": state, "message": message}
+        check["lastTransitionTime"] = old.since if old else now
+        if pod_annotations:
+            check["podSetUpdates"] = [{"name": each.name, "annotations": pod_annotations} for each in workload.pod_sets]
+        elif old and old.updates and state == "Ready":
+            check["podSetUpdates"] = old.updates
+        through, verdict = state == "Ready" or workload.running, workload.verdict
+        condition = {
+            "type": names.CONDITION,
+            "status": str(through),
+            "reason": reason.code,
+            "message": message,
+            "lastTransitionTime": format_time(verdict.since) if verdict and verdict.true == through else now,
+        }
+        status = {"admissionChecks": [check], "conditions": [condition]}
+        obj = WORKLOAD.envelope(workload.key, resourceVersion=workload.version) | {"status": status}
+        self._keep(self._writer.apply(WORKLOAD, obj, "status"))
+
+    def _keep(self, workload: Workload | None) -> None:
+        if workload is None:
+            raise ApiError(HTTPStatus.CONFLICT, f"Workload {self.workload.key} has finished")
+        self.workload = workload

@@ -1,0 +1,154 @@
+"""The steps of a job's life, each as the writes that take its Workload there. A step already taken writes nothing.
+
+Each order of writes is safe to cut short: whichever replica makes the next pass picks it up from the Workload.
+"""
+
+import logging
+import time
+from collections import Counter
+
+from fairtime.cluster import names
+from fairtime.cluster.apply import notices
+from fairtime.cluster.apply.events import Events
+from fairtime.cluster.apply.handle import Handle
+from fairtime.cluster.apply.writer import Writer
+from fairtime.cluster.marks import MissMark, StopMark, TurnMark
+from fairtime.cluster.observe.cases import Case
+from fairtime.model.jobs import Miss, Phase, Spot
+from fairtime.model.plan import Stop
+from fairtime.model.reasons import Code, Reason, format_time
+
+log = logging.getLogger(__name__)
+
+TOP = 2_147_483_647
+"""Every chosen and running job. Queues preempt only lower priorities, so nothing can stop it."""
+LOW = 2_000_001_001
+"""Named victims. It lies above any pod PriorityClass, so only a chosen job can stop one."""
+
+_NUDGE_SECONDS = 3.0
+_WARNINGS = (Code.BAD_REQUEST, Code.NO_SUCH_QUEUE, Code.NEVER_FITS, Code.KUEUE_REFUSED, Code.NO_PODS)
+_FLEETING = (Code.NEXT, Code.STARTING)
+
+
+class Moves:
+    def __init__(self, case: Case, writer: Writer, events: Events, stops: Counter[str]) -> None:
+        self._case, self._events, self._stops = case, events, stops
+        self._handle = Handle(writer, case.workload)
+
+    def wait(self, reason: Reason, miss: Miss | None = None) -> None:
+        """Parks it: with its check at Retry, Kueue neither places a job nor preempts for it."""
+        handle = self._handle
+        marks = handle.workload.marks.but(turn=None, stop=None)
+        if miss:
+            missed = MissMark(at=miss.at, count=miss.count, hosts=tuple(sorted(miss.hosts)), refusal=miss.refusal[:500])
+            marks = marks.but(miss=missed)
+        priority = min(handle.workload.priority, LOW)
+        if handle.workload.reserved:
+            # Retry would free its quota too, but Kueue resets the check and may hand the quota straight back.
+            handle.edit(marks.but(held=marks.held or handle.workload.active), priority, active=False)
+            return
+        if handle.workload.marks.turn:
+            handle.edit(marks, priority)
+        self._answer("Rejected" if reason.code is Code.BAD_REQUEST else "Retry", reason)
+        if marks.held:
+            handle.edit(marks.but(held=False), active=True)
+
+    def choose(self, spots: tuple[Spot, ...], reason: Reason) -> None:
+        handle, contract = self._handle, self._case.contract
+        assert contract
+        if not handle.at_gate("Pending") or (handle.workload.verdict and handle.workload.verdict.true):
+            handle.answer("Pending", reason)
+        workload, now = handle.workload, time.time()
+        turn = TurnMark(
+            at=now,
+            window=contract.window,
+            resumable=contract.resumable,
+            spots=spots,
+            generation=workload.generation + 1,
+        )
+        marks = workload.marks.but(turn=turn, stop=None, held=False)
+        handle.edit(marks, TOP, active=True, pin=_pin(turn, 0))
+
+    def follow_up(self, reason: Reason, timeout: float) -> None:
+        """Kueue looks at a waiting job again only when its spec changes, so a chosen one is nudged for a while."""
+        handle = self._handle
+        turn = handle.workload.marks.turn
+        assert turn
+        if not handle.at_gate("Pending") or reason.code is Code.AWAITING_EXIT:
+            self._answer("Pending", reason)
+        nudges = int(min(time.time() - turn.at, timeout - _NUDGE_SECONDS) // _NUDGE_SECONDS)
+        handle.edit(handle.workload.marks, TOP, pin=_pin(turn, max(0, nudges)))
+
+    def open_gate(self) -> None:
+        case, handle, now = self._case, self._handle, time.time()
+        assert case.contract
+        if handle.workload.priority != TOP:
+            handle.edit(handle.workload.marks, TOP)
+            return
+        # Kueue fails a job whose pods have this annotation already, as a copy of an old pod would.
+        terms = [*(owner.terms for owner in case.lineage), *(each.terms for each in handle.workload.pod_sets)]
+        taken = any(names.PREFIX + name == names.PROTECTED_UNTIL for each in terms for name, _ in each)
+        end = {names.PROTECTED_UNTIL: format_time(now + case.contract.window)}
+        reason = notices.started(case, now)
+        handle.answer("Ready", reason, end if case.contract.window and not taken else None)
+        self._events.tell(case, reason, warning=case.bare_pod)
+        log.info("%s starts. %s", case.name, reason)
+
+    def protect(self, podless: bool) -> None:
+        """Also adopts a job that was admitted without fairtime, and takes back a stop that is no longer needed."""
+        case, handle = self._case, self._handle
+        workload, contract = handle.workload, case.contract
+        at, turn = workload.admitted_at or time.time(), workload.marks.turn
+        if contract and not turn:
+            turn = TurnMark(at=at, window=contract.window, resumable=contract.resumable)
+        handle.edit(workload.marks.but(turn=turn, stop=None), TOP)
+        if contract:
+            self._answer("Ready", notices.without_pods(at, contract.window) if podless else notices.started(case, at))
+
+    def name_as_victim(self, stop: Stop) -> None:
+        case, handle = self._case, self._handle
+        marks, reason = handle.workload.marks, stop.reason
+        if not marks.stop or marks.stop.successor != stop.successor.id:
+            mark = StopMark(at=time.time(), code=reason.code, message=str(reason), successor=stop.successor.id)
+            handle.edit(marks.but(stop=mark), LOW)
+            self._events.tell(case, Reason(reason.code, str(reason), notices.fate(case)), warning=case.bare_pod)
+            log.info("%s is to stop. %s", case.name, reason)
+        elif stop.successor.phase is Phase.RESERVED and handle.at_gate("Ready"):
+            handle.answer("Retry", reason)  # Kueue saw no need to preempt it. This makes Kueue evict it.
+
+    def end_turn(self) -> None:
+        """Records a stop. Left at the top priority, the job would come back and preempt in its own right."""
+        case, handle, now = self._case, self._handle, time.time()
+        workload, marks = handle.workload, handle.workload.marks
+        assert marks.turn
+        if marks.stop:
+            stop = marks.stop.model_copy(update={"at": workload.eviction.since if workload.eviction else now})
+        else:
+            stop = notices.unplanned_stop(case, now)
+        ended = marks.but(turn=None, stop=None, miss=None, last_stop=stop)
+        handle.edit(ended, LOW, active=None if marks.turn.resumable else False)
+        self._stops[stop.code] += 1
+        if not marks.stop:
+            self._events.tell(case, Reason(Code(stop.code), stop.message), warning=stop.code == Code.WINDOW_BROKEN)
+
+    def stand_aside(self, reason: Reason | None) -> None:
+        """For a job that its owner has deactivated, or that is now in someone else's queue."""
+        handle = self._handle
+        workload = handle.workload
+        if workload.marks.turn or workload.marks.held:
+            marks = workload.marks.but(turn=None, stop=None, held=False)
+            handle.edit(marks, min(workload.priority, LOW), active=workload.marks.held or None)
+        if reason and workload.verdict and not handle.says(reason):
+            self._answer("Retry", reason)
+
+    def _answer(self, state: str, reason: Reason) -> None:
+        handle = self._handle
+        news = not handle.says(reason)
+        if news or not handle.at_gate(state):
+            handle.answer(state, reason)
+        if news and reason.code not in _FLEETING:
+            self._events.tell(self._case, reason, warning=reason.code in _WARNINGS)
+
+
+def _pin(turn: TurnMark, nudges: int) -> tuple[list[str], str]:
+    return [spot.host for spot in turn.spots], f"{turn.generation}-{nudges}"

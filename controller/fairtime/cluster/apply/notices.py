@@ -1,0 +1,47 @@
+"""What a job is told when it starts and when it stops."""
+
+from fairtime.cluster.marks import StopMark
+from fairtime.cluster.observe.cases import Case
+from fairtime.model.durations import format_duration
+from fairtime.model.reasons import Code, Reason, format_time
+
+_EXCUSED = ("Deactivated", "NodeFailures")
+"""Evictions that the promise of protection does not cover: by the job's owner, and for a lost host."""
+
+
+def started(case: Case, at: float) -> Reason:
+    assert case.contract
+    window = case.contract.window
+    if not window:
+        summary = "It runs as a spare job: free of charge, and stopped whenever a budgeted job needs its GPUs."
+        return Reason(Code.SPARE, summary, fate(case))
+    summary = f"It is protected for {format_duration(window)},"
+    after = "After that it runs on until someone is owed its GPUs."
+    return Reason(Code.PROTECTED, summary, f"until {format_time(at + window)}. {after} {fate(case)}")
+
+
+def without_pods(at: float, window: float) -> Reason:
+    end = f" It is charged, and its protection ends at {format_time(at + window)} all the same." if window else ""
+    return Reason(Code.NO_PODS, f"It was admitted at {format_time(at)}, but none of its pods is running.{end}")
+
+
+def fate(case: Case) -> str:
+    if case.bare_pod:
+        return "A bare Pod that is stopped is deleted, not requeued; a Job would come back."
+    if case.contract and not case.contract.resumable:
+        return "It is not resumable, so a stop is final."
+    return "A stop puts it back in line, and costs none of its retries."
+
+
+def unplanned_stop(case: Case, now: float) -> StopMark:
+    """For a job that was stopped although fairtime had not named it."""
+    eviction, turn, verdict = case.workload.eviction, case.workload.marks.turn, case.workload.verdict
+    assert turn
+    assert verdict
+    if eviction is None:
+        return StopMark(at=now, code=Code.INTERRUPTED, message="Kueue stopped it while fairtime was not running.")
+    end = verdict.since + turn.window
+    if eviction.since < end and eviction.reason not in _EXCUSED:
+        message = f"It was protected until {format_time(end)}, but Kueue stopped it: {eviction.message}"
+        return StopMark(at=eviction.since, code=Code.WINDOW_BROKEN, message=message)
+    return StopMark(at=eviction.since, code=Code.INTERRUPTED, message=f"Kueue stopped it: {eviction.message}")

@@ -1,0 +1,89 @@
+"""The BudgetTree's status: whether it is in force, and how each budget stands."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fairtime.cluster.apply.writer import Writer
+from fairtime.cluster.client.kinds import BUDGET_TREE, Key, Object
+from fairtime.cluster.observe.trees import Draft, TreeObject
+from fairtime.model.reasons import format_time
+from fairtime.model.summary import Summary
+
+_PAUSE = 2.0
+_PAUSE_PER_ROW = 0.01
+"""Figures change with every start and stop, and the status of a big tree is a big write."""
+_SHOWN = 10
+
+
+class _Finding(NamedTuple):
+    type: str
+    good: bool
+    reason: str
+    message: str
+
+
+class StatusReporter:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._quiet_until = 0.0
+
+    def report(self, obj: TreeObject, draft: Draft | None, summary: Summary | None, problems: Sequence[str]) -> None:
+        """On the tree that is followed. `draft` is the version in force, which may be an earlier one."""
+        findings = [_readiness(obj.draft, draft, problems), *([_usage(summary)] if summary else [])]
+        figures = summary.model_dump(by_alias=True, mode="json", exclude_defaults=True) if summary else None
+        status = _with_conditions(obj, findings) | {"revision": draft.revision if draft else None}
+        urgent = any(obj.status.get(key) != value for key, value in status.items())
+        moved = _timeless(figures) != _timeless(obj.status.get("summary"))
+        if urgent or (moved and time.monotonic() >= self._quiet_until):
+            self._write(obj, status | {"summary": figures})
+            rows = sum(len(pool.budgets) for pool in summary.pools) if summary else 0
+            self._quiet_until = time.monotonic() + max(_PAUSE, rows * _PAUSE_PER_ROW)
+
+    def report_ignored(self, obj: TreeObject, followed: TreeObject) -> None:
+        message = f"A cluster has one budget tree, and {followed.draft.name} is in force. Merge the two, or delete one."
+        status = _with_conditions(obj, [_Finding("Ready", False, "AnotherTreeInForce", message)])
+        if status != obj.status:
+            self._write(obj, status)
+
+    def _write(self, obj: TreeObject, status: Object) -> None:
+        whole = {key: value for key, value in status.items() if value is not None}
+        patch = [{"op": "add", "path": "/status", "value": whole}]
+        self._writer.patch(BUDGET_TREE, Key("", obj.draft.name), patch, "status")
+
+
+def _readiness(latest: Draft, in_force: Draft | None, problems: Sequence[str]) -> _Finding:
+    if latest.problems:
+        fallback = f"Revision {in_force.revision} stays in force." if in_force else "No tree is in force."
+        return _Finding("Ready", False, "Invalid", f"{fallback} {' '.join(map(str, latest.problems[:_SHOWN]))}")
+    if problems:
+        return _Finding("Ready", False, "QueuesNotInPlace", f"{'; '.join(sorted(problems)[:_SHOWN])}.")
+    return _Finding("Ready", True, "InForce", "The tree is in force.")
+
+
+def _usage(summary: Summary) -> _Finding:
+    if summary.usage_problem:
+        return _Finding("UsageCurrent", False, "Stale", summary.usage_problem)
+    if summary.measured_at is None:
+        return _Finding("UsageCurrent", False, "NoDataYet", "Prometheus has not scraped the controller yet.")
+    return _Finding("UsageCurrent", True, "Measured", "Usage is read from Prometheus.")
+
+
+def _with_conditions(obj: TreeObject, findings: Sequence[_Finding]) -> Object:
+    since = {(each["type"], each["status"]): each["lastTransitionTime"] for each in obj.status.get("conditions", ())}
+    conditions = [
+        {
+            "type": finding.type,
+            "status": str(finding.good),
+            "reason": finding.reason,
+            "message": finding.message,
+            "observedGeneration": obj.generation,
+            "lastTransitionTime": since.get((finding.type, str(finding.good)), format_time(time.time())),
+        }
+        for finding in findings
+    ]
+    return {"observedGeneration": obj.generation, "conditions": conditions}
+
+
+def _timeless(figures: Object | None) -> Object:
+    return {**(figures or {}), "measuredAt": None}

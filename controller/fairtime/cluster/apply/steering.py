@@ -1,0 +1,102 @@
+"""Which move each job is due, and in what order they must reach Kueue."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from fairtime.cluster.apply.events import Events
+from fairtime.cluster.apply.moves import Moves
+from fairtime.cluster.apply.writer import Task, Writer
+from fairtime.cluster.observe.cases import Case
+from fairtime.cluster.observe.scene import Scene
+from fairtime.model.jobs import Phase
+from fairtime.model.plan import Plan, Start
+from fairtime.model.reasons import NEXT, Code, Reason
+
+_REWORDINGS = 50
+"""The most parked jobs that get a new reason in one pass, so that a long line never delays a handover."""
+_PARKINGS = 200
+
+
+class Steering:
+    def __init__(self, scene: Scene, plan: Plan, writer: Writer, events: Events, stops: Counter[str]) -> None:
+        self._scene, self._writer = scene, writer
+        self._moves: Callable[[Case], Moves] = lambda case: Moves(case, writer, events, stops)
+        pools = plan.values()
+        self._reasons = {uid: reason for pool in pools for uid, reason in pool.reasons.items()}
+        self._ready = {job.id for pool in pools for job in pool.ready}
+        self._withdrawn = {each.job.id: each.miss for pool in pools for each in pool.withdrawals}
+        self._starts = {start.job.id: start for pool in pools for start in pool.starts if self._can_take(start)}
+        self._stops = {
+            stop.job.id: stop
+            for pool in pools
+            for stop in pool.stops
+            if stop.successor.phase is not Phase.WAITING or stop.successor.id in self._starts
+        }
+        self._failed: set[str] = set()
+
+    def before_quotas(self) -> None:
+        """Names the victims, and sees to every job that has or has had a turn."""
+        cases = [case for uid, case in self._scene.cases.items() if uid not in self._starts]
+        tasks = {case.workload.uid: task for case in cases if (task := self._urgent(case))}
+        errors = self._writer.run(tasks.values())
+        self._failed = {uid for uid, error in zip(tasks, errors, strict=True) if error}
+
+    def after_quotas(self) -> None:
+        """Raises the chosen jobs last: that write wakes Kueue, which must then find victims and quotas in place."""
+        self._writer.run(
+            partial(self._moves(self._scene.cases[uid]).choose, start.spots, self._reasons[uid])
+            for uid, start in self._starts.items()
+            if not any(victim.id in self._failed for victim in start.victims)
+        )
+        parkings: list[Task] = []
+        rewordings: list[Task] = []
+        for uid, case in self._scene.cases.items():
+            if uid not in self._starts and _idle(case) and (reason := self._why(case)):
+                check, verdict = case.workload.check, case.workload.verdict
+                if not check or check.state == "Pending":
+                    parkings.append(partial(self._moves(case).wait, reason))
+                elif not verdict or not verdict.message.startswith(reason.summary):
+                    rewordings.append(partial(self._moves(case).wait, reason))
+        self._writer.run(parkings[:_PARKINGS] + rewordings[:_REWORDINGS])
+
+    def _can_take(self, start: Start) -> bool:
+        """A job that holds quota elsewhere must give it up first. It is picked again then."""
+        workload = self._scene.cases[start.job.id].workload
+        return not workload.reserved or (not workload.leaving and start.spots == workload.spots)
+
+    def _urgent(self, case: Case) -> Task | None:
+        if _idle(case):
+            return None
+        workload, moves = case.workload, self._moves(case)
+        if workload.interrupted:
+            return moves.end_turn
+        if _aside(case):
+            return partial(moves.stand_aside, case.obstacle)
+        if workload.running:
+            if stop := self._stops.get(workload.uid):
+                return partial(moves.name_as_victim, stop)
+            return partial(moves.protect, workload.uid in self._scene.podless)
+        if workload.uid in self._ready:
+            return moves.open_gate
+        if not (reason := self._why(case)):
+            return None
+        if case.job and case.job.phase is not Phase.WAITING and workload.uid not in self._withdrawn:
+            return partial(moves.follow_up, reason, self._scene.snapshot.handover_timeout)
+        return partial(moves.wait, reason, self._withdrawn.get(workload.uid))
+
+    def _why(self, case: Case) -> Reason | None:
+        reason = case.obstacle or self._reasons.get(case.workload.uid)
+        put_off = reason and reason.code is Code.STARTING and case.job and case.job.phase is Phase.WAITING
+        return NEXT if put_off else reason
+
+
+def _aside(case: Case) -> bool:
+    workload = case.workload
+    return not (case.queue or case.obstacle) or not (workload.active or workload.marks.held)
+
+
+def _idle(case: Case) -> bool:
+    """It holds nothing and is in the middle of nothing."""
+    workload = case.workload
+    return not (workload.reserved or workload.marks.turn or workload.marks.held or _aside(case))

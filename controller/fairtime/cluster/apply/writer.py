@@ -1,0 +1,62 @@
+"""The one way out to the cluster: it checks the Lease before each write, and shows the result to the next pass."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from fairtime.cluster.client.api import Api, ApiError
+from fairtime.cluster.client.kinds import Key, Kind, Object
+from fairtime.cluster.observe.watches import Watches
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 8
+
+Task = Callable[[], object]
+
+
+class NotLeaderError(Exception):
+    """The Lease ran out in the middle of a pass."""
+
+
+class Writer:
+    def __init__(self, api: Api, watches: Watches, leading: Callable[[], bool]) -> None:
+        self._api, self._mirrors, self._leading = api, watches.mirrors, leading
+        self._threads = ThreadPoolExecutor(_AT_ONCE, "write")
+        self.count: Counter[str] = Counter()
+        """Requests sent, by kind."""
+
+    def apply(self, kind: Kind, obj: Object, subresource: str = "", force: bool = True) -> Any:
+        return self._send(kind, lambda: self._api.apply(kind, obj, subresource, force))
+
+    def patch(self, kind: Kind, key: Key, change: Object | list[Object], subresource: str = "") -> Any:
+        return self._send(kind, lambda: self._api.patch(kind, key, change, subresource))
+
+    def create(self, kind: Kind, obj: Object) -> None:
+        self._send(kind, lambda: self._api.create(kind, obj))
+
+    def delete(self, kind: Kind, key: Key, uid: str) -> None:
+        self._send(kind, lambda: self._api.delete(kind, key, uid))
+
+    def run(self, tasks: Iterable[Task]) -> list[ApiError | None]:
+        """Runs tasks side by side, and says how each went. One that fails does not stop the others."""
+        return list(self._threads.map(_attempt, tasks))
+
+    def _send(self, kind: Kind, request: Callable[[], Object | None]) -> Any:
+        """Returns the written object as its watch would read it."""
+        if not self._leading():
+            raise NotLeaderError
+        self.count[kind.name] += 1
+        answer = request()
+        return self._mirrors[kind].record(answer) if answer and kind in self._mirrors else None
+
+
+def _attempt(task: Task) -> ApiError | None:
+    try:
+        task()
+    except ApiError as error:
+        log.log(logging.DEBUG if error.outdated else logging.WARNING, "A write failed: %s", error)
+        return error
+    return None

@@ -1,0 +1,1 @@
+"""Requests, watches and the Lease. Nothing here knows about budgets."""

@@ -1,0 +1,56 @@
+"""The kinds of object that fairtime reads or writes, and where the API server keeps them."""
+
+from typing import Any, NamedTuple
+
+Object = dict[str, Any]
+
+
+class Key(NamedTuple):
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, obj: Object) -> "Key":
+        return cls(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}".lstrip("/")
+
+
+class Kind(NamedTuple):
+    api_version: str
+    name: str
+
+    @property
+    def plural(self) -> str:
+        singular = self.name.lower()
+        if singular.endswith("y"):
+            return f"{singular[:-1]}ies"
+        return f"{singular}es" if singular.endswith("s") else f"{singular}s"
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        root = "apis" if "/" in self.api_version else "api"
+        scope = f"namespaces/{namespace}" if namespace else ""
+        return "/".join(["", *filter(None, (root, self.api_version, scope, self.plural, name, subresource))])
+
+    def envelope(self, key: Key, **metadata: object) -> Object:
+        scope = {"namespace": key.namespace} if key.namespace else {}
+        return {"apiVersion": self.api_version, "kind": self.name, "metadata": {"name": key.name, **scope, **metadata}}
+
+
+_KUEUE = "kueue.x-k8s.io/v1beta2"
+
+ADMISSION_CHECK = Kind(_KUEUE, "AdmissionCheck")
+BUDGET_TREE = Kind("fairtime.dev/v1alpha1", "BudgetTree")
+CLUSTER_QUEUE = Kind(_KUEUE, "ClusterQueue")
+COHORT = Kind(_KUEUE, "Cohort")
+CONFIG_MAP = Kind("v1", "ConfigMap")
+EVENT = Kind("v1", "Event")
+FLAVOR = Kind(_KUEUE, "ResourceFlavor")
+LEASE = Kind("coordination.k8s.io/v1", "Lease")
+LOCAL_QUEUE = Kind(_KUEUE, "LocalQueue")
+NAMESPACE = Kind("v1", "Namespace")
+NODE = Kind("v1", "Node")
+POD = Kind("v1", "Pod")
+TOPOLOGY = Kind(_KUEUE, "Topology")
+WORKLOAD = Kind(_KUEUE, "Workload")

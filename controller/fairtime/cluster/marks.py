@@ -1,0 +1,65 @@
+"""What fairtime must remember about a job. It is kept on the Workload, so any replica can carry on from it."""
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+
+from fairtime.cluster.names import PREFIX
+from fairtime.model.jobs import Spot
+
+ANNOTATION = f"{PREFIX}state"
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, allow_inf_nan=False)
+
+
+class TurnMark(_Record):
+    """From being chosen to being stopped. The terms are fixed here, so later edits to the job change nothing."""
+
+    at: float
+    window: float
+    resumable: bool = True
+    spots: tuple[Spot, ...] = ()
+    generation: int = 0
+    """The Workload's generation once it had the top priority."""
+
+
+class StopMark(_Record):
+    at: float
+    code: str
+    message: str
+    successor: str = ""
+    """The uid of the Workload that it makes way for."""
+
+
+class MissMark(_Record):
+    at: float
+    count: int
+    hosts: tuple[str, ...]
+    refusal: str
+
+
+class Marks(_Record):
+    turn: TurnMark | None = None
+    stop: StopMark | None = None
+    """It has been named as a victim, and Kueue has yet to stop it."""
+    last_stop: StopMark | None = None
+    miss: MissMark | None = None
+    held: bool = False
+    """It is fairtime that set `spec.active` to false. No other deactivation is ever undone."""
+
+    @staticmethod
+    def read(text: str | None) -> "Marks":
+        try:
+            return Marks.model_validate_json(text) if text else BLANK
+        except ValidationError:
+            return BLANK
+
+    def write(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_defaults=True)
+
+    def but(self, **changes: object) -> "Marks":
+        return self.model_copy(update=changes)
+
+
+BLANK = Marks()

@@ -1,0 +1,1 @@
+"""From the cluster's objects to the policy's Snapshot."""

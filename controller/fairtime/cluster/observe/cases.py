@@ -1,0 +1,205 @@
+"""Each of our Workloads as a job for the policy, or the reason why it cannot be one."""
+
+import logging
+from dataclasses import dataclass, replace
+
+from fairtime.cluster import names
+from fairtime.cluster.client.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, POD, WORKLOAD, Key
+from fairtime.cluster.observe.contract import Contract, read_contract
+from fairtime.cluster.observe.fields import Ref
+from fairtime.cluster.observe.owners import Owner, Owners
+from fairtime.cluster.observe.pools import Pools
+from fairtime.cluster.observe.watches import View
+from fairtime.cluster.observe.workloads import Workload
+from fairtime.model.errors import InputError
+from fairtime.model.jobs import Job, Miss, Phase, Turn
+from fairtime.model.reasons import NEXT, Code, Reason
+from fairtime.model.tree import SPARE_QUEUE, Tree
+
+log = logging.getLogger(__name__)
+
+_FIRST_LOOK = 10.0
+"""A write to a Workload that Kueue is about to place for the first time would only conflict, so it waits this long."""
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: Workload
+    lineage: tuple[Owner, ...]
+    pool: str = ""
+    queue: str = ""
+    """Empty once it has left for a queue that is not ours."""
+    contract: Contract | None = None
+    job: Job | None = None
+    obstacle: Reason | None = None
+    """Why it is not in line."""
+
+    @property
+    def subject(self) -> Ref:
+        """The object that its owner knows it by."""
+        return self.lineage[0].ref if self.lineage else Ref(WORKLOAD, self.workload.key.name, self.workload.uid)
+
+    @property
+    def name(self) -> str:
+        return f"{self.subject.kind.name} {self.workload.key.namespace}/{self.subject.name}"
+
+    @property
+    def bare_pod(self) -> bool:
+        return self.subject.kind == POD
+
+
+class CaseReader:
+    def __init__(self, view: View, tree: Tree, pools: Pools, owners: Owners, now: float, settle: float) -> None:
+        self._view, self._tree, self._pools, self._owners = view, tree, pools, owners
+        self._now, self._settle = now, settle
+        self._spare_team = {ns: team for team in tree.teams[::-1] for ns in tree.by_name[team].namespaces}
+
+    def cases(self) -> dict[str, Case]:
+        """By the Workload's uid, which is also its job's id."""
+        cases = {}
+        for workload in self._view.workloads.values():
+            try:
+                if case := self._case(workload):
+                    cases[workload.uid] = case
+            except Exception:  # One strange Workload must not stop the rest.
+                log.exception("Leaving out Workload %s", workload.key)
+        return cases
+
+    def _case(self, workload: Workload) -> Case | None:
+        local = self._view.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
+        name = workload.cluster_queue or (local.spec.get("clusterQueue", "") if local else "")
+        queue = self._view.configured[CLUSTER_QUEUE].get(Key("", name))
+        ours = bool(queue and queue.ours)
+        if not ours and not (workload.verdict or workload.marks.turn or workload.marks.held):
+            return None
+        lineage = self._owners.lineage(workload.key.namespace, workload.owner)
+        case = Case(workload, lineage or ())
+        if not ours:
+            return case if name else replace(case, obstacle=_no_such_queue(workload))
+        pool, budget = names.split(name)
+        case = replace(case, pool=pool, queue=budget)
+        if workload.running:
+            return self._running(case, unread=lineage is None)
+        fresh = not (workload.answer and workload.check) and self._now < workload.created_at + _FIRST_LOOK
+        return case if fresh or lineage is None else self._waiting(case)
+
+    def _running(self, case: Case, unread: bool) -> Case:
+        workload = case.workload
+        if case.pool not in self._pools.by_name:  # A renamed pool's jobs are still on its hosts.
+            case = replace(case, pool=self._pools.pool_of(workload.spots))
+        try:
+            contract = self._contract(case)
+        except InputError:
+            contract = Contract(self._tree.rules.default_window)
+        if unread and not workload.marks.turn:
+            contract = Contract(self._tree.rules.max_window)
+        else:
+            case = replace(case, contract=contract)
+        if not case.pool:
+            return case
+        # Conditions carry whole seconds, so the start may have been up to a second later than they say.
+        started_at = self._now if workload.admitted_at is None else workload.admitted_at + 1
+        successor = workload.marks.stop.successor if workload.marks.stop else None
+        job = self._job(case, contract, Phase.RUNNING, started_at=started_at, yields_to=successor)
+        return replace(case, job=job)
+
+    def _waiting(self, case: Case) -> Case:
+        workload = case.workload
+        if workload.interrupted or (workload.leaving and not workload.marks.held):
+            return case
+        if not workload.active and not workload.marks.held:
+            return replace(case, obstacle=_deactivated(workload))
+        if case.pool not in self._pools.by_name or self._team(case) not in self._tree.team_named:
+            return replace(case, obstacle=_no_such_queue(workload))
+        if case.queue not in (SPARE_QUEUE, self._team(case)):  # Its team was renamed, and its queue is being moved.
+            return replace(case, obstacle=NEXT)
+        try:
+            contract = self._contract(case)
+        except InputError as error:
+            return replace(case, obstacle=Reason(Code.BAD_REQUEST, str(error)))
+        if obstacle := _unrunnable(workload):
+            return replace(case, obstacle=obstacle)
+        return replace(case, contract=contract, job=self._in_line(case, contract))
+
+    def _in_line(self, case: Case, contract: Contract) -> Job:
+        workload = case.workload
+        mark, answer = workload.marks.turn, workload.answer
+        if workload.leaving or not mark:
+            job = self._job(case, contract, Phase.WAITING)
+            return replace(job, spots=()) if workload.leaving else job
+        if workload.reserved:
+            # If Kueue placed it knowing its priority, it can have no eviction in flight from before.
+            knew = answer is not None and answer.generation >= mark.generation
+            return self._job(case, contract, Phase.RESERVED, turn=Turn(mark.at, 0 if knew else mark.at + self._settle))
+        refusal = answer.message if answer and answer.generation == workload.generation else None
+        return replace(self._job(case, contract, Phase.CHOSEN, turn=Turn(mark.at, 0, refusal)), spots=mark.spots)
+
+    def _job(
+        self,
+        case: Case,
+        contract: Contract,
+        phase: Phase,
+        turn: Turn | None = None,
+        started_at: float = 0.0,
+        yields_to: str | None = None,
+    ) -> Job:
+        workload = case.workload
+        miss, last_stop = workload.marks.miss, workload.marks.last_stop
+        return Job(
+            id=workload.uid,
+            name=case.name,
+            team=self._team(case),
+            queue=case.queue,
+            groups=self._pools.groups(case.pool, workload.pod_sets),
+            window=contract.window,
+            queued_at=last_stop.at if last_stop else workload.created_at,
+            has_run=last_stop is not None,
+            phase=phase,
+            spots=workload.spots,
+            turn=turn,
+            miss=Miss(miss.count, miss.at, frozenset(miss.hosts), miss.refusal) if miss else None,
+            started_at=started_at,
+            yields_to=yields_to,
+        )
+
+    def _team(self, case: Case) -> str:
+        if case.queue == SPARE_QUEUE:
+            return self._spare_team.get(case.workload.key.namespace, SPARE_QUEUE)
+        return self._tree.team_named.get(case.queue, case.queue)
+
+    def _contract(self, case: Case) -> Contract:
+        if turn := case.workload.marks.turn:
+            return Contract(turn.window, turn.resumable)
+        layers = [layer for owner in case.lineage for layer in ((owner.terms,), owner.templates)]
+        layers.append(tuple(pod_set.terms for pod_set in case.workload.pod_sets))
+        return read_contract(layers, self._tree.rules, case.queue == SPARE_QUEUE)
+
+
+def _unrunnable(workload: Workload) -> Reason | None:
+    if workload.priority_class:
+        return Reason(
+            Code.BAD_REQUEST,
+            f"It names the WorkloadPriorityClass {workload.priority_class}. Priority buys nothing here, and a restart "
+            "of Kueue would turn the class into lost protection. Fix: submit it without the label "
+            "kueue.x-k8s.io/priority-class.",
+        )
+    if not any(pod_set.pods for pod_set in workload.pod_sets):
+        return Reason(Code.BAD_REQUEST, "It asks for no pods. Fix: raise its parallelism or replicas.")
+    return None
+
+
+def _no_such_queue(workload: Workload) -> Reason:
+    return Reason(
+        Code.NO_SUCH_QUEUE,
+        f"The budget no longer has a queue {workload.local_queue} for namespace {workload.key.namespace}. "
+        "Fix: submit the job to one that `kubectl get localqueues` lists, or ask for the team to be restored.",
+    )
+
+
+def _deactivated(workload: Workload) -> Reason:
+    stop = workload.marks.last_stop
+    return Reason(
+        Code.NOT_REQUEUED,
+        f"It is not in line. To queue it again, set spec.active to true on Workload {workload.key.name}.",
+        f"Its last stop: {stop.message}" if stop else "",
+    )

@@ -1,0 +1,79 @@
+"""What each host has to give, once pods that are no running job of ours are counted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+from fairtime.cluster import names
+from fairtime.cluster.observe.cases import Case
+from fairtime.cluster.observe.nodes import Node
+from fairtime.cluster.observe.pods import Pod
+from fairtime.cluster.observe.workloads import Workload
+from fairtime.model.snapshot import Host, Leaver
+from fairtime.model.tree import Pool, Tree
+
+_LONGEST_GRACE = 300.0
+"""A job cannot keep its successor waiting by declaring a longer one."""
+_SLACK = 30.0
+
+
+class HostReader:
+    def __init__(self, tree: Tree, cases: Iterable[Case], pods: Iterable[Pod], now: float) -> None:
+        self._tree, self._now = tree, now
+        self._cases = {case.workload.key: case for case in cases if case.queue}
+        self._pods: dict[str, list[Pod]] = defaultdict(list)
+        for pod in pods:
+            self._pods[pod.node].append(pod)
+        self._leaving: dict[str, list[Case]] = defaultdict(list)
+        for case in self._cases.values():
+            for host in {spot.host for spot in case.workload.spots} if case.workload.leaving else ():
+                self._leaving[host].append(case)
+
+    def host(self, node: Node, pool: Pool) -> Host:
+        room = Counter(node.allocatable)
+        leavers = [self._stopping(case, node, pool) for case in self._leaving.get(node.host, ())]
+        for pod in self._pods.get(node.name, ()):
+            case = self._cases.get(pod.workload) if pod.workload else None
+            if case and _accounts_for(case.workload, pod):
+                continue
+            if case or pod.cluster_queue.startswith(f"{names.node(pool.name)}."):
+                leavers.append(self._lingering(pod, case, pool))
+            else:
+                room.subtract(pod.requests)
+        gpus = max(0, room.pop(pool.resource, 0))
+        return Host(node.host, gpus, room, node.usable, tuple(leaver for leaver in leavers if leaver.gpus))
+
+    def _stopping(self, case: Case, node: Node, pool: Pool) -> Leaver:
+        """A job that has been told to stop, and whose quota Kueue has not released."""
+        workload = case.workload
+        gpus = sum(
+            pods * _gpus(dict(workload.pod_sets[group].requests), pool)
+            for where, group, pods in workload.spots
+            if where == node.host
+        )
+        since = workload.eviction.since if workload.eviction else self._now
+        overdue = self._overdue(since, max(pod_set.grace for pod_set in workload.pod_sets))
+        budgeted = any(pod.budgeted for pod in self._pods.get(node.name, ()) if pod.workload == workload.key)
+        return Leaver(case.name, gpus, case.queue, self._payer(case.queue, budgeted), overdue)
+
+    def _lingering(self, pod: Pod, case: Case | None, pool: Pool) -> Leaver:
+        """A pod of a job that Kueue no longer counts."""
+        overdue = pod.deleted_at is None or self._overdue(pod.deleted_at, pod.grace)
+        payer = self._payer(case.queue if case else names.split(pod.cluster_queue)[1], pod.budgeted)
+        return Leaver(case.name if case else f"Pod {pod.key}", _gpus(pod.requests, pool), None, payer, overdue)
+
+    def _overdue(self, since: float, grace: float) -> bool:
+        return self._now > since + min(grace, _LONGEST_GRACE) + _SLACK
+
+    def _payer(self, queue: str, budgeted: bool) -> str | None:
+        return self._tree.team_named.get(queue, queue) if budgeted else None
+
+
+def _accounts_for(workload: Workload, pod: Pod) -> bool:
+    """Whether the pod's GPUs are counted through its Workload. A pod from an earlier run is not."""
+    if workload.leaving:
+        return True
+    return workload.running and not (pod.deleted_at and pod.deleted_at < (workload.admitted_at or float("inf")))
+
+
+def _gpus(requests: Mapping[str, int], pool: Pool) -> int:
+    return requests.get(pool.resource, 0)

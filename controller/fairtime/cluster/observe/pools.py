@@ -1,0 +1,47 @@
+"""Which nodes make up each pool, and what a job's pods come to there."""
+
+from collections.abc import Iterable
+
+from fairtime.cluster.observe.nodes import Node, allowed_hosts
+from fairtime.cluster.observe.workloads import PodSet
+from fairtime.model.jobs import PodGroup, Spot
+from fairtime.model.tree import Tree
+
+
+class Pools:
+    def __init__(self, tree: Tree, nodes: Iterable[Node]) -> None:
+        self.by_name = {pool.name: pool for pool in tree.pools}
+        self.nodes: dict[str, list[Node]] = {name: [] for name in self.by_name}
+        self.contested: list[str] = []
+        """Nodes with the labels of several pools. They serve the first."""
+        self._pool_of_host: dict[str, str] = {}
+        self._allowed: dict[tuple[str, str], frozenset[str] | None] = {}
+        for node in sorted(nodes, key=lambda node: node.name):
+            matches = [pool.name for pool in tree.pools if pool.node_labels.items() <= node.labels.items()]
+            if matches:
+                self.nodes[matches[0]].append(node)
+                self._pool_of_host[node.host] = matches[0]
+            if len(matches) > 1:
+                self.contested.append(node.name)
+
+    def pool_of(self, spots: Iterable[Spot]) -> str:
+        """Empty if they are in none."""
+        return next((self._pool_of_host[host] for host, _, _ in spots if host in self._pool_of_host), "")
+
+    def groups(self, pool: str, pod_sets: Iterable[PodSet]) -> tuple[PodGroup, ...]:
+        resource = self.by_name[pool].resource
+        return tuple(
+            PodGroup(
+                pods=pod_set.pods,
+                gpus=dict(pod_set.requests).get(resource, 0),
+                extras=tuple(request for request in pod_set.requests if request[0] != resource),
+                hosts=self._hosts(pool, pod_set.rules),
+                together=pod_set.together,
+            )
+            for pod_set in pod_sets
+        )
+
+    def _hosts(self, pool: str, rules: str) -> frozenset[str] | None:
+        if (pool, rules) not in self._allowed:
+            self._allowed[pool, rules] = allowed_hosts(rules, self.nodes[pool])
+        return self._allowed[pool, rules]

@@ -1,0 +1,62 @@
+"""One pass's picture: the policy's Snapshot, and the objects behind it that carrying out a plan needs."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from fairtime.cluster.observe.cases import Case, CaseReader
+from fairtime.cluster.observe.hosts import HostReader
+from fairtime.cluster.observe.owners import Owners
+from fairtime.cluster.observe.pools import Pools
+from fairtime.cluster.observe.watches import View
+from fairtime.model.jobs import Job, Phase
+from fairtime.model.snapshot import PoolState, Snapshot
+from fairtime.model.tree import Tree
+from fairtime.model.usage import Usage
+
+_TIME_TO_START = 600.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    settle: float
+    """How long after protecting a job an eviction that Kueue decided before may still land."""
+    handover_timeout: float
+
+
+@dataclass(frozen=True)
+class Scene:
+    view: View
+    pools: Pools
+    cases: Mapping[str, Case]
+    snapshot: Snapshot
+    podless: frozenset[str]
+    """Jobs that were admitted a while ago and have no running pod."""
+
+
+def observe(view: View, tree: Tree, owners: Owners, usage: Usage, now: float, timing: Timing) -> Scene:
+    pools = Pools(tree, view.nodes)
+    cases = CaseReader(view, tree, pools, owners, now, timing.settle).cases()
+    jobs: dict[str, list[Job]] = defaultdict(list)
+    for case in cases.values():
+        if case.job:
+            jobs[case.pool].append(case.job)
+    reader = HostReader(tree, cases.values(), view.pods, now)
+    states = {
+        pool.name: PoolState(pool, (reader.host(node, pool) for node in pools.nodes[pool.name]), jobs[pool.name])
+        for pool in tree.pools
+    }
+    snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout)
+    return Scene(view, pools, cases, snapshot, _podless(view, cases, now))
+
+
+def _podless(view: View, cases: Mapping[str, Case], now: float) -> frozenset[str]:
+    alive = {pod.workload for pod in view.pods if pod.running}
+    return frozenset(
+        uid
+        for uid, case in cases.items()
+        if case.job
+        and case.job.phase is Phase.RUNNING
+        and case.workload.key not in alive
+        and now > case.job.started_at + min(_TIME_TO_START, case.job.window or _TIME_TO_START)
+    )

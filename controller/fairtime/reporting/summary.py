@@ -1,0 +1,57 @@
+"""A snapshot and its plan, summed up by budget."""
+
+from collections import Counter, defaultdict
+
+from fairtime.model.plan import Plan, PoolPlan
+from fairtime.model.snapshot import PoolState, Snapshot
+from fairtime.model.summary import BudgetSummary, PoolSummary, Summary
+from fairtime.model.tree import Tree
+
+
+def summarize(snapshot: Snapshot, plan: Plan) -> Summary:
+    tree, usage = snapshot.tree, snapshot.usage
+    return Summary(
+        usage_window_seconds=tree.rules.usage_window,
+        coverage=round(usage.coverage, 3),
+        measured_at=usage.measured_at,
+        usage_problem=usage.problem,
+        pools=tuple(_pool(tree, state, plan[name]) for name, state in snapshot.pools.items()),
+    )
+
+
+def _pool(tree: Tree, state: PoolState, plan: PoolPlan) -> PoolSummary:
+    by_team = _team_figures(state, plan)
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    for team, figures in by_team.items():
+        for budget in tree.paths.get(team, ()):
+            totals[budget].update(figures)
+    rows = [
+        BudgetSummary(
+            name=name,
+            parent=tree.by_name[name].parent,
+            share=round(tree.pool_share[name], 6),
+            used_gpu_seconds=round(plan.standings[name].used),
+            standing=round(plan.standings[name].of_share, 2),
+            **totals[name],
+        )
+        for name in tree.top_down
+    ]
+    departed = [BudgetSummary(name=team, **by_team[team]) for team in sorted(by_team.keys() - tree.by_name.keys())]
+    idle = sum(max(0, free) for free in state.free.values())
+    return PoolSummary(name=state.pool.name, gpus=state.capacity, idle=idle, budgets=(*rows, *departed))
+
+
+def _team_figures(state: PoolState, plan: PoolPlan) -> dict[str, Counter[str]]:
+    figures: dict[str, Counter[str]] = defaultdict(Counter)
+    for team, quota in plan.quotas.items():
+        figures[team]["quota"] = quota
+    for job in state.running.values():
+        figures[job.team]["spare" if job.spare else "held"] += job.gpus
+    for leaver in (leaver for host in state.hosts.values() for leaver in host.leavers):
+        if leaver.charged_to:
+            figures[leaver.charged_to]["held"] += leaver.gpus
+    lanes = (lane for line in (*state.lines.values(), *state.spare_lines.values()) for lane in line.values())
+    for job in (*state.starting.values(), *(job for lane in lanes for job in lane)):
+        figures[job.team]["spare_waiting" if job.spare else "waiting"] += job.gpus
+        figures[job.team]["waiting_jobs"] += not job.spare
+    return figures

@@ -1,0 +1,113 @@
+"""Observe, plan, apply. A standby does the first two as well, so its metrics are whole and it can take over at once."""
+
+import logging
+import socket
+import threading
+import time
+import uuid
+from dataclasses import dataclass
+
+from fairtime import policy
+from fairtime.cluster.apply.applier import Applier
+from fairtime.cluster.apply.writer import NotLeaderError, Writer
+from fairtime.cluster.client.api import Api
+from fairtime.cluster.client.kinds import Key
+from fairtime.cluster.client.lease import Lease
+from fairtime.cluster.observe.scene import Scene, observe
+from fairtime.cluster.observe.watches import View, Watches
+from fairtime.model.plan import Plan
+from fairtime.model.summary import Summary
+from fairtime.model.tree import Tree
+from fairtime.reporting.summary import summarize
+from fairtime.runtime.settings import Settings
+from fairtime.usage import UsageMeter
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.5
+"""Windows end with no event to announce it, so a pass runs at least this often, unless passes are slow."""
+_GATHER = 0.03
+"""Changes come in bursts. This pause lets one pass take them together."""
+_STALLED = 60.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scene: Scene
+    plan: Plan
+    summary: Summary
+
+
+class Loop:
+    def __init__(self, settings: Settings, stopped: threading.Event) -> None:
+        self._settings, self._stopped = settings, stopped
+        self._changed = threading.Event()
+        api = Api(settings.kubeconfig, settings.context)
+        identity = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
+        self.lease = Lease(api, Key(settings.namespace, "fairtime"), identity, settings.lease_duration, self._able)
+        self.watches = Watches(api, settings.namespace, self._changed.set, stopped)
+        self.writer = Writer(api, self.watches, self._may_write)
+        self.applier = Applier(self.writer, settings.namespace)
+        self._meter = UsageMeter(settings.prometheus, self._changed.set)
+        self._alive_at = time.monotonic()
+        self.latest: Outcome | None = None
+        self.passed_at = 0.0
+        self.pass_seconds = 0.0
+
+    @property
+    def alive(self) -> bool:
+        """False once the loop has hung, or has kept failing. Waiting for the API server is neither."""
+        return time.monotonic() < self._alive_at + _STALLED
+
+    @property
+    def ready(self) -> bool:
+        return self.passed_at > 0 and self._able()
+
+    def run(self) -> None:
+        election = threading.Thread(target=self.lease.keep, args=(self._stopped,), name="lease", daemon=True)
+        election.start()
+        self._meter.start()
+        while not self._stopped.wait(_GATHER):
+            self._changed.clear()
+            try:
+                if not self.watches.behind():
+                    self._timed_pass()
+                self._alive_at = time.monotonic()
+            except NotLeaderError:
+                log.info("The pass was cut short: this replica may no longer write.")
+            except Exception:
+                log.exception("The pass failed.")
+                self._stopped.wait(1)
+            self._changed.wait(max(_TICK, 2 * self.pass_seconds))
+        self._meter.stop()
+        election.join(timeout=5)
+
+    def _timed_pass(self) -> None:
+        began = time.monotonic()
+        self._pass(self.watches.view())
+        self.passed_at, self.pass_seconds = time.time(), time.monotonic() - began
+
+    def _pass(self, view: View) -> None:
+        # Asked first: a replica that won the Lease after looking could act on what its predecessor has since changed.
+        leading = self.lease.held
+        draft = view.in_force
+        outcome = self.latest = self._decide(view, draft.tree) if draft and draft.tree else None
+        if leading:
+            problems = self.applier.carry_out(outcome.scene, outcome.plan) if outcome else []
+            self.applier.report(view, draft, outcome.summary if outcome else None, problems)
+
+    def _decide(self, view: View, tree: Tree) -> Outcome:
+        if not self.latest and view.followed and (earlier := view.followed.summary):
+            self._meter.remember(earlier.usage(), earlier.usage_window_seconds)
+        pools = self.latest.summary.pools if self.latest else ()
+        self._meter.follow(tree.rules.usage_window, {pool.name: pool.gpus for pool in pools})
+        scene = observe(view, tree, self.watches.owners, self._meter.usage, time.time(), self._settings.timing)
+        plan = policy.plan(scene.snapshot)
+        return Outcome(scene, plan, summarize(scene.snapshot, plan))
+
+    def _able(self) -> bool:
+        return self.alive and not self.watches.behind()
+
+    def _may_write(self) -> bool:
+        self._alive_at = time.monotonic()  # A pass with thousands of queues to create is slow, but not stalled.
+        return self.lease.held and not self._stopped.is_set()

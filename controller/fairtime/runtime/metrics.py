@@ -1,0 +1,85 @@
+"""What Prometheus scrapes. Both replicas export the gauges; only the leader's counters move."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from fairtime.model.reasons import Code
+from fairtime.runtime.loop import Loop, Outcome
+from fairtime.usage import HELD_METRIC, POOL_METRIC
+
+_BY_TEAM = {
+    HELD_METRIC: ("held", "GPUs that a team is being charged for."),
+    "fairtime_gpus_spare": ("spare", "GPUs held by a team's spare jobs."),
+    "fairtime_gpus_waiting": ("waiting", "GPUs that a team's budgeted jobs wait for."),
+    "fairtime_gpus_quota": ("quota", "The GPUs that a team should hold now."),
+    "fairtime_share": ("share", "A team's fraction of the pool."),
+    "fairtime_used_gpu_seconds": ("used_gpu_seconds", "A team's usage over the usage window."),
+}
+_STOP_CODES = (Code.SPARE_NEEDED, Code.TURN_OVER, Code.INTERRUPTED, Code.WINDOW_BROKEN)
+
+Samples = Iterable[tuple[Sequence[str], float]]
+
+
+class Metrics(Collector):
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+
+    def collect(self) -> Iterator[Metric]:
+        loop = self._loop
+        yield _single("fairtime_leader", "1 on the replica that holds the Lease.", loop.lease.held)
+        yield _single("fairtime_last_pass_timestamp_seconds", "When the last pass ended.", loop.passed_at)
+        yield _single("fairtime_pass_duration_seconds", "How long the last pass took.", loop.pass_seconds)
+        yield _counter("fairtime_writes", "Requests that change the cluster.", "kind", dict(loop.writer.count))
+        # Started at zero, or increase() would miss the first broken window.
+        stops = dict.fromkeys(map(str, _STOP_CODES), 0) | dict(loop.applier.stops)
+        yield _counter("fairtime_stops", "Running jobs that were stopped.", "reason", stops)
+        if outcome := loop.latest:
+            yield from _figures(outcome)
+            yield from _troubles(outcome)
+
+
+def _figures(outcome: Outcome) -> Iterator[Metric]:
+    pools = outcome.summary.pools
+    teams = [((pool.name, team.name), team) for pool in pools for team in pool.teams]
+    for name, (field, text) in _BY_TEAM.items():
+        yield _gauge(name, text, ("pool", "budget"), ((labels, getattr(team, field)) for labels, team in teams))
+    yield _gauge(POOL_METRIC, "GPUs on usable hosts.", ("pool",), (([pool.name], pool.gpus) for pool in pools))
+
+
+def _troubles(outcome: Outcome) -> Iterator[Metric]:
+    scene, summary = outcome.scene, outcome.summary
+    followed = scene.view.followed
+    valid = bool(followed and followed.draft.tree)
+    yield _single("fairtime_tree_valid", "0 while the last good tree stands in for an invalid or missing one.", valid)
+    yield _single("fairtime_usage_coverage", "The fraction of the usage window that is known.", summary.coverage)
+    current = summary.measured_at is not None and not summary.usage_problem
+    yield _single("fairtime_usage_current", "0 while usage is missing, old or partly remembered.", current)
+    hosts = (host for state in scene.snapshot.pools.values() for host in state.hosts.values())
+    stuck = {leaver.name for host in hosts for leaver in host.leavers if leaver.overdue}
+    yield _named("fairtime_stop_overdue", "A stopped job that still holds GPUs after its grace period.", stuck)
+    podless = {scene.cases[uid].name for uid in scene.podless}
+    yield _named("fairtime_admitted_without_pods", "An admitted job none of whose pods is running.", podless)
+
+
+def _single(name: str, text: str, value: float) -> Metric:
+    return _gauge(name, text, (), [((), value)])
+
+
+def _named(name: str, text: str, jobs: Iterable[str]) -> Metric:
+    return _gauge(name, text, ("name",), (([job], 1) for job in sorted(jobs)))
+
+
+def _gauge(name: str, text: str, labels: Sequence[str], samples: Samples) -> Metric:
+    family = GaugeMetricFamily(name, text, labels=labels)
+    for values, value in samples:
+        family.add_metric(values, float(value))
+    return family
+
+
+def _counter(name: str, text: str, label: str, counts: Mapping[str, int]) -> Metric:
+    family = CounterMetricFamily(name, text, labels=[label])
+    for value, count in counts.items():
+        family.add_metric([value], count)
+    return family

@@ -1,0 +1,33 @@
+"""One replica, from its start to a signal."""
+
+import signal
+import threading
+from http import HTTPStatus
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+
+from fairtime.runtime.loop import Loop
+from fairtime.runtime.metrics import Metrics
+from fairtime.runtime.server import Reply, serve
+from fairtime.runtime.settings import Settings
+
+
+def run_replica(settings: Settings) -> None:
+    stopped = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
+    loop = Loop(settings, stopped)
+    registry = CollectorRegistry()
+    registry.register(Metrics(loop))
+    ProcessCollector(registry=registry)
+    routes = {
+        "/healthz": lambda: _probe(loop.alive, "the loop has stalled"),
+        "/readyz": lambda: _probe(loop.ready, f"waiting for {', '.join(loop.watches.behind()) or 'a pass'}"),
+        "/metrics": lambda: Reply(generate_latest(registry), CONTENT_TYPE_LATEST),
+    }
+    serve(settings.address, routes, "--listen")
+    loop.run()
+
+
+def _probe(good: bool, otherwise: str) -> Reply:
+    return Reply(b"ok\n") if good else Reply(f"{otherwise}\n".encode(), status=HTTPStatus.SERVICE_UNAVAILABLE)

@@ -1,0 +1,143 @@
+"""`fairtime validate` and the real API server agree on what a valid tree is. Dry runs only: no tree is stored."""
+
+import json
+
+import pytest
+
+from fairtime.budget import load_tree, read_tree
+from fairtime.model.errors import InputError
+from tests.unit.budget.support import POOL, REPO, TEAM, chain, file_with, labels, names, pools, teams
+
+
+def budget(fields):
+    return file_with(f"{{{fields}}}")
+
+
+def pool(fields):
+    return file_with(pools=f"{{{fields}}}")
+
+
+VALID = {
+    **{path.name: path.read_text() for path in sorted((REPO / "policies").glob("*.yaml"))},
+    "shares": file_with(
+        *(
+            f"{{name: t{n}, share: {share}}}"
+            for n, share in enumerate(["0", "3", "0.25", "'0.25'", "'010'", "1e3", "1_000", "0x10", "08", "1000000000"])
+        )
+    ),
+    "percentages": file_with("{name: a, share: 37.5%}", "{name: b, share: 62.5 %}"),
+    "names that look like something else": file_with("{name: 'no', share: 1}", "{name: 2030-01-01, share: 1}"),
+    "empty fields": budget("name: a, share: 1, parent: null, namespaces: null"),
+    "anchors": file_with(f"&team {TEAM}", "{<<: *team, name: b}"),
+    "CRLF and a BOM": "\ufeff" + file_with().replace("\n", "\r\n"),
+    "durations": file_with(policy="usageWindow: 7d, maxMinRuntime: 1h30m, defaultMinRuntime: 1.5h"),
+    "a cap in days": file_with(policy="maxMinRuntime: 1d, defaultMinRuntime: 23h"),
+    "spare by default": file_with(policy="defaultMinRuntime: 0"),
+    "the longest names": file_with(
+        f"{{name: {'t' * 40}, share: 1}}", pools=f"{{name: {'p' * 22}, nodeLabels: {{a: b}}}}"
+    ),
+    "the most entries": file_with(*teams(5000), pools=pools(32)),
+}
+
+INVALID = {
+    "a misspelt key": (budget("name: a, share: 1, parnet: b"), "unknown field"),
+    "a repeated name": (file_with(TEAM, TEAM), "Duplicate value"),
+    "a team named no": (budget("name: no, share: 1"), "name"),
+    "a team named y": (budget("name: y, share: 1"), "name"),
+    "a team named 1.10": (budget("name: 1.10, share: 1"), "name"),
+    "a dot": (budget("name: a.b, share: 1"), "name"),
+    "a long name": (budget(f"name: {'a' * 41}, share: 1"), "name"),
+    "a team named spare": (budget("name: spare, share: 1"), "queue for spare jobs"),
+    "no share": (budget("name: a"), "share"),
+    **{
+        f"the share {share}": (budget(f"name: a, share: {share}"), "share")
+        for share in ("-1", "-0.5", "1000000001", "lots", "true", "[1]", "{}")
+    },
+    "a repeated namespace": (budget("name: a, share: 1, namespaces: [a, a]"), "Duplicate value"),
+    "too many former names": (budget(f"name: a, share: 1, formerNames: [{names(17)}]"), "formerNames"),
+    "no pools": (file_with(pools=""), "pools"),
+    "too many node labels": (pool(f"name: a, nodeLabels: {{{labels(9)}}}"), "nodeLabels"),
+    "a bad label key": (pool("name: a, nodeLabels: {gpu class: a}"), "label key"),
+    "a label that is not text": (pool("name: a, nodeLabels: {gpu: true}"), "nodeLabels"),
+    "a bad resource": (pool("name: a, nodeLabels: {a: b}, resource: gpu"), "resource"),
+    "overlapping pools": (
+        file_with(pools=f"{POOL}, {{name: b, nodeLabels: {{gpu-class: training, a: b}}}}"),
+        "overlap",
+    ),
+    "no unit": (file_with(policy="defaultMinRuntime: 8"), "defaultMinRuntime"),
+    "a zero window": (file_with(policy="usageWindow: 0s"), "longer than zero"),
+}
+
+ONLY_THE_CONTROLLER_REFUSES = {
+    "cycle": file_with("{name: a, parent: b, share: 1}", "{name: b, parent: a, share: 1}"),
+    "no budget is named": budget("name: a, parent: b, share: 1"),
+    "more than 10 levels": file_with(*chain(11)),
+    "above maxMinRuntime": file_with(policy="defaultMinRuntime: 8h1s"),
+    "all zero": budget("name: a, share: 0"),
+    "mix percentages": file_with("{name: a, share: 50%}", "{name: b, share: 1}"),
+    "only teams have": file_with(TEAM, "{name: a, parent: evals, share: 1}"),
+    "present name": file_with(TEAM, "{name: a, share: 1, formerNames: [evals]}"),
+    "also a former name": file_with("{name: a, share: 1, formerNames: [c]}", "{name: b, share: 1, formerNames: [c]}"),
+}
+
+# kubectl turns these into something valid before the cluster sees them.
+ONLY_THE_FILE_SHOWS = {
+    "octal": (budget("name: a, share: 010"), 8),
+    "overwrite 'share'": (file_with(f"&team {TEAM}", "{share: 5, <<: *team, name: b}"), 1),
+}
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "budgets.yaml"
+
+
+@pytest.fixture
+def submit(stack, file):
+    def submit(text):
+        file.write_bytes(text.encode())
+        return stack.kubectl("create", "--dry-run=server", "--output=json", f"--filename={file}", check=False)
+
+    return submit
+
+
+def accepted(result):
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.mark.parametrize("case", VALID)
+def test_both_accept_and_read_the_same_tree(submit, file, case):
+    stored = accepted(submit(VALID[case]))
+
+    assert read_tree(stored) == load_tree(file)
+
+
+@pytest.mark.parametrize("case", INVALID)
+def test_both_refuse(submit, file, case):
+    text, words = INVALID[case]
+    result = submit(text)
+
+    assert result.returncode != 0
+    assert words in result.stderr
+    with pytest.raises(InputError):
+        load_tree(file)
+
+
+@pytest.mark.parametrize("cause", ONLY_THE_CONTROLLER_REFUSES)
+def test_faults_between_fields_pass_the_api_server(submit, file, cause):
+    stored = accepted(submit(ONLY_THE_CONTROLLER_REFUSES[cause]))
+
+    with pytest.raises(InputError, match=cause):
+        read_tree(stored)
+    with pytest.raises(InputError, match=cause):
+        load_tree(file)
+
+
+@pytest.mark.parametrize("cause", ONLY_THE_FILE_SHOWS)
+def test_what_kubectl_would_misread_is_refused_in_the_file(submit, file, cause):
+    text, share = ONLY_THE_FILE_SHOWS[cause]
+
+    assert read_tree(accepted(submit(text))).budgets[-1].share == share
+    with pytest.raises(InputError, match=cause):
+        load_tree(file)

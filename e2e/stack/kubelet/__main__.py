@@ -7,9 +7,9 @@ import threading
 from pathlib import Path
 from queue import SimpleQueue
 
+from e2e.stack import watch
 from e2e.stack.access import Access, Object
 from e2e.stack.kubelet.loop import Kubelet
-from e2e.stack.kubelet.watch import bound_pod_events
 
 
 def main() -> None:
@@ -22,7 +22,8 @@ def main() -> None:
     access = Access.read(options.kubeconfig)
     events: SimpleQueue[Object] = SimpleQueue()
     threading.Thread(target=_run_or_exit, args=(Kubelet(access), events), daemon=True).start()
-    for event in bound_pod_events(access, options.touch.touch if options.touch else lambda: None):
+    on_connect = options.touch.touch if options.touch else None
+    for event in watch.events(access, "/api/v1/pods", "spec.nodeName!=", on_connect):
         events.put(event)
 
 

@@ -7,9 +7,9 @@ import threading
 from pathlib import Path
 from queue import SimpleQueue
 
-from e2e.stack import watch
 from e2e.stack.access import Access, Object
 from e2e.stack.kubelet.loop import Kubelet
+from e2e.stack.watch import watch
 
 
 def main() -> None:
@@ -23,7 +23,7 @@ def main() -> None:
     events: SimpleQueue[Object] = SimpleQueue()
     threading.Thread(target=_run_or_exit, args=(Kubelet(access), events), daemon=True).start()
     on_connect = options.touch.touch if options.touch else None
-    for event in watch.events(access, "/api/v1/pods", "spec.nodeName!=", on_connect):
+    for event in watch(access, "/api/v1/pods", "spec.nodeName!=", on_connect):
         events.put(event)
 
 

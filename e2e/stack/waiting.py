@@ -9,7 +9,7 @@ from e2e.stack.errors import StackError
 T = TypeVar("T")
 
 
-def eventually(look: Callable[[], T | None], what: str, timeout: float = 90) -> T:
+def eventually(look: Callable[[], T | None], what: str, timeout: float = 60) -> T:
     """The first answer of `look` that is true. `what` completes "waiting for ..." if none comes."""
     deadline = time.monotonic() + timeout
     while not (answer := look()):

@@ -1,7 +1,9 @@
 import pytest
 
+from e2e.lab import History, Lab
 from e2e.stack import Stack
 from e2e.stack.controller import install
+from tests.e2e.replicas import Replicas
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +12,25 @@ def stack(tmp_path_factory):
     with Stack(tmp_path_factory.mktemp("stack")) as stack:
         install(stack)
         yield stack
+
+
+@pytest.fixture(scope="session")
+def history(stack):
+    history = History()
+    history.follow(stack.admin)
+    return history
+
+
+@pytest.fixture(scope="session")
+def replicas(stack):
+    return Replicas(stack)
+
+
+@pytest.fixture
+def lab(stack, history, replicas):
+    """An empty lab, with the usual controller running."""
+    replicas.usual()
+    lab = Lab(stack, history)
+    yield lab
+    lab.close()
+    replicas.check_logs()

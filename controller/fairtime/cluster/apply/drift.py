@@ -23,6 +23,12 @@ def satisfies(actual: object, wanted: object, field: str = "") -> bool:
     return actual == wanted
 
 
+def without_nulls(wanted: object) -> object:
+    if isinstance(wanted, dict):
+        return {key: without_nulls(value) for key, value in wanted.items() if value is not None}
+    return list(map(without_nulls, wanted)) if isinstance(wanted, list) else wanted
+
+
 def gpu_quota(spec: Object) -> Decimal:
     """The first quota in a ClusterQueue or Cohort, which in ours is the one for GPUs."""
     try:

@@ -6,7 +6,7 @@ from functools import partial
 
 from fairtime.cluster import names
 from fairtime.cluster.apply.blueprint import Wanted
-from fairtime.cluster.apply.drift import gpu_quota, satisfies
+from fairtime.cluster.apply.drift import gpu_quota, satisfies, without_nulls
 from fairtime.cluster.apply.writer import Task, Writer
 from fairtime.cluster.client.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, Key, Kind
 from fairtime.cluster.observe.queues import Configured
@@ -31,7 +31,7 @@ class Sync:
         rest = [each for each in due if each not in shrinking]
         for each in rest:
             if each.kind not in (CLUSTER_QUEUE, LOCAL_QUEUE) and not self._do([partial(self._apply, each)]):
-                return self._problems  # A Cohort written before its parent could close a loop.
+                break  # A Cohort written before its parent could close a loop.
         for batch in ([each for each in rest if each.kind in (CLUSTER_QUEUE, LOCAL_QUEUE)], shrinking):
             self._do(partial(self._apply, each) for each in batch)
         self._do(self._activate_gate())
@@ -60,7 +60,10 @@ class Sync:
             found = None
         # The uid, or the lack of force, keeps the write off a namesake that the watch has not shown yet.
         obj = kind.envelope(key, labels=names.MANAGED_BY, **({"uid": found.uid} if found else {}))
-        self._writer.apply(kind, obj | {"spec": spec}, force=found is not None)
+        written = self._writer.apply(kind, obj | {"spec": without_nulls(spec)}, force=found is not None)
+        # An apply cannot take away a field that someone else has added.
+        if added := {field: None for field, value in spec.items() if value is None and written.spec.get(field)}:
+            self._writer.patch(kind, key, {"spec": added})
 
     def _activate_gate(self) -> Iterator[Task]:
         key = Key("", names.GATE)

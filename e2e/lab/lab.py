@@ -1,0 +1,150 @@
+"""An operator's and a researcher's view of one lab."""
+
+import subprocess
+import sys
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from e2e.lab.history import History, Run, conditions, job_name
+from e2e.lab.manifests import Work
+from e2e.stack import Stack
+from e2e.stack.access import Object
+from e2e.stack.waiting import eventually
+
+TREE = "/apis/fairtime.dev/v1alpha1/budgettrees/lab"
+KUEUE = "/apis/kueue.x-k8s.io/v1beta2"
+_HOMES = {"Job": "/apis/batch/v1", "StatefulSet": "/apis/apps/v1", "Deployment": "/apis/apps/v1", "Pod": "/api/v1"}
+
+
+class Lab:
+    """Its pool and its namespace share a name that is new each time, so no usage is left over from another lab."""
+
+    def __init__(self, stack: Stack, history: History, name: str | None = None) -> None:
+        self.stack, self.admin, self.history = stack, stack.admin, history
+        self.name = name or f"lab-{uuid.uuid4().hex[:6]}"
+        self.hosts: list[str] = []
+        self.submitted: dict[str, Work] = {}
+        self.admin.call("POST", "/api/v1/namespaces", {"metadata": {"name": self.name}})
+
+    def close(self) -> None:
+        self.clear()
+        for host in self.hosts:
+            self.admin.request("DELETE", f"/api/v1/nodes/{host}")
+        self.admin.request("DELETE", TREE)
+        self.admin.call("DELETE", f"/api/v1/namespaces/{self.name}")
+
+    def clear(self) -> None:
+        """Deletes every job."""
+        for kind in _HOMES:
+            self.admin.call("DELETE", f"{self.path(kind)}?propagationPolicy=Background")
+        for pod in self.admin.call("GET", self.path("Pod"))["items"]:
+            self.admin.request("DELETE", f"{self.path('Pod', pod['metadata']['name'])}?gracePeriodSeconds=0")
+        self.admin.call("DELETE", f"{KUEUE}/namespaces/{self.name}/workloads")
+
+    def add_hosts(self, count: int, gpus: int = 8, pool: str | None = None, **options: Any) -> list[str]:
+        names = [f"{self.name}-{len(self.hosts) + number}" for number in range(count)]
+        labels = {"gpu-class": pool or self.name, **options.pop("labels", {})}
+        for name in names:
+            self.stack.add_host(name, labels, gpus, **options)
+        self.hosts += names
+        return names
+
+    def tree(
+        self, budgets: Mapping[str, float] | Sequence[Object], pools: Sequence[Object] = (), **policy: str
+    ) -> Object:
+        """`budgets` may be just shares by team. Teams get this lab's namespace unless they list their own."""
+        if isinstance(budgets, Mapping):
+            budgets = [{"name": name, "share": share} for name, share in budgets.items()]
+        parents = {budget.get("parent") for budget in budgets}
+        spec = {
+            "pools": list(pools) or [{"name": self.name, "nodeLabels": {"gpu-class": self.name}}],
+            "budgets": [({} if each["name"] in parents else {"namespaces": [self.name]}) | each for each in budgets],
+            "policy": policy,
+        }
+        return {"apiVersion": "fairtime.dev/v1alpha1", "kind": "BudgetTree", "metadata": {"name": "lab"}, "spec": spec}
+
+    def commit(
+        self, budgets: Mapping[str, float] | Sequence[Object], pools: Sequence[Object] = (), **policy: str
+    ) -> None:
+        """Applies a tree and waits until it is in force."""
+        ready = self.apply(self.tree(budgets, pools, **policy))
+        assert ready["status"] == "True", ready["message"]
+
+    def apply(self, tree: Object) -> Object:
+        """Returns the Ready condition that the controller gives this version."""
+        url = f"{self.admin.server}{TREE}?fieldManager=git&force=true"
+        response = self.admin.session.patch(url, json=tree, headers={"Content-Type": "application/apply-patch+yaml"})
+        assert response.ok, response.text
+        generation = response.json()["metadata"]["generation"]
+        eventually(lambda: self.status().get("observedGeneration") == generation, "the controller to see the tree")
+        return conditions(self.admin.call("GET", TREE))["Ready"]
+
+    def status(self) -> Object:
+        status: Object = self.admin.call("GET", TREE).get("status", {})
+        return status
+
+    def standing(self, budget: str, pool: int = 0) -> Object:
+        rows = self.status()["summary"]["pools"][pool]["budgets"]
+        row: Object = next(row for row in rows if row["name"] == budget)
+        return row
+
+    def submit(self, name: str, queue: str, gpus: int = 1, window: str | None = None, **more: Any) -> str:
+        work = self.submitted[name] = Work(name, queue, gpus, window, **more)
+        self.admin.call("POST", self.path(work.kind), work.manifest())
+        return name
+
+    def delete(self, job: str) -> None:
+        self.admin.call("DELETE", f"{self.path(self.submitted[job].kind, job)}?propagationPolicy=Background")
+
+    def path(self, kind: str, name: str = "") -> str:
+        return f"{_HOMES[kind]}/namespaces/{self.name}/{kind.lower()}s/{name}".rstrip("/")
+
+    def get(self, job: str) -> Object:
+        return self.admin.call("GET", self.path(self.submitted[job].kind, job))
+
+    def pods(self, job: str) -> list[Object]:
+        pods: list[Object] = self.admin.call("GET", f"{self.path('Pod')}?labelSelector=app={job}")["items"]
+        return pods
+
+    def workloads(self) -> list[Object]:
+        return [each for each in list(self.history.workloads.values()) if each["metadata"]["namespace"] == self.name]
+
+    def workload(self, job: str) -> Object:
+        found = eventually(lambda: [each for each in self.workloads() if job_name(each) == job], f"{job} to be queued")
+        return found[0]
+
+    def patch(self, path: str, change: Object) -> None:
+        headers = {"Content-Type": "application/merge-patch+json"}
+        response = self.admin.session.patch(self.admin.server + path, json=change, headers=headers)
+        assert response.ok, response.text
+
+    def patch_workload(self, job: str, change: Object) -> None:
+        self.patch(f"{KUEUE}/namespaces/{self.name}/workloads/{self.workload(job)['metadata']['name']}", change)
+
+    def runs(self, job: str | None = None) -> list[Run]:
+        return [run for run in self.history.runs if run.namespace == self.name and job in (None, run.job)]
+
+    def stops(self) -> list[Run]:
+        return [run for run in self.runs() if run.stopped]
+
+    def running(self) -> set[str]:
+        return {run.job for run in self.runs() if run.end is None}
+
+    def until_running(self, *jobs: str) -> None:
+        eventually(lambda: self.running().issuperset(jobs), f"{', '.join(jobs)} to run")
+
+    def verdict(self, job: str) -> Object:
+        """fairtime's condition on the job's Workload."""
+        return conditions(self.workload(job)).get("fairtime.dev/Turn", {})
+
+    def until_told(self, job: str, reason: str) -> str:
+        eventually(lambda: self.verdict(job).get("reason") == reason, f"{job} to be told {reason}")
+        return str(self.verdict(job)["message"])
+
+    def describe(self, job: str) -> str:
+        return self.stack.kubectl("describe", self.submitted[job].kind, job, f"--namespace={self.name}").stdout
+
+    def fairtime(self, *args: str) -> subprocess.CompletedProcess[str]:
+        argv = [sys.executable, "-m", "fairtime", *args, f"--kubeconfig={self.stack.kubeconfig}"]
+        return subprocess.run(argv, capture_output=True, text=True, check=False)

@@ -1,0 +1,110 @@
+"""`fairtime run` and `fairtime status`, run as a user runs them, on input that they must refuse."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def closed_url():
+    """Bound and never listening, so nothing else can answer there."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{closed.getsockname()[1]}"
+
+
+@pytest.fixture
+def kubeconfig(tmp_path, closed_url):
+    config = {
+        "clusters": [{"name": "closed", "cluster": {"server": closed_url}}],
+        "contexts": [{"name": "closed", "context": {"cluster": "closed"}}],
+        "current-context": "closed",
+    }
+    path = tmp_path / "kubeconfig"
+    path.write_text(json.dumps(config))
+    return path
+
+
+@pytest.fixture
+def fairtime(tmp_path, kubeconfig, closed_url):
+    """Runs a command that is valid but for `flags`, with none of the developer's clusters or proxies in reach."""
+    usual = {"status": [], "run": ["--prometheus-url", closed_url, "--listen", "127.0.0.1:0"]}
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "KUBECONFIG": str(kubeconfig)}
+
+    def call(command, *flags):
+        argv = [Path(sys.executable).with_name("fairtime"), command, *usual[command], *flags]
+        return subprocess.run(argv, capture_output=True, text=True, check=False, cwd=tmp_path, env=env, timeout=120)
+
+    return call
+
+
+def refusal(result):
+    """The cause and the fix, from the one line that a refusal prints."""
+    assert (result.returncode, result.stdout) == (2, ""), result.stderr
+    [line] = result.stderr.splitlines()
+    cause, fix = line.split(". Fix: ")
+    return cause, fix
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "cause", "fix"),
+    [
+        ("--settle", "2", "'2' is not a time above zero", "like 2s"),
+        ("--handover-timeout", "0", "'0' is not a time above zero", "like 2s"),
+        ("--lease-duration", "soon", "'soon' is not a time above zero", "like 2s"),
+        ("--prometheus-timeout", "-1s", "'-1s' is not a time above zero", "like 2s"),
+        ("--listen", "127.0.0.1", "is not an address", "HOST:PORT"),
+        ("--listen", "127.0.0.1:65536", "is not an address", "HOST:PORT"),
+        ("--prometheus-url", "127.0.0.1", "not a base URL", "like http://"),
+        ("--prometheus-header", "X-Scope-OrgID", "has no '='", "NAME=VALUE"),
+        ("--prometheus-token-file", "missing", "cannot read missing", "a readable file"),
+        ("--prometheus-selector", '{cluster="a"}', "not a list of label matchers", "no braces"),
+        ("--usage-query", "up[$range]", "$range is not a placeholder", "$window"),
+    ],
+)
+def test_run_names_the_bad_flag(fairtime, flag, value, cause, fix):
+    said, advised = refusal(fairtime("run", f"{flag}={value}"))
+
+    assert said.startswith(f"{flag}: ")
+    assert cause in said
+    assert fix in advised
+
+
+@pytest.mark.parametrize("command", ["run", "status"])
+def test_a_missing_kubeconfig(fairtime, command):
+    cause, fix = refusal(fairtime(command, "--kubeconfig", "missing"))
+
+    assert cause.startswith("cannot load a kubeconfig")
+    assert "--kubeconfig" in fix
+
+
+@pytest.mark.parametrize("content", [b"", b"clusters: [", b"kind: BudgetTree", b"- a list", b"words"])
+def test_a_file_that_is_no_kubeconfig(fairtime, kubeconfig, content):
+    kubeconfig.write_bytes(content)
+
+    assert refusal(fairtime("status"))[0].startswith("cannot load a kubeconfig")
+
+
+def test_an_unknown_context(fairtime):
+    assert "elsewhere" in refusal(fairtime("status", "--context", "elsewhere"))[0]
+
+
+@pytest.mark.parametrize("output", ["text", "json"])
+def test_status_names_a_cluster_that_does_not_answer(fairtime, closed_url, output):
+    cause, fix = refusal(fairtime("status", "-o", output))
+
+    assert cause.startswith(f"no answer from {closed_url}")
+    assert "that the cluster is up" in fix
+
+
+def test_an_unknown_format_lists_the_known_ones(fairtime):
+    result = fairtime("status", "-o", "yaml")
+
+    assert (result.returncode, result.stdout) == (2, "")
+    assert all(word in result.stderr for word in ("'yaml'", "'text'", "'json'"))
+    assert "Traceback" not in result.stderr

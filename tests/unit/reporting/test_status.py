@@ -1,0 +1,50 @@
+"""The table that `fairtime status` prints."""
+
+import io
+
+from rich.console import Console
+
+from fairtime.model.summary import BudgetSummary, PoolSummary, Summary
+from fairtime.model.tree import HOUR
+from fairtime.reporting.status import render_summary
+
+
+def lines(*pools):
+    out = io.StringIO()
+    summary = Summary(usage_window_seconds=168 * HOUR, coverage=0.143, pools=pools)
+    Console(file=out, width=120, color_system=None).print(render_summary(summary))
+    return [line for line in out.getvalue().splitlines() if line.strip()]
+
+
+def pool(*budgets):
+    return PoolSummary(name="training", gpus=16, idle=3, budgets=budgets)
+
+
+LAB = pool(
+    BudgetSummary(name="language", share=0.6, used_gpu_seconds=3000 * 3600, held=6, waiting=4, quota=7, spare=1),
+    BudgetSummary(name="evals", parent="language", share=0.6, used_gpu_seconds=3000 * 3600),
+    BudgetSummary(name="robotics", share=0.4, used_gpu_seconds=1000 * 3600),
+)
+
+
+def test_each_figure_is_under_its_heading():
+    _, headings, language, *_ = lines(LAB)
+
+    assert headings.split() == ["BUDGET", "SHARE", "USE", "(7d)", "GPU-HOURS", "HELD", "WAITING", "QUOTA", "SPARE"]
+    assert language.split() == ["language", "60.0%", "75.0%", "3,000.0", "6", "4", "7", "1"]
+
+
+def test_a_team_is_indented_under_its_department():
+    assert [len(line) - len(line.lstrip()) for line in lines(LAB)[2:5]] == [0, 2, 0]
+
+
+def test_with_no_usage_there_is_no_percentage():
+    assert lines(pool(BudgetSummary(name="new", share=1)))[2].split()[:4] == ["new", "100.0%", "-", "0.00"]
+
+
+def test_each_pool_has_a_title_and_coverage_comes_last():
+    text = lines(LAB, PoolSummary(name="desk", gpus=1))
+
+    titles = [line for line in text if line.startswith("Pool")]
+    assert titles == ["Pool training: 16 GPUs, 3 idle", "Pool desk: 1 GPU, 0 idle"]
+    assert text[-1] == "Prometheus covers 14% of the last 7d."

@@ -84,7 +84,8 @@ def job_name(workload: Object) -> str:
 def _begin(workload: Object, now: float, stated: float) -> Run:
     metadata = workload["metadata"]
     usages = [each.get("resourceUsage", {}) for each in workload["status"]["admission"]["podSetAssignments"]]
-    gpus = sum(int(amount) for usage in usages for resource, amount in usage.items() if "/" in resource)
+    amounts = [amount for usage in usages for resource, amount in usage.items() if "/" in resource]
+    gpus = sum(int(amount.replace("k", "000")) for amount in amounts)
     queue = workload["spec"]["queueName"]
     return Run(metadata["uid"], job_name(workload), metadata["namespace"], queue, gpus, now, stated)
 

@@ -89,6 +89,12 @@ class Lab:
         row: Object = next(row for row in rows if row["name"] == budget)
         return row
 
+    def quota(self, team: str = "") -> int:
+        """The GPUs of its ClusterQueue, or with no team those of the root Cohort."""
+        path = f"clusterqueues/fairtime.{self.name}.{team}" if team else f"cohorts/fairtime.{self.name}"
+        flavor = self.admin.call("GET", f"{KUEUE}/{path}")["spec"]["resourceGroups"][0]["flavors"][0]
+        return int(flavor["resources"][0]["nominalQuota"])
+
     def submit(self, name: str, queue: str, gpus: int = 1, window: str | None = None, **more: Any) -> str:
         work = self.submitted[name] = Work(name, queue, gpus, window, **more)
         self.admin.call("POST", self.path(work.kind), work.manifest())
@@ -126,7 +132,7 @@ class Lab:
         return [run for run in self.history.runs if run.namespace == self.name and job in (None, run.job)]
 
     def stops(self) -> list[Run]:
-        return [run for run in self.runs() if run.stopped]
+        return sorted((run for run in self.runs() if run.stopped), key=lambda run: run.end or 0)
 
     def running(self) -> set[str]:
         return {run.job for run in self.runs() if run.end is None}

@@ -26,10 +26,6 @@ def local_queues(lab, namespace=None):
     return {each["metadata"]["name"]: each["spec"]["clusterQueue"] for each in items}
 
 
-def gpu_quota(obj):
-    return int(obj["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["nominalQuota"])
-
-
 def test_the_tree_becomes_cohorts_and_queues_without_the_labels_of_its_gitops_tool(lab):
     lab.add_hosts(2)
     tree = lab.tree(NESTED)
@@ -52,7 +48,7 @@ def test_the_tree_becomes_cohorts_and_queues_without_the_labels_of_its_gitops_to
     for each in (*cohorts.values(), *queues.values()):
         assert each["metadata"]["labels"] == {"app.kubernetes.io/managed-by": "fairtime"}
         assert not each["metadata"].keys() & {"annotations", "ownerReferences"}
-    eventually(lambda: gpu_quota(generated(lab, "cohorts")[lab.name]) == 16, "the hosts to be counted")
+    eventually(lambda: lab.quota() == 16, "the hosts to be counted")
 
 
 def test_with_nothing_changing_a_pass_makes_no_writes(lab, replicas):
@@ -103,7 +99,7 @@ def test_it_follows_nodes_and_namespaces(lab):
     lab.patch(f"/api/v1/nodes/{second}", {"spec": {"unschedulable": True}})
 
     eventually(lambda: "a" in local_queues(lab, later), "a queue in the new namespace")
-    eventually(lambda: gpu_quota(generated(lab, "cohorts")[lab.name]) == 3, "the quota to follow")
+    eventually(lambda: lab.quota() == 3, "the quota to follow")
 
 
 def test_someone_elses_object_is_reported_and_left_alone(lab):
@@ -228,7 +224,7 @@ def test_eight_gpus_among_three_hungry_teams_are_three_three_and_two(lab, replic
 
     eventually(lambda: len(lab.running()) == 8, "the host to fill")
     replicas.after_passes(8)
-    assert sorted(gpu_quota(generated(lab, "clusterqueues")[team]) for team in "abc") == [2, 3, 3]
+    assert sorted(lab.quota(team) for team in "abc") == [2, 3, 3]
     assert not lab.stops()
 
 

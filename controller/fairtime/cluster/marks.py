@@ -22,6 +22,8 @@ class TurnMark(_Record):
     spots: tuple[Spot, ...] = ()
     generation: int = 0
     """The Workload's generation once it had the top priority."""
+    delayed: bool = False
+    """It waits for a stopped job to exit, and its timeout starts only after that."""
 
 
 class StopMark(_Record):

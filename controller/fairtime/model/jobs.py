@@ -18,6 +18,9 @@ class PodGroup(NamedTuple):
     together: bool = False
     """All the pods must share one host."""
 
+    def may_use(self, host: str) -> bool:
+        return self.hosts is None or host in self.hosts
+
 
 class Spot(NamedTuple):
     """Some of a job's pods on one host."""

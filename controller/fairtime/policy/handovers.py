@@ -54,6 +54,7 @@ def _withdrawal(round_: Round, job: Job) -> Withdrawal | None:
             host not in floor.free
             or floor.free[host] + hosts[host].stuck_gpus < 0
             or floor.overdrawn(host, job.groups[group])
+            or not job.groups[group].may_use(host)
         ):
             return Withdrawal(job)
     if any(floor.free[host] < 0 for host in job.gpus_on):

@@ -84,12 +84,13 @@ class Loop:
 
     def _timed_pass(self) -> None:
         began = time.monotonic()
-        self._pass(self.watches.view())
+        self._pass()
         self.passed_at, self.pass_seconds = time.time(), time.monotonic() - began
 
-    def _pass(self, view: View) -> None:
+    def _pass(self) -> None:
         # Asked first: a replica that won the Lease after looking could act on what its predecessor has since changed.
         leading = self.lease.held
+        view = self.watches.view()
         draft = view.in_force
         outcome = self.latest = self._decide(view, draft.tree) if draft and draft.tree else None
         if leading:

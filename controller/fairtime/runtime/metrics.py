@@ -1,5 +1,6 @@
 """What Prometheus scrapes. Both replicas export the gauges; only the leader's counters move."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -17,6 +18,7 @@ _BY_TEAM = {
     "fairtime_share": ("share", "A team's fraction of the pool."),
     "fairtime_used_gpu_seconds": ("used_gpu_seconds", "A team's usage over the usage window."),
 }
+_OLDEST_FIGURES = 60.0
 _STOP_CODES = (Code.SPARE_NEEDED, Code.TURN_OVER, Code.INTERRUPTED, Code.WINDOW_BROKEN)
 
 Samples = Iterable[tuple[Sequence[str], float]]
@@ -35,7 +37,8 @@ class Metrics(Collector):
         # Started at zero, or increase() would miss the first broken window.
         stops = dict.fromkeys(map(str, _STOP_CODES), 0) | dict(loop.applier.stops)
         yield _counter("fairtime_stops", "Running jobs that were stopped.", "reason", stops)
-        if outcome := loop.latest:
+        # Old figures would be charged as if they were measured. A gap shows as missing coverage instead.
+        if (outcome := loop.latest) and time.time() < loop.passed_at + _OLDEST_FIGURES:
             yield from _figures(outcome)
             yield from _troubles(outcome)
 

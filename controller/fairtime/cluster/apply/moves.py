@@ -76,8 +76,10 @@ class Moves:
         assert turn
         if not handle.at_gate("Pending") or reason.code is Code.AWAITING_EXIT:
             self._answer("Pending", reason)
-        nudges = int(min(time.time() - turn.at, timeout - _NUDGE_SECONDS) // _NUDGE_SECONDS)
-        handle.edit(handle.workload.marks, TOP, pin=_pin(turn, max(0, nudges)))
+        if turn.delayed != (reason.code is Code.AWAITING_EXIT) and not handle.workload.reserved:
+            turn = turn.model_copy(update={"delayed": not turn.delayed, "at": time.time()})
+        nudges = 0 if turn.delayed else int(min(time.time() - turn.at, timeout - _NUDGE_SECONDS) // _NUDGE_SECONDS)
+        handle.edit(handle.workload.marks.but(turn=turn), TOP, pin=_pin(turn, max(0, nudges)))
 
     def open_gate(self) -> None:
         case, handle, now = self._case, self._handle, time.time()
@@ -151,4 +153,4 @@ class Moves:
 
 
 def _pin(turn: TurnMark, nudges: int) -> tuple[list[str], str]:
-    return [spot.host for spot in turn.spots], f"{turn.generation}-{nudges}"
+    return [spot.host for spot in turn.spots], f"{turn.at:.0f}-{nudges}"

@@ -38,10 +38,10 @@ def unplanned_stop(case: Case, now: float) -> StopMark:
     eviction, turn, verdict = case.workload.eviction, case.workload.marks.turn, case.workload.verdict
     assert turn
     assert verdict
-    if eviction is None:
-        return StopMark(at=now, code=Code.INTERRUPTED, message="Kueue stopped it while fairtime was not running.")
+    # Kueue clears the record of an eviction as soon as it gives the job quota again.
+    at, why = (eviction.since, eviction.message) if eviction else (now, "its reason is no longer on record")
     end = verdict.since + turn.window
-    if eviction.since < end and eviction.reason not in _EXCUSED:
-        message = f"It was protected until {format_time(end)}, but Kueue stopped it: {eviction.message}"
-        return StopMark(at=eviction.since, code=Code.WINDOW_BROKEN, message=message)
-    return StopMark(at=eviction.since, code=Code.INTERRUPTED, message=f"Kueue stopped it: {eviction.message}")
+    if at < end and not (eviction and eviction.reason.startswith(_EXCUSED)):
+        message = f"It was protected until {format_time(end)}, but Kueue stopped it: {why}"
+        return StopMark(at=at, code=Code.WINDOW_BROKEN, message=message)
+    return StopMark(at=at, code=Code.INTERRUPTED, message=f"Kueue stopped it: {why}")

@@ -135,7 +135,7 @@ class Api:
             else:
                 path = str(self._kubeconfig) if self._kubeconfig else None
                 config.load_kube_config(path, self._context, settings, persist_config=False)  # type: ignore[no-untyped-call]
-        except (ConfigException, OSError, TypeError, yaml.YAMLError) as error:
+        except (ConfigException, OSError, TypeError, ValueError, yaml.YAMLError) as error:
             cause = f"cannot load a kubeconfig ({str(error).splitlines()[0].rstrip('.')})"
             raise InputError([Problem(cause, "name one with --kubeconfig, or set KUBECONFIG")]) from None
         settings.retries = False  # The next pass is the retry, and it decides afresh.

@@ -76,7 +76,8 @@ class Mirror(Generic[T]):
                     self._list()
                     listed = True
                 self._watch()
-            except ApiError as error:
+            except Exception as failure:  # Without this thread, the controller would wait for ever.
+                error = failure if isinstance(failure, ApiError) else ApiError(0, repr(failure))
                 # Only a list says when the copy has caught up again. A resumed watch does not.
                 listed = False
                 if self.error is None and error.status != HTTPStatus.GONE:

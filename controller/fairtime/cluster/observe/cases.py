@@ -81,7 +81,7 @@ class CaseReader:
         if workload.running:
             return self._running(case, unread=lineage is None)
         fresh = not (workload.answer and workload.check) and self._now < workload.created_at + _FIRST_LOOK
-        return case if fresh or lineage is None else self._waiting(case)
+        return case if (fresh or lineage is None) and not workload.marks.turn else self._waiting(case)
 
     def _running(self, case: Case, unread: bool) -> Case:
         workload = case.workload
@@ -132,7 +132,8 @@ class CaseReader:
             knew = answer is not None and answer.generation >= mark.generation
             return self._job(case, contract, Phase.RESERVED, turn=Turn(mark.at, 0 if knew else mark.at + self._settle))
         refusal = answer.message if answer and answer.generation == workload.generation else None
-        return replace(self._job(case, contract, Phase.CHOSEN, turn=Turn(mark.at, 0, refusal)), spots=mark.spots)
+        turn = Turn(self._now if mark.delayed else mark.at, 0, refusal)
+        return replace(self._job(case, contract, Phase.CHOSEN, turn=turn), spots=mark.spots)
 
     def _job(
         self,

@@ -120,8 +120,9 @@ class PoolState:
                 self.free[host] -= sign * gpus
 
 
-def seniority(job: Job) -> tuple[float, str]:
-    return job.queued_at, job.id
+def seniority(job: Job) -> tuple[float, bool, str, str]:
+    """Creation times are whole seconds. Among equals, a job that Kueue has found room for need not give it back."""
+    return job.queued_at, not job.spots, job.name, job.id
 
 
 def _lane(job: Job) -> Hashable:

@@ -61,6 +61,15 @@ class Miss:
     refusal: str
 
 
+@dataclass(frozen=True)
+class Booking:
+    """A reserved start: until then, these spots take only jobs whose windows end in time."""
+
+    made_at: float
+    at: float
+    spots: tuple[Spot, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     id: str
@@ -82,6 +91,11 @@ class Job:
     started_at: float = 0.0
     yields_to: str | None = None
     """The id of the job that it has been named to make room for."""
+    deadline: float | None = None
+    remaining: float = 0.0
+    """How much longer its owner expects it to run, as of its present or next start."""
+    booking: Booking | None = None
+    """Kept from when the policy grants it until the job runs."""
 
     @cached_property
     def gpus(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fairtime.model.jobs import Job, Miss, Spot
+from fairtime.model.jobs import Booking, Job, Miss, Spot
 from fairtime.model.reasons import Reason
 
 
@@ -19,7 +19,8 @@ class Start:
 @dataclass(frozen=True)
 class Stop:
     job: Job
-    successor: Job
+    successor: Job | None
+    """None when it leaves a sick host. Kueue is then asked to evict it outright."""
     reason: Reason
 
 
@@ -49,6 +50,10 @@ class PoolPlan:
     withdrawals: list[Withdrawal] = field(default_factory=list)
     ready: list[Job] = field(default_factory=list)
     """Reserved jobs for which the gate opens."""
+    bookings: dict[str, Booking] = field(default_factory=dict)
+    """Every reserved start that should stand, also from earlier passes, by job id."""
+    unfinished: bool = False
+    """More jobs can start once these handovers are done."""
     quotas: dict[str, int] = field(default_factory=dict)
     """The GPUs that each team should hold now."""
     unassigned: int = 0

@@ -30,6 +30,8 @@ class Host:
     extras: Mapping[str, int] = field(default_factory=dict)
     usable: bool = True
     leavers: tuple[Leaver, ...] = ()
+    draining: bool = False
+    """It is sick, so its jobs leave as their windows end. Such a host is not usable."""
 
     @property
     def stuck_gpus(self) -> int:

@@ -42,6 +42,8 @@ class Rules:
     usage_window: float = 168 * HOUR
     max_window: float = 8 * HOUR
     default_window: float = HOUR
+    debug_window: float = HOUR / 4
+    debug_gpus: int = 2
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A pass, step by step."""
 
+from fairtime.model.jobs import Job
 from fairtime.model.plan import Plan, PoolPlan
 from fairtime.model.snapshot import Snapshot
 from fairtime.policy.explanations import Explainer
@@ -9,24 +10,34 @@ from fairtime.policy.quotas import issue_starts, set_quotas
 from fairtime.policy.round import Round
 
 
-def plan(snapshot: Snapshot) -> Plan:
-    """The same snapshot always gives the same plan. Pools do not affect one another."""
-    return {name: _plan_pool(Round(snapshot, state)) for name, state in snapshot.pools.items()}
+def plan(snapshot: Snapshot, explain: bool = True) -> Plan:
+    """The same snapshot always gives the same plan. Pools do not affect one another.
+
+    Without `explain`, the decisions are the same and waiting jobs get no reasons.
+    """
+    return {name: _plan_pool(Round(snapshot, state), explain) for name, state in snapshot.pools.items()}
 
 
-def _plan_pool(round_: Round) -> PoolPlan:
+def ready(snapshot: Snapshot, pool: str) -> list[Job]:
+    """Only the first step of a pass: the jobs for which the gate opens."""
+    round_ = Round(snapshot, snapshot.pools[pool])
+    follow_through(round_)
+    return round_.plan.ready
+
+
+def _plan_pool(round_: Round, explain: bool) -> PoolPlan:
     follow_through(round_)
     pick_budgeted(round_)
     pick_spare(round_)
     issue_starts(round_)
     set_quotas(round_)
-    _record_reasons(round_)
+    _record_reasons(round_, explain)
     return round_.plan
 
 
-def _record_reasons(round_: Round) -> None:
+def _record_reasons(round_: Round, explain: bool) -> None:
     result, explainer = round_.plan, Explainer(round_)
     result.standings = round_.standings.report()
     turns = [*round_.under_way, *result.starts]
     result.stops = [explainer.stop(victim, start.job) for start in turns for victim in start.victims]
-    result.reasons = explainer.waits()
+    result.reasons = explainer.waits() if explain else {}

@@ -23,6 +23,7 @@ def issue_starts(round_: Round) -> None:
         if start.job.phase is Phase.WAITING:
             if gains & giving or gives & gaining or hosts & postponed_hosts:
                 postponed_hosts.update(hosts, *(victim.gpus_on for victim in start.victims))
+                round_.plan.unfinished = True
                 continue
             round_.plan.starts.append(start)
         gaining |= gains

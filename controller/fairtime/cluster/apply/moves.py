@@ -110,13 +110,14 @@ class Moves:
     def name_as_victim(self, stop: Stop) -> None:
         case, handle = self._case, self._handle
         marks, reason = handle.workload.marks, stop.reason
-        if not marks.stop or marks.stop.successor != stop.successor.id:
-            mark = StopMark(at=time.time(), code=reason.code, message=str(reason), successor=stop.successor.id)
+        successor = stop.successor.id if stop.successor else ""
+        if not marks.stop or marks.stop.successor != successor:
+            mark = StopMark(at=time.time(), code=reason.code, message=str(reason), successor=successor)
             handle.edit(marks.but(stop=mark), LOW)
             self._events.tell(case, Reason(reason.code, str(reason), notices.fate(case)), warning=case.bare_pod)
             log.info("%s is to stop. %s", case.name, reason)
-        elif stop.successor.phase is Phase.RESERVED and handle.at_gate("Ready"):
-            handle.answer("Retry", reason)  # Kueue saw no need to preempt it. This makes Kueue evict it.
+        elif (not stop.successor or stop.successor.phase is Phase.RESERVED) and handle.at_gate("Ready"):
+            handle.answer("Retry", reason)  # Kueue has nobody to preempt it for. This makes Kueue evict it.
 
     def end_turn(self) -> None:
         """Records a stop. Left at the top priority, the job would come back and preempt in its own right."""

@@ -31,7 +31,7 @@ class Steering:
             stop.job.id: stop
             for pool in pools
             for stop in pool.stops
-            if stop.successor.phase is not Phase.WAITING or stop.successor.id in self._starts
+            if not stop.successor or stop.successor.phase is not Phase.WAITING or stop.successor.id in self._starts
         }
         self._failed: set[str] = set()
 

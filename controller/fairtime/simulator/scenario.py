@@ -1,0 +1,76 @@
+"""What is played: hosts, a budget tree, jobs and faults. Times are seconds from the start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from fairtime.model.tree import Tree
+
+DAY = 86_400.0
+
+
+@dataclass(frozen=True)
+class HostGroup:
+    pool: str
+    count: int
+    gpus: int
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    job: str
+    team: str
+    submit: float
+    duration: float
+    """How long it really needs. The policy never sees this."""
+    pods: int = 1
+    gpus_per_pod: int = 1
+    window: float = 3600.0
+    deadline: float | None = None
+    expected: float | None = None
+    pool: str | None = None
+    """None is the tree's first."""
+    resumable: bool = True
+
+    @property
+    def gpus(self) -> int:
+        return self.pods * self.gpus_per_pod
+
+
+@dataclass(frozen=True)
+class Fault:
+    host: int
+    sick: float
+    back: float
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    tree: Tree
+    host_groups: Sequence[HostGroup]
+    jobs: Sequence[Submission]
+    days: float
+    warmup_days: float = 0.0
+    """Played, but left out of the figures."""
+    restart_seconds: float = 120.0
+    """Each run but a job's first holds its GPUs this long before it makes progress."""
+    handover_seconds: float = 1.0
+    """The mean time from a job being chosen to its start."""
+    faults: Sequence[Fault] = ()
+
+    @cached_property
+    def hosts(self) -> tuple[HostGroup, ...]:
+        """Each host's group, by host number."""
+        return tuple(group for group in self.host_groups for _ in range(group.count))
+
+    @property
+    def begin(self) -> float:
+        return self.warmup_days * DAY
+
+    @property
+    def end(self) -> float:
+        return self.days * DAY
+
+    def pool_of(self, job: Submission) -> str:
+        return job.pool or self.tree.pools[0].name

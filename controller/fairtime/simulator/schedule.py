@@ -1,0 +1,38 @@
+"""What came of playing a scenario, on the model or on a real cluster."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Outcome(StrEnum):
+    FINISHED = "finished"
+    PREEMPTED = "preempted"
+    DRAINED = "drained"
+    RUNNING = "running"
+    """At the scenario's end."""
+
+
+class Run(NamedTuple):
+    """One stretch on GPUs."""
+
+    job: str
+    start: float
+    end: float
+    outcome: Outcome
+    hosts: tuple[int, ...]
+    """One for each pod."""
+
+
+class Reservation(NamedTuple):
+    """A start time that a job was promised."""
+
+    job: str
+    made: float
+    promised: float
+
+
+@dataclass
+class Schedule:
+    runs: list[Run] = field(default_factory=list)
+    reservations: list[Reservation] = field(default_factory=list)

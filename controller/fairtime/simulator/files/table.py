@@ -1,0 +1,70 @@
+"""A CSV file, as people and spreadsheets save it, to rows of values."""
+
+import csv
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fairtime.budget.faults import RefusedError
+from fairtime.model.errors import Problem
+from fairtime.simulator.files.columns import Column
+from fairtime.simulator.files.header import Header, find_header
+from fairtime.simulator.files.numbers import Mark, decimal_mark
+from fairtime.simulator.files.text import read_table_text, refusal
+
+MAX_LINES = 500_000
+
+
+class Row(NamedTuple):
+    line: int
+    fields: dict[str, Any]
+    """The cells that could be read, by `Column.field`."""
+    is_sound: bool
+
+
+def read_rows(path: Path, columns: Sequence[Column]) -> Iterator[Row | Problem]:
+    """Yields each row after its problems. Raises `InputError` if the file is no table with these columns."""
+    text = read_table_text(path)
+    if text.count("\n") > MAX_LINES:
+        raise refusal(path, f"it has more than {MAX_LINES:,} lines", "cut the trace to fewer days")
+    lines = text.split("\n")
+    header = find_header(lines, columns, path)
+    mark = _mark(_records(lines, header, path), header)
+    for line, cells in _records(lines, header, path):
+        if len(cells) > len(header.titles):
+            cause = f"this row has {len(cells)} cells, and the header {len(header.titles)}"
+            fix = f"remove the extra cell, or put quotes around any value that holds a {header.delimiter!r}"
+            yield Problem(cause, fix, str(path), line)
+            continue
+        fields, is_sound = {}, True
+        for column, place in header.places.items():
+            try:
+                value = column.parse(cells[place] if place < len(cells) else "", mark)
+            except RefusedError as refused:
+                is_sound = False
+                yield Problem(f"{column.title}: {refused.cause}", refused.fix, str(path), line)
+            else:
+                if value is not None:
+                    fields[column.field] = value
+        yield Row(line, fields, is_sound)
+
+
+def _records(lines: Sequence[str], header: Header, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The rows under the header that are not blank, each with its first line."""
+    body = (f"{line}\n" for line in lines[header.line :])
+    reader = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    line = header.line + 1
+    try:
+        for record in reader:
+            if any(cells := [cell.strip() for cell in record]):
+                yield line, cells
+            line = header.line + reader.line_num + 1
+    except csv.Error as error:
+        raise refusal(path, f"this is not valid CSV: {error}", "check the quotes in this row", line) from None
+
+
+def _mark(records: Iterator[tuple[int, list[str]]], header: Header) -> Mark | None:
+    """Where commas part the cells, the decimal mark is a point unless the numbers show otherwise."""
+    places = {place for column, place in header.places.items() if column.kind.is_numeric}
+    numbers = (cell for _, cells in records for place, cell in enumerate(cells) if cell and place in places)
+    return decimal_mark(numbers) or ("." if header.delimiter == "," else None)

@@ -1,0 +1,56 @@
+"""What the controller would know about each job, and the PoolState that shows it to the policy."""
+
+from dataclasses import dataclass, field
+
+from fairtime.model.jobs import Booking, Job, Miss, Phase, PodGroup, Spot, Turn
+from fairtime.model.snapshot import PoolState
+from fairtime.simulator.kueue import Workload
+from fairtime.simulator.scenario import Submission
+
+
+@dataclass(slots=True, eq=False)
+class Case:
+    submission: Submission
+    workload: Workload
+    queued_at: float
+    phase: Phase = Phase.WAITING
+    spots: tuple[Spot, ...] = ()
+    turn: Turn | None = None
+    miss: Miss | None = None
+    booking: Booking | None = None
+    started_at: float = 0.0
+    yields_to: str | None = None
+    has_run: bool = False
+    held_for: float = 0.0
+    """How long its earlier runs held GPUs."""
+    shown: Job | None = field(default=None, init=False)
+
+    def show(self, state: PoolState) -> None:
+        """Brings the policy's view of the job up to date."""
+        self.hide(state)
+        job = self.submission
+        self.shown = Job(
+            id=job.job,
+            name=job.job,
+            team=job.team,
+            queue=job.team,
+            groups=(PodGroup(job.pods, job.gpus_per_pod),),
+            window=job.window,
+            queued_at=self.queued_at,
+            has_run=self.has_run,
+            phase=self.phase,
+            spots=self.spots,
+            turn=self.turn,
+            miss=self.miss,
+            started_at=self.started_at,
+            yields_to=self.yields_to,
+            deadline=job.deadline,
+            remaining=max(0.0, (job.expected or job.window) - self.held_for),
+            booking=self.booking,
+        )
+        state.add(self.shown)
+
+    def hide(self, state: PoolState) -> None:
+        if self.shown:
+            state.remove(self.shown)
+            self.shown = None

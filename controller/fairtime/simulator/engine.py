@@ -1,0 +1,66 @@
+"""Plays a scenario on virtual time."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+
+from fairtime.simulator.clock import Clock
+from fairtime.simulator.cluster import Cluster
+from fairtime.simulator.drivers.baselines import static_quotas, top_priority
+from fairtime.simulator.drivers.driver import Driver
+from fairtime.simulator.drivers.steered import Steered
+from fairtime.simulator.scenario import Fault, Scenario
+from fairtime.simulator.schedule import Schedule
+
+_DRIVERS: Mapping[str, Callable[[Cluster], Driver]] = {
+    "fairtime": Steered,
+    "kueue": static_quotas,
+    "priority": top_priority,
+}
+POLICIES = tuple(_DRIVERS)
+
+_PROGRESS_REPORTS = 200
+
+
+def play(
+    scenario: Scenario, policy: str = "fairtime", seed: int = 0, progress: Callable[[float], None] | None = None
+) -> Schedule:
+    """The same arguments always give the same schedule. `progress` is told the virtual time now and then."""
+    if policy not in _DRIVERS:
+        raise ValueError(f"there is no policy {policy!r}: choose from {', '.join(POLICIES)}")
+    clock, schedule = Clock(), Schedule()
+    clusters = [Cluster(scenario, pool, clock, schedule, seed) for pool in scenario.tree.pools]
+    drivers = {cluster.pool.name: _DRIVERS[policy](cluster) for cluster in clusters}
+    for cluster in clusters:
+        _set_faults(cluster, drivers[cluster.pool.name], scenario.faults)
+    for job in scenario.jobs:
+        clock.at(job.submit, drivers[scenario.pool_of(job)].submit, job)
+
+    report_at = 0.0
+    for now in clock.instants(scenario.end):
+        for driver in drivers.values():
+            driver.react()
+        if progress and now >= report_at:
+            progress(now)
+            report_at = now + scenario.end / _PROGRESS_REPORTS
+    if progress:
+        progress(scenario.end)
+
+    for cluster in clusters:
+        cluster.close()
+    schedule.runs.sort(key=lambda run: (run.start, run.job))
+    return schedule
+
+
+def _set_faults(cluster: Cluster, driver: Driver, faults: Iterable[Fault]) -> None:
+    """A host's faults may overlap. It is back when the last is over."""
+    open_faults: Counter[str] = Counter()
+
+    def change(host: str, by: int) -> None:
+        open_faults[host] += by
+        (cluster.sick.add if open_faults[host] else cluster.sick.discard)(host)
+        driver.host_changed(host)
+
+    for fault in faults:
+        if host := cluster.names.get(fault.host):
+            cluster.clock.at(fault.sick, change, host, +1)
+            cluster.clock.at(fault.back, change, host, -1)

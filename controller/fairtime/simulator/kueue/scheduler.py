@@ -1,0 +1,161 @@
+"""The writes that Kueue reacts to, and its scheduling cycle."""
+
+from collections.abc import Collection, Iterator, Mapping
+from itertools import count
+from typing import NamedTuple
+
+from fairtime.simulator.kueue.cache import Cache
+from fairtime.simulator.kueue.hosts import Hosts
+from fairtime.simulator.kueue.pending import Pending, precedence
+from fairtime.simulator.kueue.preemption import find_victims
+from fairtime.simulator.kueue.quotas import Cohort, Node
+from fairtime.simulator.kueue.workloads import Check, Placement, Workload
+
+
+class Grant(NamedTuple):
+    """Quota and hosts were reserved for a workload, after these victims were evicted."""
+
+    workload: Workload
+    placement: Placement
+    victims: list[Workload]
+
+
+class Kueue:
+    """It has no clock: writes take effect at once, and `schedule` does all that follows from them."""
+
+    def __init__(self, root: Cohort, hosts: Mapping[str, int]) -> None:
+        self._cache, self._pending = Cache(root, Hosts(hosts)), Pending()
+        self._order = count(1)
+        self._changed = False
+        """Something happened that makes Kueue try its inadmissible workloads again."""
+
+    def submit(self, workload: Workload) -> None:
+        workload.created = next(self._order)
+        self._enqueue(workload)
+
+    def delete(self, workload: Workload) -> None:
+        self._release(workload)
+
+    def edit(self, workload: Workload, priority: int, pin: tuple[str, ...] | None = None) -> None:
+        """A workload that holds quota keeps its hosts, and its new priority wakes nobody."""
+        if placement := workload.placement:
+            self._cache.remove(workload)
+            workload.priority, workload.pin = priority, pin
+            self._cache.add(workload, placement)
+        else:
+            self._release(workload)
+            workload.priority, workload.pin = priority, pin
+            self._enqueue(workload)
+
+    def answer(self, workload: Workload, check: Check) -> None:
+        """RETRY keeps a waiting workload out of line. It evicts one that holds quota, which is then PENDING again."""
+        if not workload.placement:
+            self._release(workload)
+            workload.check = check
+            self._enqueue(workload)
+        elif check is Check.RETRY:
+            self._evict(workload)
+            self._enqueue(workload)
+        else:
+            workload.check = check
+
+    def set_active(self, workload: Workload, active: bool) -> None:
+        if active == workload.active:
+            return
+        if workload.placement:
+            self._evict(workload)
+        else:
+            self._release(workload)
+        workload.active = active
+        self._enqueue(workload)
+
+    def set_quota(self, node: Node, nominal: int, weight: float) -> None:
+        if nominal != node.nominal or weight != node.weight:
+            node.set_nominal(nominal)
+            node.weight = weight
+            self._changed = True
+
+    def taint(self, host: str, tainted: bool) -> None:
+        self._cache.hosts.taint(host, tainted)
+        self._changed = True
+
+    def schedule(self) -> list[Grant]:
+        """Runs cycles until nothing more fits. Victims are back in line from the next call on."""
+        grants: list[Grant] = []
+        while True:
+            if self._changed:
+                self._changed = False
+                self._pending.wake()
+            if not self._pending:
+                break
+            grants += self._cycle()
+        for grant in grants:
+            for victim in grant.victims:
+                self._enqueue(victim)
+        return grants
+
+    def _cycle(self) -> Iterator[Grant]:
+        """Tries the head of each queue. One whose room goes to another is nominated again in the next cycle."""
+        cache = self._cache
+        nominees: dict[Workload, list[Workload]] = {}
+        for head in self._pending.heads():
+            if cache.fits(head):
+                nominees[head] = []
+            elif victims := find_victims(cache, head):
+                nominees[head] = victims
+            else:
+                self._pending.set_aside(head)
+        while nominees:
+            workload = _fairest(nominees)
+            victims = nominees.pop(workload)
+            if self._still_fits(workload, victims):
+                yield self._reserve(workload, victims)
+
+    def _still_fits(self, workload: Workload, victims: list[Workload]) -> bool:
+        if not all(victim.placement for victim in victims):
+            return False
+        for victim in victims:
+            self._cache.count(victim, -1)
+        fits = self._cache.fits(workload)
+        for victim in victims:
+            self._cache.count(victim, +1)
+        return fits
+
+    def _reserve(self, workload: Workload, victims: list[Workload]) -> Grant:
+        for victim in victims:
+            self._evict(victim)
+        self._pending.remove(workload)
+        workload.reserved = next(self._order)
+        self._cache.add(workload, self._cache.hosts.place(workload))
+        return Grant(workload, workload.placement, victims)
+
+    def _evict(self, workload: Workload) -> None:
+        self._release(workload)
+        workload.check = workload.check and Check.PENDING
+
+    def _release(self, workload: Workload) -> None:
+        """Takes it off its hosts, or out of line."""
+        if workload.placement:
+            self._cache.remove(workload)
+            self._changed = True
+        elif _eligible(workload):
+            self._pending.remove(workload)
+
+    def _enqueue(self, workload: Workload) -> None:
+        if _eligible(workload):
+            self._pending.add(workload)
+
+
+def _eligible(workload: Workload) -> bool:
+    return workload.active and workload.check is not Check.RETRY
+
+
+def _fairest(nominees: Collection[Workload], depth: int = 1) -> Workload:
+    """A tournament up the tree: among siblings, the lowest share with its nominee counted in goes first."""
+    if len(nominees) == 1:
+        return next(iter(nominees))
+    branches: dict[Node, list[Workload]] = {}
+    for nominee in nominees:
+        branches.setdefault(nominee.queue.path[depth], []).append(nominee)
+    winners = [_fairest(branch, depth + 1) for branch in branches.values()]
+    return min(winners, key=lambda winner: (winner.queue.path[depth].share(winner.gpus), precedence(winner)))

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from fairtime.cli.run import run
+from fairtime.cli.simulate import simulate
 from fairtime.cli.status import status
 from fairtime.cli.validate import validate
 from fairtime.model.errors import InputError
@@ -17,7 +18,7 @@ def _fairtime() -> None:
     """Budgets of GPU time for teams on Kubernetes with Kueue."""
 
 
-for command in (run, validate, status):
+for command in (run, validate, status, simulate):
     app.command()(command)
 
 

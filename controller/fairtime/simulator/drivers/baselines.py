@@ -1,6 +1,8 @@
 """Kueue without fairtime. It knows no windows or deadlines, and leaves jobs on sick hosts."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from fairtime.model.tree import ROOT, SPARE_QUEUE
 from fairtime.simulator.cluster import Cluster
@@ -9,45 +11,69 @@ from fairtime.simulator.kueue import Cohort, Kueue, Preempt, Queue, Workload
 from fairtime.simulator.scenario import Submission
 from fairtime.simulator.schedule import Outcome
 
+_FIRST_PAUSE = 1.0
+_LONGEST_PAUSE = 900.0
+"""Kueue's rules let queues in different Cohorts preempt one another in a circle, with no work getting done.
+
+That would fill the schedule with runs of a second. So each stop soon after the last keeps a job out twice as long.
+"""
+
+
+@dataclass(slots=True)
+class _Job:
+    submission: Submission
+    workload: Workload
+    pause: float = 0.0
+    back_at: float = -math.inf
+
 
 class Baseline:
     def __init__(self, cluster: Cluster, root: Cohort, queue_of: Callable[[Submission], Queue]) -> None:
-        self._cluster, self._queue_of = cluster, queue_of
+        self._cluster, self._clock, self._queue_of = cluster, cluster.clock, queue_of
         self._kueue = Kueue(root, cluster.gpus)
-        self._jobs: dict[str, tuple[Submission, Workload]] = {}
+        self._jobs: dict[str, _Job] = {}
 
     def submit(self, submission: Submission) -> None:
         workload = Workload(submission.job, self._queue_of(submission), submission.pods, submission.gpus_per_pod)
-        self._jobs[submission.job] = submission, workload
+        self._jobs[submission.job] = _Job(submission, workload)
         self._kueue.submit(workload)
 
     def host_changed(self, host: str) -> None:
         self._kueue.taint(host, host in self._cluster.sick)
 
     def react(self) -> None:
-        cluster = self._cluster
         for workload, _, victims in self._kueue.schedule():
             for victim in victims:
-                self._stop(victim.name)
-            cluster.clock.at(cluster.clock.now + cluster.handover(), self._start, workload, workload.reserved)
+                self._stop(self._jobs[victim.name])
+            self._clock.at(self._clock.now + self._cluster.handover(), self._start, workload, workload.reserved)
 
     def _start(self, workload: Workload, reservation: int) -> None:
         if not workload.placement or workload.reserved != reservation:
             return
+        job = self._jobs[workload.name]
         if self._cluster.healthy(workload.placement):
-            self._cluster.start(self._jobs[workload.name][0], workload.placement, self._forget)
+            self._cluster.start(job.submission, workload.placement, self._forget)
         else:
-            self._kueue.set_active(workload, False)
-            self._kueue.set_active(workload, True)
+            self._requeue(job)
 
-    def _stop(self, job: str) -> None:
-        if self._cluster.is_running(job):
-            self._cluster.stop(job, Outcome.PREEMPTED)
-            if not self._jobs[job][0].resumable:
-                self._forget(job)
+    def _stop(self, job: _Job) -> None:
+        name = job.workload.name
+        if self._cluster.is_running(name):
+            self._cluster.stop(name, Outcome.PREEMPTED)
+            if not job.submission.resumable:
+                self._forget(name)
+                return
+        self._requeue(job)
 
-    def _forget(self, job: str) -> None:
-        self._kueue.delete(self._jobs.pop(job)[1])
+    def _requeue(self, job: _Job) -> None:
+        soon = self._clock.now < job.back_at + _LONGEST_PAUSE
+        job.pause = min(2 * job.pause, _LONGEST_PAUSE) if soon else _FIRST_PAUSE
+        job.back_at = self._clock.now + job.pause
+        self._kueue.set_active(job.workload, False)
+        self._clock.at(job.back_at, self._kueue.set_active, job.workload, True)
+
+    def _forget(self, name: str) -> None:
+        self._kueue.delete(self._jobs.pop(name).workload)
 
 
 def static_quotas(cluster: Cluster) -> Baseline:

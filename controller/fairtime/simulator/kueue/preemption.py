@@ -67,28 +67,34 @@ class _Search:
         """`LessThanOrEqualToFinalShare`. A queue needs no such excuse within its nominal quota, or for its own."""
         candidates, gpus = self._candidates(), self._workload.gpus
         within_nominal = self._queue.usage + gpus <= self._queue.quota
-        while queue := self._next_queue(self._cache.root, candidates):
+        for queue in self._targets(candidates):
             left = candidates[queue]
             if within_nominal or queue is self._queue:
                 yield left.pop()
                 continue
             mine, theirs = sides(self._queue, queue)
-            share, passed_over = mine.share(gpus), self._passed_over.setdefault(queue, [])
+            share = mine.share(gpus)
             if share > theirs.share():
-                passed_over[:0] = candidates.pop(queue)
+                for other in [other for other in candidates if theirs in other.path]:
+                    self._passed_over.setdefault(other, [])[:0] = candidates.pop(other)
                 continue
             while left and share > theirs.share(-left[-1].gpus):
-                passed_over.insert(0, left.pop())
+                self._passed_over.setdefault(queue, []).insert(0, left.pop())
             if left:
                 yield left.pop()
 
     def _by_initial_share(self) -> Iterator[Workload]:
         """`LessThanInitialShare`, for at most one workload of each queue."""
-        while queue := self._next_queue(self._cache.root, self._passed_over):
+        if not any(map(self._is_richer, self._passed_over)):
+            return
+        for queue in self._targets(self._passed_over):
             first = self._passed_over.pop(queue)[-1]
-            mine, theirs = sides(self._queue, queue)
-            if mine.share(self._workload.gpus) < theirs.share():
+            if self._is_richer(queue):
                 yield first
+
+    def _is_richer(self, queue: Node) -> bool:
+        mine, theirs = sides(self._queue, queue)
+        return mine.share(self._workload.gpus) < theirs.share()
 
     def _candidates(self) -> Candidates:
         cache, priority, anyone = self._cache, self._workload.priority, self._queue.reclaim is Preempt.ANY
@@ -100,20 +106,35 @@ class _Search:
         candidates[self._queue] = cache.below(self._queue, priority)
         return candidates
 
-    def _next_queue(self, cohort: Cohort, candidates: Candidates) -> Node | None:
+    def _targets(self, candidates: Candidates) -> Iterator[Node]:
+        """The queue to take from next, for as long as the caller uses candidates up."""
+        spent: set[Node] = set()
+        while queue := self._richest(self._cache.root, candidates, spent):
+            yield queue
+
+    def _richest(self, cohort: Cohort, candidates: Candidates, spent: set[Node]) -> Node | None:
         """Follows the highest share down the tree. Off the preemptor's own path, only borrowers are entered."""
-        best: Node | None = None
-        best_rank: tuple[float, bool, bool, tuple[int, int]] | None = None
-        for child in cohort.children:
-            on_path = child in self._queue.path
-            if not on_path and child.usage <= child.quota:
-                continue
-            share = child.share(self._workload.gpus if on_path else 0)
-            if best_rank and share < best_rank[0]:
-                continue
-            queue = self._next_queue(child, candidates) if isinstance(child, Cohort) else child
-            if queue and (left := candidates.get(queue)):
-                rank = share, queue is not child, queue is not self._queue, exposure(left[-1])
-                if not best_rank or rank > best_rank:
-                    best, best_rank = queue, rank
-        return best
+        path, gpus = self._queue.path, self._workload.gpus
+        while True:
+            best, best_share = None, -1.0
+            for child in cohort.children:
+                if child in spent:
+                    continue
+                share = child.share(gpus) if child in path else child.share()
+                if not (share or child in path) or not (isinstance(child, Cohort) or candidates.get(child)):
+                    spent.add(child)
+                elif share > best_share or (share == best_share and best and self._wins_tie(child, best, candidates)):
+                    best, best_share = child, share
+            if not isinstance(best, Cohort):
+                return best
+            if queue := self._richest(best, candidates, spent):
+                return queue
+            spent.add(best)
+
+    def _wins_tie(self, node: Node, other: Node, candidates: Candidates) -> bool:
+        """Cohorts come before queues, and the preemptor's own queue last."""
+        if isinstance(node, Cohort) or isinstance(other, Cohort):
+            return isinstance(node, Cohort)
+        if self._queue in (node, other):
+            return other is self._queue
+        return exposure(candidates[node][-1]) > exposure(candidates[other][-1])

@@ -1,5 +1,6 @@
 """The `fairtime` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import sys
 
 import typer
@@ -23,6 +24,8 @@ for command in (run, validate, status, simulate):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show is no reason to fail.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="fairtime")
     except InputError as error:

@@ -1,8 +1,11 @@
 """A made-up lab with bursty demand, so that a policy can be tried without a trace."""
 
 import math
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from heapq import heappop, heappush
+from operator import attrgetter
 from random import Random
 
 from fairtime.model.tree import HOUR, Budget, Pool, Tree
@@ -24,6 +27,8 @@ _BURST_SPREAD = 20 * 60.0
 _SPARE_CHANCE = 0.2
 _DEADLINE_CHANCE = 0.15
 _DAYS_BETWEEN_FAULTS = 60
+_STRETCHES = [percent / 100 for percent in range(1, 1001)]
+_SUBMIT = attrgetter("submit")
 
 
 @dataclass(frozen=True)
@@ -45,31 +50,49 @@ _BURSTS = (
 
 
 def generate_lab(
-    seed: int = 0, *, days: float = 14, hosts: int = 32, load: float = 0.9, debug_jobs_per_day: float = 100
+    seed: int = 0, *, days: float = 14, hosts: int = 32, demand: float = 2, debug_jobs_per_day: float = 100
 ) -> Scenario:
     """Fifteen teams in five departments. The same arguments always give the same scenario.
 
-    `load` is the work of the budgeted jobs over what the hosts can do. Since it comes in bursts, a load near 1 keeps
-    two to three times as many GPUs asked for as there are. Spare jobs come on top.
+    `demand` is the mean GPUs of unfinished budgeted jobs over the hosts' GPUs, if jobs were served as they came.
     """
-    if min(days, hosts, load) <= 0 or debug_jobs_per_day < 0:
-        raise ValueError("days, hosts and load must be above zero, and debug_jobs_per_day at least zero")
-    tree = _tree()
-    lab = _Lab(Random(seed), days * DAY, hosts)
-    appetites = {team: tree.pool_share[team] * lab.random.lognormvariate(0, 0.5) for team in tree.teams}
-    work = load * hosts * HOST_GPUS * lab.end / sum(appetites.values())
-    jobs = [job for team, appetite in appetites.items() for job in lab.research(team, appetite * work)]
-    jobs += [lab.debug_job(lab.random.choice(tree.teams)) for _ in range(round(debug_jobs_per_day * days))]
-    jobs.sort(key=lambda job: job.submit)
-    return Scenario(
-        name="lab",
-        tree=tree,
-        host_groups=(HostGroup(_POOL, hosts, HOST_GPUS),),
-        jobs=tuple(replace(job, job=f"{job.job}-{number}") for number, job in enumerate(jobs)),
-        days=days,
-        warmup_days=days // 4,
+    if min(days, hosts, demand) <= 0 or debug_jobs_per_day < 0:
+        raise ValueError("days, hosts and demand must be above zero, and debug_jobs_per_day at least zero")
+    empty = Scenario("lab", _tree(), (HostGroup(_POOL, hosts, HOST_GPUS),), (), days, warmup_days=days // 4)
+    lab, teams = _Lab(Random(seed), empty.end, hosts), empty.tree.teams
+    appetites = {team: empty.tree.pool_share[team] * lab.random.lognormvariate(0, 0.5) for team in teams}
+    work = hosts * HOST_GPUS * lab.end / sum(appetites.values())
+    research = [job for team, appetite in appetites.items() for job in lab.research(team, appetite * work)]
+    jobs = [lab.with_deadline(job) for job in _stretched(research, demand, empty)]
+    jobs += [lab.debug_job(lab.random.choice(teams)) for _ in range(round(debug_jobs_per_day * days))]
+    return replace(
+        empty,
+        jobs=tuple(replace(job, job=f"{job.job}-{number}") for number, job in enumerate(sorted(jobs, key=_SUBMIT))),
         faults=tuple(sorted(lab.faults(), key=lambda fault: fault.sick)),
     )
+
+
+def _stretched(jobs: Sequence[Submission], demand: float, scenario: Scenario) -> list[Submission]:
+    """Scales all durations to meet `demand`. A fixed load would not do: its backlog varies widely with the seed."""
+    line = sorted((job for job in jobs if job.window), key=_SUBMIT)
+    index = bisect_left(_STRETCHES, demand, hi=len(_STRETCHES) - 1, key=lambda by: _demand(line, by, scenario))
+    return [replace(job, duration=math.ceil(job.duration * _STRETCHES[index])) for job in jobs]
+
+
+def _demand(line: Sequence[Submission], stretch: float, scenario: Scenario) -> float:
+    """Over capacity, after the warm-up, with the jobs started strictly in turn on any free GPUs."""
+    free = capacity = len(scenario.hosts) * HOST_GPUS
+    now = asked = 0.0
+    running: list[tuple[float, int]] = []
+    for job in line:
+        now = max(now, job.submit)
+        while free < job.gpus:
+            end, gpus = heappop(running)
+            now, free = max(now, end), free + gpus
+        end, free = now + job.duration * stretch, free - job.gpus
+        heappush(running, (end, job.gpus))
+        asked += job.gpus * max(0.0, min(end, scenario.end) - max(job.submit, scenario.begin))
+    return asked / capacity / (scenario.end - scenario.begin)
 
 
 def _tree() -> Tree:
@@ -102,6 +125,14 @@ class _Lab:
         duration, gpus = self.random.randint(20, 900), self.random.choice((1, 1, 1, 2))
         return Submission("debug", team, submit, duration, gpus_per_pod=gpus, window=HOUR / 4)
 
+    def with_deadline(self, job: Submission) -> Submission:
+        """Only some budgeted jobs get one."""
+        if not job.window or self.random.random() >= _DEADLINE_CHANCE:
+            return job
+        allowed = job.duration * self.random.uniform(1.5, 3) + self.random.uniform(8, 24) * HOUR
+        expected = job.duration * self.random.uniform(0.9, 1.3)
+        return replace(job, deadline=job.submit + round(allowed), expected=round(expected))
+
     def faults(self) -> Iterator[Fault]:
         for host in range(self.hosts):
             back = 0
@@ -119,13 +150,7 @@ class _Lab:
         for _ in range(self.random.randint(*kind.jobs)):
             submit = min(start + round(self.random.uniform(0, _BURST_SPREAD)), math.ceil(self.end) - 1)
             duration = math.ceil(min(typical * self.random.lognormvariate(0, 0.3), _LONGEST_JOB, work_left / gpus))
-            job = Submission(name, team, submit, duration, math.ceil(gpus / HOST_GPUS), min(gpus, HOST_GPUS), window)
-            yield self._with_deadline(job) if window and self.random.random() < _DEADLINE_CHANCE else job
-
-    def _with_deadline(self, job: Submission) -> Submission:
-        allowed = job.duration * self.random.uniform(1.5, 3) + self.random.uniform(8, 24) * HOUR
-        expected = job.duration * self.random.uniform(0.9, 1.3)
-        return replace(job, deadline=job.submit + round(allowed), expected=round(expected))
+            yield Submission(name, team, submit, duration, math.ceil(gpus / HOST_GPUS), min(gpus, HOST_GPUS), window)
 
     def _office_hour(self, day: int) -> int:
         return math.floor((day * DAY + self.random.gauss(14, 4) % 24 * HOUR) % self.end)

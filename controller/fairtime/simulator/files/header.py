@@ -16,7 +16,6 @@ MAX_COLUMNS = 256
 
 _DELIMITERS = ",;\t|"
 _SEARCHED_LINES = 20
-_LONGEST_HEADER = 16_384
 _LIKENESS = 0.85
 
 
@@ -44,7 +43,7 @@ def find_header(lines: Sequence[str], columns: Sequence[Column], path: Path) -> 
 def _candidates(lines: Sequence[str], columns: Sequence[Column]) -> Iterator[Header]:
     for number, line in enumerate(lines[:_SEARCHED_LINES], 1):
         for delimiter in _DELIMITERS:
-            titles = next(csv.reader([line[:_LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True))
+            titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             keys = [_key(title) for title in titles]
             places = {column: keys.index(key) for column in columns if (key := _key(column.title)) in keys}
             yield Header(number, delimiter, titles, places)

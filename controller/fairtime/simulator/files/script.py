@@ -30,7 +30,7 @@ def load_script(path: Path) -> Scenario:
             checked = load_scenario(folder)
         except InputError as error:
             raise InputError(_traced(problem, path) for problem in error.problems) from None
-    return replace(checked, name=str(scenario.name), tree=replace(checked.tree, rules=scenario.tree.rules))
+    return replace(checked, name=str(scenario.name))
 
 
 def _run(path: Path) -> dict[str, object]:

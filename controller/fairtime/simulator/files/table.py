@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fairtime.budget.faults import RefusedError
+from fairtime.budget.faults import RefusedError, show
 from fairtime.model.errors import Problem
 from fairtime.simulator.files.columns import Column
 from fairtime.simulator.files.header import Header, find_header
@@ -13,6 +13,7 @@ from fairtime.simulator.files.numbers import Mark, decimal_mark
 from fairtime.simulator.files.text import read_table_text, refusal
 
 MAX_LINES = 500_000
+MAX_LINE_LENGTH = 65_536
 
 
 class Row(NamedTuple):
@@ -28,13 +29,14 @@ def read_rows(path: Path, columns: Sequence[Column]) -> Iterator[Row | Problem]:
     if text.count("\n") > MAX_LINES:
         raise refusal(path, f"it has more than {MAX_LINES:,} lines", "cut the trace to fewer days")
     lines = text.split("\n")
+    if len(longest := max(lines, key=len)) > MAX_LINE_LENGTH:
+        cause = f"this line has more than {MAX_LINE_LENGTH:,} characters"
+        raise refusal(path, cause, "write one row on each line", lines.index(longest) + 1)
     header = find_header(lines, columns, path)
     mark = _mark(_records(lines, header, path), header)
     for line, cells in _records(lines, header, path):
-        if len(cells) > len(header.titles):
-            cause = f"this row has {len(cells)} cells, and the header {len(header.titles)}"
-            fix = f"remove the extra cell, or put quotes around any value that holds a {header.delimiter!r}"
-            yield Problem(cause, fix, str(path), line)
+        if flaw := _misfit(cells, header):
+            yield Problem(*flaw, str(path), line)
             continue
         fields, is_sound = {}, True
         for column, place in header.places.items():
@@ -61,6 +63,18 @@ def _records(lines: Sequence[str], header: Header, path: Path) -> Iterator[tuple
             line = header.line + reader.line_num + 1
     except csv.Error as error:
         raise refusal(path, f"this is not valid CSV: {error}", "check the quotes in this row", line) from None
+
+
+def _misfit(cells: Sequence[str], header: Header) -> tuple[str, str] | None:
+    """Why a row is no record at all, and the fix."""
+    if len(cells) > len(header.titles):  # Even if the last are empty: a bare decimal comma has shifted the others.
+        fix = f"remove the extra cell, or put quotes around any value that holds a {header.delimiter!r}"
+        return f"this row has {len(cells)} cells, and the header {len(header.titles)}", fix
+    if not any(cells[1:]):
+        return f"this row holds only {show(cells[0])}", f"remove it, or part its cells with {header.delimiter!r}"
+    if cells[0].lower() in ("total", "totals", "sum") and not cells[1]:
+        return "this is a row of totals", "remove it"
+    return None
 
 
 def _mark(records: Iterator[tuple[int, list[str]]], header: Header) -> Mark | None:

@@ -77,6 +77,8 @@ def _tree(tree: Tree) -> dict[str, Any]:
         "usageWindow": _duration(tree.rules.usage_window),
         "maxMinRuntime": _duration(tree.rules.max_window),
         "defaultMinRuntime": _duration(tree.rules.default_window),
+        "debugMinRuntime": _duration(tree.rules.debug_window),
+        "debugGpus": tree.rules.debug_gpus,
     }
     spec = {"pools": list(map(_pool, tree.pools)), "budgets": list(map(_budget, tree.budgets)), "policy": policy}
     return {"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND, "metadata": {"name": _Name(tree.name)}, "spec": spec}

@@ -1,0 +1,105 @@
+"""Whatever the files hold, the reader gives a sound scenario or problems that can be acted on."""
+
+import csv
+import io
+from dataclasses import replace
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from fairtime.model.errors import InputError
+from fairtime.model.tree import Budget, Pool, Rules, Tree
+from fairtime.simulator.files import load_scenario, write_scenario
+from fairtime.simulator.scenario import Fault, HostGroup, Scenario, Submission
+
+seeded = settings(derandomize=True, deadline=None, max_examples=150, suppress_health_check=[HealthCheck.too_slow])
+
+TEAMS = ("evals", "no", "y", "1e3")
+TREE = Tree(
+    "lab",
+    (Pool("main", {"class": "010"}),),
+    tuple(Budget(team, 0.25, namespaces=(team,)) for team in TEAMS),
+    Rules(usage_window=600, max_window=3600, default_window=1.5, debug_window=7, debug_gpus=4),
+)
+JOBS = (Submission("a", "evals", 0, 1.5, deadline=9), Submission("b", "no", 10, 2000, 2, 8, resumable=False))
+BASE = Scenario("lab", TREE, (HostGroup("main", 4, 8),), JOBS, 2.5, 1, 30, 0.25, (Fault(3, 5, 50),))
+TOKENS = [*",;\t\"'\n\r -.=[]{}:&*#\0\x85\ufeff", "nan", "1e999", "9" * 400, "²", "٣", "~", "true", "hosts", "pods"]
+
+names = st.from_regex(r'[a-zé0-9]([a-z0-9 ,."|<]{0,6}[a-z])?', fullmatch=True)
+
+
+def traces(seconds):
+    jobs = st.builds(
+        Submission,
+        job=names,
+        team=st.sampled_from(TEAMS),
+        submit=seconds,
+        duration=seconds,
+        pods=st.integers(1, 4),
+        gpus_per_pod=st.integers(1, 8),
+        window=st.sampled_from([0, 0.5, 3600]),
+        deadline=st.none() | st.just(1e9),
+        expected=st.none() | seconds,
+        pool=st.sampled_from([None, "main"]),
+        resumable=st.booleans(),
+    )
+    return st.lists(jobs, min_size=1, max_size=5, unique_by=lambda job: job.job).map(tuple)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("scenarios") / "lab"
+
+
+@seeded
+@given(traces(st.floats(0, 1e9)))
+def test_what_is_written_is_read_back(folder, jobs):
+    scenario = replace(BASE, jobs=jobs)
+    write_scenario(scenario, folder)
+    assert load_scenario(folder) == scenario
+
+
+@seeded
+@given(
+    jobs=traces(st.integers(0, 10**8).map(lambda hundredths: hundredths / 100)),
+    order=st.permutations(range(11)),
+    delimiter=st.sampled_from(",;\t|"),
+    mark=st.sampled_from(".,"),
+    ending=st.sampled_from(["\n", "\r\n", "\n\n"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    title=st.sampled_from(["", "Jobs of the team, by pool\n"]),
+)
+def test_any_mix_of_spellings_gives_the_same_jobs(folder, jobs, order, delimiter, mark, ending, encoding, title):
+    write_scenario(replace(BASE, jobs=jobs), folder)
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, lineterminator=ending)
+    for name, *cells in csv.reader((folder / "jobs.csv").read_text("utf-8").splitlines()):
+        row = [name, *(cell.replace(".", mark) for cell in cells)]
+        writer.writerow(row[place] for place in order)
+    (folder / "jobs.csv").write_bytes((title + text.getvalue()).encode(encoding))
+    assert load_scenario(folder).jobs == jobs
+
+
+@settings(seeded, max_examples=400)
+@given(
+    name=st.sampled_from(["jobs.csv", "faults.csv", "scenario.yaml"]),
+    edits=st.lists(st.tuples(st.integers(0, 999), st.integers(0, 3), st.sampled_from(TOKENS)), min_size=1, max_size=3),
+)
+def test_any_damage_gives_a_sound_scenario_or_problems(folder, name, edits):
+    write_scenario(BASE, folder)
+    text = (folder / name).read_text("utf-8")
+    for where, length, token in edits:
+        start = len(text) * where // 1000
+        text = text[:start] + token + text[start + length :]
+    (folder / name).write_text(text, "utf-8")
+    try:
+        scenario, problems = load_scenario(folder), ()
+    except InputError as error:
+        scenario, problems = None, error.problems
+    assert scenario or problems
+    assert all(problem.source and problem.fix and str(problem).isprintable() for problem in problems)
+    if scenario:
+        assert 0 <= scenario.begin < scenario.end
+        assert all(job.team in TEAMS and job.gpus > 0 and 0 <= job.duration <= 1e9 for job in scenario.jobs)
+        assert all(fault.host < len(scenario.hosts) and fault.sick < fault.back for fault in scenario.faults)

@@ -4,10 +4,10 @@ INSTALLED := .venv/.installed
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test quick lint up down
+.PHONY: help demo test quick lint up down bench bench-replay
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
 demo: $(INSTALLED) ## Watch fairtime share GPUs on real Kueue, with time compressed
 	@$(BIN)/python -m e2e.demo
@@ -29,6 +29,11 @@ up: $(INSTALLED) ## Start a local cluster with the controller, in the background
 
 down: $(INSTALLED) ## Stop that cluster
 	@$(BIN)/python -m e2e.stack down
+
+bench: bench-replay ## Run every benchmark
+
+bench-replay: $(INSTALLED) ## Compare the simulator with real Kueue, with and without fairtime
+	@$(BIN)/python -m bench.replay
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \

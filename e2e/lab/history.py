@@ -7,10 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from e2e.lab.placement import hosts_of
 from e2e.stack.access import Access, Object
 from e2e.stack.watch import watch
 
 WORKLOADS = "/apis/kueue.x-k8s.io/v1beta2/workloads"
+TURN = "fairtime.dev/Turn"
 
 
 @dataclass
@@ -22,6 +24,8 @@ class Run:
     namespace: str
     queue: str
     gpus: int
+    hosts: tuple[str, ...]
+    """One for each pod."""
     start: float
     stated_start: float
     end: float | None = None
@@ -39,9 +43,27 @@ class Run:
         return self.gpus * max(0.0, min(self.end or until, until) - max(self.start, since))
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """Something new that fairtime told a job, and when the watch brought it."""
+
+    job: str
+    namespace: str
+    reason: str
+    message: str
+    at: float
+
+    @property
+    def promised(self) -> float | None:
+        """The start time that it reserves, if any."""
+        found = re.search(r"Its start is reserved for (\S+) at the latest", self.message)
+        return datetime.fromisoformat(found[1]).timestamp() if found else None
+
+
 @dataclass
 class History:
     runs: list[Run] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
     workloads: dict[str, Object] = field(default_factory=dict)
     """The latest version of each that exists, by uid."""
     _open: dict[str, Run] = field(default_factory=dict)
@@ -64,6 +86,8 @@ class History:
             self.runs.append(self._open[uid])
         elif not admitted and (run := self._open.pop(uid, None)):
             _end(run, true, now)
+        if (told := _told(workload)) and told != _told(self.workloads.get(uid, {})):
+            self.verdicts.append(Verdict(job_name(workload), workload["metadata"]["namespace"], *told, now))
         if deleted:
             self.workloads.pop(uid, None)
         else:
@@ -81,13 +105,18 @@ def job_name(workload: Object) -> str:
     return name
 
 
+def _told(workload: Object) -> tuple[str, str] | None:
+    turn = conditions(workload).get(TURN)
+    return (turn["reason"], turn["message"]) if turn else None
+
+
 def _begin(workload: Object, now: float, stated: float) -> Run:
     metadata = workload["metadata"]
     usages = [each.get("resourceUsage", {}) for each in workload["status"]["admission"]["podSetAssignments"]]
     amounts = [amount for usage in usages for resource, amount in usage.items() if "/" in resource]
     gpus = sum(int(amount.replace("k", "000")) for amount in amounts)
     queue = workload["spec"]["queueName"]
-    return Run(metadata["uid"], job_name(workload), metadata["namespace"], queue, gpus, now, stated)
+    return Run(metadata["uid"], job_name(workload), metadata["namespace"], queue, gpus, hosts_of(workload), now, stated)
 
 
 def _end(run: Run, true: dict[str, Object], now: float) -> None:

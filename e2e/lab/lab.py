@@ -1,12 +1,13 @@
 """An operator's and a researcher's view of one lab."""
 
+import json
 import subprocess
 import sys
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from e2e.lab.history import History, Run, conditions, job_name
+from e2e.lab.history import TURN, History, Run, Verdict, conditions, job_name
 from e2e.lab.manifests import Work
 from e2e.stack import Stack
 from e2e.stack.access import Object
@@ -120,6 +121,11 @@ class Lab:
         found = eventually(lambda: [each for each in self.workloads() if job_name(each) == job], f"{job} to be queued")
         return found[0]
 
+    def state(self, job: str) -> Object:
+        """What the controller has noted on the job's Workload."""
+        state: Object = json.loads(self.workload(job)["metadata"]["annotations"]["fairtime.dev/state"])
+        return state
+
     def patch(self, path: str, change: Object) -> None:
         headers = {"Content-Type": "application/merge-patch+json"}
         response = self.admin.session.patch(self.admin.server + path, json=change, headers=headers)
@@ -142,7 +148,11 @@ class Lab:
 
     def verdict(self, job: str) -> Object:
         """fairtime's condition on the job's Workload."""
-        return conditions(self.workload(job)).get("fairtime.dev/Turn", {})
+        return conditions(self.workload(job)).get(TURN, {})
+
+    def verdicts(self, job: str | None = None) -> list[Verdict]:
+        """All that fairtime has said, oldest first."""
+        return [each for each in self.history.verdicts if each.namespace == self.name and job in (None, each.job)]
 
     def until_told(self, job: str, reason: str) -> str:
         eventually(lambda: self.verdict(job).get("reason") == reason, f"{job} to be told {reason}")

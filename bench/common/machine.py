@@ -1,0 +1,36 @@
+"""The conditions under which a figure was measured."""
+
+import os
+import platform
+import statistics
+import threading
+from typing import Self
+
+_SAMPLE_SECONDS = 5.0
+
+
+def describe_machine() -> dict[str, object]:
+    return {"cores": os.cpu_count(), "platform": platform.platform(), "python": platform.python_version()}
+
+
+class LoadWatch:
+    """Samples the one-minute load average for as long as it is entered."""
+
+    def __init__(self) -> None:
+        self._samples = [os.getloadavg()[0]]
+        self._done = threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._sample, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self._samples)
+
+    def _sample(self) -> None:
+        while not self._done.wait(_SAMPLE_SECONDS):
+            self._samples.append(os.getloadavg()[0])

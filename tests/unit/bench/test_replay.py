@@ -1,0 +1,68 @@
+"""The parts of the replay that need no cluster."""
+
+from dataclasses import replace
+
+import pytest
+
+from bench.replay.comparison import Comparison, Figures
+from bench.replay.contended import contended_day
+from bench.replay.handover import typical_handover
+from bench.replay.pace import Pace
+from bench.replay.player import work_done
+from bench.replay.record import schedule_of
+from e2e.lab import History, Run
+from fairtime.simulator.engine import play
+from fairtime.simulator.scenario import Submission
+from fairtime.simulator.schedule import Outcome
+
+DAY = contended_day()
+
+
+def simulated(policy):
+    return Figures.of(DAY, play(DAY, policy))
+
+
+def seen(job, start, end=None):
+    return Run("uid", job, "replay", "evals", 1, ("second",), start, start, end)
+
+
+def test_the_default_scenario_is_contended_and_tells_policies_apart():
+    ours, first_come = simulated("fairtime"), simulated("priority")
+
+    assert len(DAY.jobs) >= 200
+    assert 2 <= ours.demand_over_capacity <= 3
+    assert not Comparison(ours, first_come, 0, 0).agrees
+
+
+@pytest.mark.parametrize(("gap", "agrees"), [(5, True), (5.1, False)])
+def test_occupancy_alone_can_fail_a_comparison(gap, agrees):
+    model = simulated("priority")
+
+    assert Comparison(replace(model, occupancy_pct=model.occupancy_pct - gap), model, 0, 0).agrees is agrees
+
+
+def test_the_handover_that_a_model_was_given_can_be_read_from_its_schedule():
+    schedule = play(replace(DAY, handover_seconds=200), "kueue")
+
+    assert typical_handover(DAY, schedule) == pytest.approx(200, rel=0.2)
+
+
+def test_each_run_but_the_first_pays_for_a_restart():
+    assert work_done([10, 1, 5], restart=2) == 13
+
+
+def test_a_window_is_never_compressed_into_a_spare_job():
+    assert [Pace(speedup=3600).duration(seconds) for seconds in (0, 1, 5400)] == ["0", "0.001s", "1.500s"]
+
+
+def test_history_becomes_a_schedule_without_the_runs_after_a_jobs_work_was_done():
+    scenario = replace(DAY, jobs=[Submission("done", "evals", 0, 400), Submission("long", "evals", 1, 10**6)])
+    runs = [seen("job-0", 1001, 1003), seen("job-0", 1004, 1007), seen("job-0", 1008, 1009), seen("job-1", 1010)]
+
+    schedule = schedule_of(scenario, History(runs), ["first", "second"], {"job-0": 2}, Pace(100, origin=1000))
+
+    assert schedule.runs == [
+        ("done", 100, 300, Outcome.PREEMPTED, (1,)),
+        ("done", 400, 700, Outcome.FINISHED, (1,)),
+        ("long", 1000, DAY.end, Outcome.RUNNING, (1,)),
+    ]

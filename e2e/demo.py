@@ -51,7 +51,7 @@ class Demo:
         console.print(f"robotics comes back with {_JOBS} jobs. `kubectl describe job robotics-0` says:")
         for number in range(_JOBS):
             self._lab.submit(f"robotics-{number}", "robotics", _JOB_GPUS)
-        self._quote(self._lab.until_told("robotics-0", "ProtectedJobsInTheWay"))
+        self._quote(self._lab.until_told("robotics-0", "StartReserved"))
 
     def preempt(self) -> None:
         """Kueue preempts them as their windows end"""

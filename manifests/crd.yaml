@@ -187,6 +187,22 @@ spec:
                     minimum: 0
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$
                     x-kubernetes-int-or-string: true
+                  debugMinRuntime:
+                    description: 'The longest protection that a debug job may ask for; 0 turns debug jobs
+                      off. By default 15m, or an eighth of
+
+                      maxMinRuntime if shorter.'
+                    maxLength: 80
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$
+                    x-kubernetes-int-or-string: true
+                  debugGpus:
+                    description: The most GPUs that a debug job may ask for. Debug jobs go first, up to
+                      a limit per team. By default 2.
+                    maximum: 1024
+                    minimum: 1
+                    type: integer
                 type: object
             required:
             - pools

@@ -55,7 +55,7 @@ def test_with_nothing_changing_a_pass_makes_no_writes(lab, replicas):
     lab.add_hosts(1, gpus=1000, extra={"hugepages-2Mi": "1Gi"})  # The API server rewrites a quota of 1000 as 1k.
     lab.commit(NESTED)
     lab.until_running(lab.submit("running", "evals", 1000, LONG))
-    lab.until_told(lab.submit("waiting", "robotics", 400, LONG), "ProtectedJobsInTheWay")
+    lab.until_told(lab.submit("waiting", "robotics", 400, LONG), "StartReserved")
     lab.until_told(lab.submit("spare", "spare"), "NoIdleGPUs")
     eventually(
         lambda: sum(row.get("spareWaiting", 0) for row in lab.status()["summary"]["pools"][0]["budgets"]), "status"

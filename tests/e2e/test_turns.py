@@ -18,7 +18,7 @@ def test_an_owed_job_waits_out_the_window_then_takes_its_turn_for_good(lab, repl
     lab.until_running(lab.submit("old", "a", 8, "6s"))
     lab.submit("new", "b", 8, LONG)
 
-    assert "protected until" in lab.until_told("new", "ProtectedJobsInTheWay")
+    assert "Its start is reserved for" in lab.until_told("new", "StartReserved")
     lab.until_running("new")
 
     (stop,) = lab.stops()
@@ -31,7 +31,7 @@ def test_an_owed_job_waits_out_the_window_then_takes_its_turn_for_good(lab, repl
     assert re.search(
         rf"TurnOver .* makes way for Job {lab.name}/new of team b, which needs 8 GPUs", lab.describe("old")
     )
-    assert "ProtectedJobsInTheWay" in lab.describe("new")
+    assert "StartReserved" in lab.describe("new")
 
 
 def test_a_job_and_its_pods_show_until_when_they_are_protected(lab):
@@ -68,7 +68,7 @@ def test_nothing_stops_unless_the_waiter_can_start_and_then_only_what_it_needs(l
     lab.until_running("protected", *(lab.submit(f"over-{number}", "a", 1, "1s") for number in range(4)))
 
     lab.submit("whole", "b", 8, LONG)
-    lab.until_told("whole", "ProtectedJobsInTheWay")
+    lab.until_told("whole", "StartReserved")
     replicas.after_passes(5)
     assert not lab.stops()
 
@@ -194,7 +194,7 @@ def test_a_big_job_that_waits_for_one_pool_does_not_delay_another(lab):
     (host,) = lab.add_hosts(1, pool=other)
     lab.commit(EQUAL, pools=[{"name": name, "nodeLabels": {"gpu-class": name}} for name in (lab.name, other)])
     lab.until_running(lab.submit("holder", "a", 8, LONG))
-    lab.until_told(lab.submit("big", "b", 8, LONG), "ProtectedJobsInTheWay")
+    lab.until_told(lab.submit("big", "b", 8, LONG), "StartReserved")
 
     lab.until_running(lab.submit("elsewhere", f"b.{other}", 8, LONG))
 

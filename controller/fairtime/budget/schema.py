@@ -89,6 +89,13 @@ class PolicySpec(_Section):
     default_min_runtime: values.Duration | None = None
     """The protection of a job that names none; 0 makes it a spare job. By default 1h, or maxMinRuntime if shorter."""
 
+    debug_min_runtime: values.Duration | None = None
+    """The longest protection that a debug job may ask for; 0 turns debug jobs off. By default 15m, or an eighth of
+    maxMinRuntime if shorter."""
+
+    debug_gpus: int = Field(default=Rules.debug_gpus, ge=1, le=1024)
+    """The most GPUs that a debug job may ask for. Debug jobs go first, up to a limit per team. By default 2."""
+
     @field_validator("default_min_runtime")
     @classmethod
     def _within_cap(cls, default: float, info: ValidationInfo) -> float:
@@ -105,7 +112,10 @@ class PolicySpec(_Section):
         default = self.default_min_runtime
         if default is None:
             default = min(Rules.default_window, self.max_min_runtime)
-        return Rules(usage_window=self.usage_window, max_window=self.max_min_runtime, default_window=default)
+        debug = self.debug_min_runtime
+        if debug is None:
+            debug = min(Rules.debug_window, self.max_min_runtime / 8)
+        return Rules(self.usage_window, self.max_min_runtime, default, debug, self.debug_gpus)
 
 
 class TreeSpec(_Section):

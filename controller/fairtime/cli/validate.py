@@ -59,6 +59,8 @@ def _as_json(tree: "Tree") -> dict[str, Any]:
             "usageWindowSeconds": tree.rules.usage_window,
             "maxMinRuntimeSeconds": tree.rules.max_window,
             "defaultMinRuntimeSeconds": tree.rules.default_window,
+            "debugMinRuntimeSeconds": tree.rules.debug_window,
+            "debugGpus": tree.rules.debug_gpus,
         },
     }
 

@@ -41,12 +41,21 @@ class MissMark(_Record):
     refusal: str
 
 
+class BookingMark(_Record):
+    made_at: float
+    at: float
+    spots: tuple[Spot, ...]
+
+
 class Marks(_Record):
     turn: TurnMark | None = None
     stop: StopMark | None = None
     """It has been named as a victim, and Kueue has yet to stop it."""
     last_stop: StopMark | None = None
     miss: MissMark | None = None
+    booking: BookingMark | None = None
+    ran: float = 0.0
+    """The seconds of its earlier runs, which count against its expected runtime."""
     held: bool = False
     """It is fairtime that set `spec.active` to false. No other deactivation is ever undone."""
 

@@ -1,8 +1,7 @@
 """A job as the policy sees it, whatever its kind in Kubernetes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
 from typing import NamedTuple
 
 
@@ -97,22 +96,19 @@ class Job:
     booking: Booking | None = None
     """Kept from when the policy grants it until the job runs."""
 
-    @cached_property
-    def gpus(self) -> int:
-        return sum(group.pods * group.gpus for group in self.groups)
+    gpus: int = field(init=False)
+    spare: bool = field(init=False)
+    protected_until: float = field(init=False)
+    gpus_on: dict[str, int] = field(init=False)
+    """GPUs by host."""
 
-    @cached_property
-    def spare(self) -> bool:
-        return self.window == 0
-
-    @cached_property
-    def protected_until(self) -> float:
-        return self.started_at + self.window if self.window else 0.0
-
-    @cached_property
-    def gpus_on(self) -> dict[str, int]:
-        """GPUs by host."""
-        gpus: dict[str, int] = {}
+    def __post_init__(self) -> None:
+        gpus_on: dict[str, int] = {}
         for host, group, pods in self.spots:
-            gpus[host] = gpus.get(host, 0) + pods * self.groups[group].gpus
-        return gpus
+            gpus_on[host] = gpus_on.get(host, 0) + pods * self.groups[group].gpus
+        vars(self).update(
+            gpus=sum([group.pods * group.gpus for group in self.groups]),
+            spare=self.window == 0,
+            protected_until=self.started_at + self.window if self.window else 0.0,
+            gpus_on=gpus_on,
+        )

@@ -16,6 +16,9 @@ class Code(StrEnum):
     # It waits.
     BEHIND_TEAMMATES = "BehindTeammates"
     OTHERS_GO_FIRST = "OthersGoFirst"
+    START_RESERVED = "StartReserved"
+    HOSTS_RESERVED = "HostsReserved"
+    DEADLINE_OUT_OF_REACH = "DeadlineOutOfReach"
     PROTECTED_JOBS = "ProtectedJobsInTheWay"
     NO_IDLE_GPUS = "NoIdleGPUs"
     KUEUE_REFUSED = "KueueRefused"
@@ -29,6 +32,7 @@ class Code(StrEnum):
     # It stops.
     SPARE_NEEDED = "SpareGPUsNeeded"
     TURN_OVER = "TurnOver"
+    HOST_SICK = "HostSick"
     INTERRUPTED = "Interrupted"
     WINDOW_BROKEN = "WindowBroken"
 

@@ -1,9 +1,10 @@
 """Everything that the policy may know at one moment."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from fairtime.model.jobs import Job, Phase
 from fairtime.model.tree import Pool, Tree
@@ -55,6 +56,7 @@ class PoolState:
         """GPUs on usable hosts."""
         self.free: dict[str, int] = {}
         """GPUs that no chosen or running job counts on, by usable host."""
+        self.draining: set[str] = set()
         self.tenants: dict[str, dict[Job, int]] = defaultdict(dict)
         """Chosen and running jobs, with their GPUs, by host."""
         self.offered: Counter[str] = Counter()
@@ -63,7 +65,15 @@ class PoolState:
         self.spare_lines: dict[str, Line] = {}
         self.starting: dict[str, Job] = {}
         self.running: dict[str, Job] = {}
+        self.by_end: dict[str, list[Job]] = {}
+        """Each team's running budgeted jobs that hold GPUs, in the order in which their windows end."""
+        self.spare: dict[str, Job] = {}
+        """Running spare jobs that hold GPUs."""
         self.yielding: dict[str, Job] = {}
+        self.booked: dict[str, Job] = {}
+        """Waiting jobs with a reserved start."""
+        self.asked: Counter[str] = Counter()
+        """GPUs of waiting budgeted jobs, by team."""
         self.held: Counter[str] = Counter()
         """GPUs of chosen and running budgeted jobs, by team."""
         self.spare_held: Counter[str] = Counter()
@@ -78,6 +88,7 @@ class PoolState:
         if self.free.pop(host.name, None) is not None:
             self.capacity -= self.hosts[host.name].gpus
         self.hosts[host.name] = host
+        (self.draining.add if host.draining else self.draining.discard)(host.name)
         if host.usable:
             self.capacity += host.gpus
             self.free[host.name] = host.gpus - host.stuck_gpus - sum(self.tenants[host.name].values())
@@ -86,12 +97,19 @@ class PoolState:
         if job.phase is Phase.WAITING:
             line = (self.spare_lines if job.spare else self.lines).setdefault(job.team, {})
             insort(line.setdefault(_lane(job), []), job, key=seniority)
+            if job.booking:
+                self.booked[job.id] = job
         else:
             (self.running if job.phase is Phase.RUNNING else self.starting)[job.id] = job
             if job.yields_to:
                 self.yielding[job.id] = job
             for host, gpus in job.gpus_on.items():
                 self.tenants[host][job] = gpus
+        if job.phase is Phase.RUNNING and job.gpus:
+            if job.spare:
+                self.spare[job.id] = job
+            else:
+                insort(self.by_end.setdefault(job.team, []), job, key=_window_end)
         self._count(job, +1)
 
     def remove(self, job: Job) -> None:
@@ -103,17 +121,32 @@ class PoolState:
                 del lines[job.team][_lane(job)]
             if not lines[job.team]:
                 del lines[job.team]
+            self.booked.pop(job.id, None)
         else:
             del (self.running if job.phase is Phase.RUNNING else self.starting)[job.id]
             self.yielding.pop(job.id, None)
             for host in job.gpus_on:
                 del self.tenants[host][job]
+        if job.phase is Phase.RUNNING and job.gpus:
+            if job.spare:
+                del self.spare[job.id]
+            else:
+                self.by_end[job.team].remove(job)
+                if not self.by_end[job.team]:
+                    del self.by_end[job.team]
         self._count(job, -1)
+
+    def past_window(self, team: str, by: float) -> list[Job]:
+        """The team's running budgeted jobs whose windows end by the given time."""
+        jobs = self.by_end.get(team, [])
+        return jobs[: bisect_right(jobs, by, key=attrgetter("protected_until"))]
 
     def _count(self, job: Job, sign: int) -> None:
         if job.phase is Phase.WAITING:
             for host, gpus in job.gpus_on.items():
                 self.offered[host] += sign * gpus
+            if not job.spare:
+                self.asked[job.team] += sign * job.gpus
             return
         (self.spare_held if job.spare else self.held)[job.team] += sign * job.gpus
         self.queued[job.queue] += sign * job.gpus
@@ -128,7 +161,12 @@ def seniority(job: Job) -> tuple[float, bool, str, str]:
 
 
 def _lane(job: Job) -> Hashable:
-    return job.id if job.spots or job.miss else (job.groups, job.window, job.has_run)
+    alone = job.spots or job.miss or job.booking or job.deadline is not None
+    return job.id if alone else (job.groups, job.window, job.has_run)
+
+
+def _window_end(job: Job) -> tuple[float, str]:
+    return job.protected_until, job.id
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,9 @@ class Tree:
     budgets: tuple[Budget, ...]
     rules: Rules = Rules()
 
+    def __hash__(self) -> int:
+        return hash((self.name, len(self.budgets)))
+
     @cached_property
     def graph(self) -> "nx.DiGraph[str]":
         """Edges run from parent to child, in the order of the file."""
@@ -72,6 +75,11 @@ class Tree:
     def top_down(self) -> tuple[str, ...]:
         """Every budget, each directly before its descendants."""
         return tuple(nx.dfs_preorder_nodes(self.graph, ROOT))[1:]
+
+    @cached_property
+    def families(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
+        """The root and each department with its children, from the top down."""
+        return tuple((name, self.children[name]) for name in (ROOT, *self.top_down) if self.children[name])
 
     @cached_property
     def teams(self) -> tuple[str, ...]:
@@ -100,3 +108,17 @@ class Tree:
     def team_named(self) -> Mapping[str, str]:
         """Maps each team's present and former names to its present one."""
         return {name: team for team in self.teams for name in (team, *self.by_name[team].former_names)}
+
+    @cached_property
+    def team_names_under(self) -> Mapping[str, list[str]]:
+        """The present and former names of the teams at or below each budget."""
+        names: dict[str, list[str]] = {budget: [] for budget in self.top_down}
+        for name, path in self.team_paths.items():
+            for budget in path:
+                names[budget].append(name)
+        return names
+
+    @cached_property
+    def team_paths(self) -> Mapping[str, tuple[str, ...]]:
+        """`paths` for each team's present and former names."""
+        return {name: self.paths[team] for name, team in self.team_named.items()}

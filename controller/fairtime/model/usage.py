@@ -17,3 +17,6 @@ class Usage:
 
     problem: str | None = None
     """Why the figures are old or partly remembered, in words for an operator. None when all is well."""
+
+    def __hash__(self) -> int:
+        return hash((self.measured_at, self.coverage))

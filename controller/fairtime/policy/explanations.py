@@ -1,24 +1,27 @@
 """Promise 7: the reason for every wait and every stop, in plain words with numbers."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from fairtime.model.durations import format_duration
-from fairtime.model.jobs import Job, PodGroup
+from fairtime.model.jobs import Booking, Job, PodGroup, Spot
 from fairtime.model.plan import Start, Stop
 from fairtime.model.reasons import NEXT, Code, Reason, format_time, plural
-from fairtime.model.snapshot import Line, PoolState, seniority
-from fairtime.policy.floor import Floor
+from fairtime.model.snapshot import Line
+from fairtime.policy.bookings import is_owed
 from fairtime.policy.handovers import starting_reason
+from fairtime.policy.misfits import never_fits
+from fairtime.policy.order import place_in_team
 from fairtime.policy.picking import next_try
 from fairtime.policy.round import Round
 from fairtime.policy.turns import Claim
+from fairtime.policy.urgency import is_debug, slack
 from fairtime.policy.victims import Cost, make_room
 
 FRONT = 3
 """How many of a team's waiting jobs get a reason of their own. Those behind them share one that rarely changes."""
+_MOST_SEARCHES = 16
 
 
 class Explainer:
@@ -26,20 +29,31 @@ class Explainer:
         self._round = round_
         self._standings = round_.standings
         self._pool = round_.state.pool.name
-        self._misfits: dict[tuple[PodGroup, ...], Reason | None] = {}
+        self._misfits: dict[tuple[PodGroup, ...], Reason] = {}
+        self._searches = _MOST_SEARCHES
 
     def stop(self, victim: Job, successor: Job) -> Stop:
         whom = f"{successor.name} of team {successor.team}, which needs {plural(successor.gpus, 'GPU')}"
         if victim.spare:
             return Stop(victim, successor, Reason(Code.SPARE_NEEDED, f"This spare job makes way for {whom}."))
         summary = f"Its window ended at {format_time(victim.protected_until)}, and it makes way for {whom}."
-        if sides := self._standings.sides(successor.team, victim.team):
+        if successor.booking and successor.booking.at <= self._round.now:
+            figures = f"That job's start was reserved for {format_time(successor.booking.at)}."
+        elif is_debug(successor, self._round.rules):
+            figures = "That is a debug job, and those go first."
+        elif sides := self._standings.sides(successor.team, victim.team):
             figures = self._compare(*sides)
         elif not self._standings.path(victim.team):
             figures = f"Team {victim.team} is no longer in the budget."
+        elif successor.deadline is not None and slack(successor, self._round.now) is not None:
+            figures = f"That job is due by {format_time(successor.deadline)}, and has less slack."
         else:
             figures = f"That job has waited {format_duration(self._round.now - successor.queued_at)}."
         return Stop(victim, successor, Reason(Code.TURN_OVER, summary, figures))
+
+    def drain(self, job: Job, host: str) -> Stop:
+        why = "It is a spare job" if job.spare else f"Its window ended at {format_time(job.protected_until)}"
+        return Stop(job, None, Reason(Code.HOST_SICK, f"{why}, and host {host} is being emptied for repair."))
 
     def waits(self) -> dict[str, Reason]:
         round_, state = self._round, self._round.state
@@ -56,24 +70,37 @@ class Explainer:
         return reasons
 
     def _line(self, team: str, line: Line) -> dict[str, Reason]:
-        jobs = [job for lane in line.values() for job in lane if job.id not in self._round.picks]
-        reasons = {job.id: reason for job in jobs if (reason := self._misfit(job) or self._refused(job))}
-        jobs = sorted((job for job in jobs if job.id not in reasons), key=seniority)
-        if jobs and jobs[0].spare:
+        round_ = self._round
+        jobs = [job for lane in line.values() for job in lane if job.id not in round_.picks]
+        reasons = {job.id: reason for job in jobs if (reason := self._own_reason(job))}
+        rest = [job for job in jobs if job.id not in reasons]
+        if rest and rest[0].spare:
             summary = f"A spare job runs only on idle GPUs, and pool {self._pool} has too few where it could use them."
-            return reasons | dict.fromkeys((job.id for job in jobs), Reason(Code.NO_IDLE_GPUS, summary, self._idle))
-        if len(jobs) > FRONT:
+            return reasons | dict.fromkeys((job.id for job in rest), Reason(Code.NO_IDLE_GPUS, summary, self._idle))
+        rest.sort(key=lambda job: place_in_team(job, round_.rules, round_.now))
+        if len(rest) > FRONT:
             demand = f"{plural(len(jobs), 'job')} of the team wait for {plural(sum(job.gpus for job in jobs), 'GPU')}"
-            figures = f"As of {format_time(self._round.now)}, {demand}; it holds {self._standings.held[team]}."
-            behind = Reason(Code.BEHIND_TEAMMATES, f"Older jobs of team {team} are ahead of it in line.", figures)
-            reasons |= dict.fromkeys((job.id for job in jobs[FRONT:]), behind)
-        return reasons | {job.id: self._blocked(job) for job in jobs[:FRONT]}
+            figures = f"As of {format_time(round_.now)}, {demand}; it holds {self._standings.held[team]}."
+            summary = f"Older or more urgent jobs of team {team} are ahead of it in line."
+            reasons |= dict.fromkeys((job.id for job in rest[FRONT:]), Reason(Code.BEHIND_TEAMMATES, summary, figures))
+        reasons |= {job.id: self._blocked(job) for job in rest[:FRONT]}
+        late = [job for job in jobs if job.deadline is not None and slack(job, round_.now) is None]
+        return reasons | {job.id: _too_late(job, reasons[job.id]) for job in late}
 
-    def _misfit(self, job: Job) -> Reason | None:
-        if job.groups not in self._misfits:
-            fits = self._empty_floor.place(replace(job, spots=()))
-            self._misfits[job.groups] = None if fits else _never_fits(job, self._empty_floor)
-        return self._misfits[job.groups]
+    def _own_reason(self, job: Job) -> Reason | None:
+        """What a job is told wherever it stands in line."""
+        if not self._round.could_ever_fit(job):
+            if job.groups not in self._misfits:
+                self._misfits[job.groups] = never_fits(job, self._round.empty_floor)
+            return self._misfits[job.groups]
+        booking = self._round.calendar.bookings.get(job.id)
+        return self._refused(job) or (self._reserved(job, booking) if booking else None)
+
+    def _reserved(self, job: Job, booking: Booking) -> Reason:
+        summary = f"Its start is reserved for {format_time(booking.at)} at the latest."
+        hosts = plural(len({spot.host for spot in booking.spots}), "host")
+        gets = f"It gets {plural(job.gpus, 'GPU')} on {hosts}, once the jobs there have had their turn."
+        return Reason(Code.START_RESERVED, summary, f"{gets} {self._where_it_lost(job.team)}")
 
     def _refused(self, job: Job) -> Reason | None:
         if not job.miss or (retry := next_try(self._round, job)) <= self._round.now:
@@ -83,26 +110,47 @@ class Explainer:
 
     def _blocked(self, job: Job) -> Reason:
         round_ = self._round
-        if round_.floor.place(job):  # on what a later pick's victims leave over
-            return NEXT
-        claim = Claim(job, self._standings, round_.now)
-        candidates = [other for other in self._running if job.gpus and claim.allows((), other)]
-        start = make_room(round_.floor, job, candidates, claim.allows, _soonest, frozenset()) if candidates else None
-        protected = [victim for victim in start.victims if victim.protected_until > round_.now] if start else []
-        if protected:
-            last = max(protected, key=lambda victim: victim.protected_until)
-            sides = self._standings.sides(job.team, last.team)
-            return Reason(
-                Code.PROTECTED_JOBS,
-                f"It is owed {plural(job.gpus, 'GPU')}, but the jobs that hold them are protected "
-                f"until {format_time(last.protected_until)}.",
-                f"{plural(len(protected), 'job')} in the way. {self._compare(*sides) if sides else ''}".strip(),
-            )
-        if round_.floor.place(replace(job, groups=tuple(group._replace(extras=()) for group in job.groups))):
-            asked = " or ".join(sorted({resource for group in job.groups for resource, _ in group.extras}))
+        if job.gpus <= round_.idle:
+            if round_.floor.place(job, round_.calendar.closed_to(job)):  # on what a later pick's victims leave over
+                return NEXT
+            if spots := round_.floor.place(job):
+                return self._held_for_another(job, spots)
+        if job.gpus and is_owed(round_, job) and (reason := self._protected(job)):
+            return reason
+        asked = " or ".join(sorted({resource for group in job.groups for resource, _ in group.extras}))
+        gpus_only = tuple(group._replace(extras=()) for group in job.groups)
+        if asked and job.gpus <= round_.idle and round_.floor.place(replace(job, groups=gpus_only)):
             return Reason(Code.OTHERS_GO_FIRST, f"Other jobs leave too little {asked} where it could run.", self._idle)
         summary = f"It needs {plural(job.gpus, 'GPU')}, and team {job.team} is not owed that many more right now."
         return Reason(Code.OTHERS_GO_FIRST, summary, f"{self._where_it_lost(job.team)} {self._idle}")
+
+    def _held_for_another(self, job: Job, spots: tuple[Spot, ...]) -> Reason:
+        calendar = self._round.calendar
+        closed = calendar.closed_to(job)
+        hold = min((calendar.holds[host] for host, _, _ in spots if host in closed), key=lambda hold: hold.at)
+        summary = f"The idle GPUs are reserved for {hold.job.name} from {format_time(hold.at)}, within its window."
+        window = calendar.longest_window_before(hold.at)
+        return Reason(Code.HOSTS_RESERVED, summary, f"With min-runtime: {format_duration(window)} it would start now.")
+
+    def _protected(self, job: Job) -> Reason | None:
+        """Looking for the jobs in the way is slow, so only the first few owed jobs of a pass are told a time."""
+        round_, owed = self._round, f"It is owed {plural(job.gpus, 'GPU')}, but the jobs that hold them are protected"
+        if not self._searches:
+            return Reason(Code.PROTECTED_JOBS, f"{owed}, or other owed jobs are ahead of it.", self._idle)
+        self._searches -= 1
+        claim = Claim(job, round_, by=round_.now + round_.rules.max_window)
+        candidates = round_.spare_jobs() + claim.candidates()
+        start = make_room(round_.floor, job, candidates, claim.allows, _soonest, frozenset())
+        protected = [victim for victim in start.victims if victim.protected_until > round_.now] if start else []
+        if not protected:
+            return Reason(Code.PROTECTED_JOBS, f"{owed}, or other owed jobs are ahead of it.", self._idle)
+        last = max(protected, key=lambda victim: victim.protected_until)
+        sides = self._standings.sides(job.team, last.team)
+        return Reason(
+            Code.PROTECTED_JOBS,
+            f"{owed} until {format_time(last.protected_until)}.",
+            f"{plural(len(protected), 'job')} in the way. {self._compare(*sides) if sides else ''}".strip(),
+        )
 
     def _where_it_lost(self, team: str) -> str:
         """Compares at the level of the tree where the team's side has used most of its share."""
@@ -133,15 +181,6 @@ class Explainer:
         late = f" Stopped jobs that are past their grace period held {stuck}." if stuck else ""
         return f"{idle} of {plural(self._round.state.capacity, 'GPU')} were idle.{late}"
 
-    @cached_property
-    def _running(self) -> list[Job]:
-        return self._round.stoppable(by=math.inf)
-
-    @cached_property
-    def _empty_floor(self) -> Floor:
-        state = self._round.state
-        return Floor(PoolState(state.pool, [replace(host, leavers=()) for host in state.hosts.values()]))
-
 
 _WITHDRAWN = Reason(Code.NEXT, "It could not start on the hosts chosen for it, and is back at its place in line.")
 
@@ -150,31 +189,12 @@ def _soonest(jobs: Sequence[Job]) -> Cost:
     return (max((job.protected_until for job in jobs), default=0.0),)
 
 
-def _never_fits(job: Job, empty: Floor) -> Reason:
-    pool = empty.state.pool.name
-    groups = [group for group in job.groups if group.pods]
-    if not groups:
-        return Reason(Code.NEVER_FITS, "It asks for no pods, so there is nothing to start.")
-    group = min(groups, key=lambda group: sum(empty.room(host, group) for host in empty.free) // group.pods)
-    allowed = [host for host in empty.free if group.hosts is None or host in group.hosts]
-    room = sum(empty.room(host, group) for host in allowed)
-    largest = max((empty.free[host] for host in allowed), default=0)
-    if not empty.free:
-        why = "the pool has no usable host"
-    elif not allowed:
-        why = "its node selector, affinity and tolerations allow none of the usable hosts"
-    elif group.gpus > largest:
-        why = f"a pod needs {plural(group.gpus, 'GPU')} on one host, and the largest host has {largest}"
-    elif group.together and group.pods * group.gpus > largest:
-        why = f"its pods need {group.pods * group.gpus} GPUs on one host, and the largest host has {largest}"
-    elif short := [
-        resource
-        for resource, amount in group.extras
-        if all(empty.state.hosts[host].extras.get(resource, 0) < amount for host in allowed)
-    ]:
-        why = f"a pod asks for more {' and '.join(short)} than any host has"
-    elif room < group.pods:
-        why = f"it has {plural(group.pods, 'pod')} of {plural(group.gpus, 'GPU')}, and the hosts have room for {room}"
-    else:
-        why = f"each kind of its pods fits alone, but not all {sum(each.pods for each in groups)} pods together"
-    return Reason(Code.NEVER_FITS, f"It would not fit pool {pool} even with nothing else running: {why}.")
+def _too_late(job: Job, cause: Reason) -> Reason:
+    assert job.deadline is not None
+    if cause.code is Code.NEVER_FITS:
+        return cause
+    summary = (
+        f"It has {format_duration(job.remaining)} left to run and cannot meet its deadline, "
+        f"{format_time(job.deadline)}, so that no longer moves it up. {cause.summary}"
+    )
+    return Reason(Code.DEADLINE_OUT_OF_REACH, summary, cause.figures)

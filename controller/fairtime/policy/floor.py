@@ -1,24 +1,31 @@
 """Room on a pool's hosts, as it will be once the pass's decisions so far are carried out."""
 
-import copy
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from fairtime.model.jobs import Job, PodGroup, Spot
 from fairtime.model.snapshot import PoolState
 
 
 class Floor:
-    def __init__(self, state: PoolState) -> None:
+    def __init__(self, state: PoolState, free: dict[str, int] | None = None) -> None:
         self.state = state
-        self.free = dict(state.free)
+        self.free = (state.free if free is None else free).copy()
         self._offered = state.offered
+        self._tenants: Mapping[str, Iterable[Job]] = state.tenants
         self._extras: dict[str, Counter[str]] = {}
 
+    @staticmethod
+    def empty(state: PoolState) -> "Floor":
+        """The usable hosts with no job on them."""
+        floor = Floor(state, {host: state.hosts[host].gpus for host in state.free})
+        floor._tenants = {}
+        return floor
+
     def copy(self) -> "Floor":
-        twin = copy.copy(self)
-        twin.free = dict(self.free)
+        twin = Floor(self.state, self.free)
+        twin._tenants = self._tenants
         twin._extras = {host: extras.copy() for host, extras in self._extras.items()}
         return twin
 
@@ -51,11 +58,11 @@ class Floor:
         return any(amount and self._extras_on(host)[resource] < 0 for resource, amount in group.extras)
 
     def fits(self, job: Job, spots: tuple[Spot, ...]) -> bool:
-        trial = self.copy()
-        trial.take(job, spots)
-        return all(
-            trial.free.get(host, -1) >= 0 and not trial.overdrawn(host, job.groups[group]) for host, group, _ in spots
-        )
+        self.take(job, spots)
+        fits = all(self.free.get(host, -1) >= 0 and not self.overdrawn(host, job.groups[i]) for host, i, _ in spots)
+        for host, group, pods in spots:
+            self.use(host, job.groups[group], -pods)
+        return fits
 
     def place(self, job: Job, avoid: frozenset[str] = frozenset()) -> tuple[Spot, ...] | None:
         """Spots for all of the job's pods on what is free, or None. Fills broken hosts first, to keep others whole."""
@@ -66,7 +73,7 @@ class Floor:
         for index, group in hardest_first(job):
             hosts = [host for host, free in trial.free.items() if free >= group.gpus and host not in avoid]
             left = group.pods
-            for host in sorted(hosts, key=lambda host: trial._fit_order(host, group)):
+            for host in sorted(hosts, key=lambda host: trial._fit_order(host, group)) if hosts else ():
                 if left and (pods := min(left, trial.room(host, group))):
                     spots.append(Spot(host, index, pods))
                     left -= pods
@@ -84,7 +91,7 @@ class Floor:
     def _extras_on(self, host: str) -> Counter[str]:
         if host not in self._extras:
             left = self._extras[host] = Counter(self.state.hosts[host].extras)
-            for job in self.state.tenants.get(host, ()):
+            for job in self._tenants.get(host, ()):
                 for spot in job.spots:
                     for resource, amount in job.groups[spot.group].extras if spot.host == host else ():
                         left[resource] -= spot.pods * amount
@@ -99,4 +106,6 @@ def hardest_first(job: Job) -> list[tuple[int, PodGroup]]:
             group.pods if group.together else 1
         )
 
+    if len(job.groups) == 1:
+        return [(0, job.groups[0])]
     return sorted(enumerate(job.groups), key=lambda item: ease(item[1]))

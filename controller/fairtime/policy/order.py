@@ -5,46 +5,58 @@ the GPUs that the pass itself hands out.
 """
 
 import heapq
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fairtime.model.jobs import Job
-from fairtime.model.snapshot import Line, seniority
-from fairtime.model.tree import ROOT
+from fairtime.model.snapshot import seniority
+from fairtime.model.tree import ROOT, Rules
 from fairtime.policy.standing import Standings
+from fairtime.policy.urgency import is_debug, slack
+
+Streams = Mapping[str, Iterator[Job]]
+"""Each team's jobs, in the team's own order."""
 
 
-def budgeted_order(lines: Mapping[str, Line], standings: Standings, placed: Container[str]) -> Iterator[Job]:
+def budgeted_order(streams: Streams, standings: Standings) -> Iterator[Job]:
     """A tournament down the tree: at each level, the sibling that is owed most sends its best job."""
-    waiting = {budget for team in lines for budget in standings.path(team)}
+    waiting = {budget for team in streams for budget in standings.path(team)}
 
     def under(budget: str) -> Iterator[Job]:
         children = standings.tree.children[budget]
         if not children:
-            return team_order(lines[budget], placed)
-        return _merge({child: under(child) for child in children if child in waiting}, standings.rank)
+            return streams[budget]
+        below = {child: under(child) for child in children if child in waiting}
+        return below.popitem()[1] if len(below) == 1 else _merge(below, standings.rank)
 
     return under(ROOT)
 
 
-def spare_order(lines: Mapping[str, Line], held: Mapping[str, int], placed: Container[str]) -> Iterator[Job]:
+def spare_order(streams: Streams, held: Mapping[str, int]) -> Iterator[Job]:
     """The team that holds the fewest spare GPUs goes first, so that one team's flood does not take them all."""
-    streams = {team: team_order(line, placed) for team, line in lines.items()}
-    return _merge(streams, lambda team, job: (held[team], seniority(job)))
+    return _merge(streams, lambda team, job: (held.get(team, 0), seniority(job)))
 
 
-def team_order(line: Line, placed: Container[str]) -> Iterator[Job]:
-    """Oldest first. A lane ends at its first job that was not placed."""
-    heap = [(seniority(lane[0]), 0, lane) for lane in line.values()]
+def place_in_team(job: Job, rules: Rules, now: float) -> tuple[int, float, tuple[float, bool, str, str]]:
+    """Debug jobs, then the least slack, then the oldest."""
+    if is_debug(job, rules):
+        return 0, 0.0, seniority(job)
+    left = slack(job, now)
+    return (2, 0.0, seniority(job)) if left is None else (1, left, seniority(job))
+
+
+def team_order(lanes: list[list[Job]], rules: Rules, now: float, served: Callable[[Job], bool]) -> Iterator[Job]:
+    """A lane ends at its first job that was not served."""
+    heap = [(place_in_team(lane[0], rules, now), 0, lane) for lane in lanes]
     heapq.heapify(heap)
     while heap:
         _, index, lane = heapq.heappop(heap)
         yield lane[index]
-        if lane[index].id in placed and index + 1 < len(lane):
-            heapq.heappush(heap, (seniority(lane[index + 1]), index + 1, lane))
+        if index + 1 < len(lane) and served(lane[index]):
+            heapq.heappush(heap, (place_in_team(lane[index + 1], rules, now), index + 1, lane))
 
 
-def _merge(streams: Mapping[str, Iterator[Job]], rank: Callable[[str, Job], Any]) -> Iterator[Job]:
+def _merge(streams: Streams, rank: Callable[[str, Job], Any]) -> Iterator[Job]:
     heap = [(rank(name, job), name, job) for name, stream in streams.items() if (job := next(stream, None))]
     heapq.heapify(heap)
     while heap:

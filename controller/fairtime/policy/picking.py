@@ -1,37 +1,65 @@
-"""Finds room for waiting jobs, in order: budgeted ones first, then spare ones on what is left."""
+"""Goes down the line: reserved starts that are due, debug jobs, other budgeted jobs, then spare ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 
 from fairtime.model.jobs import Job
 from fairtime.model.plan import Start
-from fairtime.policy.order import budgeted_order, spare_order
+from fairtime.model.snapshot import Line
+from fairtime.policy.bookings import Booker
+from fairtime.policy.order import Streams, budgeted_order, spare_order, team_order
+from fairtime.policy.room import cut_in, find_room, hosts_to_avoid, take_booked_hosts
 from fairtime.policy.round import Round
-from fairtime.policy.turns import Claim
-from fairtime.policy.victims import make_room
+from fairtime.policy.urgency import is_debug
 
 _LONGEST_PAUSE = 300.0
+_DEBUG_OF_SHARE = 0.5
+"""What any team may hold in debug jobs and still have the next one go first. Its floor would give it as much."""
+_DEBUG_OF_POOL = 0.25
+"""The same for a team that has used less than its share, and so may burst anyway."""
+
+
+def pick_booked(round_: Round) -> None:
+    due = [id_ for id_, booking in round_.calendar.bookings.items() if booking.at <= round_.now]
+    for job in (round_.state.booked[id_] for id_ in due):
+        if next_try(round_, job) <= round_.now and (start := find_room(round_, job) or take_booked_hosts(round_, job)):
+            round_.pick(start)
+
+
+def pick_debug(round_: Round) -> None:
+    streams = _streams(round_, round_.state.lines, lambda job: is_debug(job, round_.rules))
+    allowed = {team: _debug_allowance(round_, team) for team in streams}
+    for job in budgeted_order(streams, round_.standings) if streams else ():
+        if job.id in round_.picks or job.gpus > allowed[job.team]:
+            continue
+        if start := find_room(round_, job) or cut_in(round_, job):
+            round_.pick(start)
+            allowed[job.team] -= job.gpus
 
 
 def pick_budgeted(round_: Round) -> None:
-    stoppable = round_.stoppable(by=round_.now)
-    for job in budgeted_order(round_.state.lines, round_.standings, round_.picks):
-        if next_try(round_, job) > round_.now:
+    booker = Booker(round_)
+    for job in budgeted_order(_streams(round_, round_.state.lines, lambda job: True), round_.standings):
+        if job.id in round_.picks:
             continue
-        for avoid in _hosts_to_avoid(job):
-            if start := _find_room(round_, job, stoppable, avoid):
-                round_.pick(start)
-                break
+        start = find_room(round_, job)
+        if not start and (booking := booker.book(job)) and booking.at <= round_.now:
+            start = take_booked_hosts(round_, job)
+        if start:
+            round_.pick(start)
 
 
 def pick_spare(round_: Round) -> None:
     # What a victim leaves over is not idle until it has gone: a spare job sent there could be what evicts it.
     handovers = [*round_.under_way, *round_.picks.values()]
     changing_hands = frozenset(host for start in handovers for victim in start.victims for host in victim.gpus_on)
-    for job in spare_order(round_.state.spare_lines, round_.spare_held, round_.picks):
-        if next_try(round_, job) > round_.now:
-            continue
-        for avoid in _hosts_to_avoid(job):
-            if spots := round_.floor.place(job, avoid | changing_hands):
+    widest = max(round_.floor.free.values(), default=0)
+
+    def may_fit(job: Job) -> bool:
+        return job.gpus <= round_.idle and job.groups[0].gpus <= widest
+
+    for job in spare_order(_streams(round_, round_.state.spare_lines, may_fit), round_.spare_held):
+        for avoid in hosts_to_avoid(job, changing_hands) if may_fit(job) else ():
+            if spots := round_.floor.place(job, avoid):
                 round_.pick(Start(job, spots))
                 break
 
@@ -44,22 +72,23 @@ def next_try(round_: Round, job: Job) -> float:
     return job.miss.at + min(_LONGEST_PAUSE, round_.snapshot.handover_timeout * ((1 << doublings) - 1))
 
 
-def _hosts_to_avoid(job: Job) -> Iterator[frozenset[str]]:
-    if job.miss:
-        yield job.miss.hosts
-    yield frozenset()
+def _streams(round_: Round, lines: Mapping[str, Line], wanted: Callable[[Job], bool]) -> Streams:
+    def served(job: Job) -> bool:
+        return job.id in round_.picks or job.id in round_.calendar.bookings
+
+    streams = {}
+    for team, line in lines.items():
+        lanes = [lane for lane in line.values() if wanted(lane[0])]
+        if lanes := [lane for lane in lanes if not lane[0].miss or next_try(round_, lane[0]) <= round_.now]:
+            streams[team] = team_order(lanes, round_.rules, round_.now, served)
+    return streams
 
 
-def _find_room(round_: Round, job: Job, stoppable: list[Job], avoid: frozenset[str]) -> Start | None:
-    """Idle GPUs if there are enough, else those of spare jobs, else those of jobs whose turn is over."""
-    if spots := round_.floor.place(job, avoid):
-        return Start(job, spots)
-    if not job.gpus:
-        return None
-    claim = Claim(job, round_.standings, round_.now)
-    candidates = [other for other in stoppable if other.id not in round_.leaving and claim.allows((), other)]
-    spare = [other for other in candidates if other.spare]
-    for victims in (spare, candidates) if len(spare) < len(candidates) else (spare,):
-        if victims and (start := make_room(round_.floor, job, victims, claim.allows, claim.price, avoid)):
-            return start
-    return None
+def _debug_allowance(round_: Round, team: str) -> float:
+    """How many more GPUs of the team's debug jobs may go first. Beyond that they are first only within the team."""
+    state, rules = round_.state, round_.rules
+    part = _DEBUG_OF_SHARE * round_.snapshot.tree.pool_share[team]
+    if round_.standings.ledger.unspent[team] > 0:
+        part = max(part, _DEBUG_OF_POOL)
+    jobs = [*state.by_end.get(team, ()), *(job for job in state.starting.values() if job.team == team)]
+    return max(rules.debug_gpus, part * state.capacity) - sum([job.gpus for job in jobs if is_debug(job, rules)])

@@ -3,11 +3,13 @@
 from fairtime.model.jobs import Job
 from fairtime.model.plan import Plan, PoolPlan
 from fairtime.model.snapshot import Snapshot
+from fairtime.policy.drains import drain_sick_hosts
 from fairtime.policy.explanations import Explainer
 from fairtime.policy.handovers import follow_through
-from fairtime.policy.picking import pick_budgeted, pick_spare
+from fairtime.policy.picking import pick_booked, pick_budgeted, pick_debug, pick_spare
 from fairtime.policy.quotas import issue_starts, set_quotas
 from fairtime.policy.round import Round
+from fairtime.policy.upkeep import keep_bookings
 
 
 def plan(snapshot: Snapshot, explain: bool = True) -> Plan:
@@ -27,6 +29,10 @@ def ready(snapshot: Snapshot, pool: str) -> list[Job]:
 
 def _plan_pool(round_: Round, explain: bool) -> PoolPlan:
     follow_through(round_)
+    drain_sick_hosts(round_)
+    keep_bookings(round_)
+    pick_booked(round_)
+    pick_debug(round_)
     pick_budgeted(round_)
     pick_spare(round_)
     issue_starts(round_)
@@ -37,7 +43,11 @@ def _plan_pool(round_: Round, explain: bool) -> PoolPlan:
 
 def _record_reasons(round_: Round, explain: bool) -> None:
     result, explainer = round_.plan, Explainer(round_)
-    result.standings = round_.standings.report()
+    result.standings = round_.standings.ledger.standings
+    # A pick may yet be put off or fail, so a job keeps its reserved start until it runs.
+    kept = {id_: start.job.booking for id_, start in round_.picks.items() if start.job.booking}
+    result.bookings = kept | round_.calendar.bookings
     turns = [*round_.under_way, *result.starts]
     result.stops = [explainer.stop(victim, start.job) for start in turns for victim in start.victims]
+    result.stops += [explainer.drain(job, host) for job, host in round_.drained.items()]
     result.reasons = explainer.waits() if explain else {}

@@ -1,32 +1,64 @@
 """One pass over one pool: what has been decided so far, and the room and standings that result."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from functools import cached_property
 
-from fairtime.model.jobs import Job
+from fairtime.model.jobs import Job, PodGroup
 from fairtime.model.plan import PoolPlan, Start
 from fairtime.model.snapshot import PoolState, Snapshot
+from fairtime.policy.calendar import Calendar
 from fairtime.policy.floor import Floor
 from fairtime.policy.standing import Standings
 
 
 class Round:
     def __init__(self, snapshot: Snapshot, state: PoolState) -> None:
-        self.snapshot, self.state, self.now = snapshot, state, snapshot.now
+        self.snapshot, self.state, self.now, self.rules = snapshot, state, snapshot.now, snapshot.tree.rules
         self.plan = PoolPlan()
         self.floor = Floor(state)
-        self.standings = Standings(snapshot.tree, state, snapshot.usage.gpu_seconds.get(state.pool.name, {}))
-        self.spare_held = state.spare_held.copy()
+        self.standings = Standings(snapshot.tree, state, snapshot.usage)
+        self.calendar = Calendar(snapshot, state)
+        self.spare_held = dict(state.spare_held)
         self.under_way: list[Start] = []
         """Turns from earlier passes that Kueue has yet to carry out."""
         self.picks: dict[str, Start] = {}
         """The waiting jobs that this pass has found room for, in order."""
         self.leaving: set[str] = set()
+        self.drained: dict[Job, str] = {}
+        """The jobs that leave a sick host, with that host."""
+        self.departed = [team for team in state.by_end if team not in snapshot.tree.team_paths]
+        """Teams that have left the tree and still have jobs running."""
+        self.spare_gpus = sum(self.spare_held.values())
+        self.no_room: set[Hashable] = set()
+        """The searches made since the room last changed, which one that succeeded would have done."""
+        self.candidates: dict[Hashable, list[Job]] = {}
+        """Whom each kind of claim may stop, as found since then."""
+        self._idle: int | None = None
+        self._fits: dict[tuple[PodGroup, ...], bool] = {}
+
+    @cached_property
+    def empty_floor(self) -> Floor:
+        return Floor.empty(self.state)
+
+    def could_ever_fit(self, job: Job) -> bool:
+        if job.groups not in self._fits:
+            self._fits[job.groups] = bool(self.empty_floor.place(replace(job, spots=())))
+        return self._fits[job.groups]
+
+    @property
+    def idle(self) -> int:
+        if self._idle is None:
+            self._idle = sum([gpus for gpus in self.floor.free.values() if gpus > 0])
+        return self._idle
 
     def pick(self, start: Start) -> None:
         self.release(start.victims)
         self.floor.take(start.job, start.spots)
         self._count(start.job, start.job.gpus)
         self.picks[start.job.id] = start
+        self.calendar.strike(start.job)
+        self.calendar.note(start)
 
     def release(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
@@ -41,16 +73,25 @@ class Round:
             self._count(job, job.gpus)
             self.leaving.discard(job.id)
 
-    def stoppable(self, by: float) -> list[Job]:
-        """Running jobs whose windows end by the given time.
+    def spare_jobs(self) -> list[Job]:
+        return [job for job in self.state.spare.values() if job.id not in self.leaving]
+
+    def stoppable(self, teams: Iterable[str], by: float) -> list[Job]:
+        """The teams' running budgeted jobs whose windows end by the given time.
 
         A job with no GPUs is left out: Kueue preempts across queues only for a resource that is being borrowed.
         """
-        jobs = self.state.running.values()
-        return [job for job in jobs if job.protected_until <= by and job.gpus and job.id not in self.leaving]
+        jobs: list[Job] = []
+        for team in teams:
+            jobs += self.state.past_window(team, by)
+        return [job for job in jobs if job.id not in self.leaving] if self.leaving else jobs
 
     def _count(self, job: Job, gpus: int) -> None:
+        self._idle = None
+        self.no_room.clear()
+        self.candidates.clear()
         if job.spare:
-            self.spare_held[job.team] += gpus
+            self.spare_gpus += gpus
+            self.spare_held[job.team] = self.spare_held.get(job.team, 0) + gpus
         else:
             self.standings.add(job.team, gpus)

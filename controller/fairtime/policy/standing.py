@@ -1,12 +1,15 @@
 """Promise 3: who is owed GPUs, level by level down the tree."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from fairtime.model.jobs import Job
-from fairtime.model.plan import Standing
 from fairtime.model.snapshot import PoolState
-from fairtime.model.tree import ROOT, Tree
+from fairtime.model.tree import Tree
+from fairtime.model.usage import Usage
+from fairtime.policy.ideal import ideal_split
+from fairtime.policy.ledger import LEAST_SHARE, ledger_for
 
 LOOKAHEAD = 1 / 42
 """GPUs held now count as if they will be held for this part of the usage window: 4 hours of 7 days.
@@ -14,67 +17,84 @@ LOOKAHEAD = 1 / 42
 Without it, the budget that is a little behind would take everything, and lose it all on the next reading.
 """
 
+MARGIN = 1.0
 FLOOR = 0.5
-"""A budget may hold this part of its share whatever it has used, so a heavy one is slowed but never shut out."""
+"""A budget may hold this part of its ideal whatever it has used, so a heavy one is slowed but never shut out."""
 
-_LEAST_SHARE = 1e-9
-"""Stands in for a share of zero, which then ranks last without dividing by it."""
+
+class Debt(NamedTuple):
+    budget: str
+    gpus: float
+    """What it could give if GPUs came singly."""
+    at_most: float
+    """With whole jobs it may be more."""
 
 
 class Standings:
     """Each budget's usage and holdings in one pool, kept current as a pass starts and stops jobs."""
 
-    def __init__(self, tree: Tree, state: PoolState, gpu_seconds: Mapping[str, float]) -> None:
-        self.tree = tree
-        self._capacity = state.capacity
+    def __init__(self, tree: Tree, state: PoolState, usage: Usage) -> None:
+        self.tree, self._state = tree, state
+        self.ledger = ledger_for(tree, usage, state.pool.name, state.capacity)
         self._ahead = tree.rules.usage_window * LOOKAHEAD
-        self.used: dict[str, float] = dict.fromkeys(tree.children, 0.0)
-        self.held: Counter[str] = Counter()
-        for name, seconds in gpu_seconds.items():
-            for budget in self.path(name):
-                self.used[budget] += seconds
-        for team, gpus in state.held.items():
-            self.add(team, gpus)
+        self.held = _summed_up(tree, state.held)
+        self._debts: dict[tuple[str, int, int], list[Debt]] = {}
+        self._heaviest: dict[str, list[str]] = {}
 
     def path(self, team: str) -> tuple[str, ...]:
         """Follows a rename. Empty for a team that has left the tree."""
-        return self.tree.paths[self.tree.team_named.get(team, ROOT)]
+        return self.tree.team_paths.get(team, ())
 
     def add(self, team: str, gpus: int) -> None:
-        for budget in self.path(team):
+        self._debts.clear()
+        for budget in self.tree.team_paths.get(team, ()):
             self.held[budget] += gpus
 
     def load(self, budget: str, more: int = 0) -> float:
         """Usage over share, if the budget held `more` GPUs than now. Comparable among siblings only."""
-        share = self.tree.sibling_share[budget] or _LEAST_SHARE
-        return (self.used[budget] + (self.held[budget] + more) * self._ahead) / share
+        share = self.tree.sibling_share[budget] or LEAST_SHARE
+        return (self.ledger.used[budget] + (self.held[budget] + more) * self._ahead) / share
 
-    def under_floor(self, budget: str, job: Job, gone: Sequence[Job] = ()) -> bool:
+    @cached_property
+    def ideal(self) -> dict[str, float]:
+        state = self._state
+        demand = _summed_up(self.tree, state.held, state.asked)
+        return ideal_split(self.tree, state.capacity, demand)
+
+    @cached_property
+    def floor(self) -> dict[str, float]:
+        """What each budget may hold by right: all of its share while it has used less than that, else half."""
+        unspent, share, capacity = self.ledger.unspent, self.tree.pool_share, self._state.capacity
+        return {
+            name: max(FLOOR * gpus, min(gpus, share[name] * capacity) if unspent[name] > 0 else 0)
+            for name, gpus in self.ideal.items()
+        }
+
+    def under_floor(self, budget: str, job: Job, gone: Sequence[Job] = (), booked: int = 0) -> bool:
         """Whether the job is the budget's by right, once the `gone` jobs have stopped.
 
         A team's floor counts for its department too, whose own floor may be too small to give each team a whole job.
-        The job must also fit the share: if big jobs could claim a floor, a small team would get far more than its part.
+        The job must also fit the ideal: if big jobs could claim a floor, a small team would get far more than its part.
         """
-        path = self.path(job.team)
-        for name in path[path.index(budget) :]:
-            share = self._share(name)
-            held = self.held[name] - self._gpus_under(name, gone)
-            if held + job.gpus > share:
-                return False
-            if held < FLOOR * share:
+        floor, ideal = self.floor, self.ideal
+        for name in self.tree.team_paths[job.team][::-1]:
+            held = self.held[name] + booked - (self._gpus_under(name, gone) if gone else 0)
+            if held < floor[name] and held + job.gpus <= ideal[name]:
                 return True
+            if name == budget:
+                break
         return False
 
     def rank(self, budget: str, job: Job) -> tuple[bool, float, str]:
         """The sibling with the lowest rank goes first."""
         return not self.under_floor(budget, job), self.load(budget), budget
 
-    def below_share(self, budget: str) -> bool:
-        return self.held[budget] < self._share(budget)
+    def above_share(self, budget: str, gone: Sequence[Job] = ()) -> bool:
+        return self.held[budget] - self._gpus_under(budget, gone) > self.tree.pool_share[budget] * self._state.capacity
 
     def outranks(self, mine: str, waiter: Job, theirs: str, victim: Job, stopped: Sequence[Job]) -> bool:
         """Whether usage lets `mine` stop a job of its sibling `theirs`, on top of those it has `stopped` already."""
-        after, taken = self.load(mine, waiter.gpus), self._gpus_under(theirs, stopped)
+        after, taken = MARGIN * self.load(mine, waiter.gpus), self._gpus_under(theirs, stopped)
         if self.held[mine]:
             # Still no worse off after the swap, so that the victim has no claim to swap straight back.
             return after <= self.load(theirs, -taken - victim.gpus)
@@ -82,28 +102,56 @@ class Standings:
         before = self.load(theirs, -taken)
         return after < before or (after == before and not waiter.has_run)
 
-    def _share(self, budget: str) -> float:
-        """In GPUs. Rounded, or a share of exactly one GPU could come out just too small for it."""
-        return round(self.tree.pool_share[budget] * self._capacity, 9)
+    def debts_to(self, job: Job, booked: int = 0) -> list[Debt]:
+        """The budgets that may have to give way to the job, each with about how many GPUs it could give.
 
-    def _gpus_under(self, budget: str, jobs: Sequence[Job]) -> int:
-        return sum(job.gpus for job in jobs if not job.spare and budget in self.path(job.team))
+        `booked` is what the job's team has been promised on top of what it holds.
+        """
+        if (key := (job.team, job.gpus, booked)) in self._debts:
+            return self._debts[key]
+        debts = self._debts[key] = []
+        for mine in self.path(job.team):
+            by_right, after = self.under_floor(mine, job, booked=booked), MARGIN * self.load(mine, booked + job.gpus)
+            for theirs in self._heaviest_first(self.tree.by_name[mine].parent):
+                gap = self.load(theirs) - after
+                if gap < 0 and not by_right:
+                    break
+                at_most: float = self.held[theirs]
+                if self.held[mine] + booked and not by_right:
+                    at_most = min(at_most, gap * (self.tree.sibling_share[theirs] or LEAST_SHARE) / self._ahead)
+                above_floor = self.held[theirs] - self.floor[theirs]
+                if theirs != mine and at_most > 0.999 and (above_floor > 0 or (by_right and self.above_share(theirs))):
+                    debts.append(Debt(theirs, min(at_most, max(0, above_floor)), at_most))
+        return debts
+
+    def can_afford(self, job: Job, booked: int) -> bool:
+        """Whether a team that is short of its ideal has the unspent share for a window cap of all it would hold."""
+        team = self.path(job.team)[-1]
+        held, cap = self.held[team] + booked, self.tree.rules.max_window
+        return held < self.ideal[team] and (held + job.gpus) * cap <= self.ledger.unspent[team]
 
     def sides(self, team: str, other: str) -> tuple[str, str] | None:
         """The two siblings under which two teams compete, or None if they do not: they are one, or one has left."""
-        return next(((a, b) for a, b in zip(self.path(team), self.path(other), strict=False) if a != b), None)
+        for mine, theirs in zip(self.path(team), self.path(other), strict=False):
+            if mine != theirs:
+                return mine, theirs
+        return None
 
-    def report(self) -> dict[str, Standing]:
-        standings = {}
-        for siblings in self.tree.children.values():
-            total = sum(self.used[name] for name in siblings)
-            for name in siblings:
-                share = self.tree.sibling_share[name]
-                of_share = self.used[name] / total / (share or _LEAST_SHARE) if total else 0.0
-                standings[name] = Standing(self.used[name], of_share, _weight(share, of_share))
-        return standings
+    def _heaviest_first(self, parent: str) -> list[str]:
+        if parent not in self._heaviest:
+            holders = [name for name in self.tree.children[parent] if self.held[name]]
+            self._heaviest[parent] = sorted(holders, key=self.load, reverse=True)
+        return self._heaviest[parent]
+
+    def _gpus_under(self, budget: str, jobs: Sequence[Job]) -> int:
+        return sum([job.gpus for job in jobs if not job.spare and budget in self.path(job.team)])
 
 
-def _weight(share: float, of_share: float) -> float:
-    """The share in percent, doubled for no usage and halved for twice the share. Never zero: that marks spare."""
-    return max(0.01, 100 * share * 2 ** (1 - min(of_share, 8)))
+def _summed_up(tree: Tree, *by_team: Mapping[str, int]) -> dict[str, int]:
+    totals, paths = dict.fromkeys(tree.children, 0), tree.team_paths
+    for amounts in by_team:
+        for team, gpus in amounts.items():
+            if gpus and team in paths:
+                for budget in paths[team]:
+                    totals[budget] += gpus
+    return totals

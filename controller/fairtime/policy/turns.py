@@ -1,62 +1,117 @@
 """Promises 1 and 4: which running jobs a waiting job may stop."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Sequence
 
 from fairtime.model.jobs import Job
-from fairtime.policy.standing import Standings
+from fairtime.policy.round import Round
+from fairtime.policy.urgency import is_debug, slack
 from fairtime.policy.victims import Cost
+
+_RERUN_PATIENCE = 3
+"""In window caps: how long a job that has had a turn waits for a teammate's GPUs. One that has had none waits one."""
+_DEADLINE_WEIGHT = 4
+"""Stopping a job with a deadline counts as stopping this many times its GPUs."""
 
 
 class Claim:
-    """One waiting job's right to the GPUs of running jobs."""
+    """One waiting job's right to the GPUs of running jobs, by the time `by`."""
 
-    def __init__(self, waiter: Job, standings: Standings, now: float) -> None:
-        self._waiter, self._standings, self._now = waiter, standings, now
-        self._sides: dict[str, tuple[str, str] | None] = {}
+    def __init__(self, waiter: Job, round_: Round, by: float) -> None:
+        self._waiter, self._round, self._by = waiter, round_, by
+        self._standings = round_.standings
+        self._slack = slack(waiter, round_.now)
+        self._debug = is_debug(waiter, round_.rules)
+        self._patience = round_.rules.max_window * (_RERUN_PATIENCE if waiter.has_run else 1)
+        self.kind: Hashable = waiter.team, waiter.has_run, self._debug, waiter.queued_at + self._patience <= by
+        """Jobs of one size whose claims are of one kind may stop the same jobs."""
+        if self._slack is not None:
+            self.kind = waiter.id
+        self._holds: dict[tuple[str, int], Cost] = {}
+
+    def candidates(self) -> list[Job]:
+        """The budgeted jobs that it could stop, if each were the only one."""
+        key = self.kind, self._waiter.gpus, self._by
+        if key not in self._round.candidates:
+            self._round.candidates[key] = self._find_candidates()
+        return self._round.candidates[key]
+
+    def _find_candidates(self) -> list[Job]:
+        round_, tree = self._round, self._standings.tree
+        found = round_.stoppable(round_.departed, self._by) + self.teammates()
+        debts = self._standings.debts_to(self._waiter)
+        within_reach = sum([job.gpus for job in found] + [debt.at_most for debt in debts])
+        if round_.idle + round_.spare_gpus + math.ceil(within_reach) < self._waiter.gpus:
+            return []
+        teams = [team for debt in debts for team in tree.team_names_under[debt.budget]]
+        verdicts: dict[tuple[str, int], bool] = {}
+        for job in round_.stoppable(teams, self._by):
+            if (key := (job.team, job.gpus)) not in verdicts:
+                verdicts[key] = self.allows((), job)
+            if verdicts[key]:
+                found.append(job)
+        return found
+
+    def teammates(self) -> list[Job]:
+        jobs = []
+        if self._debug or self._slack is not None:
+            jobs = self._round.stoppable([self._waiter.team], self._by)
+        elif self._waiter.queued_at <= (latest := self._by - self._patience):
+            jobs = [job for job in self._round.stoppable([self._waiter.team], self._by) if job.started_at <= latest]
+        return [job for job in jobs if self._turn_at(job) <= self._by]
 
     def allows(self, stopped: Sequence[Job], job: Job) -> bool:
         """Whether `job` should make way once its window is over, given that `stopped` already do."""
-        if job.spare or not self._standings.path(job.team):
+        standings = self._standings
+        if job.spare or not standings.path(job.team):
             return True
-        sides = self._sides_against(job.team)
+        sides = standings.sides(self._waiter.team, job.team)
         if sides is None:
-            return self._is_teammates_turn(job)
-        standings, (mine, theirs) = self._standings, sides
+            return self._turn_at(job) <= self._by
+        mine, theirs = sides
+        by_right = standings.under_floor(mine, self._waiter)
         if standings.under_floor(theirs, job, gone=[*stopped, job]):
-            if not self._is_fenced_out(mine, job):
+            # Two floors can claim the same host. One that rests on borrowed GPUs is the weaker.
+            if not (by_right and standings.above_share(theirs, gone=stopped)):
                 return False
-        elif standings.under_floor(mine, self._waiter):
+        elif by_right:
             return True
         return standings.outranks(mine, self._waiter, theirs, job, stopped)
 
+    def due_at(self, job: Job) -> float:
+        """When a job that it may stop can be stopped."""
+        teammate = job.team == self._waiter.team and not job.spare
+        return max(job.protected_until, min(self._by, self._turn_at(job)) if teammate else 0.0)
+
     def price(self, jobs: Sequence[Job]) -> Cost:
         """Spare jobs go first, then as few GPUs as will do, from the heaviest budget, the longest-running first."""
-        budgeted = [job for job in jobs if not job.spare]
-        return (
-            sum(job.gpus for job in budgeted),
-            sum(job.gpus for job in jobs),
-            max(map(self._hold, budgeted), default=()),
-            max((job.started_at for job in jobs), default=0.0),
-        )
+        weight = gpus = 0
+        hold: Cost = ()
+        started = 0.0
+        for job in jobs:
+            gpus += job.gpus
+            started = max(started, job.started_at)
+            if not job.spare:
+                weight += job.gpus * (1 if slack(job, self._round.now) is None else _DEADLINE_WEIGHT)
+                hold = max(hold, self._hold(job))
+        return weight, gpus, hold, started
 
-    def _is_fenced_out(self, mine: str, job: Job) -> bool:
-        # A floor is a number of GPUs, not a place: one small job on each host must not keep larger ones out for ever.
-        waited = self._now - self._waiter.queued_at >= self._standings.tree.rules.max_window
-        return waited and self._waiter.gpus > job.gpus and self._standings.below_share(mine)
+    def _turn_at(self, teammate: Job) -> float:
+        """A swap within a team wins it nothing and costs a restart, so only urgency or a long wait brings one about."""
+        waiter, theirs = self._waiter, slack(teammate, self._round.now)
+        if theirs is not None:
+            # It must be able to sit out the waiter's window and still have the greater slack, or they would swap back.
+            calm = self._slack is not None and theirs > self._slack + min(waiter.window, waiter.remaining)
+            return 0.0 if calm else math.inf
+        if self._slack is not None or (self._debug and len(teammate.gpus_on) == 1):
+            return 0.0
+        return max(waiter.queued_at, teammate.started_at) + self._patience
 
-    def _is_teammates_turn(self, job: Job) -> bool:
-        # A swap within a team wins it nothing and costs a restart, so it happens at most once per window cap.
-        cap = self._standings.tree.rules.max_window
-        return max(self._waiter.queued_at, job.started_at) + cap <= self._now
-
-    def _hold(self, job: Job) -> tuple[tuple[bool, float], ...]:
+    def _hold(self, job: Job) -> Cost:
         """How good a right the job has to stay: the order for starts in reverse, level by level from the top."""
-        standings = self._standings
-        return tuple(
-            (standings.under_floor(name, job, [job]), -standings.load(name)) for name in standings.path(job.team)
-        )
-
-    def _sides_against(self, team: str) -> tuple[str, str] | None:
-        if team not in self._sides:
-            self._sides[team] = self._standings.sides(self._waiter.team, team)
-        return self._sides[team]
+        if (key := (job.team, job.gpus)) not in self._holds:
+            standings = self._standings
+            self._holds[key] = tuple(
+                (standings.under_floor(name, job, [job]), -standings.load(name)) for name in standings.path(job.team)
+            )
+        return self._holds[key]

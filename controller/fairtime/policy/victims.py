@@ -1,6 +1,7 @@
 """Promise 4: the cheapest set of stops after which a job fits, or none at all."""
 
-from collections import Counter, defaultdict
+import heapq
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,15 +21,34 @@ class _Option(NamedTuple):
     cost: Cost
     free_after: int
     host: str
-    victims: list[Job]
+    victims: Sequence[Job] = ()
+
+
+def anyone(stopped: Sequence[Job], job: Job) -> bool:
+    return True
 
 
 def make_room(
     floor: Floor, job: Job, candidates: Iterable[Job], allowed: Allowed, price: Price, avoid: frozenset[str]
 ) -> Start | None:
     """Clears hosts greedily, cheapest first, until every pod has a spot."""
-    start = _Search(floor.copy(), candidates, allowed, price).run(job, avoid)
-    return start and _without_needless_stops(floor.copy(), start, price, avoid)
+    on_host: dict[str, list[Job]] = {}
+    reach = {host: gpus for host, gpus in floor.free.items() if gpus > 0}
+    for candidate in candidates:
+        for host, gpus in candidate.gpus_on.items():
+            if host in on_host:
+                on_host[host].append(candidate)
+                reach[host] += gpus
+            elif host in floor.free:
+                on_host[host] = [candidate]
+                reach[host] = floor.free[host] + gpus
+    for group in job.groups:
+        if group.gpus and sum([gpus // group.gpus for host, gpus in reach.items() if host not in avoid]) < group.pods:
+            return None
+    start = _Search(floor.copy(), on_host, reach, allowed, price).run(job, avoid)
+    if start and len(start.victims) > 1:
+        return _without_needless_stops(floor.copy(), start, price, avoid)
+    return start
 
 
 def _without_needless_stops(floor: Floor, start: Start, price: Price, avoid: frozenset[str]) -> Start:
@@ -47,37 +67,49 @@ def _without_needless_stops(floor: Floor, start: Start, price: Price, avoid: fro
 
 
 class _Search:
-    def __init__(self, floor: Floor, candidates: Iterable[Job], allowed: Allowed, price: Price) -> None:
-        self._floor, self._allowed, self._price = floor, allowed, price
+    """Best first: a host is looked at closely only once its cheapest job alone is the best offer left."""
+
+    def __init__(
+        self, floor: Floor, candidates: dict[str, list[Job]], reach: dict[str, int], allowed: Allowed, price: Price
+    ) -> None:
+        self._floor, self._candidates, self._reach = floor, candidates, reach
+        self._allowed, self._price = allowed, price
         self._victims: list[Job] = []
-        self._candidates: dict[str, list[Job]] = defaultdict(list)
-        for candidate in candidates:
-            for host in candidate.gpus_on:
-                self._candidates[host].append(candidate)
 
     def run(self, job: Job, avoid: frozenset[str]) -> Start | None:
         spots: Counter[tuple[str, int]] = Counter()
-        hosts = [host for host in self._floor.free if host not in avoid]
         for index, group in hardest_first(job):
-            options = {host: option for host in hosts if (option := self._option(host, group))}
+            hosts = (
+                [host for host, gpus in self._reach.items() if gpus >= group.gpus] if group.gpus else self._floor.free
+            )
+            heap = [option for host in hosts if host not in avoid and (option := self._bound(host, group))]
+            heapq.heapify(heap)
             left = group.pods
             while left:
-                if not options:
+                if not heap:
                     return None
-                best = min(options.values())
-                stale = {best.host}
-                if best == self._option(best.host, group):  # earlier stops may have used up what is allowed
-                    stale.update(self._stop(best.victims))
-                    pods = min(left, self._floor.room(best.host, group))
-                    self._floor.use(best.host, group, pods)
-                    spots[best.host, index] += pods
-                    left -= pods
-                for host in stale - avoid:
-                    options.pop(host, None)
-                    if option := self._option(host, group):
-                        options[host] = option
+                offer = heapq.heappop(heap)
+                if not (best := self._option(offer.host, group)):  # earlier stops may have used up what is allowed
+                    continue
+                if heap and heap[0][:3] < best[:3]:
+                    heapq.heappush(heap, best._replace(victims=()))
+                    continue
+                touched = self._stop(best.victims) | {best.host}
+                pods = min(left, self._floor.room(best.host, group))
+                self._floor.use(best.host, group, pods)
+                spots[best.host, index] += pods
+                left -= pods
+                for host in sorted(touched - avoid) if left else ():
+                    if option := self._bound(host, group):
+                        heapq.heappush(heap, option)
         placed = tuple(Spot(host, index, pods) for (host, index), pods in spots.items())
         return Start(job, placed, tuple(self._victims))
+
+    def _bound(self, host: str, group: PodGroup) -> _Option | None:
+        if self._floor.room(host, group):
+            return _Option(self._price([]), self._floor.free[host], host)
+        prices = [self._price([job]) for job in self._candidates.get(host, ())]
+        return _Option(min(prices), 0, host) if prices else None
 
     def _option(self, host: str, group: PodGroup) -> _Option | None:
         """The cheapest way to fit one more pod on the host."""
@@ -113,7 +145,7 @@ class _Search:
             floor.take(job, job.spots)
         return _Option(self._price(chosen), free_after, host, chosen) if fits else None
 
-    def _stop(self, jobs: list[Job]) -> set[str]:
+    def _stop(self, jobs: Sequence[Job]) -> set[str]:
         for job in jobs:
             self._floor.release(job)
         self._victims += jobs

@@ -49,7 +49,7 @@ def test_shares_are_relative_among_siblings_in_any_order(load):
     ("policy", "rules"),
     [
         ("", Rules(168 * HOUR, 8 * HOUR, HOUR)),
-        ("maxMinRuntime: 30s", Rules(168 * HOUR, 30, 30)),
+        ("maxMinRuntime: 30s", Rules(168 * HOUR, 30, 30, 3.75)),
         ("defaultMinRuntime: 0", Rules(168 * HOUR, 8 * HOUR, 0)),
         ("defaultMinRuntime: 480m", Rules(168 * HOUR, 8 * HOUR, 8 * HOUR)),
     ],

@@ -47,6 +47,10 @@ class Lab:
             self.update(name, phase=Phase.RUNNING, spots=spots, started_at=self.now)
         return name
 
+    def due(self, name: str, in_hours: float, needs_hours: float) -> str:
+        self.update(name, deadline=self.now + in_hours * HOUR, remaining=needs_hours * HOUR)
+        return name
+
     def update(self, name: str, **changes: object) -> None:
         self.state.remove(self.jobs[name])
         self.jobs[name] = replace(self.jobs[name], **changes)
@@ -54,6 +58,9 @@ class Lab:
 
     def update_host(self, name: str, **changes: object) -> None:
         self.state.put_host(replace(self.state.hosts[name], **changes))
+
+    def fall_sick(self, host: str) -> None:
+        self.update_host(host, usable=False, draining=True)
 
     def finish(self, name: str) -> None:
         self.state.remove(self.jobs.pop(name))
@@ -107,12 +114,15 @@ class Lab:
 
     def apply(self, result: PoolPlan) -> None:
         for job in result.ready:
-            self.update(job.id, phase=Phase.RUNNING, started_at=self.now, turn=None, miss=None)
+            self.update(job.id, phase=Phase.RUNNING, started_at=self.now, turn=None, miss=None, booking=None)
+        for name in {*self.state.booked, *result.bookings}:
+            if self.jobs[name].booking != result.bookings.get(name):
+                self.update(name, booking=result.bookings.get(name))
         for back in result.withdrawals:
             self.update(back.job.id, phase=Phase.WAITING, spots=(), turn=None, miss=back.miss)
         for start in result.starts:
             self.update(start.job.id, phase=Phase.CHOSEN, spots=start.spots, turn=Turn(self.now))
-        named = {stop.job.id: stop.successor.id for stop in result.stops}
+        named = {stop.job.id: stop.successor.id for stop in result.stops if stop.successor}
         for name in [*named, *self.state.yielding]:
             if self.jobs[name].yields_to != named.get(name):
                 self.update(name, yields_to=named.get(name))

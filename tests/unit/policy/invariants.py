@@ -20,7 +20,9 @@ def no_job_is_stopped_inside_its_window(lab: Lab, result: PoolPlan) -> None:
 
 
 def every_stop_is_for_a_budgeted_job_that_then_starts(lab: Lab, result: PoolPlan) -> None:
-    if result.stops:
+    stops = [stop for stop in result.stops if stop.successor]
+    assert all(any(lab.state.hosts[h].draining for h in stop.job.gpus_on) for stop in result.stops if stop not in stops)
+    if stops:
         future = copy(lab)
         future.jobs, future.stopped = dict(lab.jobs), []
         future.state = PoolState(POOL, lab.state.hosts.values(), lab.jobs.values())
@@ -29,8 +31,8 @@ def every_stop_is_for_a_budgeted_job_that_then_starts(lab: Lab, result: PoolPlan
         future.apply(result)
         future.kueue(result)
         future.round()
-        assert not any(stop.successor.spare for stop in result.stops)
-        assert {stop.successor.id for stop in result.stops} <= future.running()
+        assert not any(stop.successor.spare for stop in stops)
+        assert {stop.successor.id for stop in stops} <= future.running()
         assert len({stop.job.id for stop in result.stops}) == len(result.stops)
 
 
@@ -39,12 +41,11 @@ def no_victim_is_needless_and_spare_jobs_go_first(lab: Lab, result: PoolPlan) ->
     if result.withdrawals or any(reason.code is Code.NEXT for reason in result.reasons.values()):
         return
     staying = [job for job in lab.jobs.values() if job.phase is not Phase.WAITING and not job.yields_to]
-    staying += [
-        job for job in lab.state.yielding.values() if job.yields_to not in {s.successor.id for s in result.stops}
-    ]
+    successors = {stop.successor.id for stop in result.stops if stop.successor}
+    staying += [job for job in lab.state.yielding.values() if job.yields_to not in successors]
     for start in result.starts:
         staying = [job for job in staying if job not in start.victims]
-        if len(start.job.groups) == 1 and not start.job.miss:
+        if len(start.job.groups) == 1 and not start.job.miss and not result.bookings.keys() - {start.job.id}:
             for victim in start.victims:
                 assert not fits_beside(lab, start.job.groups[0], [*staying, victim])
             if not all(victim.spare for victim in start.victims):
@@ -86,10 +87,27 @@ def quotas_cover_each_waiter_and_leave_each_victims_queue_borrowing(lab: Lab, re
     for job in lab.jobs.values():
         if job.phase in (Phase.RUNNING, Phase.RESERVED) and job not in [back.job for back in result.withdrawals]:
             in_use[job.queue] += job.gpus
-    for stop in result.stops:
+    for stop in (stop for stop in result.stops if stop.successor):
         mine, theirs = stop.successor.queue, stop.job.queue
         assert in_use[mine] + stop.successor.gpus <= result.quotas[mine]
         assert theirs in (mine, SPARE_QUEUE) or in_use[theirs] > result.quotas[theirs]
+
+
+def reserved_starts_are_within_a_cap_and_share_no_host(lab: Lab, result: PoolPlan) -> None:
+    starting = {start.job.id for start in result.starts}
+    standing = [booking for job, booking in result.bookings.items() if job not in starting]
+    assert all(booking.at <= lab.now + lab.tree.rules.max_window for booking in standing)
+    if not any(reason.code is Code.NEXT for reason in result.reasons.values()):
+        booked = [host for booking in standing for host in {spot.host for spot in booking.spots}]
+        assert len(booked) == len(set(booked))
+
+
+def sick_hosts_get_no_job_and_keep_none_past_its_window(lab: Lab, result: PoolPlan) -> None:
+    sick = {name for name, host in lab.state.hosts.items() if host.draining}
+    assert not sick & {spot.host for start in result.starts for spot in start.spots}
+    assert not sick & {host for job in result.ready for host in job.gpus_on}
+    overdue = {job for job in lab.state.running.values() if sick & set(job.gpus_on) and job.protected_until <= lab.now}
+    assert overdue <= {stop.job for stop in result.stops}
 
 
 def left_on(lab: Lab, host: str, jobs: Iterable[Job]) -> Counter[str]:

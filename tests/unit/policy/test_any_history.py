@@ -40,6 +40,8 @@ def test_every_plan_keeps_the_promises(lab, seed):
         invariants.no_victim_is_needless_and_spare_jobs_go_first(lab, result)
         invariants.every_wait_and_every_stop_has_a_reason(lab, result)
         invariants.no_host_is_overfilled_and_every_pod_has_a_spot_it_may_use(lab, result)
+        invariants.reserved_starts_are_within_a_cap_and_share_no_host(lab, result)
+        invariants.sick_hosts_get_no_job_and_keep_none_past_its_window(lab, result)
         invariants.quotas_cover_each_waiter_and_leave_each_victims_queue_borrowing(lab, result)
 
 
@@ -69,4 +71,5 @@ def test_left_alone_a_pool_settles_with_no_job_waiting_beside_room_for_it(lab, s
     assert (result.starts, result.stops, result.withdrawals, lab.state.starting) == ([], [], [], {})
     for job in (lab.jobs[name] for name in result.reasons):
         assert result.reasons[job.id].code is not Code.NEXT
-        assert len(job.groups) > 1 or not invariants.fits_beside(lab, job.groups[0], list(lab.state.running.values()))
+        if len(job.groups) == 1 and (job.spare or not result.bookings):
+            assert not invariants.fits_beside(lab, job.groups[0], list(lab.state.running.values()))

@@ -31,7 +31,7 @@ def test_a_running_job_keeps_its_window_and_then_yields(changed):
 
     lab.tree = changed
     lab.wait(hours=1)
-    assert lab.settle().reasons[waiter].code is Code.PROTECTED_JOBS
+    assert lab.settle().reasons[waiter].code is Code.START_RESERVED
 
     lab.wait(hours=1)
     assert [stop.job.id for stop in lab.plan().stops] == [holder]

@@ -48,12 +48,12 @@ def test_a_team_that_was_idle_bursts_and_the_heavy_one_keeps_half_its_share():
     assert lab.held() == {"heavy": 2, "idle": 6}
 
 
-def test_an_idle_team_in_a_heavy_department_bursts_only_within_it():
+def test_an_idle_team_in_a_heavy_department_gets_its_share_and_no_burst():
     lab = Lab(tree(Budget("x", 1), Budget("x1", 1, "x"), Budget("x2", 1, "x"), y=1), hosts(16), x1=2000)
     flood(lab, "x1", "x2", "y", jobs=16)
 
     lab.settle()
-    assert lab.held() == {"x1": 2, "x2": 2, "y": 12}
+    assert lab.held() == {"x1": 2, "x2": 4, "y": 10}
 
 
 def test_no_team_is_shut_out_when_its_departments_floor_is_a_single_gpu():
@@ -67,12 +67,11 @@ def test_no_team_is_shut_out_when_its_departments_floor_is_a_single_gpu():
     assert lab.held() == {"x1": 1, "x2": 1, "y": 6}
 
 
-def test_the_small_jobs_of_a_floor_keep_a_larger_job_out_for_one_window_cap_at_most():
+def test_the_small_jobs_of_a_floor_are_moved_aside_for_a_larger_job_that_is_owed():
     lab = Lab(tree(a=1, b=1), hosts(8, 8), a=1000)
     for host in ("h0", "h0", "h1", "h1"):
         lab.submit("a", 1, on=host)
     large = lab.submit("b", 8)
-    lab.wait(hours=7)
     lab.settle()
     assert lab.stopped == []
 

@@ -10,7 +10,7 @@ def test_an_owed_team_waits_for_the_last_second_of_the_window():
     owed = lab.submit("b", 8)
 
     lab.wait(hours=4, seconds=-1)
-    assert lab.settle().reasons[owed].code is Code.PROTECTED_JOBS
+    assert lab.settle().reasons[owed].code is Code.START_RESERVED
     assert lab.running() == {holder}
 
     lab.wait(seconds=1)

@@ -12,7 +12,8 @@ def test_an_owed_job_is_told_until_when_others_are_protected_and_the_victim_why_
     lab.submit("a", 8, hours=2, on="h0")
     owed = lab.submit("b", 8)
     assert str(lab.plan().reasons[owed]) == (
-        "It is owed 8 GPUs, but the jobs that hold them are protected until 2026-01-01T02:00:00Z. 1 job in the way. "
+        "Its start is reserved for 2026-01-01T02:00:00Z at the latest. "
+        "It gets 8 GPUs on 1 host, once the jobs there have had their turn. "
         "In the 7d to 2026-01-01T00:00:00Z, b used 50% of its share and is to hold 0 GPUs; "
         "a used 150% of its share and is to hold 8 GPUs."
     )
@@ -47,12 +48,12 @@ def test_a_heavy_team_is_told_who_goes_first_in_a_summary_that_does_not_drift():
 def test_jobs_far_back_in_line_share_one_reason():
     lab = Lab(tree(a=1), hosts(8))
     lab.submit("a", 8, on="h0")
-    jobs = [lab.submit("a", 2) for _ in range(5)]
+    jobs = [lab.submit("a", 2) for _ in range(6)][1:]  # The first has a reserved start.
 
     reasons = lab.plan().reasons
     assert [reasons[job].code for job in jobs] == [Code.OTHERS_GO_FIRST] * 3 + [Code.BEHIND_TEAMMATES] * 2
     assert reasons[jobs[0]].figures.startswith("The team's own jobs hold 8 GPUs.")
-    assert reasons[jobs[4]].figures.endswith("5 jobs of the team wait for 10 GPUs; it holds 8.")
+    assert reasons[jobs[4]].figures.endswith("6 jobs of the team wait for 12 GPUs; it holds 8.")
 
 
 def test_a_stopped_spare_job_is_told_for_whom_and_then_what_it_waits_for():
@@ -78,6 +79,7 @@ def test_a_job_stopped_for_a_teammate_is_told_how_long_that_one_waited():
 def test_a_job_that_lacks_cpu_is_not_told_that_it_lacks_gpus(gpus):
     lab = Lab(tree(a=1), hosts(8, cpu=64))
     lab.submit("a", [PodGroup(1, 1, (("cpu", 60),))], on="h0")
+    lab.submit("a", [PodGroup(1, 1, (("cpu", 8),))])  # The first in line has a reserved start.
     job = lab.submit("a", [PodGroup(1, gpus, (("cpu", 8),))])
 
     assert str(lab.plan().reasons[job]) == "Other jobs leave too little cpu where it could run. 7 of 8 GPUs were idle."

@@ -21,15 +21,18 @@ def test_a_stopped_job_that_is_requeued_at_once_does_not_take_its_gpus_back():
     assert lab.victims() == [old]
 
 
-def test_teammates_swap_at_most_once_per_window_cap():
+def test_a_job_waits_one_window_cap_for_a_teammates_gpus_and_three_once_it_has_had_a_turn():
     lab = Lab(tree(a=1), hosts(8))
     old = lab.submit("a", 8, on="h0")
     new = lab.submit("a", 8)
 
-    for _ in range(17):
+    stops_by_hour = {}
+    for hour in range(1, 34):
         lab.wait(hours=1)
         lab.settle()
+        stops_by_hour.setdefault(len(lab.stopped), hour)
     assert lab.victims() == [old, new]
+    assert stops_by_hour == {0: 1, 1: 8, 2: 32}
 
 
 def test_equal_standing_stops_nobody():

@@ -12,9 +12,9 @@ from fairtime.cluster.apply import notices
 from fairtime.cluster.apply.events import Events
 from fairtime.cluster.apply.handle import Handle
 from fairtime.cluster.apply.writer import Writer
-from fairtime.cluster.marks import MissMark, StopMark, TurnMark
+from fairtime.cluster.marks import BookingMark, MissMark, StopMark, TurnMark
 from fairtime.cluster.observe.cases import Case
-from fairtime.model.jobs import Miss, Phase, Spot
+from fairtime.model.jobs import Booking, Miss, Phase, Spot
 from fairtime.model.plan import Stop
 from fairtime.model.reasons import Code, Reason, format_time
 
@@ -26,7 +26,14 @@ LOW = 2_000_001_001
 """Named victims. It lies above any pod PriorityClass, so only a chosen job can stop one."""
 
 _NUDGE_SECONDS = 3.0
-_WARNINGS = (Code.BAD_REQUEST, Code.NO_SUCH_QUEUE, Code.NEVER_FITS, Code.KUEUE_REFUSED, Code.NO_PODS)
+_WARNINGS = (
+    Code.BAD_REQUEST,
+    Code.NO_SUCH_QUEUE,
+    Code.NEVER_FITS,
+    Code.KUEUE_REFUSED,
+    Code.NO_PODS,
+    Code.DEADLINE_OUT_OF_REACH,
+)
 _FLEETING = (Code.NEXT, Code.STARTING)
 
 
@@ -35,10 +42,11 @@ class Moves:
         self._case, self._events, self._stops = case, events, stops
         self._handle = Handle(writer, case.workload)
 
-    def wait(self, reason: Reason, miss: Miss | None = None) -> None:
+    def wait(self, reason: Reason, booking: Booking | None, miss: Miss | None = None) -> None:
         """Parks it: with its check at Retry, Kueue neither places a job nor preempts for it."""
         handle = self._handle
-        marks = handle.workload.marks.but(turn=None, stop=None)
+        booked = booking and BookingMark(made_at=booking.made_at, at=booking.at, spots=booking.spots)
+        marks = handle.workload.marks.but(turn=None, stop=None, booking=booked)
         if miss:
             missed = MissMark(at=miss.at, count=miss.count, hosts=tuple(sorted(miss.hosts)), refusal=miss.refusal[:500])
             marks = marks.but(miss=missed)
@@ -47,7 +55,7 @@ class Moves:
             # Retry would free its quota too, but Kueue resets the check and may hand the quota straight back.
             handle.edit(marks.but(held=marks.held or handle.workload.active), priority, active=False)
             return
-        if handle.workload.marks.turn:
+        if marks != handle.workload.marks:
             handle.edit(marks, priority)
         self._answer("Rejected" if reason.code is Code.BAD_REQUEST else "Retry", reason)
         if marks.held:
@@ -124,11 +132,13 @@ class Moves:
         case, handle, now = self._case, self._handle, time.time()
         workload, marks = handle.workload, handle.workload.marks
         assert marks.turn
+        assert workload.verdict
         if marks.stop:
             stop = marks.stop.model_copy(update={"at": workload.eviction.since if workload.eviction else now})
         else:
             stop = notices.unplanned_stop(case, now)
-        ended = marks.but(turn=None, stop=None, miss=None, last_stop=stop)
+        ran = marks.ran + max(0.0, stop.at - workload.verdict.since)
+        ended = marks.but(turn=None, stop=None, miss=None, booking=None, last_stop=stop, ran=ran)
         handle.edit(ended, LOW, active=None if marks.turn.resumable else False)
         self._stops[stop.code] += 1
         if not marks.stop:
@@ -138,8 +148,8 @@ class Moves:
         """For a job that its owner has deactivated, or that is now in someone else's queue."""
         handle = self._handle
         workload = handle.workload
-        if workload.marks.turn or workload.marks.held:
-            marks = workload.marks.but(turn=None, stop=None, held=False)
+        if workload.marks.turn or workload.marks.held or workload.marks.booking:
+            marks = workload.marks.but(turn=None, stop=None, booking=None, held=False)
             handle.edit(marks, min(workload.priority, LOW), active=workload.marks.held or None)
         if reason and workload.verdict and not handle.says(reason):
             self._answer("Retry", reason)

@@ -25,6 +25,7 @@ class Steering:
         pools = plan.values()
         self._reasons = {uid: reason for pool in pools for uid, reason in pool.reasons.items()}
         self._ready = {job.id for pool in pools for job in pool.ready}
+        self._bookings = {uid: booking for pool in pools for uid, booking in pool.bookings.items()}
         self._withdrawn = {each.job.id: each.miss for pool in pools for each in pool.withdrawals}
         self._starts = {start.job.id: start for pool in pools for start in pool.starts if self._can_take(start)}
         self._stops = {
@@ -49,16 +50,20 @@ class Steering:
             for uid, start in self._starts.items()
             if not any(victim.id in self._failed for victim in start.victims)
         )
+        bookings: list[Task] = []
         parkings: list[Task] = []
         rewordings: list[Task] = []
         for uid, case in self._scene.cases.items():
             if uid not in self._starts and _idle(case) and (reason := self._why(case)):
                 check, verdict = case.workload.check, case.workload.verdict
-                if not check or check.state == "Pending":
-                    parkings.append(partial(self._moves(case).wait, reason))
+                booking = self._bookings.get(uid)
+                if booking != (case.job and case.job.booking) or bool(booking) != bool(case.workload.marks.booking):
+                    bookings.append(partial(self._moves(case).wait, reason, booking))
+                elif not check or check.state == "Pending":
+                    parkings.append(partial(self._moves(case).wait, reason, booking))
                 elif not verdict or not verdict.message.startswith(reason.summary):
-                    rewordings.append(partial(self._moves(case).wait, reason))
-        self._writer.run(parkings[:_PARKINGS] + rewordings[:_REWORDINGS])
+                    rewordings.append(partial(self._moves(case).wait, reason, booking))
+        self._writer.run(bookings + parkings[:_PARKINGS] + rewordings[:_REWORDINGS])
 
     def _can_take(self, start: Start) -> bool:
         """A job that holds quota elsewhere must give it up first. It is picked again then."""
@@ -83,7 +88,7 @@ class Steering:
             return None
         if case.job and case.job.phase is not Phase.WAITING and workload.uid not in self._withdrawn:
             return partial(moves.follow_up, reason, self._scene.snapshot.handover_timeout)
-        return partial(moves.wait, reason, self._withdrawn.get(workload.uid))
+        return partial(moves.wait, reason, self._bookings.get(workload.uid), self._withdrawn.get(workload.uid))
 
     def _why(self, case: Case) -> Reason | None:
         reason = case.obstacle or self._reasons.get(case.workload.uid)

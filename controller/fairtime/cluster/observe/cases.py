@@ -1,18 +1,19 @@
 """Each of our Workloads as a job for the policy, or the reason why it cannot be one."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from fairtime.cluster import names
 from fairtime.cluster.client.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, POD, WORKLOAD, Key
-from fairtime.cluster.observe.contract import Contract, read_contract
+from fairtime.cluster.observe.contract import Contract, Goal, Terms, read_contract, read_goal
 from fairtime.cluster.observe.fields import Ref
 from fairtime.cluster.observe.owners import Owner, Owners
 from fairtime.cluster.observe.pools import Pools
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import Workload
 from fairtime.model.errors import InputError
-from fairtime.model.jobs import Job, Miss, Phase, Turn
+from fairtime.model.jobs import Booking, Job, Miss, Phase, Turn
 from fairtime.model.reasons import NEXT, Code, Reason
 from fairtime.model.tree import SPARE_QUEUE, Tree
 
@@ -115,6 +116,7 @@ class CaseReader:
             return replace(case, obstacle=NEXT)
         try:
             contract = self._contract(case)
+            read_goal(_layers(case))
         except InputError as error:
             return replace(case, obstacle=Reason(Code.BAD_REQUEST, str(error)))
         if obstacle := _unrunnable(workload):
@@ -146,6 +148,11 @@ class CaseReader:
     ) -> Job:
         workload = case.workload
         miss, last_stop = workload.marks.miss, workload.marks.last_stop
+        try:
+            goal = read_goal(_layers(case))
+        except InputError:  # It was spoilt after the start.
+            goal = Goal()
+        expected = contract.window if goal.expected_runtime is None else goal.expected_runtime
         return Job(
             id=workload.uid,
             name=case.name,
@@ -161,6 +168,9 @@ class CaseReader:
             miss=Miss(miss.count, miss.at, frozenset(miss.hosts), miss.refusal) if miss else None,
             started_at=started_at,
             yields_to=yields_to,
+            deadline=goal.deadline,
+            remaining=max(0.0, expected - workload.marks.ran),
+            booking=_booking(workload) if contract.window and phase is not Phase.RUNNING else None,
         )
 
     def _team(self, case: Case) -> str:
@@ -171,9 +181,24 @@ class CaseReader:
     def _contract(self, case: Case) -> Contract:
         if turn := case.workload.marks.turn:
             return Contract(turn.window, turn.resumable)
-        layers = [layer for owner in case.lineage for layer in ((owner.terms,), owner.templates)]
-        layers.append(tuple(pod_set.terms for pod_set in case.workload.pod_sets))
-        return read_contract(layers, self._tree.rules, case.queue == SPARE_QUEUE)
+        return read_contract(_layers(case), self._tree.rules, case.queue == SPARE_QUEUE)
+
+
+def _layers(case: Case) -> list[tuple[Terms, ...]]:
+    """Where annotations may stand, from the object that the user wrote down to the pod templates."""
+    layers = [layer for owner in case.lineage for layer in ((owner.terms,), owner.templates)]
+    return [*layers, tuple(pod_set.terms for pod_set in case.workload.pod_sets)]
+
+
+def _booking(workload: Workload) -> Booking | None:
+    """A job that has been resized since needs a new one."""
+    if not (mark := workload.marks.booking):
+        return None
+    booked: Counter[int] = Counter()
+    for spot in mark.spots:
+        booked[spot.group] += spot.pods
+    asked = {index: pod_set.pods for index, pod_set in enumerate(workload.pod_sets) if pod_set.pods}
+    return Booking(mark.made_at, mark.at, mark.spots) if dict(booked) == asked else None
 
 
 def _unrunnable(workload: Workload) -> Reason | None:

@@ -1,7 +1,9 @@
 """What a job asks for in its `fairtime.dev/` annotations."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from fairtime.cluster.client.kinds import Object
 from fairtime.cluster.names import PREFIX
@@ -19,6 +21,14 @@ class Contract:
     resumable: bool = True
 
 
+@dataclass(frozen=True)
+class Goal:
+    """Unlike the contract, it may be edited at any time, since it only orders a team's own work."""
+
+    deadline: float | None = None
+    expected_runtime: float | None = None
+
+
 def terms_on(obj: Object) -> Terms:
     annotations = (obj.get("metadata") or {}).get("annotations") or {}
     return tuple((key.removeprefix(PREFIX), value) for key, value in annotations.items() if key.startswith(PREFIX))
@@ -30,6 +40,22 @@ def read_contract(layers: Sequence[Iterable[Terms]], rules: Rules, spare_queue: 
     if resumable not in (None, "true", "false"):
         raise _refuse("resumable", f"is {_quoted(resumable)}", 'write "true" or "false"')
     return Contract(_window(_stated(layers, "min-runtime"), rules, spare_queue), resumable != "false")
+
+
+def read_goal(layers: Sequence[Iterable[Terms]]) -> Goal:
+    deadline, expected = _stated(layers, "deadline"), _stated(layers, "expected-runtime")
+    return Goal(
+        None if deadline is None else _moment("deadline", deadline),
+        None if expected is None else _duration("expected-runtime", expected),
+    )
+
+
+def _moment(term: str, text: str) -> float:
+    with suppress(ValueError, OverflowError):
+        if (moment := datetime.fromisoformat(text.upper())).tzinfo:
+            return moment.astimezone(UTC).timestamp()
+    fix = "write a date and time with its zone, such as 2030-01-31T17:00:00Z"
+    raise _refuse(term, f"is {_quoted(text)}, which is not an RFC 3339 time", fix)
 
 
 def _window(text: str | None, rules: Rules, spare_queue: bool) -> float:

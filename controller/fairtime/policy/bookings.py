@@ -1,0 +1,111 @@
+"""Promise 5: reserved starts, so that smaller jobs cannot keep a big one waiting."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from fairtime.model.jobs import Booking, Job
+from fairtime.policy.round import Round
+from fairtime.policy.turns import Claim
+from fairtime.policy.urgency import slack
+from fairtime.policy.victims import Allowed, Cost, Price, anyone, make_room
+
+_MOST_BOOKINGS = 16
+_MOST_BOOKED = 0.5
+"""Of the pool, unless one job needs more. Booked hosts take only short jobs, so booking all would leave GPUs idle."""
+_MOST_SEARCHES = 4
+"""In one pass."""
+
+
+def is_owed(round_: Round, job: Job) -> bool:
+    """Whether the job would start if no window stood in its way and GPUs could be had wherever they are."""
+    standings, calendar = round_.standings, round_.calendar
+    own = job.gpus if job.id in calendar.bookings else 0
+    booked = calendar.gpus[job.team] - own
+    loose = round_.idle + round_.spare_gpus + sum([round_.state.held[team] for team in round_.departed])
+    short = job.gpus - max(0, loose - calendar.gpus.total() + own)
+    if short <= 0 or standings.can_afford(job, booked):
+        return True
+    return short <= sum([debt.gpus for debt in standings.debts_to(job, booked)])
+
+
+class Booker:
+    """Makes new bookings, for blocked jobs in the order of the line."""
+
+    def __init__(self, round_: Round) -> None:
+        self._round = round_
+        self._searches = _MOST_SEARCHES
+
+    def book(self, job: Job) -> Booking | None:
+        round_, calendar = self._round, self._round.calendar
+        if not self._may_ask(job):
+            return None
+        owed = is_owed(round_, job)
+        if not (owed or self._teammates_make_way(job)) or not round_.could_ever_fit(job):
+            return None
+        if calendar.bookings and calendar.gpus.total() + job.gpus > _MOST_BOOKED * round_.state.capacity:
+            self._searches = 0  # It is next. Jobs behind it must not take each place that comes free.
+            return None
+        self._searches -= 1
+        if booking := self._search(job, owed):
+            calendar.enter(job, booking)
+        return booking
+
+    def _may_ask(self, job: Job) -> bool:
+        """No smaller job can pass one of a single GPU, so it gets a booking only as the first in line."""
+        bookings = self._round.calendar.bookings
+        if not self._searches or not 0 < job.gpus <= self._round.state.capacity or job.id in bookings:
+            return False
+        return not bookings or (job.gpus > 1 and len(bookings) < _MOST_BOOKINGS)
+
+    def _teammates_make_way(self, job: Job) -> bool:
+        """A team that is owed no more GPUs can still gather those it has for one gang at a time, or for a deadline."""
+        round_, calendar = self._round, self._round.calendar
+        if round_.state.held[job.team] < job.gpus:
+            return False
+        gang = job.groups[0].pods > 1 or len(job.groups) > 1
+        if calendar.bookings and (calendar.gpus[job.team] or not gang) and slack(job, round_.now) is None:
+            return False
+        return sum([other.gpus for other in _claim(round_, job).teammates()]) >= job.gpus
+
+    def _search(self, job: Job, owed: bool) -> Booking | None:
+        round_, claim = self._round, _claim(self._round, job)
+        rightful = {other: claim.due_at(other) for other in round_.spare_jobs() + claim.candidates()}
+        if booking := _soonest(round_, job, rightful, claim.allows, claim.price):
+            return booking
+        # A right is to a number of GPUs, not to a place. Smaller jobs that are moved aside find room more easily.
+        earliest = round_.now if owed else max(map(claim.due_at, claim.teammates()))
+        movable = [other for other in _running(round_) if other.gpus < job.gpus or other in rightful]
+        return _soonest(round_, job, _due(movable, earliest), anyone, claim.price)
+
+
+def rebook(round_: Round, job: Job, old: Booking) -> None:
+    """Keeps the promised time on other hosts if it can be kept, at anyone's cost."""
+    if booking := _soonest(round_, job, _due(_running(round_), old.at), anyone, _claim(round_, job).price):
+        round_.calendar.enter(job, replace(booking, made_at=old.made_at))
+
+
+def _claim(round_: Round, job: Job) -> Claim:
+    return Claim(job, round_, by=round_.now + round_.rules.max_window)
+
+
+def _running(round_: Round) -> list[Job]:
+    return round_.spare_jobs() + round_.stoppable(round_.state.by_end, by=math.inf)
+
+
+def _due(jobs: list[Job], earliest: float) -> dict[Job, float]:
+    return {job: max(earliest, job.protected_until) for job in jobs}
+
+
+def _soonest(round_: Round, job: Job, due: Mapping[Job, float], allowed: Allowed, price: Price) -> Booking | None:
+    """The earliest time at which hosts can be cleared for the job, and the cheapest hosts that can be by then."""
+
+    def lateness(jobs: Sequence[Job]) -> Cost:
+        return (max([round_.now, *[due[other] for other in jobs]]),)
+
+    taken = frozenset(round_.calendar.holds)
+    if not (first := make_room(round_.floor, job, due, allowed, lateness, taken)):
+        return None
+    (at,) = lateness(first.victims)
+    cheapest = make_room(round_.floor, job, [other for other in due if due[other] <= at], allowed, price, taken)
+    return Booking(round_.now, at, (cheapest or first).spots)

@@ -1,0 +1,64 @@
+"""Finds room for one budgeted job, at the least cost to others."""
+
+from collections.abc import Iterator
+
+from fairtime.model.jobs import Job, Phase
+from fairtime.model.plan import Start
+from fairtime.policy.round import Round
+from fairtime.policy.turns import Claim
+from fairtime.policy.victims import anyone, make_room
+
+
+def find_room(round_: Round, job: Job) -> Start | None:
+    """Idle GPUs if there are enough, else those of spare jobs, else those of jobs whose turn is over."""
+    closed = round_.calendar.closed_to(job)
+    for avoid in hosts_to_avoid(job, closed) if job.gpus <= round_.idle else ():
+        if spots := round_.floor.place(job, avoid):
+            return Start(job, spots)
+    claim = Claim(job, round_, round_.now)
+    for avoid in hosts_to_avoid(job, closed) if job.gpus else ():
+        if start := _over_spare_jobs(round_, job, claim, avoid) or _by_turn(round_, job, claim, avoid):
+            return start
+    return None
+
+
+def cut_in(round_: Round, job: Job) -> Start | None:
+    """A debug job may stop anyone's job that is past its window, but no gang: that would idle other hosts."""
+    victims = [other for other in round_.stoppable(round_.state.by_end, round_.now) if len(other.gpus_on) == 1]
+    return _over(round_, job, victims + round_.spare_jobs())
+
+
+def take_booked_hosts(round_: Round, job: Job) -> Start | None:
+    """At its reserved time a job may stop whoever is past their window on its hosts."""
+    hosts = [spot.host for spot in round_.calendar.bookings[job.id].spots]
+    tenants = dict.fromkeys(other for host in hosts for other in round_.state.tenants[host])
+    running = [other for other in tenants if other.phase is Phase.RUNNING and other.id not in round_.leaving]
+    return _over(round_, job, [other for other in running if other.protected_until <= round_.now])
+
+
+def hosts_to_avoid(job: Job, always: frozenset[str]) -> Iterator[frozenset[str]]:
+    """Hosts where Kueue has refused the job are the last resort."""
+    if job.miss:
+        yield always | job.miss.hosts
+    yield always
+
+
+def _over(round_: Round, job: Job, victims: list[Job]) -> Start | None:
+    price = Claim(job, round_, round_.now).price
+    return make_room(round_.floor, job, victims, anyone, price, round_.calendar.closed_to(job))
+
+
+def _over_spare_jobs(round_: Round, job: Job, claim: Claim, avoid: frozenset[str]) -> Start | None:
+    search = job.groups, avoid
+    if not round_.spare_gpus or job.gpus > round_.idle + round_.spare_gpus or search in round_.no_room:
+        return None
+    round_.no_room.add(search)
+    return make_room(round_.floor, job, round_.spare_jobs(), anyone, claim.price, avoid)
+
+
+def _by_turn(round_: Round, job: Job, claim: Claim, avoid: frozenset[str]) -> Start | None:
+    search = job.groups, avoid, claim.kind
+    if search in round_.no_room or not (others := claim.candidates()):
+        return None
+    round_.no_room.add(search)
+    return make_room(round_.floor, job, round_.spare_jobs() + others, claim.allows, claim.price, avoid)

@@ -1,0 +1,49 @@
+"""Carries reserved starts over from pass to pass: forward when hosts clear early, elsewhere when one is lost."""
+
+from dataclasses import replace
+
+from fairtime.model.jobs import Booking, Job
+from fairtime.policy.bookings import is_owed, rebook
+from fairtime.policy.round import Round
+
+_WORTH_MOVING = 1 / 16
+"""Of the window cap. Each move of a reserved start is a write, and news for the job's owner."""
+
+
+def keep_bookings(round_: Round) -> None:
+    calendar, now = round_.calendar, round_.now
+    booked = [(job.booking, job) for job in round_.state.booked.values() if job.booking]
+    broken = []
+    for booking, job in sorted(booked, key=lambda pair: (pair[0].made_at, pair[1].id)):
+        clear_at = _clear_at(round_, job, booking)
+        if clear_at is None or clear_at > max(booking.at, now) + calendar.tolerance:
+            broken.append((booking, job))
+        elif booking.at > now and _worth_moving(round_, booking, clear_at) and is_owed(round_, job):
+            calendar.enter(job, replace(booking, at=max(clear_at, now)))
+        else:
+            calendar.enter(job, booking)
+    for booking, job in broken:
+        rebook(round_, job, booking)
+
+
+def _worth_moving(round_: Round, booking: Booking, to: float) -> bool:
+    return to <= round_.now or booking.at - to >= _WORTH_MOVING * round_.rules.max_window
+
+
+def _clear_at(round_: Round, job: Job, booking: Booking) -> float | None:
+    """When enough windows on the booked hosts have ended. None if a host can no longer take its pods."""
+    state, calendar, needs = round_.state, round_.calendar, dict[str, int]()
+    for host, group, pods in booking.spots:
+        if host not in state.free or host in calendar.holds or not job.groups[group].may_use(host):
+            return None
+        needs[host] = needs.get(host, 0) + pods * job.groups[group].gpus
+    latest = 0.0
+    for host, gpus in needs.items():
+        short = gpus - state.free[host]
+        if short > 0:
+            for ends, held in sorted([(calendar.ends(other), held) for other, held in state.tenants[host].items()]):
+                if short > 0:
+                    short, latest = short - held, max(latest, ends)
+            if short > 0:
+                return None
+    return latest

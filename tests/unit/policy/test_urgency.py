@@ -1,0 +1,103 @@
+"""Debug jobs and deadlines."""
+
+from fairtime.model.jobs import PodGroup
+from fairtime.model.reasons import Code
+from fairtime.model.tree import HOUR
+from tests.unit.policy.harness import Lab, hosts, tree
+
+QUARTER = 0.25
+
+
+def full_of(team, gpus=1, **used):
+    lab = Lab(tree(a=1, b=1), hosts(8, 8), **used)
+    for host in [*lab.state.hosts] * (8 // gpus):
+        lab.submit(team, gpus, on=host)
+    return lab
+
+
+def test_a_debug_job_of_a_team_over_budget_gets_the_next_free_gpu():
+    lab = full_of("a", a=2000)
+    lab.submit("b", 1)
+    debug = lab.submit("a", 1, hours=QUARTER)
+    lab.finish("a-001")
+
+    lab.settle()
+    assert debug in lab.running()
+
+
+def test_a_debug_job_stops_no_protected_job_and_no_gang():
+    lab = Lab(tree(a=1, b=1), hosts(8, 8))
+    gang = lab.submit("a", [PodGroup(2, 8)])
+    lab.settle()
+    lab.submit("a", 1, hours=QUARTER)
+    lab.wait(hours=2)
+
+    lab.settle()
+    assert lab.running() == {gang}
+
+
+def test_splitting_work_into_debug_jobs_gains_a_heavy_team_nothing():
+    held = []
+    for hours in (QUARTER, 1):
+        lab = full_of("b", a=2000)
+        lab.wait(hours=1)
+        for _ in range(30):
+            lab.submit("a", 1, hours=hours)
+        lab.settle()
+        held.append(lab.held()["a"])
+
+    assert held == [4, 4]
+
+
+def test_least_slack_goes_first_within_a_team():
+    lab = Lab(tree(a=1), hosts(8))
+    lab.submit("a", 8)
+    lab.due(lab.submit("a", 8), in_hours=5, needs_hours=1)
+    tight = lab.due(lab.submit("a", 8), in_hours=10, needs_hours=9)
+
+    lab.settle()
+    assert lab.running() == {tight}
+
+
+def test_a_deadline_interrupts_a_teammate_only_after_its_window():
+    lab = Lab(tree(a=1), hosts(8))
+    old = lab.submit("a", 8, on="h0")
+    urgent = lab.due(lab.submit("a", 8), in_hours=5, needs_hours=1)
+    assert lab.settle().bookings[urgent].at == lab.now + HOUR
+    assert lab.running() == {old}
+
+    lab.wait(hours=1)
+    lab.settle()
+    assert lab.running() == {urgent}
+
+
+def test_a_deadline_takes_nothing_from_another_team():
+    lab = full_of("b", gpus=4, a=2000)
+    lab.wait(hours=1)
+    for _ in range(4):
+        lab.due(lab.submit("a", 4), in_hours=2, needs_hours=1)
+
+    lab.settle()
+    assert lab.held() == {"a": 4, "b": 12}
+
+
+def test_near_equal_slacks_do_not_thrash():
+    lab = Lab(tree(a=1), hosts(8))
+    first = lab.due(lab.submit("a", 8, hours=1), in_hours=30, needs_hours=10)
+    lab.settle()
+    lab.wait(hours=1)
+    lab.due(lab.submit("a", 8, hours=1), in_hours=29.9, needs_hours=10)
+
+    lab.settle()
+    assert lab.running() == {first}
+
+
+def test_a_deadline_out_of_reach_is_reported_and_no_longer_jumps_the_line():
+    lab = Lab(tree(a=1), hosts(8))
+    older = lab.submit("a", 8)
+    hopeless = lab.due(lab.submit("a", 8), in_hours=1, needs_hours=2)
+
+    reason = lab.settle().reasons[hopeless]
+    assert lab.running() == {older}
+    assert reason.code is Code.DEADLINE_OUT_OF_REACH
+    assert reason.summary.startswith("It has 2h left to run and cannot meet its deadline, 2026-01-01T01:00:00Z")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fairtime.model.jobs import Booking, Job, Miss, Spot
+from fairtime.model.jobs import Booking, Job, Miss, Phase, Spot
 from fairtime.model.reasons import Reason
 
 
@@ -20,8 +20,13 @@ class Start:
 class Stop:
     job: Job
     successor: Job | None
-    """None when it leaves a sick host. Kueue is then asked to evict it outright."""
+    """None when it leaves a sick host."""
     reason: Reason
+
+    @property
+    def outright(self) -> bool:
+        """Kueue must be asked to evict it: it preempts only for a job that lacks room, and only borrowers of GPUs."""
+        return not self.successor or self.successor.phase is Phase.RESERVED or not self.job.gpus
 
 
 @dataclass(frozen=True)

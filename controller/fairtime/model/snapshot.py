@@ -89,9 +89,10 @@ class PoolState:
             self.capacity -= self.hosts[host.name].gpus
         self.hosts[host.name] = host
         (self.draining.add if host.draining else self.draining.discard)(host.name)
+        tenants = self.tenants[host.name]
         if host.usable:
             self.capacity += host.gpus
-            self.free[host.name] = host.gpus - host.stuck_gpus - sum(self.tenants[host.name].values())
+            self.free[host.name] = host.gpus - host.stuck_gpus - sum(tenants.values())
 
     def add(self, job: Job) -> None:
         if job.phase is Phase.WAITING:

@@ -1,6 +1,5 @@
 """Promise 5: reserved starts, so that smaller jobs cannot keep a big one waiting."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -90,7 +89,8 @@ def _claim(round_: Round, job: Job) -> Claim:
 
 
 def _running(round_: Round) -> list[Job]:
-    return round_.spare_jobs() + round_.stoppable(round_.state.by_end, by=math.inf)
+    """Also those with no GPUs, whose CPU or memory may be in the way."""
+    return [job for job in round_.state.running.values() if job.id not in round_.leaving]
 
 
 def _due(jobs: list[Job], earliest: float) -> dict[Job, float]:

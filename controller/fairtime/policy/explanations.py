@@ -115,12 +115,12 @@ class Explainer:
                 return NEXT
             if spots := round_.floor.place(job):
                 return self._held_for_another(job, spots)
-        if job.gpus and is_owed(round_, job) and (reason := self._protected(job)):
-            return reason
         asked = " or ".join(sorted({resource for group in job.groups for resource, _ in group.extras}))
         gpus_only = tuple(group._replace(extras=()) for group in job.groups)
         if asked and job.gpus <= round_.idle and round_.floor.place(replace(job, groups=gpus_only)):
             return Reason(Code.OTHERS_GO_FIRST, f"Other jobs leave too little {asked} where it could run.", self._idle)
+        if job.gpus and is_owed(round_, job):
+            return self._protected(job)
         summary = f"It needs {plural(job.gpus, 'GPU')}, and team {job.team} is not owed that many more right now."
         return Reason(Code.OTHERS_GO_FIRST, summary, f"{self._where_it_lost(job.team)} {self._idle}")
 
@@ -132,7 +132,7 @@ class Explainer:
         window = calendar.longest_window_before(hold.at)
         return Reason(Code.HOSTS_RESERVED, summary, f"With min-runtime: {format_duration(window)} it would start now.")
 
-    def _protected(self, job: Job) -> Reason | None:
+    def _protected(self, job: Job) -> Reason:
         """Looking for the jobs in the way is slow, so only the first few owed jobs of a pass are told a time."""
         round_, owed = self._round, f"It is owed {plural(job.gpus, 'GPU')}, but the jobs that hold them are protected"
         if not self._searches:

@@ -87,7 +87,7 @@ def quotas_cover_each_waiter_and_leave_each_victims_queue_borrowing(lab: Lab, re
     for job in lab.jobs.values():
         if job.phase in (Phase.RUNNING, Phase.RESERVED) and job not in [back.job for back in result.withdrawals]:
             in_use[job.queue] += job.gpus
-    for stop in (stop for stop in result.stops if stop.successor):
+    for stop in (stop for stop in result.stops if not stop.outright):
         mine, theirs = stop.successor.queue, stop.job.queue
         assert in_use[mine] + stop.successor.gpus <= result.quotas[mine]
         assert theirs in (mine, SPARE_QUEUE) or in_use[theirs] > result.quotas[theirs]

@@ -44,15 +44,18 @@ def upheaval(lab: Lab, random: Random) -> None:
     host = random.choice(sorted(lab.state.hosts))
     match random.choices(["submit", "wait", "finish", "host", "shares", "kueue", "pods"], [16, 8, 3, 1, 1, 2, 3])[0]:
         case "submit":
-            team, hours = random.choice(lab.tree.teams), random.choice([0, 0, 0.5, 0.5, 1, 1, 4, 8])
+            team, hours = random.choice(lab.tree.teams), random.choice([0, 0, 0.25, 0.5, 0.5, 1, 1, 4, 8])
             queue = SPARE_QUEUE if not hours and random.random() < 0.5 else team
-            lab.submit(team, [_group(lab, random) for _ in range(random.choice([1, 1, 1, 1, 2]))], hours, queue)
+            job = lab.submit(team, [_group(lab, random) for _ in range(random.choice([1, 1, 1, 1, 2]))], hours, queue)
+            if random.random() < 0.2:
+                lab.due(job, in_hours=random.choice([1, 4, 24]), needs_hours=random.choice([0.5, 3]))
         case "wait":
             lab.wait(seconds=random.choice([15, 1799, 1800, 3600, 4 * 3600]))
         case "finish" if lab.jobs:
             lab.finish(random.choice(sorted(lab.jobs)))
         case "host":
-            lab.update_host(host, usable=not lab.state.hosts[host].usable)
+            down = lab.state.hosts[host].usable
+            lab.update_host(host, usable=not down, draining=down and random.random() < 0.5)
         case "shares":
             lab.tree = tree(*(replace(budget, share=random.randint(1, 6)) for budget in lab.tree.budgets))
         case "kueue":

@@ -14,7 +14,7 @@ from fairtime.cluster.apply.handle import Handle
 from fairtime.cluster.apply.writer import Writer
 from fairtime.cluster.marks import BookingMark, MissMark, StopMark, TurnMark
 from fairtime.cluster.observe.cases import Case
-from fairtime.model.jobs import Booking, Miss, Phase, Spot
+from fairtime.model.jobs import Booking, Miss, Spot
 from fairtime.model.plan import Stop
 from fairtime.model.reasons import Code, Reason, format_time
 
@@ -124,8 +124,8 @@ class Moves:
             handle.edit(marks.but(stop=mark), LOW)
             self._events.tell(case, Reason(reason.code, str(reason), notices.fate(case)), warning=case.bare_pod)
             log.info("%s is to stop. %s", case.name, reason)
-        elif (not stop.successor or stop.successor.phase is Phase.RESERVED) and handle.at_gate("Ready"):
-            handle.answer("Retry", reason)  # Kueue has nobody to preempt it for. This makes Kueue evict it.
+        elif stop.outright and handle.at_gate("Ready"):
+            handle.answer("Retry", reason)  # This makes Kueue evict it.
 
     def end_turn(self) -> None:
         """Records a stop. Left at the top priority, the job would come back and preempt in its own right."""

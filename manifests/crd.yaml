@@ -74,11 +74,61 @@ spec:
                       x-kubernetes-validations:
                       - message: each key must be a label key
                         rule: self.all(key, key.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                    tolerations:
+                      description: The taints of the pool's nodes. The pods of its jobs are given these
+                        tolerations.
+                      items:
+                        description: A taint that the pool's nodes carry.
+                        properties:
+                          key:
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                          value:
+                            description: Left out, any value is tolerated.
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          effect:
+                            description: Left out, any effect is tolerated.
+                            enum:
+                            - NoSchedule
+                            - PreferNoSchedule
+                            - NoExecute
+                            type: string
+                        required:
+                        - key
+                        type: object
+                      maxItems: 8
+                      type: array
                     resource:
-                      description: The resource that counts as one GPU here. By default nvidia.com/gpu.
+                      description: The resource that the nodes offer as GPUs, or `none` for a pool with
+                        no GPUs. By default nvidia.com/gpu.
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?|none)$
                       type: string
+                    perCard:
+                      description: How many of the resource make a whole card, for MIG's single strategy,
+                        time-slicing or vGPU. By default 1.
+                      maximum: 1024
+                      minimum: 1
+                      type: integer
+                    migProfiles:
+                      description: 'For MIG''s mixed strategy, in place of `resource`: the profiles on
+                        offer, such as 1g.10gb.'
+                      items:
+                        maxLength: 32
+                        pattern: ^([1-7])g\.([0-9]{1,4})gb([.+-][a-z.]{1,12})?$
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: set
+                    cardMemoryGb:
+                      description: The memory of a whole card. With it, a MIG profile with extra memory,
+                        such as 1g.20gb, is charged for that.
+                      maximum: 10000
+                      minimum: 1
+                      type: integer
                   required:
                   - name
                   - nodeLabels
@@ -118,6 +168,20 @@ spec:
                         minimum: 1
                       pattern: ^[0-9]{1,9}(\.[0-9]{1,9})?( ?%)?$
                       x-kubernetes-preserve-unknown-fields: true
+                    poolShares:
+                      description: Its share in the pools where that differs from `share`.
+                      maxProperties: 32
+                      additionalProperties:
+                        maximum: 1000000000
+                        minimum: 0
+                        not:
+                          maxLength: 0
+                          maximum: 0
+                          minLength: 1
+                          minimum: 1
+                        pattern: ^[0-9]{1,9}(\.[0-9]{1,9})?( ?%)?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: object
                     parent:
                       description: The budget that this one is part of. Left out for a top-level budget.
                       maxLength: 40
@@ -203,6 +267,14 @@ spec:
                     maximum: 1024
                     minimum: 1
                     type: integer
+                  idleAfter:
+                    description: How long a GPU must do nothing, by dcgm-exporter, to count as idle; 0
+                      turns that off. By default 30m.
+                    maxLength: 80
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$
+                    x-kubernetes-int-or-string: true
                 type: object
             required:
             - pools

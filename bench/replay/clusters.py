@@ -11,7 +11,8 @@ from e2e.lab.stock import StockQueues
 from e2e.stack import Stack, StackError
 from e2e.stack.access import Object
 from e2e.stack.controller import install, start_controller
-from fairtime.model.tree import SPARE_QUEUE, Pool
+from fairtime.model.pools import Pool
+from fairtime.model.tree import SPARE_QUEUE
 from fairtime.simulator.scenario import Scenario, Submission
 
 

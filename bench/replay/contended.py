@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
-from fairtime.model.tree import HOUR, Budget, Pool, Rules, Tree
+from fairtime.model.pools import Pool
+from fairtime.model.tree import HOUR, Budget, Rules, Tree
 from fairtime.simulator.scenario import DAY, HostGroup, Scenario, Submission
 
 _POOL = "training"

@@ -4,7 +4,8 @@ from e2e.lab.history import conditions
 from e2e.lab.lab import KUEUE, Lab
 from e2e.stack.access import Object
 from e2e.stack.waiting import eventually
-from fairtime.model.tree import ROOT, SPARE_QUEUE, Pool, Tree
+from fairtime.model.pools import Pool
+from fairtime.model.tree import ROOT, SPARE_QUEUE, Tree
 
 _RECLAIMING = {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"}
 
@@ -43,7 +44,7 @@ class StockQueues:
         return bool(conditions(self._lab.admin.call("GET", path)).get("Active", {}).get("status") == "True")
 
     def _quota(self, gpus: int) -> Object:
-        resource = self._pool.resource
+        (resource,) = self._pool.costs
         flavor = {"name": self._name(ROOT), "resources": [{"name": resource, "nominalQuota": gpus}]}
         return {"resourceGroups": [{"coveredResources": [resource], "flavors": [flavor]}]}
 

@@ -5,11 +5,11 @@ metadata:
   name: fairtime-syntax
 spec:
   variables:
-    # protected-until is not for people to set: Kueue copies it to the pods of a job that it starts.
+    # The last two are not for people to set: they tell pods when their window ends, and when they will stop.
     - name: unknown
       expression: >-
         variables.changed.filter(each, each.key.startsWith('fairtime.dev/') && !(each.key.split('/')[1] in
-          ['min-runtime', 'resumable', 'deadline', 'expected-runtime', 'notice', 'protected-until']))
+          ['min-runtime', 'resumable', 'deadline', 'expected-runtime', 'notice', 'protected-until', 'stop-at']))
     - name: badDurations
       expression: >-
         variables.changed.filter(each,

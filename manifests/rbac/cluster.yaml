@@ -1,4 +1,4 @@
-# What the controller may do anywhere. It stops jobs only through Kueue, so it cannot write to a job or a pod.
+# What the controller may do anywhere. It stops jobs only through Kueue, so it cannot edit a job or delete a pod.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -16,6 +16,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+
+  # The annotation that gives a job notice of its stop.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
 
   # Priorities, and the answers at the gate.
   - apiGroups: [kueue.x-k8s.io]

@@ -14,6 +14,7 @@ import networkx as nx
 
 from fairtime.budget.faults import Fault, FieldPath, RefusedError, closest, show
 from fairtime.budget.openapi import schema_at
+from fairtime.budget.pools import NOT_WITH_PROFILES
 from fairtime.budget.schema import MAX_BUDGETS, MAX_POOLS
 from fairtime.budget.values import Share, parse_share
 from fairtime.model.errors import Problem
@@ -43,9 +44,13 @@ class _Entry:
         return parent if isinstance(parent, str) else None
 
     @property
-    def share(self) -> Share | None:
+    def pool_shares(self) -> Mapping[object, object]:
+        shares = self.fields.get("poolShares")
+        return shares if isinstance(shares, dict) else {}
+
+    def share(self, pool: object = None) -> Share | None:
         with suppress(RefusedError):
-            return parse_share(self.fields.get("share"))
+            return parse_share(self.pool_shares.get(pool, self.fields.get("share")))
         return None
 
     def fault(self, field: str, cause: str, fix: str) -> Fault:
@@ -68,6 +73,8 @@ def tree_faults(spec: object) -> Iterator[Fault]:
     yield from _too_deep(graph, named)
     yield from _team_fields_on_departments(graph, named)
     yield from _unusable_shares(budgets)
+    yield from _unknown_pools(budgets, pools)
+    yield from _two_kinds_of_gpu(pools)
 
 
 def warnings_for(tree: Tree) -> list[Problem]:
@@ -165,11 +172,32 @@ def _unusable_shares(budgets: list[_Entry]) -> Iterator[Fault]:
             families[entry.parent].append(entry)
     for parent, siblings in families.items():
         where = "at the top level" if parent == ROOT else f"under {show(parent)}"
-        percents = [entry for entry in siblings if entry.share and entry.share.is_percent]
-        numbers = [entry for entry in siblings if entry.share and not entry.share.is_percent]
-        if percents and numbers:
-            yield min(numbers, percents, key=len)[0].fault(
-                "share", f"the shares {where} mix percentages and plain numbers", "write % on all of them or on none"
-            )
-        if all(entry.share and entry.share.amount == 0 for entry in siblings):
-            yield siblings[0].fault("share", f"the shares {where} are all zero", "raise at least one above zero")
+        for pool in dict.fromkeys([None, *(pool for entry in siblings for pool in entry.pool_shares)]):
+            place = where if pool is None else f"{where} in pool {show(pool)}"
+            yield from _unusable_among(siblings, pool, place)
+
+
+def _unusable_among(siblings: list[_Entry], pool: object, where: str) -> Iterator[Fault]:
+    shares = [(entry, entry.share(pool)) for entry in siblings]
+    percents = [entry for entry, share in shares if share and share.is_percent]
+    numbers = [entry for entry, share in shares if share and not share.is_percent]
+    if percents and numbers:
+        odd = min(numbers, percents, key=len)[0]
+        cause, fix = f"the shares {where} mix percentages and plain numbers", "write % on all of them or on none"
+        yield odd.fault("poolShares" if pool in odd.pool_shares else "share", cause, fix)
+    if all(share and share.amount == 0 for _, share in shares):
+        field = "poolShares" if pool in siblings[0].pool_shares else "share"
+        yield siblings[0].fault(field, f"the shares {where} are all zero", "raise at least one above zero")
+
+
+def _unknown_pools(budgets: list[_Entry], pools: list[_Entry]) -> Iterator[Fault]:
+    names = [pool.name for pool in pools if pool.name]
+    for entry in budgets if names else ():
+        for pool in entry.pool_shares.keys() - set(names):
+            yield entry.fault("poolShares", f"no pool is named {show(pool)}", f"use one of {', '.join(names)}")
+
+
+def _two_kinds_of_gpu(pools: list[_Entry]) -> Iterator[Fault]:
+    for pool in (pool for pool in pools if pool.fields.get("migProfiles")):
+        for field in (field for field in NOT_WITH_PROFILES if pool.fields.get(field) is not None):
+            yield pool.fault(field, "migProfiles already says what this pool offers", "remove one of the two")

@@ -5,56 +5,23 @@ To add a field, declare it here with a docstring, pass it on in `to_tree`, and r
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
-from pydantic.alias_generators import to_camel
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from fairtime.budget import values
 from fairtime.budget.faults import RefusedError
+from fairtime.budget.pools import PoolSpec
+from fairtime.budget.section import KEYED_BY_NAME, SET, Section
 from fairtime.budget.values import cel
 from fairtime.model.durations import format_duration
-from fairtime.model.tree import ROOT, Budget, Pool, Rules, Tree
+from fairtime.model.tree import ROOT, Budget, Rules, Tree
 
 GROUP, VERSION, KIND = "fairtime.dev", "v1alpha1", "BudgetTree"
 
 MAX_BUDGETS = 5000
 MAX_POOLS = 32
-_MAX_NODE_LABELS = 8  # All that a Kueue ResourceFlavor takes.
-
-_SET: dict[str, Any] = {"x-kubernetes-list-type": "set"}
-_KEYED_BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", use_attribute_docstrings=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_empty_fields(cls, data: object) -> object:
-        """`parent:` with nothing after it counts as left out, as it does for the API server."""
-        if not isinstance(data, dict):
-            return data
-        known = {field.alias for field in cls.model_fields.values()}
-        return {key: value for key, value in data.items() if value is not None or key not in known}
-
-
-class PoolSpec(_Section):
-    """A set of hosts whose GPUs are shared out together."""
-
-    name: values.PoolName
-    """A job reaches this pool through the queue `<team>.<name>`."""
-
-    node_labels: dict[values.LabelKey, values.LabelValue] = Field(
-        min_length=1,
-        max_length=_MAX_NODE_LABELS,
-        json_schema_extra=cel(f"self.all(key, key.matches(r'{values.LABEL_KEY}'))", "each key must be a label key"),
-    )
-    """The pool is the nodes that carry all of these labels. Its capacity is read from the healthy ones."""
-
-    resource: values.ResourceName = Pool.resource
-    """The resource that counts as one GPU here. By default nvidia.com/gpu."""
-
-
-class BudgetSpec(_Section):
+class BudgetSpec(Section):
     """A department or, when no budget names it as parent, a team."""
 
     name: values.BudgetName
@@ -63,21 +30,24 @@ class BudgetSpec(_Section):
     share: values.ShareValue
     """Its weight among its siblings, such as 3, 0.25 or 25%. Either all siblings use % or none does."""
 
+    pool_shares: dict[values.PoolName, values.ShareValue] = Field(default={}, max_length=MAX_POOLS)
+    """Its share in the pools where that differs from `share`."""
+
     parent: values.BudgetName = ROOT
     """The budget that this one is part of. Left out for a top-level budget."""
 
     namespaces: Annotated[list[values.Name], AfterValidator(values.distinct)] = Field(
-        default=[], max_length=256, json_schema_extra=_SET
+        default=[], max_length=256, json_schema_extra=SET
     )
     """Where the team's jobs may be submitted. Teams only. Several teams may list the same namespace."""
 
     former_names: Annotated[list[values.BudgetName], AfterValidator(values.distinct)] = Field(
-        default=[], max_length=16, json_schema_extra=_SET
+        default=[], max_length=16, json_schema_extra=SET
     )
     """What the team was called before, so that it keeps its usage and its running jobs. Teams only."""
 
 
-class PolicySpec(_Section):
+class PolicySpec(Section):
     """How long usage counts and how long jobs are protected. Durations are written like 7d, 90m or 1h30m."""
 
     usage_window: values.PositiveDuration = Rules.usage_window
@@ -95,6 +65,9 @@ class PolicySpec(_Section):
 
     debug_gpus: int = Field(default=Rules.debug_gpus, ge=1, le=1024)
     """The most GPUs that a debug job may ask for. Debug jobs go first, up to a limit per team. By default 2."""
+
+    idle_after: values.Duration = Rules.idle_after
+    """How long a GPU must do nothing, by dcgm-exporter, to count as idle; 0 turns that off. By default 30m."""
 
     @field_validator("default_min_runtime")
     @classmethod
@@ -115,16 +88,16 @@ class PolicySpec(_Section):
         debug = self.debug_min_runtime
         if debug is None:
             debug = min(Rules.debug_window, self.max_min_runtime / 8)
-        return Rules(self.usage_window, self.max_min_runtime, default, debug, self.debug_gpus)
+        return Rules(self.usage_window, self.max_min_runtime, default, debug, self.debug_gpus, self.idle_after)
 
 
-class TreeSpec(_Section):
+class TreeSpec(Section):
     """The pools of GPUs, and who is owed what share of them."""
 
     pools: list[PoolSpec] = Field(
         min_length=1,
         max_length=MAX_POOLS,
-        json_schema_extra=_KEYED_BY_NAME
+        json_schema_extra=KEYED_BY_NAME
         | cel(
             "self.all(a, self.all(b, a.name == b.name || "
             "a.nodeLabels.exists(key, !(key in b.nodeLabels) || b.nodeLabels[key] != a.nodeLabels[key])))",
@@ -133,16 +106,16 @@ class TreeSpec(_Section):
     )
     """Every pool is shared out by the same budgets. The first is the default. No node may be in two pools."""
 
-    budgets: list[BudgetSpec] = Field(min_length=1, max_length=MAX_BUDGETS, json_schema_extra=_KEYED_BY_NAME)
+    budgets: list[BudgetSpec] = Field(min_length=1, max_length=MAX_BUDGETS, json_schema_extra=KEYED_BY_NAME)
     """The departments and teams, as a flat list in which each names its parent."""
 
     policy: PolicySpec = PolicySpec()
 
 
-class Metadata(_Section):
+class Metadata(Section):
     name: values.Name
-    labels: dict[values.LabelKey, values.LabelValue] = {}
-    annotations: dict[str, str] = {}
+    labels: dict[values.LabelKey, values.LabelValue] = Field(default={})
+    annotations: dict[str, str] = Field(default={})
 
     # The rest of Kubernetes' ObjectMeta, so that the output of `kubectl get -o yaml` can be read back.
     creation_timestamp: Any = None
@@ -159,7 +132,7 @@ class Metadata(_Section):
     uid: Any = None
 
 
-class BudgetTree(_Section):
+class BudgetTree(Section):
     """Budgets of GPU time for teams. Check a file with `fairtime validate` before applying it."""
 
     api_version: Literal["fairtime.dev/v1alpha1"]
@@ -173,7 +146,7 @@ class BudgetTree(_Section):
     def to_tree(self) -> Tree:
         return Tree(
             name=self.metadata.name,
-            pools=tuple(Pool(pool.name, pool.node_labels, pool.resource) for pool in self.spec.pools),
+            pools=tuple(pool.to_pool() for pool in self.spec.pools),
             budgets=tuple(
                 Budget(
                     name=budget.name,
@@ -181,6 +154,7 @@ class BudgetTree(_Section):
                     parent=budget.parent,
                     namespaces=tuple(budget.namespaces),
                     former_names=tuple(budget.former_names),
+                    pool_shares={pool: share.amount for pool, share in budget.pool_shares.items()},
                 )
                 for budget in self.spec.budgets
             ),

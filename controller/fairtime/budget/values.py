@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, PlainValidator, StringConstraints, W
 
 from fairtime.budget.faults import RefusedError, show
 from fairtime.model import durations
+from fairtime.model.pools import MIG_PROFILE
 from fairtime.model.tree import SPARE_QUEUE
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -15,14 +16,15 @@ _DOMAIN = rf"{_LABEL}(\.{_LABEL})*"
 _WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 
 _NAME = rf"^{_LABEL}$"
-_RESOURCE = rf"^{_DOMAIN}/{_WORD}$"
+_RESOURCE = rf"^({_DOMAIN}/{_WORD}|none)$"
 _LABEL_VALUE = rf"^({_WORD})?$"
 _SHARE = r"^[0-9]{1,9}(\.[0-9]{1,9})?( ?%)?$"
 LABEL_KEY = rf"^({_DOMAIN}/)?{_WORD}$"
 
 ADVICE = {
     _NAME: "use only lower-case letters, digits and '-', with no dot, and a letter or digit at each end",
-    _RESOURCE: "write the resource as the nodes report it, such as nvidia.com/gpu",
+    _RESOURCE: "write the resource as the nodes report it, such as nvidia.com/gpu, or none",
+    MIG_PROFILE: "write the profile as NVIDIA names it, such as 1g.10gb",
     _LABEL_VALUE: "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end",
     LABEL_KEY: "write the key as the nodes carry it, such as gpu-class or nvidia.com/gpu.product",
 }

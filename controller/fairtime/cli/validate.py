@@ -43,13 +43,21 @@ def validate(
 def _as_json(tree: "Tree") -> dict[str, Any]:
     return {
         "name": tree.name,
-        "pools": [{"name": p.name, "nodeLabels": p.node_labels, "resource": p.resource} for p in tree.pools],
+        "pools": [
+            {
+                "name": p.name,
+                "nodeLabels": p.node_labels,
+                "costs": {name: float(cost) for name, cost in p.costs.items()},
+            }
+            for p in tree.pools
+        ],
         "budgets": [
             {
                 "name": budget.name,
                 "parent": budget.parent or None,
                 "share": budget.share,
                 "percentOfPool": round(100 * tree.pool_share[budget.name], 6),
+                "poolShares": budget.pool_shares,
                 "namespaces": budget.namespaces,
                 "formerNames": budget.former_names,
             }
@@ -61,6 +69,7 @@ def _as_json(tree: "Tree") -> dict[str, Any]:
             "defaultMinRuntimeSeconds": tree.rules.default_window,
             "debugMinRuntimeSeconds": tree.rules.debug_window,
             "debugGpus": tree.rules.debug_gpus,
+            "idleAfterSeconds": tree.rules.idle_after,
         },
     }
 
@@ -69,7 +78,8 @@ def _as_text(tree: "Tree") -> str:
     lines = [f"BudgetTree {tree.name} is valid.", ""]
     for pool in tree.pools:
         selector = ",".join(f"{key}={value}" for key, value in pool.node_labels.items())
-        lines.append(f"Pool {pool.name}: {pool.resource} on nodes with {selector}")
+        offers = [name if cost == 1 else f"{name} ({cost} of a card)" for name, cost in pool.costs.items()]
+        lines.append(f"Pool {pool.name}: {', '.join(offers) or 'no GPUs'} on nodes with {selector}")
     lines.append(
         f"Usage counts for {format_duration(tree.rules.usage_window)}. "
         f"Jobs are protected for {format_duration(tree.rules.default_window)} by default, "

@@ -19,6 +19,7 @@ class TurnMark(_Record):
     at: float
     window: float
     resumable: bool = True
+    notice: float = 0.0
     spots: tuple[Spot, ...] = ()
     generation: int = 0
     """The Workload's generation once it had the top priority."""
@@ -51,6 +52,8 @@ class Marks(_Record):
     turn: TurnMark | None = None
     stop: StopMark | None = None
     """It has been named as a victim, and Kueue has yet to stop it."""
+    stop_at: float | None = None
+    """When it has been told that it will stop."""
     last_stop: StopMark | None = None
     miss: MissMark | None = None
     booking: BookingMark | None = None

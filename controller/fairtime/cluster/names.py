@@ -3,10 +3,12 @@
 import hashlib
 import json
 
-from fairtime.model.tree import ROOT, Pool, Tree
+from fairtime.model.pools import Pool
+from fairtime.model.tree import ROOT, Tree
 
 PREFIX = "fairtime.dev/"
 PROTECTED_UNTIL = f"{PREFIX}protected-until"
+STOP_AT = f"{PREFIX}stop-at"
 CONDITION = f"{PREFIX}Turn"
 GATE = "fairtime"
 TOPOLOGY = "fairtime"
@@ -26,8 +28,9 @@ def split(name: str) -> tuple[str, str]:
 
 
 def flavor(pool: Pool) -> str:
-    """A flavor's labels cannot be changed, so other labels make another flavor."""
-    return f"fairtime.{pool.name}.{digest(dict(pool.node_labels))[:6]}"
+    """A flavor's labels and tolerations cannot be changed, so others make another flavor."""
+    fixed = [dict(pool.node_labels), pool.tolerations] if pool.tolerations else dict(pool.node_labels)
+    return f"fairtime.{pool.name}.{digest(fixed)[:6]}"
 
 
 def local_queues(tree: Tree, pool: Pool, queue: str) -> list[str]:

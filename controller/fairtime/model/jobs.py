@@ -95,6 +95,12 @@ class Job:
     """How much longer its owner expects it to run, as of its present or next start."""
     booking: Booking | None = None
     """Kept from when the policy grants it until the job runs."""
+    notice: float = 0.0
+    """How long before a stop it must be told."""
+    stop_at: float | None = None
+    """The time that it has been told."""
+    idle_gpus: int = 0
+    """Those that are known to have done nothing for a while."""
 
     gpus: int = field(init=False)
     spare: bool = field(init=False)
@@ -112,3 +118,12 @@ class Job:
             protected_until=self.started_at + self.window if self.window else 0.0,
             gpus_on=gpus_on,
         )
+
+    def stoppable_at(self, now: float) -> float:
+        """The end of a running job's window, and of its notice if that were given as early as it may be."""
+        if not self.notice:
+            return self.protected_until
+        return max(self.protected_until, self.stop_at) if self.stop_at else max(self.protected_until, now) + self.notice
+
+    def needs(self, extra: str) -> int:
+        return sum(group.pods * amount for group in self.groups for name, amount in group.extras if name == extra)

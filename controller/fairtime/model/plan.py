@@ -30,6 +30,24 @@ class Stop:
 
 
 @dataclass(frozen=True)
+class Notice:
+    """A running job is told when it will stop."""
+
+    at: float
+    reason: Reason
+
+
+@dataclass(frozen=True)
+class Quotas:
+    """In devices of one resource."""
+
+    teams: dict[str, int]
+    """What each team should hold now."""
+    unassigned: int
+    """The rest of the pool, for anyone to borrow."""
+
+
+@dataclass(frozen=True)
 class Withdrawal:
     """A chosen job goes back in line, at the place it had."""
 
@@ -63,6 +81,10 @@ class PoolPlan:
     """The GPUs that each team should hold now."""
     unassigned: int = 0
     """The rest of the pool, for anyone to borrow."""
+    profile_quotas: dict[str, Quotas] = field(default_factory=dict)
+    """In a pool of mixed MIG profiles, the same for each profile."""
+    notices: dict[str, Notice] = field(default_factory=dict)
+    """Every notice that should stand, by job id."""
     standings: dict[str, Standing] = field(default_factory=dict)
     reasons: dict[str, Reason] = field(default_factory=dict)
     """Why each job that is not running is where it is, by id."""

@@ -12,6 +12,7 @@ class Code(StrEnum):
     BAD_REQUEST = "BadRequest"
     NO_SUCH_QUEUE = "NoSuchQueue"
     NEVER_FITS = "NeverFits"
+    NOT_OFFERED = "NotOffered"
     NOT_REQUEUED = "NotRequeued"
     # It waits.
     BEHIND_TEAMMATES = "BehindTeammates"
@@ -28,11 +29,15 @@ class Code(StrEnum):
     AWAITING_EXIT = "AwaitingExit"
     PROTECTED = "Protected"
     SPARE = "Spare"
+    IDLE_GPUS = "IdleGPUs"
+    NOTICE_GIVEN = "NoticeGiven"
     NO_PODS = "NoPods"
     # It stops.
     SPARE_NEEDED = "SpareGPUsNeeded"
     TURN_OVER = "TurnOver"
     HOST_SICK = "HostSick"
+    HOST_LOST = "HostLost"
+    DRAINED_NOW = "DrainedNow"
     INTERRUPTED = "Interrupted"
     WINDOW_BROKEN = "WindowBroken"
 

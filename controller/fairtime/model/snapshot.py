@@ -2,12 +2,13 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
 
 from fairtime.model.jobs import Job, Phase
-from fairtime.model.tree import Pool, Tree
+from fairtime.model.pools import Pool
+from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
 
 
@@ -21,6 +22,8 @@ class Leaver:
     charged_to: str | None = None
     overdue: bool = False
     """It is past its grace period, so nobody should count on it going."""
+    devices: Mapping[str, int] = field(default_factory=dict)
+    """The same GPUs by resource."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ class Host:
     leavers: tuple[Leaver, ...] = ()
     draining: bool = False
     """It is sick, so its jobs leave as their windows end. Such a host is not usable."""
+    dead: bool = False
+    """It is draining, and its jobs leave at once."""
+    lost: bool = False
+    """It is dead because its Node has gone."""
 
     @property
     def stuck_gpus(self) -> int:
@@ -70,12 +77,16 @@ class PoolState:
         self.spare: dict[str, Job] = {}
         """Running spare jobs that hold GPUs."""
         self.yielding: dict[str, Job] = {}
+        self.want_notice = 0
+        """How many running jobs must be told before a stop."""
         self.booked: dict[str, Job] = {}
         """Waiting jobs with a reserved start."""
         self.asked: Counter[str] = Counter()
         """GPUs of waiting budgeted jobs, by team."""
         self.held: Counter[str] = Counter()
         """GPUs of chosen and running budgeted jobs, by team."""
+        self.parked: Counter[str] = Counter()
+        """Those of them that are idle."""
         self.spare_held: Counter[str] = Counter()
         self.queued: Counter[str] = Counter()
         """GPUs of all chosen and running jobs, by queue."""
@@ -142,6 +153,16 @@ class PoolState:
         jobs = self.by_end.get(team, [])
         return jobs[: bisect_right(jobs, by, key=attrgetter("protected_until"))]
 
+    def offers(self, extra: str) -> int:
+        return sum(self.hosts[host].extras.get(extra, 0) for host in self.free)
+
+    def jobs(self) -> Iterator[Job]:
+        yield from self.running.values()
+        yield from self.starting.values()
+        for line in (*self.lines.values(), *self.spare_lines.values()):
+            for lane in line.values():
+                yield from lane
+
     def _count(self, job: Job, sign: int) -> None:
         if job.phase is Phase.WAITING:
             for host, gpus in job.gpus_on.items():
@@ -151,6 +172,8 @@ class PoolState:
             return
         (self.spare_held if job.spare else self.held)[job.team] += sign * job.gpus
         self.queued[job.queue] += sign * job.gpus
+        self.parked[job.team] += 0 if job.spare else sign * job.idle_gpus
+        self.want_notice += sign * bool(job.notice)
         for host, gpus in job.gpus_on.items():
             if host in self.free:
                 self.free[host] -= sign * gpus
@@ -163,7 +186,7 @@ def seniority(job: Job) -> tuple[float, bool, str, str]:
 
 def _lane(job: Job) -> Hashable:
     alone = job.spots or job.miss or job.booking or job.deadline is not None
-    return job.id if alone else (job.groups, job.window, job.has_run)
+    return job.id if alone else (job.groups, job.window, job.notice, job.has_run)
 
 
 def _window_end(job: Job) -> tuple[float, str]:

@@ -5,6 +5,8 @@ from pydantic.alias_generators import to_camel
 
 from fairtime.model.usage import Usage
 
+Cards = int | float
+
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True)
@@ -20,19 +22,21 @@ class BudgetSummary(_Record):
     used_gpu_seconds: int = 0
     standing: float = 0.0
     """Its part of what it and its siblings used, over its part of their shares: 1 is even."""
-    held: int = 0
+    held: Cards = 0
     """The GPUs that it is being charged for."""
-    quota: int = 0
-    waiting: int = 0
+    parked: Cards = 0
+    """Those of them that are idle."""
+    quota: Cards = 0
+    waiting: Cards = 0
     waiting_jobs: int = 0
-    spare: int = 0
-    spare_waiting: int = 0
+    spare: Cards = 0
+    spare_waiting: Cards = 0
 
 
 class PoolSummary(_Record):
     name: str
-    gpus: int = 0
-    idle: int = 0
+    gpus: Cards = 0
+    idle: Cards = 0
     budgets: tuple[BudgetSummary, ...] = ()
     """Each directly before its descendants."""
 

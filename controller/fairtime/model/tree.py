@@ -1,10 +1,12 @@
 """The budget tree: who is owed what share of which pool."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import networkx as nx
+
+from fairtime.model.pools import Pool
 
 ROOT = ""
 """The unnamed parent of the top-level budgets."""
@@ -16,15 +18,6 @@ HOUR = 3600.0
 
 
 @dataclass(frozen=True)
-class Pool:
-    """The hosts that carry all of `node_labels`."""
-
-    name: str
-    node_labels: Mapping[str, str] = field(default_factory=dict)
-    resource: str = "nvidia.com/gpu"
-
-
-@dataclass(frozen=True)
 class Budget:
     """A department or, with no children, a team. Its share is relative to its siblings' shares."""
 
@@ -33,6 +26,8 @@ class Budget:
     parent: str = ROOT
     namespaces: tuple[str, ...] = ()
     former_names: tuple[str, ...] = ()
+    pool_shares: Mapping[str, float] = field(default_factory=dict)
+    """Its share in the pools where that differs."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +39,7 @@ class Rules:
     default_window: float = HOUR
     debug_window: float = HOUR / 4
     debug_gpus: int = 2
+    idle_after: float = HOUR / 2
 
 
 @dataclass(frozen=True)
@@ -57,6 +53,16 @@ class Tree:
 
     def __hash__(self) -> int:
         return hash((self.name, len(self.budgets)))
+
+    @cached_property
+    def in_pool(self) -> Mapping[str, "Tree"]:
+        """The tree as it holds in each pool: with the shares there, and with amounts in the pool's units."""
+        trees = {}
+        for pool in self.pools:
+            budgets = tuple(replace(each, share=each.pool_shares.get(pool.name, each.share)) for each in self.budgets)
+            debug_gpus = int(self.rules.debug_gpus / pool.unit) if pool.mixed else self.rules.debug_gpus
+            trees[pool.name] = Tree(self.name, (pool,), budgets, replace(self.rules, debug_gpus=debug_gpus))
+        return trees
 
     @cached_property
     def graph(self) -> "nx.DiGraph[str]":

@@ -51,11 +51,11 @@ class Booker:
         return booking
 
     def _may_ask(self, job: Job) -> bool:
-        """No smaller job can pass one of a single GPU, so it gets a booking only as the first in line."""
+        """No smaller job can pass one of a single GPU, so it is booked only if first in line, or to give notice."""
         bookings = self._round.calendar.bookings
         if not self._searches or not 0 < job.gpus <= self._round.state.capacity or job.id in bookings:
             return False
-        return not bookings or (job.gpus > 1 and len(bookings) < _MOST_BOOKINGS)
+        return not bookings or ((job.gpus > 1 or self._round.state.want_notice > 0) and len(bookings) < _MOST_BOOKINGS)
 
     def _teammates_make_way(self, job: Job) -> bool:
         """A team that is owed no more GPUs can still gather those it has for one gang at a time, or for a deadline."""
@@ -75,12 +75,12 @@ class Booker:
         # A right is to a number of GPUs, not to a place. Smaller jobs that are moved aside find room more easily.
         earliest = round_.now if owed else max(map(claim.due_at, claim.teammates()))
         movable = [other for other in _running(round_) if other.gpus < job.gpus or other in rightful]
-        return _soonest(round_, job, _due(movable, earliest), anyone, claim.price)
+        return _soonest(round_, job, _due(round_, movable, earliest), anyone, claim.price)
 
 
 def rebook(round_: Round, job: Job, old: Booking) -> None:
     """Keeps the promised time on other hosts if it can be kept, at anyone's cost."""
-    if booking := _soonest(round_, job, _due(_running(round_), old.at), anyone, _claim(round_, job).price):
+    if booking := _soonest(round_, job, _due(round_, _running(round_), old.at), anyone, _claim(round_, job).price):
         round_.calendar.enter(job, replace(booking, made_at=old.made_at))
 
 
@@ -93,8 +93,8 @@ def _running(round_: Round) -> list[Job]:
     return [job for job in round_.state.running.values() if job.id not in round_.leaving]
 
 
-def _due(jobs: list[Job], earliest: float) -> dict[Job, float]:
-    return {job: max(earliest, job.protected_until) for job in jobs}
+def _due(round_: Round, jobs: list[Job], earliest: float) -> dict[Job, float]:
+    return {job: max(earliest, job.stoppable_at(round_.now)) for job in jobs}
 
 
 def _soonest(round_: Round, job: Job, due: Mapping[Job, float], allowed: Allowed, price: Price) -> Booking | None:

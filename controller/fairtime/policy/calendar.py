@@ -64,8 +64,8 @@ class Calendar:
     def ends(self, job: Job) -> float:
         """When the job can be stopped, if it is running or starts now."""
         if job.phase is Phase.RUNNING or job.spare:
-            return job.protected_until
-        return self._now + job.window
+            return job.stoppable_at(self._now)
+        return self._now + job.window + job.notice
 
     def longest_window_before(self, at: float) -> float:
         """In whole minutes, unless that comes to none."""
@@ -76,9 +76,9 @@ class Calendar:
         """The hosts where the job would still be protected when another job's reserved start needs its GPUs."""
         if job.spare or not self.holds:
             return _NONE
-        key = job.window, job.gpus
+        key = job.window + job.notice, job.gpus
         if key not in self._closed:
-            end, gpus = self._now + self._handover + job.window, max(1, job.gpus)
+            end, gpus = self._now + self._handover + key[0], max(1, job.gpus)
             holds = self.holds.items()
             self._closed[key] = frozenset([host for host, hold in holds if hold.at < end and hold.spare_room < gpus])
         if own := self.bookings.get(job.id):

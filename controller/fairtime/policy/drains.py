@@ -1,16 +1,30 @@
 """Promise 6: sick hosts empty themselves, as each window on them ends."""
 
 from fairtime.model.jobs import Job, Phase
+from fairtime.model.plan import Stop
+from fairtime.model.reasons import Code, Reason, format_time
+from fairtime.model.snapshot import Host
 from fairtime.policy.round import Round
 
 
 def drain_sick_hosts(round_: Round) -> None:
     """A gang leaves whole. Its GPUs on healthy hosts are handed on once it has gone."""
-    state = round_.state
-    due: dict[Job, str] = {}
-    for host in sorted(state.draining):
-        for job in state.tenants[host]:
-            if job.phase is Phase.RUNNING and job.protected_until <= round_.now and job.id not in round_.leaving:
-                due.setdefault(job, host)
-    round_.drained = due
-    round_.leaving.update(job.id for job in due)
+    state, now = round_.state, round_.now
+    for host in (state.hosts[name] for name in sorted(state.draining)):
+        for job in sorted(state.tenants[host.name], key=lambda job: job.id):
+            due = host.dead or job.stoppable_at(now) <= now
+            if due and job.phase is Phase.RUNNING and job.id not in round_.leaving:
+                round_.plan.stops.append(Stop(job, None, _reason(job, host, now)))
+                round_.leaving.add(job.id)
+
+
+def _reason(job: Job, host: Host, now: float) -> Reason:
+    end = format_time(job.protected_until)
+    if host.lost:
+        return Reason(Code.HOST_LOST, f"Its host {host.name} has left the cluster.")
+    if job.protected_until > now:
+        return Reason(
+            Code.DRAINED_NOW, f"It was protected until {end}, but an operator emptied host {host.name} at once."
+        )
+    why = "It is a spare job" if job.spare else f"Its window ended at {end}"
+    return Reason(Code.HOST_SICK, f"{why}, and host {host.name} is being emptied for repair.")

@@ -7,6 +7,7 @@ from functools import cached_property
 from fairtime.model.durations import format_duration
 from fairtime.model.jobs import Booking, Job, PodGroup, Spot
 from fairtime.model.plan import Start, Stop
+from fairtime.model.pools import format_cards
 from fairtime.model.reasons import NEXT, Code, Reason, format_time, plural
 from fairtime.model.snapshot import Line
 from fairtime.policy.bookings import is_owed
@@ -29,11 +30,12 @@ class Explainer:
         self._round = round_
         self._standings = round_.standings
         self._pool = round_.state.pool.name
+        self._gpus = round_.state.pool.describe
         self._misfits: dict[tuple[PodGroup, ...], Reason] = {}
         self._searches = _MOST_SEARCHES
 
     def stop(self, victim: Job, successor: Job) -> Stop:
-        whom = f"{successor.name} of team {successor.team}, which needs {plural(successor.gpus, 'GPU')}"
+        whom = f"{successor.name} of team {successor.team}, which needs {self._gpus(successor.gpus)}"
         if victim.spare:
             return Stop(victim, successor, Reason(Code.SPARE_NEEDED, f"This spare job makes way for {whom}."))
         summary = f"Its window ended at {format_time(victim.protected_until)}, and it makes way for {whom}."
@@ -50,10 +52,6 @@ class Explainer:
         else:
             figures = f"That job has waited {format_duration(self._round.now - successor.queued_at)}."
         return Stop(victim, successor, Reason(Code.TURN_OVER, summary, figures))
-
-    def drain(self, job: Job, host: str) -> Stop:
-        why = "It is a spare job" if job.spare else f"Its window ended at {format_time(job.protected_until)}"
-        return Stop(job, None, Reason(Code.HOST_SICK, f"{why}, and host {host} is being emptied for repair."))
 
     def waits(self) -> dict[str, Reason]:
         round_, state = self._round, self._round.state
@@ -79,8 +77,8 @@ class Explainer:
             return reasons | dict.fromkeys((job.id for job in rest), Reason(Code.NO_IDLE_GPUS, summary, self._idle))
         rest.sort(key=lambda job: place_in_team(job, round_.rules, round_.now))
         if len(rest) > FRONT:
-            demand = f"{plural(len(jobs), 'job')} of the team wait for {plural(sum(job.gpus for job in jobs), 'GPU')}"
-            figures = f"As of {format_time(round_.now)}, {demand}; it holds {self._standings.held[team]}."
+            demand = f"{plural(len(jobs), 'job')} of the team wait for {self._gpus(sum(job.gpus for job in jobs))}"
+            figures = f"As of {format_time(round_.now)}, {demand}; it holds {self._cards(self._standings.held[team])}."
             summary = f"Older or more urgent jobs of team {team} are ahead of it in line."
             reasons |= dict.fromkeys((job.id for job in rest[FRONT:]), Reason(Code.BEHIND_TEAMMATES, summary, figures))
         reasons |= {job.id: self._blocked(job) for job in rest[:FRONT]}
@@ -99,7 +97,7 @@ class Explainer:
     def _reserved(self, job: Job, booking: Booking) -> Reason:
         summary = f"Its start is reserved for {format_time(booking.at)} at the latest."
         hosts = plural(len({spot.host for spot in booking.spots}), "host")
-        gets = f"It gets {plural(job.gpus, 'GPU')} on {hosts}, once the jobs there have had their turn."
+        gets = f"It gets {self._gpus(job.gpus)} on {hosts}, once the jobs there have had their turn."
         return Reason(Code.START_RESERVED, summary, f"{gets} {self._where_it_lost(job.team)}")
 
     def _refused(self, job: Job) -> Reason | None:
@@ -121,7 +119,7 @@ class Explainer:
             return Reason(Code.OTHERS_GO_FIRST, f"Other jobs leave too little {asked} where it could run.", self._idle)
         if job.gpus and is_owed(round_, job):
             return self._protected(job)
-        summary = f"It needs {plural(job.gpus, 'GPU')}, and team {job.team} is not owed that many more right now."
+        summary = f"It needs {self._gpus(job.gpus)}, and team {job.team} is not owed that many more right now."
         return Reason(Code.OTHERS_GO_FIRST, summary, f"{self._where_it_lost(job.team)} {self._idle}")
 
     def _held_for_another(self, job: Job, spots: tuple[Spot, ...]) -> Reason:
@@ -134,7 +132,7 @@ class Explainer:
 
     def _protected(self, job: Job) -> Reason:
         """Looking for the jobs in the way is slow, so only the first few owed jobs of a pass are told a time."""
-        round_, owed = self._round, f"It is owed {plural(job.gpus, 'GPU')}, but the jobs that hold them are protected"
+        round_, owed = self._round, f"It is owed {self._gpus(job.gpus)}, but the jobs that hold them are protected"
         if not self._searches:
             return Reason(Code.PROTECTED_JOBS, f"{owed}, or other owed jobs are ahead of it.", self._idle)
         self._searches -= 1
@@ -161,25 +159,28 @@ class Explainer:
         }
         contested = [mine for mine in rivals if set(rivals[mine]) - {mine}]
         if not contested:
-            return f"The team's own jobs hold {plural(self._standings.held[team], 'GPU')}."
+            return f"The team's own jobs hold {self._gpus(self._standings.held[team])}."
         mine = max(contested, key=lambda name: standings[name].of_share)
         return self._compare(mine, max(sorted(set(rivals[mine]) - {mine}), key=self._standings.load))
 
     def _compare(self, mine: str, theirs: str) -> str:
         def account(name: str) -> str:
             used = self._round.plan.standings[name].of_share
-            held = plural(self._standings.held[name], "GPU")
+            held = self._gpus(self._standings.held[name])
             return f"{name} used {min(used, 99.99):.0%} of its share and is to hold {held}"
 
         window = format_duration(self._standings.tree.rules.usage_window)
         return f"In the {window} to {format_time(self._round.now)}, {account(mine)}; {account(theirs)}."
 
+    def _cards(self, units: int) -> str:
+        return format_cards(self._round.state.pool.cards(units))
+
     @cached_property
     def _idle(self) -> str:
         idle = sum(max(0, free) for free in self._round.floor.free.values())
         stuck = sum(host.stuck_gpus for host in self._round.state.hosts.values())
-        late = f" Stopped jobs that are past their grace period held {stuck}." if stuck else ""
-        return f"{idle} of {plural(self._round.state.capacity, 'GPU')} were idle.{late}"
+        late = f" Stopped jobs that are past their grace period held {self._cards(stuck)}." if stuck else ""
+        return f"{self._cards(idle)} of {self._gpus(self._round.state.capacity)} were idle.{late}"
 
 
 _WITHDRAWN = Reason(Code.NEXT, "It could not start on the hosts chosen for it, and is back at its place in line.")

@@ -112,6 +112,5 @@ def starting_reason(round_: Round, start: Start) -> Reason:
         return Reason(Code.AWAITING_EXIT, f"It is this job's turn; it starts when {names} has exited.{late}")
     hosts = len({spot.host for spot in start.spots})
     stops = f", after stopping {plural(len(start.victims), 'job')}" if start.victims else ""
-    return Reason(
-        Code.STARTING, "It is this job's turn.", f"It gets {plural(job.gpus, 'GPU')} on {plural(hosts, 'host')}{stops}."
-    )
+    gets = f"It gets {round_.state.pool.describe(job.gpus)} on {plural(hosts, 'host')}{stops}."
+    return Reason(Code.STARTING, "It is this job's turn.", gets)

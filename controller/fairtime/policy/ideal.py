@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from fairtime.model.snapshot import PoolState
 from fairtime.model.tree import ROOT, Tree
 
 
@@ -19,3 +20,14 @@ def ideal_split(tree: Tree, capacity: float, demand: Mapping[str, int]) -> dict[
             left -= given[name]
             shares -= share[name]
     return given
+
+
+def capacity_in_demand(state: PoolState) -> int:
+    """Slices of a MIG profile that nobody asks for are left out, or one team's part could be all that others need."""
+    if not state.pool.mixed:
+        return state.capacity
+    jobs = [job for job in state.jobs() if not job.spare]
+    return sum(
+        units * min(state.offers(resource), sum(job.needs(resource) for job in jobs))
+        for resource, units in state.pool.units.items()
+    )

@@ -13,7 +13,7 @@ LEAST_SHARE = 1e-9
 
 @dataclass(frozen=True)
 class Ledger:
-    """By budget, in GPU-seconds over the usage window."""
+    """By budget, in seconds of the pool's units over the usage window."""
 
     used: dict[str, float]
     unspent: dict[str, float]
@@ -22,12 +22,14 @@ class Ledger:
 
 
 @lru_cache(maxsize=64)
-def ledger_for(tree: Tree, usage: Usage, pool: str, capacity: int) -> Ledger:
-    """Cached, since many passes share one reading."""
+def ledger_for(tree: Tree, usage: Usage, capacity: int) -> Ledger:
+    """Cached, since many passes share one reading. The tree is that of one pool."""
+    (pool,) = tree.pools
+    unit = float(pool.unit)
     used = dict.fromkeys(tree.children, 0.0)
-    for name, seconds in usage.gpu_seconds.get(pool, {}).items():
+    for name, seconds in usage.gpu_seconds.get(pool.name, {}).items():
         for budget in tree.team_paths.get(name, ()):
-            used[budget] += seconds
+            used[budget] += seconds / unit
     used[ROOT] = sum(used[name] for name in tree.children[ROOT])
     on_offer = max(used[ROOT], capacity * tree.rules.usage_window * usage.coverage)
     standings = {}
@@ -35,7 +37,7 @@ def ledger_for(tree: Tree, usage: Usage, pool: str, capacity: int) -> Ledger:
         for name in children:
             share = tree.sibling_share[name]
             of_share = used[name] / used[parent] / (share or LEAST_SHARE) if used[parent] else 0.0
-            standings[name] = Standing(used[name], of_share, _weight(share, of_share))
+            standings[name] = Standing(used[name] * unit, of_share, _weight(share, of_share))
     return Ledger(used, {name: share * on_offer - used[name] for name, share in tree.pool_share.items()}, standings)
 
 

@@ -1,12 +1,13 @@
 """Why a job would not fit even an empty pool."""
 
 from fairtime.model.jobs import Job
+from fairtime.model.pools import format_cards
 from fairtime.model.reasons import Code, Reason, plural
 from fairtime.policy.floor import Floor
 
 
 def never_fits(job: Job, empty: Floor) -> Reason:
-    pool = empty.state.pool.name
+    pool = empty.state.pool
     groups = [group for group in job.groups if group.pods]
     if not groups:
         return Reason(Code.NEVER_FITS, "It asks for no pods, so there is nothing to start.")
@@ -14,14 +15,15 @@ def never_fits(job: Job, empty: Floor) -> Reason:
     allowed = [host for host in empty.free if group.hosts is None or host in group.hosts]
     room = sum(empty.room(host, group) for host in allowed)
     largest = max((empty.free[host] for host in allowed), default=0)
+    limit = f"the largest host has {format_cards(pool.cards(largest))}"
     if not empty.free:
         why = "the pool has no usable host"
     elif not allowed:
         why = "its node selector, affinity and tolerations allow none of the usable hosts"
     elif group.gpus > largest:
-        why = f"a pod needs {plural(group.gpus, 'GPU')} on one host, and the largest host has {largest}"
+        why = f"a pod needs {pool.describe(group.gpus)} on one host, and {limit}"
     elif group.together and group.pods * group.gpus > largest:
-        why = f"its pods need {group.pods * group.gpus} GPUs on one host, and the largest host has {largest}"
+        why = f"its pods need {pool.describe(group.pods * group.gpus)} on one host, and {limit}"
     elif short := [
         resource
         for resource, amount in group.extras
@@ -29,7 +31,7 @@ def never_fits(job: Job, empty: Floor) -> Reason:
     ]:
         why = f"a pod asks for more {' and '.join(short)} than any host has"
     elif room < group.pods:
-        why = f"it has {plural(group.pods, 'pod')} of {plural(group.gpus, 'GPU')}, and the hosts have room for {room}"
+        why = f"it has {plural(group.pods, 'pod')} of {pool.describe(group.gpus)}, and the hosts have room for {room}"
     else:
         why = f"each kind of its pods fits alone, but not all {sum(each.pods for each in groups)} pods together"
-    return Reason(Code.NEVER_FITS, f"It would not fit pool {pool} even with nothing else running: {why}.")
+    return Reason(Code.NEVER_FITS, f"It would not fit pool {pool.name} even with nothing else running: {why}.")

@@ -87,7 +87,7 @@ def _streams(round_: Round, lines: Mapping[str, Line], wanted: Callable[[Job], b
 def _debug_allowance(round_: Round, team: str) -> float:
     """How many more GPUs of the team's debug jobs may go first. Beyond that they are first only within the team."""
     state, rules = round_.state, round_.rules
-    part = _DEBUG_OF_SHARE * round_.snapshot.tree.pool_share[team]
+    part = _DEBUG_OF_SHARE * round_.tree.pool_share[team]
     if round_.standings.ledger.unspent[team] > 0:
         part = max(part, _DEBUG_OF_POOL)
     jobs = [*state.by_end.get(team, ()), *(job for job in state.starting.values() if job.team == team)]

@@ -6,6 +6,7 @@ from fairtime.model.snapshot import Snapshot
 from fairtime.policy.drains import drain_sick_hosts
 from fairtime.policy.explanations import Explainer
 from fairtime.policy.handovers import follow_through
+from fairtime.policy.notices import give_notices
 from fairtime.policy.picking import pick_booked, pick_budgeted, pick_debug, pick_spare
 from fairtime.policy.quotas import issue_starts, set_quotas
 from fairtime.policy.round import Round
@@ -35,6 +36,7 @@ def _plan_pool(round_: Round, explain: bool) -> PoolPlan:
     pick_debug(round_)
     pick_budgeted(round_)
     pick_spare(round_)
+    give_notices(round_)
     issue_starts(round_)
     set_quotas(round_)
     _record_reasons(round_, explain)
@@ -48,6 +50,5 @@ def _record_reasons(round_: Round, explain: bool) -> None:
     kept = {id_: start.job.booking for id_, start in round_.picks.items() if start.job.booking}
     result.bookings = kept | round_.calendar.bookings
     turns = [*round_.under_way, *result.starts]
-    result.stops = [explainer.stop(victim, start.job) for start in turns for victim in start.victims]
-    result.stops += [explainer.drain(job, host) for job, host in round_.drained.items()]
+    result.stops += [explainer.stop(victim, start.job) for start in turns for victim in start.victims]
     result.reasons = explainer.waits() if explain else {}

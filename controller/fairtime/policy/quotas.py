@@ -4,8 +4,12 @@ Kueue preempts for a queue that is within its quota, and only from queues that a
 are over theirs. So a waiter's GPUs are added to its team's quota, and a victim's are taken from its team's.
 """
 
+from collections import defaultdict
+from collections.abc import Callable
+
 from fairtime.model.jobs import Job, Phase
-from fairtime.model.plan import Start
+from fairtime.model.plan import Quotas, Start
+from fairtime.model.snapshot import Leaver
 from fairtime.policy.round import Round
 
 
@@ -46,23 +50,49 @@ def _destination(round_: Round, job: Job) -> str:
 
 def set_quotas(round_: Round) -> None:
     state, plan = round_.state, round_.plan
-    quotas = state.queued.copy()
+    # Jobs on hosts that are out of use still count against quota, and must not block as many healthy GPUs.
+    stranded = [tenants for host, tenants in state.tenants.items() if host not in state.free]
+    total = state.capacity + sum([sum(tenants.values()) for tenants in stranded])
+    quotas = _quotas(round_, defaultdict(int, state.queued), total, lambda job: job.gpus, lambda leaver: leaver.gpus)
+    plan.quotas, plan.unassigned = quotas.teams, quotas.unassigned
+    if state.pool.mixed:
+        stranded_jobs = {job for tenants in stranded for job in tenants}
+        plan.profile_quotas = {name: _profile_quotas(round_, name, stranded_jobs) for name in state.pool.costs}
+
+
+def _profile_quotas(round_: Round, profile: str, stranded: set[Job]) -> Quotas:
+    state, queued = round_.state, defaultdict[str, int](int)
+    for job in (*state.running.values(), *state.starting.values()):
+        queued[job.queue] += job.needs(profile)
+    total = state.offers(profile) + sum(job.needs(profile) for job in stranded)
+    return _quotas(round_, queued, total, lambda job: job.needs(profile), lambda leaver: leaver.devices.get(profile, 0))
+
+
+def _quotas(
+    round_: Round,
+    quotas: defaultdict[str, int],
+    total: int,
+    of_job: Callable[[Job], int],
+    of_leaver: Callable[[Leaver], int],
+) -> Quotas:
+    """`quotas` starts as what the chosen and running jobs of each queue have."""
+    state, plan = round_.state, round_.plan
     turns = [*round_.under_way, *plan.starts]
     for job in (start.job for start in turns):
         if job.phase is not Phase.WAITING:
-            quotas[job.queue] -= job.gpus
-        quotas[_destination(round_, job)] += job.gpus
+            quotas[job.queue] -= of_job(job)
+        quotas[_destination(round_, job)] += of_job(job)
     for withdrawal in plan.withdrawals:
-        quotas[withdrawal.job.queue] -= withdrawal.job.gpus
+        quotas[withdrawal.job.queue] -= of_job(withdrawal.job)
     # Kueue counts a team's own outgoing jobs when it asks whether the team is within its quota.
     preempting = {_destination(round_, start.job) for start in turns if start.victims}
-    for victim in (victim for start in turns for victim in start.victims if victim.queue not in preempting):
-        quotas[victim.queue] -= victim.gpus
+    outgoing = [victim for start in turns for victim in start.victims]
+    outgoing += [stop.job for stop in plan.stops if not stop.successor]
+    for victim in (victim for victim in outgoing if victim.queue not in preempting):
+        quotas[victim.queue] -= of_job(victim)
     for leaver in (leaver for host in state.hosts.values() for leaver in host.leavers) if preempting else ():
         if leaver.queue in preempting:
-            quotas[leaver.queue] += leaver.gpus
+            quotas[leaver.queue] += of_leaver(leaver)
     # A queue whose name has left the tree gets no quota: its jobs borrow what is unassigned until they end.
-    plan.quotas = {team: quotas[team] for team in round_.snapshot.tree.teams}
-    # Jobs on hosts that are out of use still count against quota, and must not block as many healthy GPUs.
-    stranded = sum(sum(tenants.values()) for host, tenants in state.tenants.items() if host not in state.free)
-    plan.unassigned = max(0, state.capacity + stranded - sum(plan.quotas.values()))
+    teams = {team: quotas[team] for team in round_.tree.teams}
+    return Quotas(teams, max(0, total - sum(teams.values())))

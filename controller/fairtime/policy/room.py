@@ -33,7 +33,7 @@ def take_booked_hosts(round_: Round, job: Job) -> Start | None:
     hosts = [spot.host for spot in round_.calendar.bookings[job.id].spots]
     tenants = dict.fromkeys(other for host in hosts for other in round_.state.tenants[host])
     running = [other for other in tenants if other.phase is Phase.RUNNING and other.id not in round_.leaving]
-    return _over(round_, job, [other for other in running if other.protected_until <= round_.now])
+    return _over(round_, job, [other for other in running if other.stoppable_at(round_.now) <= round_.now])
 
 
 def hosts_to_avoid(job: Job, always: frozenset[str]) -> Iterator[frozenset[str]]:

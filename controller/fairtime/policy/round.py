@@ -14,10 +14,12 @@ from fairtime.policy.standing import Standings
 
 class Round:
     def __init__(self, snapshot: Snapshot, state: PoolState) -> None:
-        self.snapshot, self.state, self.now, self.rules = snapshot, state, snapshot.now, snapshot.tree.rules
+        self.snapshot, self.state, self.now = snapshot, state, snapshot.now
+        self.tree = snapshot.tree.in_pool[state.pool.name]
+        self.rules = self.tree.rules
         self.plan = PoolPlan()
         self.floor = Floor(state)
-        self.standings = Standings(snapshot.tree, state, snapshot.usage)
+        self.standings = Standings(self.tree, state, snapshot.usage)
         self.calendar = Calendar(snapshot, state)
         self.spare_held = dict(state.spare_held)
         self.under_way: list[Start] = []
@@ -25,8 +27,6 @@ class Round:
         self.picks: dict[str, Start] = {}
         """The waiting jobs that this pass has found room for, in order."""
         self.leaving: set[str] = set()
-        self.drained: dict[Job, str] = {}
-        """The jobs that leave a sick host, with that host."""
         self.departed = [team for team in state.by_end if team not in snapshot.tree.team_paths]
         """Teams that have left the tree and still have jobs running."""
         self.spare_gpus = sum(self.spare_held.values())
@@ -77,13 +77,15 @@ class Round:
         return [job for job in self.state.spare.values() if job.id not in self.leaving]
 
     def stoppable(self, teams: Iterable[str], by: float) -> list[Job]:
-        """The teams' running budgeted jobs whose windows end by the given time.
+        """The teams' running budgeted jobs that can be stopped by the given time.
 
         A job with no GPUs is left out: Kueue preempts across queues only for a resource that is being borrowed.
         """
         jobs: list[Job] = []
         for team in teams:
             jobs += self.state.past_window(team, by)
+        if self.state.want_notice:
+            jobs = [job for job in jobs if job.stoppable_at(self.now) <= by]
         return [job for job in jobs if job.id not in self.leaving] if self.leaving else jobs
 
     def _count(self, job: Job, gpus: int) -> None:

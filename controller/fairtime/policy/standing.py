@@ -8,7 +8,7 @@ from fairtime.model.jobs import Job
 from fairtime.model.snapshot import PoolState
 from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
-from fairtime.policy.ideal import ideal_split
+from fairtime.policy.ideal import capacity_in_demand, ideal_split
 from fairtime.policy.ledger import LEAST_SHARE, ledger_for
 
 LOOKAHEAD = 1 / 42
@@ -18,6 +18,9 @@ Without it, the budget that is a little behind would take everything, and lose i
 """
 
 MARGIN = 1.0
+"""A budget that is borrowing stops others only if they have used this many times as much. Evening out two borrowers
+gains little, and each stop costs a restart and begins a new window."""
+
 FLOOR = 0.5
 """A budget may hold this part of its ideal whatever it has used, so a heavy one is slowed but never shut out."""
 
@@ -35,7 +38,7 @@ class Standings:
 
     def __init__(self, tree: Tree, state: PoolState, usage: Usage) -> None:
         self.tree, self._state = tree, state
-        self.ledger = ledger_for(tree, usage, state.pool.name, state.capacity)
+        self.ledger = ledger_for(tree, usage, state.capacity)
         self._ahead = tree.rules.usage_window * LOOKAHEAD
         self.held = _summed_up(tree, state.held)
         self._debts: dict[tuple[str, int, int], list[Debt]] = {}
@@ -59,7 +62,7 @@ class Standings:
     def ideal(self) -> dict[str, float]:
         state = self._state
         demand = _summed_up(self.tree, state.held, state.asked)
-        return ideal_split(self.tree, state.capacity, demand)
+        return ideal_split(self.tree, capacity_in_demand(state), demand)
 
     @cached_property
     def floor(self) -> dict[str, float]:
@@ -94,7 +97,7 @@ class Standings:
 
     def outranks(self, mine: str, waiter: Job, theirs: str, victim: Job, stopped: Sequence[Job]) -> bool:
         """Whether usage lets `mine` stop a job of its sibling `theirs`, on top of those it has `stopped` already."""
-        after, taken = MARGIN * self.load(mine, waiter.gpus), self._gpus_under(theirs, stopped)
+        after, taken = self._bid(mine, waiter), self._gpus_under(theirs, stopped)
         if self.held[mine]:
             # Still no worse off after the swap, so that the victim has no claim to swap straight back.
             return after <= self.load(theirs, -taken - victim.gpus)
@@ -111,7 +114,7 @@ class Standings:
             return self._debts[key]
         debts = self._debts[key] = []
         for mine in self.path(job.team):
-            by_right, after = self.under_floor(mine, job, booked=booked), MARGIN * self.load(mine, booked + job.gpus)
+            by_right, after = self.under_floor(mine, job, booked=booked), self._bid(mine, job, booked)
             for theirs in self._heaviest_first(self.tree.by_name[mine].parent):
                 gap = self.load(theirs) - after
                 if gap < 0 and not by_right:
@@ -136,6 +139,11 @@ class Standings:
             if mine != theirs:
                 return mine, theirs
         return None
+
+    def _bid(self, mine: str, job: Job, booked: int = 0) -> float:
+        """The load that a sibling must exceed to lose GPUs to the job."""
+        borrower = self.ledger.unspent[self.path(job.team)[-1]] < 0 and self.above_share(mine)
+        return self.load(mine, booked + job.gpus) * (MARGIN if borrower else 1)
 
     def _heaviest_first(self, parent: str) -> list[str]:
         if parent not in self._heaviest:

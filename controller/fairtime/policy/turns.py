@@ -12,6 +12,8 @@ _RERUN_PATIENCE = 3
 """In window caps: how long a job that has had a turn waits for a teammate's GPUs. One that has had none waits one."""
 _DEADLINE_WEIGHT = 4
 """Stopping a job with a deadline counts as stopping this many times its GPUs."""
+_LEAST_WEIGHT = 1e-4
+"""The same for one that is idle, or has been told that it will stop."""
 
 
 class Claim:
@@ -23,7 +25,10 @@ class Claim:
         self._slack = slack(waiter, round_.now)
         self._debug = is_debug(waiter, round_.rules)
         self._patience = round_.rules.max_window * (_RERUN_PATIENCE if waiter.has_run else 1)
-        self.kind: Hashable = waiter.team, waiter.has_run, self._debug, waiter.queued_at + self._patience <= by
+        # GPUs of the right kind or in the right place may all be within another budget's floor.
+        self._fenced_out = waiter.gpus <= round_.idle and waiter.queued_at + round_.rules.max_window <= round_.now
+        out_of_patience = waiter.queued_at + self._patience <= by
+        self.kind: Hashable = waiter.team, waiter.has_run, self._debug, out_of_patience, self._fenced_out
         """Jobs of one size whose claims are of one kind may stop the same jobs."""
         if self._slack is not None:
             self.kind = waiter.id
@@ -54,7 +59,7 @@ class Claim:
 
     def teammates(self) -> list[Job]:
         jobs = []
-        if self._debug or self._slack is not None:
+        if self._debug or self._slack is not None or self._round.state.parked[self._waiter.team]:
             jobs = self._round.stoppable([self._waiter.team], self._by)
         elif self._waiter.queued_at <= (latest := self._by - self._patience):
             jobs = [job for job in self._round.stoppable([self._waiter.team], self._by) if job.started_at <= latest]
@@ -72,7 +77,7 @@ class Claim:
         by_right = standings.under_floor(mine, self._waiter)
         if standings.under_floor(theirs, job, gone=[*stopped, job]):
             # Two floors can claim the same host. One that rests on borrowed GPUs is the weaker.
-            if not (by_right and standings.above_share(theirs, gone=stopped)):
+            if not (by_right and (self._fenced_out or standings.above_share(theirs, gone=stopped))):
                 return False
         elif by_right:
             return True
@@ -81,24 +86,31 @@ class Claim:
     def due_at(self, job: Job) -> float:
         """When a job that it may stop can be stopped."""
         teammate = job.team == self._waiter.team and not job.spare
-        return max(job.protected_until, min(self._by, self._turn_at(job)) if teammate else 0.0)
+        return max(job.stoppable_at(self._round.now), min(self._by, self._turn_at(job)) if teammate else 0.0)
 
     def price(self, jobs: Sequence[Job]) -> Cost:
         """Spare jobs go first, then as few GPUs as will do, from the heaviest budget, the longest-running first."""
-        weight = gpus = 0
+        weight, gpus = 0.0, 0
         hold: Cost = ()
         started = 0.0
         for job in jobs:
             gpus += job.gpus
             started = max(started, job.started_at)
             if not job.spare:
-                weight += job.gpus * (1 if slack(job, self._round.now) is None else _DEADLINE_WEIGHT)
+                weight += job.gpus * self._weight(job)
                 hold = max(hold, self._hold(job))
         return weight, gpus, hold, started
+
+    def _weight(self, job: Job) -> float:
+        if job.stop_at or job.idle_gpus == job.gpus:
+            return _LEAST_WEIGHT
+        return 1 if job.deadline is None or slack(job, self._round.now) is None else _DEADLINE_WEIGHT
 
     def _turn_at(self, teammate: Job) -> float:
         """A swap within a team wins it nothing and costs a restart, so only urgency or a long wait brings one about."""
         waiter, theirs = self._waiter, slack(teammate, self._round.now)
+        if teammate.idle_gpus == teammate.gpus and not waiter.has_run:
+            return 0.0
         if theirs is not None:
             # It must be able to sit out the waiter's window and still have the greater slack, or they would swap back.
             calm = self._slack is not None and theirs > self._slack + min(waiter.window, waiter.remaining)

@@ -1,6 +1,7 @@
 """A snapshot and its plan, summed up by budget."""
 
 from collections import Counter, defaultdict
+from typing import Any
 
 from fairtime.model.plan import Plan, PoolPlan
 from fairtime.model.snapshot import PoolState, Snapshot
@@ -15,7 +16,7 @@ def summarize(snapshot: Snapshot, plan: Plan) -> Summary:
         coverage=round(usage.coverage, 3),
         measured_at=usage.measured_at,
         usage_problem=usage.problem,
-        pools=tuple(_pool(tree, state, plan[name]) for name, state in snapshot.pools.items()),
+        pools=tuple(_pool(tree.in_pool[name], state, plan[name]) for name, state in snapshot.pools.items()),
     )
 
 
@@ -32,13 +33,21 @@ def _pool(tree: Tree, state: PoolState, plan: PoolPlan) -> PoolSummary:
             share=round(tree.pool_share[name], 6),
             used_gpu_seconds=round(plan.standings[name].used),
             standing=round(plan.standings[name].of_share, 2),
-            **totals[name],
+            **_in_cards(totals[name], state),
         )
         for name in tree.top_down
     ]
-    departed = [BudgetSummary(name=team, **by_team[team]) for team in sorted(by_team.keys() - tree.by_name.keys())]
+    departed = [
+        BudgetSummary(name=team, **_in_cards(by_team[team], state))
+        for team in sorted(by_team.keys() - tree.by_name.keys())
+    ]
     idle = sum(max(0, free) for free in state.free.values())
-    return PoolSummary(name=state.pool.name, gpus=state.capacity, idle=idle, budgets=(*rows, *departed))
+    cards = state.pool.cards
+    return PoolSummary(name=state.pool.name, gpus=cards(state.capacity), idle=cards(idle), budgets=(*rows, *departed))
+
+
+def _in_cards(figures: Counter[str], state: PoolState) -> dict[str, Any]:
+    return {name: amount if name == "waiting_jobs" else state.pool.cards(amount) for name, amount in figures.items()}
 
 
 def _team_figures(state: PoolState, plan: PoolPlan) -> dict[str, Counter[str]]:
@@ -47,6 +56,7 @@ def _team_figures(state: PoolState, plan: PoolPlan) -> dict[str, Counter[str]]:
         figures[team]["quota"] = quota
     for job in state.running.values():
         figures[job.team]["spare" if job.spare else "held"] += job.gpus
+        figures[job.team]["parked"] += 0 if job.spare else job.idle_gpus
     for leaver in (leaver for host in state.hosts.values() for leaver in host.leavers):
         if leaver.charged_to:
             figures[leaver.charged_to]["held"] += leaver.gpus

@@ -20,7 +20,7 @@ from fairtime.model.summary import Summary
 from fairtime.model.tree import Tree
 from fairtime.reporting.summary import summarize
 from fairtime.runtime.settings import Settings
-from fairtime.usage import UsageMeter
+from fairtime.usage import IdleMeter, UsageMeter
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ class Loop:
         self.writer = Writer(api, self.watches, self._may_write)
         self.applier = Applier(self.writer, settings.namespace)
         self._meter = UsageMeter(settings.prometheus, self._changed.set)
+        self._idle = IdleMeter(settings.prometheus)
         self._alive_at = time.monotonic()
         self.latest: Outcome | None = None
         self.passed_at = 0.0
@@ -67,6 +68,7 @@ class Loop:
         election = threading.Thread(target=self.lease.keep, args=(self._stopped,), name="lease", daemon=True)
         election.start()
         self._meter.start()
+        self._idle.start(self._stopped)
         while not self._stopped.wait(_GATHER):
             self._changed.clear()
             try:
@@ -102,7 +104,9 @@ class Loop:
             self._meter.remember(earlier.usage(), earlier.usage_window_seconds)
         pools = self.latest.summary.pools if self.latest else ()
         self._meter.follow(tree.rules.usage_window, {pool.name: pool.gpus for pool in pools})
-        scene = observe(view, tree, self.watches.owners, self._meter.usage, time.time(), self._settings.timing)
+        self._idle.period = tree.rules.idle_after
+        usage, idle = self._meter.usage, self._idle.idle
+        scene = observe(view, tree, self.watches.owners, usage, idle, time.time(), self._settings.timing)
         plan = policy.plan(scene.snapshot)
         return Outcome(scene, plan, summarize(scene.snapshot, plan))
 

@@ -12,6 +12,7 @@ from fairtime.usage import HELD_METRIC, POOL_METRIC
 
 _BY_TEAM = {
     HELD_METRIC: ("held", "GPUs that a team is being charged for."),
+    "fairtime_gpus_parked": ("parked", "Those of them that are idle."),
     "fairtime_gpus_spare": ("spare", "GPUs held by a team's spare jobs."),
     "fairtime_gpus_waiting": ("waiting", "GPUs that a team's budgeted jobs wait for."),
     "fairtime_gpus_quota": ("quota", "The GPUs that a team should hold now."),
@@ -19,7 +20,15 @@ _BY_TEAM = {
     "fairtime_used_gpu_seconds": ("used_gpu_seconds", "A team's usage over the usage window."),
 }
 _OLDEST_FIGURES = 60.0
-_STOP_CODES = (Code.SPARE_NEEDED, Code.TURN_OVER, Code.INTERRUPTED, Code.WINDOW_BROKEN)
+_STOP_CODES = (
+    Code.SPARE_NEEDED,
+    Code.TURN_OVER,
+    Code.HOST_SICK,
+    Code.HOST_LOST,
+    Code.DRAINED_NOW,
+    Code.INTERRUPTED,
+    Code.WINDOW_BROKEN,
+)
 
 Samples = Iterable[tuple[Sequence[str], float]]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 
-from fairtime.model.tree import Pool
+from fairtime.model.pools import Pool
 from fairtime.simulator.clock import Clock
 from fairtime.simulator.kueue import Placement
 from fairtime.simulator.scenario import Scenario, Submission

@@ -8,7 +8,8 @@ from heapq import heappop, heappush
 from operator import attrgetter
 from random import Random
 
-from fairtime.model.tree import HOUR, Budget, Pool, Tree
+from fairtime.model.pools import Pool
+from fairtime.model.tree import HOUR, Budget, Tree
 from fairtime.simulator.scenario import DAY, Fault, HostGroup, Scenario, Submission
 
 HOST_GPUS = 8

@@ -1,7 +1,8 @@
 """Usage as Prometheus measured it, with its coverage."""
 
+from fairtime.usage.idle import IdleMeter
 from fairtime.usage.meter import UsageMeter
 from fairtime.usage.queries import HELD_METRIC, POOL_METRIC
 from fairtime.usage.settings import PrometheusSettings
 
-__all__ = ["HELD_METRIC", "POOL_METRIC", "PrometheusSettings", "UsageMeter"]
+__all__ = ["HELD_METRIC", "POOL_METRIC", "IdleMeter", "PrometheusSettings", "UsageMeter"]

@@ -18,13 +18,13 @@ def fetch(settings: PrometheusSettings, grid: Grid, now: float) -> Answers:
     """Runs the three queries at one instant, so that their answers agree. Raises `ReadingError`."""
     at = grid.instant(now)
     return Answers(
-        coverage=_ask(settings, coverage_query(grid, settings.selector), at),
-        peaks=_ask(settings, peak_query(grid, settings.selector), at),
-        usage=_ask(settings, usage_query(grid, settings.selector, settings.query), at),
+        coverage=ask(settings, coverage_query(grid, settings.selector), at),
+        peaks=ask(settings, peak_query(grid, settings.selector), at),
+        usage=ask(settings, usage_query(grid, settings.selector, settings.query), at),
     )
 
 
-def _ask(settings: PrometheusSettings, query: str, at: float) -> list[Series]:
+def ask(settings: PrometheusSettings, query: str, at: float) -> list[Series]:
     headers = _headers(settings)
     adapter = DeadlineAdapter(settings.timeout)
     url = settings.url.rstrip("/")

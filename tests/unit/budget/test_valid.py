@@ -1,11 +1,14 @@
 """Trees that are accepted, and what they come to."""
 
+from fractions import Fraction
+
 import pytest
 import yaml
 
 from fairtime.budget import load_tree, read_tree, warnings_for
 from fairtime.budget.crd import REGENERATE, render
-from fairtime.model.tree import HOUR, Budget, Pool, Rules, Tree
+from fairtime.model.pools import Pool
+from fairtime.model.tree import HOUR, Budget, Rules, Tree
 from tests.unit.budget.support import POOL, REPO, file_with
 
 EXAMPLES = sorted((REPO / "policies").glob("*.yaml"))
@@ -22,8 +25,8 @@ def test_every_field_reaches_the_tree(load):
     assert load(text) == Tree(
         "lab",
         (
-            Pool("training", {"gpu-class": "training"}, "nvidia.com/gpu"),
-            Pool("mig", {"nvidia.com/mig.config": "all"}, "nvidia.com/mig-1g.10gb"),
+            Pool("training", {"gpu-class": "training"}),
+            Pool("mig", {"nvidia.com/mig.config": "all"}, {"nvidia.com/mig-1g.10gb": Fraction(1, 7)}),
         ),
         (Budget("language", 60), Budget("evals", 1, "language", ("evals", "sandbox"), ("tests",))),
         Rules(336 * HOUR, 4 * HOUR, 1.5 * HOUR),

@@ -3,7 +3,8 @@
 import pytest
 
 from fairtime.cluster import names
-from fairtime.model.tree import ROOT, Budget, Pool, Tree
+from fairtime.model.pools import Pool
+from fairtime.model.tree import ROOT, Budget, Tree
 
 
 @pytest.mark.parametrize(("budget", "name"), [("evals", "fairtime.training.evals"), (ROOT, "fairtime.training")])

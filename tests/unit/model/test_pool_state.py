@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from fairtime.model.jobs import Job, Phase, PodGroup, Spot
+from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver, PoolState
-from fairtime.model.tree import Pool
 
 WAITING = Job("j", "Job j", "a", "a", (PodGroup(2, 3),), window=60, queued_at=10)
 RUNNING = replace(WAITING, phase=Phase.RUNNING, spots=(Spot("h0", 0, 1), Spot("h1", 0, 1)), started_at=100)

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from fairtime.model.jobs import Job, Phase, PodGroup, Spot, Turn
 from fairtime.model.plan import PoolPlan, Stop
+from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver, PoolState, Snapshot
-from fairtime.model.tree import HOUR, Budget, Pool, Tree
+from fairtime.model.tree import HOUR, Budget, Tree
 from fairtime.model.usage import Usage
 from fairtime.policy import plan
 
@@ -25,7 +26,7 @@ def hosts(*sizes: int, **extras: int) -> list[Host]:
 
 class Lab:
     def __init__(self, budgets: Tree, machines: Iterable[Host], **gpu_hours_used: float) -> None:
-        self.tree, self.state, self.now = budgets, PoolState(POOL, machines), MIDNIGHT
+        self.tree, self.state, self.now = budgets, PoolState(budgets.pools[0], machines), MIDNIGHT
         self.jobs: dict[str, Job] = {}
         self.stopped: list[Stop] = []
         self.history = [(self.now, {team: hours * HOUR for team, hours in gpu_hours_used.items()})]
@@ -118,6 +119,9 @@ class Lab:
         for name in {*self.state.booked, *result.bookings}:
             if self.jobs[name].booking != result.bookings.get(name):
                 self.update(name, booking=result.bookings.get(name))
+        for job in list(self.state.running.values()):
+            if job.stop_at != (at := result.notices[job.id].at if job.id in result.notices else None):
+                self.update(job.id, stop_at=at)
         for back in result.withdrawals:
             self.update(back.job.id, phase=Phase.WAITING, spots=(), turn=None, miss=back.miss)
         for start in result.starts:
@@ -139,6 +143,8 @@ class Lab:
     def _evict(self, stop: Stop) -> None:
         job = stop.job
         self.stopped.append(stop)
-        self.update(job.id, phase=Phase.WAITING, spots=(), yields_to=None, has_run=True, queued_at=self.now)
+        self.update(
+            job.id, phase=Phase.WAITING, spots=(), yields_to=None, stop_at=None, has_run=True, queued_at=self.now
+        )
         for host, gpus in job.gpus_on.items() if self.slow_exits else ():
             self.update_host(host, leavers=(*self.state.hosts[host].leavers, Leaver(job.name, gpus, job.queue)))

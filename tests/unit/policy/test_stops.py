@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from fairtime.model.pools import Pool
 from fairtime.model.snapshot import PoolState
-from fairtime.model.tree import Budget, Pool
+from fairtime.model.tree import Budget
 from fairtime.policy import plan
 from tests.unit.policy.harness import POOL, Lab, hosts, tree
 
@@ -124,7 +125,7 @@ def test_a_big_job_waiting_for_one_pool_does_not_hold_up_another():
     small = other.submit("b", 1)
     pools = {POOL.name: lab.state, "serving": PoolState(Pool("serving"), hosts(8), other.jobs.values())}
 
-    result = plan(replace(lab.snapshot(), pools=pools))
+    result = plan(replace(lab.snapshot(), tree=replace(lab.tree, pools=(POOL, Pool("serving"))), pools=pools))
     assert result[POOL.name] == lab.plan()
     assert result[POOL.name].starts == []
     assert [start.job.id for start in result["serving"].starts] == [small]

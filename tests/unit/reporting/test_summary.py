@@ -2,9 +2,10 @@
 
 from fairtime import policy
 from fairtime.model.jobs import Job, Phase, PodGroup, Spot, Turn
+from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver, PoolState, Snapshot
 from fairtime.model.summary import Summary
-from fairtime.model.tree import HOUR, Budget, Pool, Tree
+from fairtime.model.tree import HOUR, Budget, Tree
 from fairtime.model.usage import Usage
 from fairtime.reporting.summary import summarize
 

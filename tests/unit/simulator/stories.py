@@ -2,7 +2,8 @@
 
 from random import Random
 
-from fairtime.model.tree import Budget, Pool, Rules, Tree
+from fairtime.model.pools import Pool
+from fairtime.model.tree import Budget, Rules, Tree
 from fairtime.simulator.scenario import Fault, HostGroup, Scenario, Submission
 
 HOUR = 3600.0

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from fairtime.model.tree import HOUR, Budget, Pool, Tree
+from fairtime.model.pools import Pool
+from fairtime.model.tree import HOUR, Budget, Tree
 from fairtime.simulator.figures import figures
 from fairtime.simulator.scenario import DAY, Fault, HostGroup, Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Reservation, Run, Schedule

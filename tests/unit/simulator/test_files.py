@@ -236,7 +236,8 @@ def test_a_schedule_keeps_every_digit(tmp_path):
 
 
 SCRIPT = """\
-from fairtime.model.tree import Budget, Pool, Tree
+from fairtime.model.pools import Pool
+from fairtime.model.tree import Budget, Tree
 from fairtime.simulator.scenario import HostGroup, Scenario, Submission
 tree = Tree("lab", (Pool("main"),), (Budget("y", 1),))
 scenario = Scenario("mine", tree, [HostGroup("main", 1, 8)], [Submission("a", "y", 0, 60)], days=1)
@@ -254,7 +255,7 @@ def test_a_script_gives_its_scenario(tmp_path):
     [
         ("", "sets no `scenario`"),
         ("\nx = (", "lab.py:2: it raised SyntaxError"),
-        (SCRIPT + "1 / 0", "lab.py:5: it raised ZeroDivisionError"),
+        (SCRIPT + "1 / 0", "lab.py:6: it raised ZeroDivisionError"),
         (SCRIPT.replace('"a", "y"', '"a", "z"'), "lab.py: scenario.jobs[0]: team: no team is named 'z'"),
         (SCRIPT.replace('Submission("a", "y", 0, 60)', "7"), "wrong type"),
     ],

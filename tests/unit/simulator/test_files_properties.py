@@ -9,7 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fairtime.model.errors import InputError
-from fairtime.model.tree import Budget, Pool, Rules, Tree
+from fairtime.model.pools import Pool
+from fairtime.model.tree import Budget, Rules, Tree
 from fairtime.simulator.files import load_scenario, write_scenario
 from fairtime.simulator.scenario import Fault, HostGroup, Scenario, Submission
 

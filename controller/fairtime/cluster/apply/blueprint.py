@@ -15,9 +15,11 @@ from fairtime.cluster.client.kinds import (
     Kind,
     Object,
 )
+from fairtime.cluster.observe.pools import tolerations
 from fairtime.cluster.observe.scene import Scene
-from fairtime.model.plan import Plan, PoolPlan
-from fairtime.model.tree import ROOT, SPARE_QUEUE, Pool
+from fairtime.model.plan import Plan, PoolPlan, Quotas
+from fairtime.model.pools import Pool
+from fairtime.model.tree import ROOT, SPARE_QUEUE
 
 _ALWAYS_COVERED = {"cpu", "memory", "ephemeral-storage"}
 _MOST_RESOURCES = 64
@@ -43,40 +45,43 @@ class _PoolBlueprint:
         self._flavor = names.flavor(pool)
         # A job that asks for a resource which its queue does not cover would wait for ever.
         offered = {name for node in scene.pools.nodes[pool.name] for name, amount in node.allocatable.items() if amount}
-        self._unlimited = sorted((offered | _ALWAYS_COVERED) - {pool.resource, "pods"})[: _MOST_RESOURCES - 1]
+        self._unlimited = sorted((offered | _ALWAYS_COVERED) - {*pool.costs, "pods"})[
+            : _MOST_RESOURCES - len(pool.costs)
+        ]
+        self._quotas = plan.profile_quotas or {name: Quotas(plan.quotas, plan.unassigned) for name in pool.costs}
 
     def objects(self) -> Iterator[Wanted]:
         tree, pool, plan = self._tree, self._pool, self._plan
         flavor = {"nodeLabels": dict(pool.node_labels), "topologyName": names.TOPOLOGY, "nodeTaints": None}
-        yield Wanted(FLAVOR, Key("", self._flavor), flavor)
-        yield Wanted(COHORT, self._key(ROOT), {"parentName": None, "resourceGroups": self._quota(plan.unassigned)})
+        yield Wanted(FLAVOR, Key("", self._flavor), flavor | {"tolerations": tolerations(pool) or None})
+        yield Wanted(COHORT, self._key(ROOT), {"parentName": None, "resourceGroups": self._quota(ROOT)})
         for name in tree.top_down:
             budget, weight = tree.by_name[name], f"{max(1, round(plan.standings[name].weight * 1000))}m"
             if tree.children[name]:
                 spec = {"parentName": self._key(budget.parent).name, "fairSharing": {"weight": weight}}
                 yield Wanted(COHORT, self._key(name), spec | {"resourceGroups": None})
             else:
-                yield self._queue(name, budget.parent, budget.namespaces, plan.quotas[name], weight)
+                yield self._queue(name, budget.parent, budget.namespaces, weight)
                 yield from self._local_queues(name, budget.namespaces, budget.former_names)
         everywhere = {namespace for budget in tree.budgets for namespace in budget.namespaces}
-        yield self._queue(SPARE_QUEUE, ROOT, everywhere, 0, "0")
+        yield self._queue(SPARE_QUEUE, ROOT, everywhere, "0")
         yield from self._local_queues(SPARE_QUEUE, everywhere)
         # With no quota, the jobs of a team that has gone can be preempted once their windows end.
         busy = {case.workload.cluster_queue for case in self._scene.cases.values()}
         for pool_name, name in sorted(names.split(queue) for queue in busy if queue and self._is_ours(queue)):
             if pool_name == pool.name and name not in plan.quotas and name != SPARE_QUEUE:
-                yield self._queue(name, ROOT, (), 0, "0")
+                yield self._queue(name, ROOT, (), "0")
 
     def _is_ours(self, queue: str) -> bool:
         found = self._scene.view.configured[CLUSTER_QUEUE].get(Key("", queue))
         return bool(found and found.ours)
 
-    def _queue(self, name: str, parent: str, namespaces: Iterable[str], gpus: int, weight: str) -> Wanted:
+    def _queue(self, name: str, parent: str, namespaces: Iterable[str], weight: str) -> Wanted:
         listed = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": sorted(namespaces)}
         spec = {
             "cohortName": self._key(parent).name,
             "namespaceSelector": {"matchExpressions": [listed], "matchLabels": None} if listed["values"] else None,
-            "resourceGroups": self._quota(gpus),
+            "resourceGroups": self._quota(name),
             "fairSharing": {"weight": weight},
             "queueingStrategy": "BestEffortFIFO",
             "stopPolicy": "None",
@@ -94,9 +99,12 @@ class _PoolBlueprint:
                 for local in names.local_queues(self._tree, self._pool, alias):
                     yield Wanted(LOCAL_QUEUE, Key(namespace, local), spec)
 
-    def _quota(self, gpus: int) -> list[Object]:
+    def _quota(self, budget: str) -> list[Object]:
         """Only GPUs bind. The other quotas are beyond any cluster, yet add up without overflow over 5,000 queues."""
-        quotas = {self._pool.resource: str(gpus)} | {name: "1G" if name == "cpu" else "1Pi" for name in self._unlimited}
+        quotas = {
+            resource: str(each.unassigned if budget == ROOT else each.teams.get(budget, 0))
+            for resource, each in self._quotas.items()
+        } | {name: "1G" if name == "cpu" else "1Pi" for name in self._unlimited}
         resources = [
             {"name": name, "nominalQuota": quota, "borrowingLimit": None, "lendingLimit": None}
             for name, quota in quotas.items()

@@ -31,7 +31,9 @@ _WARNINGS = (
     Code.NO_SUCH_QUEUE,
     Code.NEVER_FITS,
     Code.KUEUE_REFUSED,
+    Code.NOT_OFFERED,
     Code.NO_PODS,
+    Code.IDLE_GPUS,
     Code.DEADLINE_OUT_OF_REACH,
 )
 _FLEETING = (Code.NEXT, Code.STARTING)
@@ -71,6 +73,7 @@ class Moves:
             at=now,
             window=contract.window,
             resumable=contract.resumable,
+            notice=contract.notice,
             spots=spots,
             generation=workload.generation + 1,
         )
@@ -104,16 +107,16 @@ class Moves:
         self._events.tell(case, reason, warning=case.bare_pod)
         log.info("%s starts. %s", case.name, reason)
 
-    def protect(self, podless: bool) -> None:
+    def protect(self, news: Reason | None, stop_at: float | None) -> None:
         """Also adopts a job that was admitted without fairtime, and takes back a stop that is no longer needed."""
         case, handle = self._case, self._handle
         workload, contract = handle.workload, case.contract
         at, turn = workload.admitted_at or time.time(), workload.marks.turn
         if contract and not turn:
-            turn = TurnMark(at=at, window=contract.window, resumable=contract.resumable)
-        handle.edit(workload.marks.but(turn=turn, stop=None), TOP)
+            turn = TurnMark(at=at, window=contract.window, resumable=contract.resumable, notice=contract.notice)
+        handle.edit(workload.marks.but(turn=turn, stop=None, stop_at=stop_at), TOP)
         if contract:
-            self._answer("Ready", notices.without_pods(at, contract.window) if podless else notices.started(case, at))
+            self._answer("Ready", news or notices.started(case, at))
 
     def name_as_victim(self, stop: Stop) -> None:
         case, handle = self._case, self._handle
@@ -138,7 +141,7 @@ class Moves:
         else:
             stop = notices.unplanned_stop(case, now)
         ran = marks.ran + max(0.0, stop.at - workload.verdict.since)
-        ended = marks.but(turn=None, stop=None, miss=None, booking=None, last_stop=stop, ran=ran)
+        ended = marks.but(turn=None, stop=None, stop_at=None, miss=None, booking=None, last_stop=stop, ran=ran)
         handle.edit(ended, LOW, active=None if marks.turn.resumable else False)
         self._stops[stop.code] += 1
         if not marks.stop:
@@ -149,7 +152,7 @@ class Moves:
         handle = self._handle
         workload = handle.workload
         if workload.marks.turn or workload.marks.held or workload.marks.booking:
-            marks = workload.marks.but(turn=None, stop=None, booking=None, held=False)
+            marks = workload.marks.but(turn=None, stop=None, stop_at=None, booking=None, held=False)
             handle.edit(marks, min(workload.priority, LOW), active=workload.marks.held or None)
         if reason and workload.verdict and not handle.says(reason):
             self._answer("Retry", reason)

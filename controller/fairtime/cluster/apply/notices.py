@@ -3,6 +3,8 @@
 from fairtime.cluster.marks import StopMark
 from fairtime.cluster.observe.cases import Case
 from fairtime.model.durations import format_duration
+from fairtime.model.jobs import Job
+from fairtime.model.pools import Pool, format_cards
 from fairtime.model.reasons import Code, Reason, format_time
 
 _EXCUSED = ("Deactivated", "NodeFailures")
@@ -23,6 +25,13 @@ def started(case: Case, at: float) -> Reason:
 def without_pods(at: float, window: float) -> Reason:
     end = f" It is charged, and its protection ends at {format_time(at + window)} all the same." if window else ""
     return Reason(Code.NO_PODS, f"It was admitted at {format_time(at)}, but none of its pods is running.{end}")
+
+
+def parked(job: Job, pool: Pool, period: float) -> Reason:
+    idle = f"Of its {pool.describe(job.gpus)}, {format_cards(pool.cards(job.idle_gpus))} did nothing"
+    cost = f" That costs team {job.team} {format_cards(24 * pool.cards(job.idle_gpus))} GPU-hours a day."
+    after = f"Its window runs to {format_time(job.protected_until)}. After that, a wholly idle job is the first to go."
+    return Reason(Code.IDLE_GPUS, f"{idle} in the last {format_duration(period)}.{cost}", after)
 
 
 def fate(case: Case) -> str:

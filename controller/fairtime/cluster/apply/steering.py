@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
+from fairtime.cluster.apply import notices
 from fairtime.cluster.apply.events import Events
 from fairtime.cluster.apply.moves import Moves
 from fairtime.cluster.apply.writer import Task, Writer
+from fairtime.cluster.client.kinds import POD
+from fairtime.cluster.names import STOP_AT
 from fairtime.cluster.observe.cases import Case
 from fairtime.cluster.observe.scene import Scene
 from fairtime.model.jobs import Phase
 from fairtime.model.plan import Plan, Start
-from fairtime.model.reasons import NEXT, Code, Reason
+from fairtime.model.reasons import NEXT, Code, Reason, format_time
 
 _REWORDINGS = 50
 """The most parked jobs that get a new reason in one pass, so that a long line never delays a handover."""
@@ -26,6 +29,7 @@ class Steering:
         self._reasons = {uid: reason for pool in pools for uid, reason in pool.reasons.items()}
         self._ready = {job.id for pool in pools for job in pool.ready}
         self._bookings = {uid: booking for pool in pools for uid, booking in pool.bookings.items()}
+        self._notices = {uid: notice for pool in pools for uid, notice in pool.notices.items()}
         self._withdrawn = {each.job.id: each.miss for pool in pools for each in pool.withdrawals}
         self._starts = {start.job.id: start for pool in pools for start in pool.starts if self._can_take(start)}
         self._stops = {
@@ -38,6 +42,7 @@ class Steering:
 
     def before_quotas(self) -> None:
         """Names the victims, and sees to every job that has or has had a turn."""
+        self._writer.run(self._tell_pods())
         cases = [case for uid, case in self._scene.cases.items() if uid not in self._starts]
         tasks = {case.workload.uid: task for case in cases if (task := self._urgent(case))}
         errors = self._writer.run(tasks.values())
@@ -81,7 +86,10 @@ class Steering:
         if workload.running:
             if stop := self._stops.get(workload.uid):
                 return partial(moves.name_as_victim, stop)
-            return partial(moves.protect, workload.uid in self._scene.podless)
+            notice = self._notices.get(workload.uid)
+            return partial(
+                moves.protect, notice.reason if notice else self._trouble(case), notice.at if notice else None
+            )
         if workload.uid in self._ready:
             return moves.open_gate
         if not (reason := self._why(case)):
@@ -89,6 +97,25 @@ class Steering:
         if case.job and case.job.phase is not Phase.WAITING and workload.uid not in self._withdrawn:
             return partial(moves.follow_up, reason, self._scene.snapshot.handover_timeout)
         return partial(moves.wait, reason, self._bookings.get(workload.uid), self._withdrawn.get(workload.uid))
+
+    def _trouble(self, case: Case) -> Reason | None:
+        job, scene = case.job, self._scene
+        if job and job.id in scene.podless:
+            return notices.without_pods(case.workload.admitted_at or job.started_at, job.window)
+        if job and job.idle_gpus and not job.spare:
+            return notices.parked(job, scene.pools.by_name[case.pool], scene.snapshot.tree.rules.idle_after)
+        return None
+
+    def _tell_pods(self) -> list[Task]:
+        """A pod reads the time of its stop from its own annotations."""
+        tasks: list[Task] = []
+        running = {case.workload.key: uid for uid, case in self._scene.cases.items() if case.workload.running}
+        for pod in self._scene.view.pods:
+            uid = running.get(pod.workload) if pod.workload else None
+            at = format_time(self._notices[uid].at) if uid in self._notices else None
+            if uid and uid not in self._stops and pod.stop_at != at:
+                tasks.append(partial(self._writer.patch, POD, pod.key, {"metadata": {"annotations": {STOP_AT: at}}}))
+        return tasks
 
     def _why(self, case: Case) -> Reason | None:
         reason = case.obstacle or self._reasons.get(case.workload.uid)

@@ -119,9 +119,19 @@ class CaseReader:
             read_goal(_layers(case))
         except InputError as error:
             return replace(case, obstacle=Reason(Code.BAD_REQUEST, str(error)))
-        if obstacle := _unrunnable(workload):
+        if obstacle := _unrunnable(workload) or self._wrong_pool(case):
             return replace(case, obstacle=obstacle)
         return replace(case, contract=contract, job=self._in_line(case, contract))
+
+    def _wrong_pool(self, case: Case) -> Reason | None:
+        if not (missing := self._pools.not_offered(case.pool, case.workload.pod_sets)):
+            return None
+        offers = " and ".join(self._pools.by_name[case.pool].costs) or "no GPUs"
+        others = [f"{case.queue}.{pool.name}" for pool in self._tree.pools if pool.costs.keys() >= set(missing)]
+        fix = f"submit it to the queue {' or '.join(others)}" if others else "ask for what a pool offers"
+        return Reason(
+            Code.NOT_OFFERED, f"It asks for {' and '.join(missing)}, and pool {case.pool} offers {offers}. Fix: {fix}."
+        )
 
     def _in_line(self, case: Case, contract: Contract) -> Job:
         workload = case.workload
@@ -168,6 +178,8 @@ class CaseReader:
             miss=Miss(miss.count, miss.at, frozenset(miss.hosts), miss.refusal) if miss else None,
             started_at=started_at,
             yields_to=yields_to,
+            notice=contract.notice,
+            stop_at=workload.marks.stop_at if phase is Phase.RUNNING else None,
             deadline=goal.deadline,
             remaining=max(0.0, expected - workload.marks.ran),
             booking=_booking(workload) if contract.window and phase is not Phase.RUNNING else None,
@@ -180,7 +192,7 @@ class CaseReader:
 
     def _contract(self, case: Case) -> Contract:
         if turn := case.workload.marks.turn:
-            return Contract(turn.window, turn.resumable)
+            return Contract(turn.window, turn.resumable, turn.notice)
         return read_contract(_layers(case), self._tree.rules, case.queue == SPARE_QUEUE)
 
 

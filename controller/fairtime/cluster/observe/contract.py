@@ -19,6 +19,7 @@ Terms = tuple[tuple[str, str], ...]
 class Contract:
     window: float
     resumable: bool = True
+    notice: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def read_contract(layers: Sequence[Iterable[Terms]], rules: Rules, spare_queue: 
     resumable = _stated(layers, "resumable")
     if resumable not in (None, "true", "false"):
         raise _refuse("resumable", f"is {_quoted(resumable)}", 'write "true" or "false"')
-    return Contract(_window(_stated(layers, "min-runtime"), rules, spare_queue), resumable != "false")
+    window = _window(_stated(layers, "min-runtime"), rules, spare_queue)
+    return Contract(window, resumable != "false", _notice(_stated(layers, "notice"), window, rules))
 
 
 def read_goal(layers: Sequence[Iterable[Terms]]) -> Goal:
@@ -70,6 +72,18 @@ def _window(text: str | None, rules: Rules, spare_queue: bool) -> float:
         fix = "name your team's queue, or remove the annotation"
         raise _refuse("min-runtime", f"is {text}, but the {SPARE_QUEUE} queue protects nothing", fix)
     return window
+
+
+def _notice(text: str | None, window: float, rules: Rules) -> float:
+    notice = 0.0 if text is None else _duration("notice", text)
+    if notice and not window:
+        raise _refuse("notice", f"is {text}, but a spare job gets none", "give the job a min-runtime, or remove this")
+    if window + notice > rules.max_window:
+        cause = (
+            f"is {text}, which with a window of {format_duration(window)} is over {format_duration(rules.max_window)}"
+        )
+        raise _refuse("notice", cause, "shorten it or min-runtime")
+    return notice
 
 
 def _duration(term: str, text: str) -> float:

@@ -1,15 +1,16 @@
 """What each host has to give, once pods that are no running job of ours are counted."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from fairtime.cluster import names
 from fairtime.cluster.observe.cases import Case
 from fairtime.cluster.observe.nodes import Node
 from fairtime.cluster.observe.pods import Pod
 from fairtime.cluster.observe.workloads import Workload
+from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver
-from fairtime.model.tree import Pool, Tree
+from fairtime.model.tree import Tree
 
 _LONGEST_GRACE = 300.0
 """A job cannot keep its successor waiting by declaring a longer one."""
@@ -39,27 +40,27 @@ class HostReader:
                 leavers.append(self._lingering(pod, case, pool))
             else:
                 room.subtract(pod.requests)
-        gpus = max(0, room.pop(pool.resource, 0))
-        return Host(node.host, gpus, room, node.usable, tuple(leaver for leaver in leavers if leaver.gpus))
+        holding = tuple(leaver for leaver in leavers if leaver.gpus)
+        return Host(node.host, pool.units_of(room), pool.extras_of(room), node.usable, holding)
 
     def _stopping(self, case: Case, node: Node, pool: Pool) -> Leaver:
         """A job that has been told to stop, and whose quota Kueue has not released."""
         workload = case.workload
-        gpus = sum(
-            pods * _gpus(dict(workload.pod_sets[group].requests), pool)
-            for where, group, pods in workload.spots
-            if where == node.host
-        )
+        held: Counter[str] = Counter()
+        for _, group, pods in (spot for spot in workload.spots if spot.host == node.host):
+            held.update(
+                {name: pods * amount for name, amount in workload.pod_sets[group].requests if name in pool.costs}
+            )
         since = workload.eviction.since if workload.eviction else self._now
         overdue = self._overdue(since, max(pod_set.grace for pod_set in workload.pod_sets))
         budgeted = any(pod.budgeted for pod in self._pods.get(node.name, ()) if pod.workload == workload.key)
-        return Leaver(case.name, gpus, case.queue, self._payer(case.queue, budgeted), overdue)
+        return Leaver(case.name, pool.units_of(held), case.queue, self._payer(case.queue, budgeted), overdue, held)
 
     def _lingering(self, pod: Pod, case: Case | None, pool: Pool) -> Leaver:
         """A pod of a job that Kueue no longer counts."""
         overdue = pod.deleted_at is None or self._overdue(pod.deleted_at, pod.grace)
         payer = self._payer(case.queue if case else names.split(pod.cluster_queue)[1], pod.budgeted)
-        return Leaver(case.name if case else f"Pod {pod.key}", _gpus(pod.requests, pool), None, payer, overdue)
+        return Leaver(case.name if case else f"Pod {pod.key}", pool.units_of(pod.requests), None, payer, overdue)
 
     def _overdue(self, since: float, grace: float) -> bool:
         return self._now > since + min(grace, _LONGEST_GRACE) + _SLACK
@@ -73,7 +74,3 @@ def _accounts_for(workload: Workload, pod: Pod) -> bool:
     if workload.leaving:
         return True
     return workload.running and not (pod.deleted_at and pod.deleted_at < (workload.admitted_at or float("inf")))
-
-
-def _gpus(requests: Mapping[str, int], pool: Pool) -> int:
-    return requests.get(pool.resource, 0)

@@ -1,7 +1,7 @@
 """Nodes, and which of them a pod may run on."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -47,8 +47,8 @@ def placement_rules(spec: Object, affinity: Object) -> str:
     return json.dumps([spec.get("nodeSelector") or {}, required_terms(affinity), spec.get("tolerations") or []])
 
 
-def allowed_hosts(rules: str, nodes: list[Node]) -> frozenset[str] | None:
-    """None if it is all of the usable ones."""
+def allowed_hosts(rules: str, nodes: list[Node], added: Sequence[Object] = ()) -> frozenset[str] | None:
+    """None if it is all of the usable ones. `added` are the tolerations that the pool gives its pods."""
     selector, terms, tolerations = json.loads(rules)
     usable = [node for node in nodes if node.usable]
     allowed = frozenset(
@@ -56,7 +56,7 @@ def allowed_hosts(rules: str, nodes: list[Node]) -> frozenset[str] | None:
         for node in usable
         if selector.items() <= node.labels.items()
         and (not terms or any(_meets(node, term) for term in terms))
-        and all(any(_tolerates(each, taint) for each in tolerations) for taint in node.taints)
+        and all(any(_tolerates(each, taint) for each in (*tolerations, *added)) for taint in node.taints)
     )
     return None if len(allowed) == len(usable) else allowed
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fairtime.cluster.client.kinds import Key, Object
-from fairtime.cluster.names import PROTECTED_UNTIL
+from fairtime.cluster.names import PROTECTED_UNTIL, STOP_AT
 from fairtime.cluster.observe.fields import seconds
 from fairtime.cluster.observe.resources import pod_requests
 
@@ -23,6 +23,7 @@ class Pod:
     grace: float
     deleted_at: float | None
     """When it was told to stop."""
+    stop_at: str | None = None
 
 
 def read_pod(obj: Object) -> Pod:
@@ -40,4 +41,5 @@ def read_pod(obj: Object) -> Pod:
         budgeted=PROTECTED_UNTIL in annotations,
         grace=grace,
         deleted_at=seconds(metadata["deletionTimestamp"]) - grace if "deletionTimestamp" in metadata else None,
+        stop_at=annotations.get(STOP_AT),
     )

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from fairtime.cluster.observe.cases import Case, CaseReader
 from fairtime.cluster.observe.hosts import HostReader
+from fairtime.cluster.observe.idle import IdlePods, with_idle_gpus
 from fairtime.cluster.observe.owners import Owners
 from fairtime.cluster.observe.pools import Pools
 from fairtime.cluster.observe.watches import View
 from fairtime.model.jobs import Job, Phase
-from fairtime.model.snapshot import PoolState, Snapshot
+from fairtime.model.snapshot import Host, PoolState, Snapshot
 from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
 
@@ -34,9 +35,9 @@ class Scene:
     """Jobs that were admitted a while ago and have no running pod."""
 
 
-def observe(view: View, tree: Tree, owners: Owners, usage: Usage, now: float, timing: Timing) -> Scene:
+def observe(view: View, tree: Tree, owners: Owners, usage: Usage, idle: IdlePods, now: float, timing: Timing) -> Scene:
     pools = Pools(tree, view.nodes)
-    cases = CaseReader(view, tree, pools, owners, now, timing.settle).cases()
+    cases = with_idle_gpus(CaseReader(view, tree, pools, owners, now, timing.settle).cases(), view.pods, idle, pools)
     jobs: dict[str, list[Job]] = defaultdict(list)
     for case in cases.values():
         if case.job:
@@ -46,6 +47,10 @@ def observe(view: View, tree: Tree, owners: Owners, usage: Usage, now: float, ti
         pool.name: PoolState(pool, (reader.host(node, pool) for node in pools.nodes[pool.name]), jobs[pool.name])
         for pool in tree.pools
     }
+    known = {node.host for node in view.nodes}
+    for state in states.values():
+        for host in sorted(state.tenants.keys() - known):
+            state.put_host(Host(host, 0, usable=False, draining=True, dead=True, lost=True))
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout)
     return Scene(view, pools, cases, snapshot, _podless(view, cases, now))
 

@@ -7,9 +7,11 @@ from typing import Any
 
 import yaml
 
+from fairtime.budget.pools import NO_GPUS
 from fairtime.budget.schema import GROUP, KIND, VERSION
 from fairtime.model.durations import format_duration
-from fairtime.model.tree import Budget, Pool, Tree
+from fairtime.model.pools import Pool
+from fairtime.model.tree import Budget, Tree
 from fairtime.simulator.files.columns import FAULT_COLUMNS, JOB_COLUMNS, Column
 from fairtime.simulator.files.settings import TIMES
 from fairtime.simulator.scenario import Scenario
@@ -87,7 +89,8 @@ def _tree(tree: Tree) -> dict[str, Any]:
 def _pool(pool: Pool) -> dict[str, Any]:
     """A pool made in Python needs no labels, but a BudgetTree's must have one."""
     labels = {_Name(key): _Name(value) for key, value in (pool.node_labels or {"gpu-class": pool.name}).items()}
-    return {"name": _Name(pool.name), "nodeLabels": labels, "resource": pool.resource}
+    resource, cost = next(iter(pool.costs.items()), (NO_GPUS, 1))
+    return {"name": _Name(pool.name), "nodeLabels": labels, "resource": resource, "perCard": round(1 / cost)}
 
 
 def _budget(budget: Budget) -> dict[str, Any]:

@@ -1,0 +1,81 @@
+"""A pool of hosts, and what its devices cost."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
+
+DEFAULT_RESOURCE = "nvidia.com/gpu"
+MIG_PREFIX = "nvidia.com/mig-"
+MIG_PROFILE = r"^([1-7])g\.([0-9]{1,4})gb([.+-][a-z.]{1,12})?$"
+ACCELERATOR = re.compile(r"nvidia\.com/(gpu|mig-).*|amd\.com/gpu")
+"""Resources that are never handed out for free, even where no pool puts a price on them."""
+
+
+class Toleration(NamedTuple):
+    key: str
+    value: str | None = None
+    """None for any."""
+    effect: str | None = None
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The hosts that carry all of `node_labels`.
+
+    Within a pool, GPUs are counted in *units*, so that every amount is whole. A unit is one device, except where MIG
+    profiles of several sizes are mixed. People and Prometheus are told whole cards.
+    """
+
+    name: str
+    node_labels: Mapping[str, str] = field(default_factory=dict)
+    costs: Mapping[str, Fraction] = field(default_factory=lambda: {DEFAULT_RESOURCE: Fraction(1)})
+    """The part of a card that one of each resource is. Empty for a pool with no GPUs."""
+    tolerations: tuple[Toleration, ...] = ()
+
+    @property
+    def mixed(self) -> bool:
+        return len(self.costs) > 1
+
+    @cached_property
+    def unit(self) -> Fraction:
+        """In cards."""
+        if self.mixed:
+            return Fraction(1, math.lcm(*(cost.denominator for cost in self.costs.values())))
+        return next(iter(self.costs.values()), Fraction(1))
+
+    @cached_property
+    def units(self) -> Mapping[str, int]:
+        return {resource: int(cost / self.unit) for resource, cost in self.costs.items()}
+
+    def units_of(self, amounts: Mapping[str, int]) -> int:
+        return sum([max(0, amounts.get(resource, 0)) * units for resource, units in self.units.items()])
+
+    def extras_of(self, amounts: Mapping[str, int]) -> dict[str, int]:
+        """All that a count of units does not say, which in a mixed pool includes the profiles."""
+        return {name: amount for name, amount in amounts.items() if self.mixed or name not in self.costs}
+
+    def cards(self, units: int) -> float:
+        """An int where it is whole."""
+        whole, rest = divmod(units * self.unit.numerator, self.unit.denominator)
+        return round(whole + rest / self.unit.denominator, 6) if rest else whole
+
+    def describe(self, units: int) -> str:
+        return f"{format_cards(self.cards(units))} GPU{'' if self.cards(units) == 1 else 's'}"
+
+
+def format_cards(cards: float) -> str:
+    return f"{cards:.2f}".rstrip("0").rstrip(".")
+
+
+def mig_cost(profile: str, card_memory: int | None = None) -> Fraction:
+    """The larger of its part of a card's 7 compute slices and of its 8 memory slices. Both sizes are in GB."""
+    match = re.match(MIG_PROFILE, profile)
+    assert match
+    slices, memory = int(match[1]), int(match[2])
+    usual = {3: 4, 7: 8}.get(slices, slices)
+    eighths = min(8, round(8 * memory / card_memory)) if card_memory else usual
+    return max(Fraction(slices, 7), Fraction(eighths, 8))

@@ -1,7 +1,12 @@
 """What every mapping in a BudgetTree has in common."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict, model_validator
 from pydantic.alias_generators import to_camel
+
+SET: dict[str, Any] = {"x-kubernetes-list-type": "set"}
+KEYED_BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
 
 
 class Section(BaseModel):

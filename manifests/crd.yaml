@@ -276,6 +276,43 @@ spec:
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$
                     x-kubernetes-int-or-string: true
                 type: object
+              health:
+                description: What makes a host sick. A sick host takes no new job, and empties as the
+                  windows on it end.
+                properties:
+                  alerts:
+                    description: The Prometheus alerts that mean a host is sick; [] for none. By default
+                      GpuXidFatal and GpuRowRemapFailed.
+                    items:
+                      pattern: ^[!-~]([ -~]{0,126}[!-~])?$
+                      type: string
+                    maxItems: 32
+                    type: array
+                  conditions:
+                    description: The node conditions that mean a host is sick, such as KernelDeadlock
+                      or GpuHealthy=False. By default none.
+                    items:
+                      pattern: ^[A-Za-z0-9][-A-Za-z0-9_./]{0,127}(=(True|False|Unknown))?$
+                      type: string
+                    maxItems: 32
+                    type: array
+                  healthyFor:
+                    description: How long a drained host must be empty and show no fault before it returns.
+                      By default 30m.
+                    maxLength: 80
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than zero
+                      rule: self.matches('[1-9]')
+                  brakeAbove:
+                    description: 'When more than this part of a pool''s hosts look sick, no more drain
+                      by themselves. One host always may. By
+
+                      default 20%.'
+                    pattern: ^(100|[1-9]?[0-9]) ?%$
+                    type: string
+                type: object
             required:
             - pools
             - budgets

@@ -22,11 +22,13 @@ class Prometheus:
         self._address = f"{LOOPBACK}:{free_port()}"
         self.url = f"http://{self._address}"
         self.set_targets(())
+        self.set_rules(())
 
     def component(self) -> Component:
         discovery = {"files": ["targets.json"], "refresh_interval": "1s"}
         settings = {
-            "global": {"scrape_interval": "1s", "scrape_timeout": "1s"},
+            "global": {"scrape_interval": "1s", "scrape_timeout": "1s", "evaluation_interval": "1s"},
+            "rule_files": ["rules.yaml"],
             "scrape_configs": [{"job_name": "fairtime", "file_sd_configs": [discovery]}],
         }
         config = self._folder / "prometheus.yaml"
@@ -41,6 +43,11 @@ class Prometheus:
     def set_targets(self, ports: Iterable[int]) -> None:
         self.ports = frozenset(ports)
         write_private(self._folder / "targets.json", json.dumps([{"targets": sorted(self._targets())}]))
+
+    def set_rules(self, files: Iterable[Path]) -> None:
+        """They take effect at its next start."""
+        groups = [group for file in files for group in yaml.safe_load(file.read_text())["groups"]]
+        (self._folder / "rules.yaml").write_text(yaml.safe_dump({"groups": groups}))
 
     def is_scraping(self) -> bool:
         """Whether it answers queries, and has taken up exactly the targets that were set."""

@@ -97,6 +97,11 @@ class Stack:
         if (process := self.processes["prometheus"]).alive:
             process.wait_until(self._prometheus.is_scraping, "scraping its new targets")
 
+    def load_rules(self, *files: Path) -> None:
+        """Restarts Prometheus with these rule files in place of any others. It evaluates them once a second."""
+        self._prometheus.set_rules(files)
+        self.restart("prometheus")
+
     def wipe_prometheus(self) -> None:
         """Restarts Prometheus with its targets and without its history."""
         self.stop_component("prometheus")

@@ -22,6 +22,11 @@ rules:
     resources: [pods]
     verbs: [patch]
 
+  # The record, taint and label of a sick host.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+
   # Priorities, and the answers at the gate.
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]

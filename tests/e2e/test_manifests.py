@@ -40,6 +40,7 @@ def template(stack):
         ("patch", "budgettrees.fairtime.dev/status", "", "lab"),
         *(("list watch", each, "", "") for each in ("namespaces", "nodes", "pods")),
         ("create", "events", "default", ""),
+        ("patch", "nodes", "", ""),
         ("list watch patch", f"workloads.{KUEUE}", "", ""),
         ("patch", f"workloads.{KUEUE}/status", "", ""),
         ("patch", f"admissionchecks.{KUEUE}/status", "", ""),

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from fairtime.budget import values
 from fairtime.budget.faults import RefusedError
+from fairtime.budget.health import HealthSpec
 from fairtime.budget.pools import PoolSpec
 from fairtime.budget.section import KEYED_BY_NAME, SET, Section
 from fairtime.budget.values import cel
@@ -111,6 +112,8 @@ class TreeSpec(Section):
 
     policy: PolicySpec = PolicySpec()
 
+    health: HealthSpec = HealthSpec()
+
 
 class Metadata(Section):
     name: values.Name
@@ -159,4 +162,5 @@ class BudgetTree(Section):
                 for budget in self.spec.budgets
             ),
             rules=self.spec.policy.to_rules(),
+            health=self.spec.health.to_rules(),
         )

@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from fairtime.cli.drain import drain
 from fairtime.cli.run import run
 from fairtime.cli.simulate import simulate
 from fairtime.cli.status import status
@@ -19,7 +20,7 @@ def _fairtime() -> None:
     """Budgets of GPU time for teams on Kubernetes with Kueue."""
 
 
-for command in (run, validate, status, simulate):
+for command in (run, validate, status, drain, simulate):
     app.command()(command)
 
 

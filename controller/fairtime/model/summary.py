@@ -3,6 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from fairtime.model.health import HostState
 from fairtime.model.usage import Usage
 
 Cards = int | float
@@ -46,12 +47,43 @@ class PoolSummary(_Record):
         return [budget for budget in self.budgets if budget.name not in parents]
 
 
+class HostSummary(_Record):
+    name: str
+    pool: str = ""
+    state: HostState
+    reason: str
+    manual: bool = False
+    empty_by: float | None = None
+    """When it is expected to be empty, or was."""
+
+
+class BrakeSummary(_Record):
+    pool: str
+    sick: int
+    limit: int
+
+
+class StrayAlert(_Record):
+    alert: str
+    host: str = ""
+
+
+class HealthSummary(_Record):
+    hosts: tuple[HostSummary, ...] = ()
+    """Those that are not healthy."""
+    brakes: tuple[BrakeSummary, ...] = ()
+    """Those that are on."""
+    unknown_hosts: tuple[StrayAlert, ...] = ()
+    alerts_problem: str | None = None
+
+
 class Summary(_Record):
     usage_window_seconds: float
     coverage: float = 0.0
     measured_at: float | None = None
     usage_problem: str | None = None
     pools: tuple[PoolSummary, ...] = ()
+    health: HealthSummary = HealthSummary()
 
     def usage(self) -> Usage:
         """The usage behind these figures, for a controller that starts while Prometheus is away."""

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import networkx as nx
 
+from fairtime.model.health import HealthRules
 from fairtime.model.pools import Pool
 
 ROOT = ""
@@ -50,6 +51,7 @@ class Tree:
     pools: tuple[Pool, ...]
     budgets: tuple[Budget, ...]
     rules: Rules = Rules()
+    health: HealthRules = field(default_factory=HealthRules)
 
     def __hash__(self) -> int:
         return hash((self.name, len(self.budgets)))

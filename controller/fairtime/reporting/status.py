@@ -5,9 +5,19 @@ from rich.table import Table
 from rich.text import Text
 
 from fairtime.model.durations import format_duration
+from fairtime.model.health import HostState
 from fairtime.model.pools import format_cards
-from fairtime.model.summary import BudgetSummary, PoolSummary, Summary
+from fairtime.model.reasons import format_time
+from fairtime.model.summary import BudgetSummary, HostSummary, PoolSummary, Summary
 from fairtime.model.tree import HOUR, ROOT
+
+_OUTLOOKS = {
+    HostState.SUSPECT: "kept in service by the brake",
+    HostState.DISMISSED: "returned to service by an operator",
+    HostState.DRAINING: "empty by {}",
+    HostState.OVERDUE: "was to be empty by {}",
+    HostState.DRAINED: "empty since {}",
+}
 
 
 def render_summary(summary: Summary) -> RenderableType:
@@ -17,8 +27,15 @@ def render_summary(summary: Summary) -> RenderableType:
         size = f"{format_cards(pool.gpus)} GPU{'' if pool.gpus == 1 else 's'}"
         parts += [Text(f"\nPool {pool.name}: {size}, {format_cards(pool.idle)} idle"), _table(pool, window)]
         parts += [_parked(team) for team in pool.teams if team.parked]
+    if hosts := summary.health.hosts:
+        parts += [Text("\nSick hosts"), *map(_host, hosts)]
     parts.append(Text(f"\nPrometheus covers {summary.coverage:.0%} of the last {window}."))
     return Group(*parts)
+
+
+def _host(host: HostSummary) -> Text:
+    outlook = _OUTLOOKS[host.state].format(format_time(host.empty_by or 0))
+    return Text(f"{host.name}: {host.state}, {outlook}\n  {host.reason}")
 
 
 def _parked(team: BudgetSummary) -> Text:

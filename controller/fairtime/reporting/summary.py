@@ -5,11 +5,11 @@ from typing import Any
 
 from fairtime.model.plan import Plan, PoolPlan
 from fairtime.model.snapshot import PoolState, Snapshot
-from fairtime.model.summary import BudgetSummary, PoolSummary, Summary
+from fairtime.model.summary import BudgetSummary, HealthSummary, PoolSummary, Summary
 from fairtime.model.tree import Tree
 
 
-def summarize(snapshot: Snapshot, plan: Plan) -> Summary:
+def summarize(snapshot: Snapshot, plan: Plan, health: HealthSummary | None = None) -> Summary:
     tree, usage = snapshot.tree, snapshot.usage
     return Summary(
         usage_window_seconds=tree.rules.usage_window,
@@ -17,6 +17,7 @@ def summarize(snapshot: Snapshot, plan: Plan) -> Summary:
         measured_at=usage.measured_at,
         usage_problem=usage.problem,
         pools=tuple(_pool(tree.in_pool[name], state, plan[name]) for name, state in snapshot.pools.items()),
+        health=health or HealthSummary(),
     )
 
 

@@ -13,14 +13,19 @@ from fairtime.cluster.apply.writer import NotLeaderError, Writer
 from fairtime.cluster.client.api import Api
 from fairtime.cluster.client.kinds import Key
 from fairtime.cluster.client.lease import Lease
+from fairtime.cluster.observe.alerted import match_alerts
+from fairtime.cluster.observe.checkups import checkups
 from fairtime.cluster.observe.scene import Scene, observe
 from fairtime.cluster.observe.watches import View, Watches
+from fairtime.model.health import Review
 from fairtime.model.plan import Plan
-from fairtime.model.summary import Summary
+from fairtime.model.summary import HealthSummary, Summary
 from fairtime.model.tree import Tree
+from fairtime.policy.health import review_hosts
+from fairtime.reporting.hosts import summarize_health
 from fairtime.reporting.summary import summarize
 from fairtime.runtime.settings import Settings
-from fairtime.usage import IdleMeter, UsageMeter
+from fairtime.usage import AlertPoller, IdleMeter, UsageMeter
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +40,7 @@ _STALLED = 60.0
 class Outcome:
     scene: Scene
     plan: Plan
+    review: Review
     summary: Summary
 
 
@@ -50,6 +56,7 @@ class Loop:
         self.applier = Applier(self.writer, settings.namespace)
         self._meter = UsageMeter(settings.prometheus, self._changed.set)
         self._idle = IdleMeter(settings.prometheus)
+        self._poller = AlertPoller(settings.prometheus, self._changed.set)
         self._alive_at = time.monotonic()
         self.latest: Outcome | None = None
         self.passed_at = 0.0
@@ -68,6 +75,7 @@ class Loop:
         election = threading.Thread(target=self.lease.keep, args=(self._stopped,), name="lease", daemon=True)
         election.start()
         self._meter.start()
+        self._poller.start()
         self._idle.start(self._stopped)
         while not self._stopped.wait(_GATHER):
             self._changed.clear()
@@ -82,6 +90,7 @@ class Loop:
                 self._stopped.wait(1)
             self._changed.wait(max(_TICK, 2 * self.pass_seconds))
         self._meter.stop()
+        self._poller.stop()
         election.join(timeout=5)
 
     def _timed_pass(self) -> None:
@@ -96,7 +105,7 @@ class Loop:
         draft = view.in_force
         outcome = self.latest = self._decide(view, draft.tree) if draft and draft.tree else None
         if leading:
-            problems = self.applier.carry_out(outcome.scene, outcome.plan) if outcome else []
+            problems = self.applier.carry_out(outcome.scene, outcome.plan, outcome.review) if outcome else []
             self.applier.report(view, draft, outcome.summary if outcome else None, problems)
 
     def _decide(self, view: View, tree: Tree) -> Outcome:
@@ -108,7 +117,16 @@ class Loop:
         usage, idle = self._meter.usage, self._idle.idle
         scene = observe(view, tree, self.watches.owners, usage, idle, time.time(), self._settings.timing)
         plan = policy.plan(scene.snapshot)
-        return Outcome(scene, plan, summarize(scene.snapshot, plan))
+        review, health = self._examine(scene)
+        return Outcome(scene, plan, review, summarize(scene.snapshot, plan, health))
+
+    def _examine(self, scene: Scene) -> tuple[Review, HealthSummary]:
+        rules = scene.snapshot.tree.health
+        self._poller.follow(rules)
+        alerts = self._poller.alerts
+        alerted = match_alerts(alerts.firing or (), scene.view.nodes)
+        review = review_hosts(list(checkups(scene, alerted, alerts.firing is not None)), rules, scene.snapshot.now)
+        return review, summarize_health(review, alerted.strays, alerts.problem)
 
     def _able(self) -> bool:
         return self.alive and not self.watches.behind()

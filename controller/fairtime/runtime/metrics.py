@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from fairtime.model.health import HostState
 from fairtime.model.reasons import Code
 from fairtime.runtime.loop import Loop, Outcome
 from fairtime.usage import HELD_METRIC, POOL_METRIC
@@ -18,6 +19,11 @@ _BY_TEAM = {
     "fairtime_gpus_quota": ("quota", "The GPUs that a team should hold now."),
     "fairtime_share": ("share", "A team's fraction of the pool."),
     "fairtime_used_gpu_seconds": ("used_gpu_seconds", "A team's usage over the usage window."),
+}
+_BY_HOST = {
+    "fairtime_host_draining": ({HostState.DRAINING, HostState.OVERDUE}, "A sick host that is not empty yet."),
+    "fairtime_host_drained": ({HostState.DRAINED}, "A sick host that is empty."),
+    "fairtime_drain_overdue": ({HostState.OVERDUE}, "A sick host that should be empty by now."),
 }
 _OLDEST_FIGURES = 60.0
 _STOP_CODES = (
@@ -50,6 +56,7 @@ class Metrics(Collector):
         if (outcome := loop.latest) and time.time() < loop.passed_at + _OLDEST_FIGURES:
             yield from _figures(outcome)
             yield from _troubles(outcome)
+            yield from _health(outcome)
 
 
 def _figures(outcome: Outcome) -> Iterator[Metric]:
@@ -73,6 +80,18 @@ def _troubles(outcome: Outcome) -> Iterator[Metric]:
     yield _named("fairtime_stop_overdue", "A stopped job that still holds GPUs after its grace period.", stuck)
     podless = {scene.cases[uid].name for uid in scene.podless}
     yield _named("fairtime_admitted_without_pods", "An admitted job none of whose pods is running.", podless)
+
+
+def _health(outcome: Outcome) -> Iterator[Metric]:
+    health = outcome.summary.health
+    for name, (states, text) in _BY_HOST.items():
+        hosts = [((host.pool, host.name), 1) for host in health.hosts if host.state in states]
+        yield _gauge(name, text, ("pool", "node"), hosts)
+    brakes = [([pool], brake.on) for pool, brake in outcome.review.brakes.items()]
+    yield _gauge("fairtime_drain_brake", "1 while too many hosts look sick for more to drain.", ("pool",), brakes)
+    yield _single("fairtime_alerts_current", "0 while alerts cannot be read.", not health.alerts_problem)
+    strays = [((each.alert, each.host), 1) for each in health.unknown_hosts]
+    yield _gauge("fairtime_alert_unknown_host", "A firing alert that names no one Node.", ("alert", "host"), strays)
 
 
 def _single(name: str, text: str, value: float) -> Metric:

@@ -33,7 +33,7 @@ def kubeconfig(tmp_path, closed_url):
 @pytest.fixture
 def fairtime(tmp_path, kubeconfig, closed_url):
     """Runs a command that is valid but for `flags`, with none of the developer's clusters or proxies in reach."""
-    usual = {"status": [], "run": ["--prometheus-url", closed_url, "--listen", "127.0.0.1:0"]}
+    usual = {"status": [], "drain": ["gpu-1"], "run": ["--prometheus-url", closed_url, "--listen", "127.0.0.1:0"]}
     env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "KUBECONFIG": str(kubeconfig)}
 
     def call(command, *flags):
@@ -108,3 +108,16 @@ def test_an_unknown_format_lists_the_known_ones(fairtime):
     assert (result.returncode, result.stdout) == (2, "")
     assert all(word in result.stderr for word in ("'yaml'", "'text'", "'json'"))
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "fix"),
+    [
+        (["--cancel", "--now"], "only one"),
+        (["--cancel", "--reason=fan"], "only one"),
+        (["--reason= "], "one line"),
+        (["--reason=two\nlines"], "one line"),
+    ],
+)
+def test_drain_refuses_flags_that_make_no_sense(fairtime, flags, fix):
+    assert fix in refusal(fairtime("drain", *flags))[1]

@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from fairtime.cluster.names import HOSTNAME
-from fairtime.cluster.observe.nodes import Node, allowed_hosts, placement_rules
+from fairtime.cluster.observe.nodes import allowed_hosts, placement_rules, read_node
 from fairtime.cluster.pins import pin, unpin
 
 FAST = {"key": "disk", "operator": "In", "values": ["fast"]}
@@ -48,7 +48,11 @@ def test_an_affinity_with_no_pin_is_left_alone(case):
 )
 def test_a_pinned_job_may_run_only_where_both_it_and_the_pin_allow(case, hosts):
     disks = {"a": "fast", "b": "slow", "c": "slow", "d": "fast"}
-    nodes = [Node(name, {HOSTNAME: name, "disk": disk}, {}, (), usable=True) for name, disk in disks.items()]
+    ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+    nodes = [
+        read_node({"metadata": {"name": name, "labels": {HOSTNAME: name, "disk": disk}}, "status": ready})
+        for name, disk in disks.items()
+    ]
 
     assert allowed_hosts(placement_rules({}, pin(OWN[case], "abc", "1-0")), nodes) == set(hosts)
 

@@ -2,16 +2,18 @@
 
 import io
 
+import pytest
 from rich.console import Console
 
-from fairtime.model.summary import BudgetSummary, PoolSummary, Summary
+from fairtime.model.health import HostState
+from fairtime.model.summary import BudgetSummary, HealthSummary, HostSummary, PoolSummary, Summary
 from fairtime.model.tree import HOUR
 from fairtime.reporting.status import render_summary
 
 
-def lines(*pools):
+def lines(*pools, **more):
     out = io.StringIO()
-    summary = Summary(usage_window_seconds=168 * HOUR, coverage=0.143, pools=pools)
+    summary = Summary(usage_window_seconds=168 * HOUR, coverage=0.143, pools=pools, **more)
     Console(file=out, width=120, color_system=None).print(render_summary(summary))
     return [line for line in out.getvalue().splitlines() if line.strip()]
 
@@ -48,3 +50,14 @@ def test_each_pool_has_a_title_and_coverage_comes_last():
     titles = [line for line in text if line.startswith("Pool")]
     assert titles == ["Pool training: 16 GPUs, 3 idle", "Pool desk: 1 GPU, 0 idle"]
     assert text[-1] == "Prometheus covers 14% of the last 7d."
+
+
+@pytest.mark.parametrize("state", sorted(set(HostState) - {HostState.HEALTHY}))
+def test_a_sick_host_shows_its_state_and_its_reason_as_typed(state):
+    health = HealthSummary(hosts=[HostSummary(name="gpu-1", state=state, reason="a [red] fan", empty_by=60)])
+
+    heading, reason = lines(health=health)[1:3]
+
+    assert heading.startswith(f"gpu-1: {state}, ")
+    assert heading.endswith("1970-01-01T00:01:00Z") == (state not in (HostState.SUSPECT, HostState.DISMISSED))
+    assert reason == "  a [red] fan"

@@ -6,6 +6,7 @@ from functools import partial
 from fairtime.cluster import names
 from fairtime.cluster.apply.blueprint import blueprint
 from fairtime.cluster.apply.events import Events
+from fairtime.cluster.apply.hosts import tend_hosts
 from fairtime.cluster.apply.status import StatusReporter
 from fairtime.cluster.apply.steering import Steering
 from fairtime.cluster.apply.sync import Sync
@@ -15,6 +16,7 @@ from fairtime.cluster.observe import trees
 from fairtime.cluster.observe.scene import Scene
 from fairtime.cluster.observe.trees import Draft
 from fairtime.cluster.observe.watches import View
+from fairtime.model.health import Review
 from fairtime.model.plan import Plan
 from fairtime.model.summary import Summary
 
@@ -27,12 +29,13 @@ class Applier:
         self.stops: Counter[str] = Counter()
         """By reason."""
 
-    def carry_out(self, scene: Scene, plan: Plan) -> list[str]:
-        """Returns what stands in the way of the queues being as planned."""
+    def carry_out(self, scene: Scene, plan: Plan, review: Review) -> list[str]:
+        """Returns what stands in the way of the queues and hosts being as planned."""
         steering = Steering(scene, plan, self._writer, self._events, self.stops)
         steering.before_quotas()
         problems = Sync(scene, blueprint(scene, plan), self._writer).run()
         steering.after_quotas()
+        problems += tend_hosts(scene.view.nodes, review, self._writer)
         return problems + [f"Node {name} has the labels of two pools: remove one" for name in scene.pools.contested]
 
     def report(self, view: View, draft: Draft | None, summary: Summary | None, problems: list[str]) -> None:

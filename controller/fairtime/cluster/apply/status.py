@@ -8,7 +8,7 @@ from fairtime.cluster.apply.writer import Writer
 from fairtime.cluster.client.kinds import BUDGET_TREE, Key, Object
 from fairtime.cluster.observe.trees import Draft, TreeObject
 from fairtime.model.reasons import format_time
-from fairtime.model.summary import Summary
+from fairtime.model.summary import HealthSummary, Summary
 
 _PAUSE = 2.0
 _PAUSE_PER_ROW = 0.01
@@ -30,7 +30,9 @@ class StatusReporter:
 
     def report(self, obj: TreeObject, draft: Draft | None, summary: Summary | None, problems: Sequence[str]) -> None:
         """On the tree that is followed. `draft` is the version in force, which may be an earlier one."""
-        findings = [_readiness(obj.draft, draft, problems), *([_usage(summary)] if summary else [])]
+        findings = [_readiness(obj.draft, draft, problems)]
+        if summary:
+            findings += [_usage(summary), _alerts(summary.health), _brakes(summary.health)]
         figures = summary.model_dump(by_alias=True, mode="json", exclude_defaults=True) if summary else None
         status = _with_conditions(obj, findings) | {"revision": draft.revision if draft else None}
         urgent = any(obj.status.get(key) != value for key, value in status.items())
@@ -67,6 +69,27 @@ def _usage(summary: Summary) -> _Finding:
     if summary.measured_at is None:
         return _Finding("UsageCurrent", False, "NoDataYet", "Prometheus has not scraped the controller yet.")
     return _Finding("UsageCurrent", True, "Measured", "Usage is read from Prometheus.")
+
+
+def _alerts(health: HealthSummary) -> _Finding:
+    if health.alerts_problem:
+        message = f"No host drains for an alert, or returns by itself: {health.alerts_problem}"
+        return _Finding("AlertsUsable", False, "Unreadable", message)
+    if strays := [f"{each.alert} for {each.host!r}" for each in health.unknown_hosts[:_SHOWN]]:
+        fix = "give them a label `node` with the Node's name, or leave other clusters out with --prometheus-selector"
+        message = f"Some alerts name no one Node, and drain nothing: {', '.join(strays)}. Fix: {fix}."
+        return _Finding("AlertsUsable", False, "UnknownHosts", message)
+    return _Finding("AlertsUsable", True, "NoProblem", "No problem with alerts is known.")
+
+
+def _brakes(health: HealthSummary) -> _Finding:
+    if not health.brakes:
+        return _Finding("DrainsAllowed", True, "BrakeOff", "Sick hosts drain by themselves.")
+    pools = "; ".join(f"{each.sick} in pool {each.pool}, where the limit is {each.limit}" for each in health.brakes)
+    fix = "check the signal; if it is right, use `fairtime drain` or raise health.brakeAbove"
+    return _Finding(
+        "DrainsAllowed", False, "BrakeOn", f"Too many hosts look sick for more to drain: {pools}. Fix: {fix}."
+    )
 
 
 def _with_conditions(obj: TreeObject, findings: Sequence[_Finding]) -> Object:

@@ -41,7 +41,8 @@ class HostReader:
             else:
                 room.subtract(pod.requests)
         holding = tuple(leaver for leaver in leavers if leaver.gpus)
-        return Host(node.host, pool.units_of(room), pool.extras_of(room), node.usable, holding)
+        draining, dead = bool(node.drain), bool(node.drain and node.drain.dead)
+        return Host(node.host, pool.units_of(room), pool.extras_of(room), node.usable, holding, draining, dead)
 
     def _stopping(self, case: Case, node: Node, pool: Pool) -> Leaver:
         """A job that has been told to stop, and whose quota Kueue has not released."""

@@ -3,13 +3,15 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+from fairtime.cluster import host_marks
 from fairtime.cluster.client.kinds import Object
 from fairtime.cluster.names import HOSTNAME
-from fairtime.cluster.observe.fields import conditions
 from fairtime.cluster.observe.resources import amounts
 from fairtime.cluster.pins import required_terms
+from fairtime.model.health import Drain, HostRecord
 
 
 class Taint(NamedTuple):
@@ -21,11 +23,43 @@ class Taint(NamedTuple):
 @dataclass(frozen=True)
 class Node:
     name: str
+    uid: str
+    version: str
     labels: Mapping[str, str]
+    addresses: tuple[str, ...]
+    conditions: Mapping[str, str]
+    """Each one's status."""
     allocatable: Mapping[str, int]
-    taints: tuple[Taint, ...]
-    """Only those that keep pods off."""
-    usable: bool
+    cordoned: bool
+    foreign_taints: tuple[Object, ...]
+    """All but fairtime's, as they must be written back."""
+    record: HostRecord
+    tainted: bool
+    """It has fairtime's taint."""
+
+    @cached_property
+    def taints(self) -> tuple[Taint, ...]:
+        """The foreign ones that keep pods off."""
+        taints = (Taint(each["key"], each.get("value", ""), each["effect"]) for each in self.foreign_taints)
+        return tuple(taint for taint in taints if taint.effect != "PreferNoSchedule")
+
+    @cached_property
+    def usable(self) -> bool:
+        troubled = self.cordoned or any(taint.key.startswith("node.kubernetes.io/") for taint in self.taints)
+        return self.ready and HOSTNAME in self.labels and not (troubled or self.tainted or self.record.drain)
+
+    @property
+    def ready(self) -> bool:
+        return self.conditions.get("Ready") == "True"
+
+    @property
+    def drain(self) -> Drain | None:
+        """A cancelled one stops no further job."""
+        return None if self.record.cancelled else self.record.drain
+
+    @property
+    def drained(self) -> bool:
+        return host_marks.DRAINED in self.labels
 
     @property
     def host(self) -> str:
@@ -34,12 +68,21 @@ class Node:
 
 
 def read_node(obj: Object) -> Node:
-    spec, labels, ready = obj.get("spec", {}), obj["metadata"].get("labels", {}), conditions(obj).get("Ready")
-    taints = [Taint(each["key"], each.get("value", ""), each["effect"]) for each in spec.get("taints") or ()]
-    blocking = tuple(taint for taint in taints if taint.effect != "PreferNoSchedule")
-    troubled = spec.get("unschedulable") or any(taint.key.startswith("node.kubernetes.io/") for taint in blocking)
-    usable = bool(ready and ready.true and HOSTNAME in labels and not troubled)
-    return Node(obj["metadata"]["name"], labels, amounts(obj.get("status", {}).get("allocatable")), blocking, usable)
+    metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
+    taints = spec.get("taints") or ()
+    return Node(
+        name=metadata["name"],
+        uid=metadata.get("uid", ""),
+        version=metadata.get("resourceVersion", ""),
+        labels=metadata.get("labels", {}),
+        addresses=tuple(each["address"] for each in status.get("addresses") or ()),
+        conditions={each["type"]: each["status"] for each in status.get("conditions") or ()},
+        allocatable=amounts(status.get("allocatable")),
+        cordoned=bool(spec.get("unschedulable")),
+        foreign_taints=tuple(each for each in taints if each["key"] != host_marks.TAINT),
+        record=host_marks.read_record(metadata.get("annotations", {}).get(host_marks.ANNOTATION)),
+        tainted=any(each["key"] == host_marks.TAINT for each in taints),
+    )
 
 
 def placement_rules(spec: Object, affinity: Object) -> str:

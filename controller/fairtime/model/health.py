@@ -1,0 +1,130 @@
+"""Host health: what counts as sick, what is remembered about a host, and what is decided for it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+@dataclass(frozen=True)
+class HealthRules:
+    """The tree's `health` section."""
+
+    alerts: tuple[str, ...] = ("GpuXidFatal", "GpuRowRemapFailed")
+    conditions: tuple[tuple[str, str], ...] = ()
+    """Each a node condition's type, and the status that means sick."""
+    healthy_for: float = 1800.0
+    brake_percent: int = 20
+
+
+@dataclass(frozen=True)
+class Alert:
+    name: str
+    labels: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Alerts:
+    """What Prometheus last said."""
+
+    firing: tuple[Alert, ...] | None = None
+    """None while that is not known."""
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    """Such as `GpuXidFatal (gpu 0, xid 79)`. Another name is another fault."""
+    gone_since: float | None = None
+    dismissed: bool = False
+    """An operator has returned the host in spite of it."""
+
+
+@dataclass(frozen=True)
+class BrokenWindow:
+    job: str
+    protected_until: float
+
+
+@dataclass(frozen=True)
+class Drain:
+    since: float
+    reason: str
+    manual: bool = False
+    """An operator asked for it, so only an operator ends it."""
+    dead: bool = False
+    """Its jobs leave at once, whatever their windows."""
+    broken: tuple[BrokenWindow, ...] = ()
+    due: float | None = None
+    """When its last job is to stop. None until the controller has taken it up."""
+    emptied_at: float | None = None
+
+
+@dataclass(frozen=True)
+class HostRecord:
+    """All that is remembered about a host. It is kept on the Node."""
+
+    faults: tuple[Fault, ...] = ()
+    drain: Drain | None = None
+    cancelled: bool = False
+    """An operator wants it back, and the controller has yet to return it."""
+
+    @property
+    def complaints(self) -> list[str]:
+        """The faults that count against it."""
+        return [fault.name for fault in self.faults if not fault.dismissed]
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """One host as it is now."""
+
+    node: str
+    pool: str
+    """Empty if it has left every pool."""
+    record: HostRecord = HostRecord()
+    symptoms: frozenset[str] = frozenset()
+    """The names of the faults that show now."""
+    observed: bool = True
+    """False while a fault might not show: the alerts are unknown, or the host is down and its exporter with it."""
+    tainted: bool = False
+    starting: bool = False
+    """Kueue has placed a pod here that is not bound yet."""
+    occupied: bool = False
+    last_window_end: float | None = None
+    """None if no job runs here."""
+
+
+class HostState(StrEnum):
+    HEALTHY = "Healthy"
+    SUSPECT = "Suspect"
+    """It has had a fault, and stays in service because of the brake."""
+    DISMISSED = "Dismissed"
+    DRAINING = "Draining"
+    OVERDUE = "Overdue"
+    DRAINED = "Drained"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    checkup: Checkup
+    record: HostRecord
+    tainted: bool
+    state: HostState
+
+
+@dataclass(frozen=True)
+class Brake:
+    sick: int
+    limit: int
+
+    @property
+    def on(self) -> bool:
+        return self.sick > self.limit
+
+
+@dataclass(frozen=True)
+class Review:
+    verdicts: tuple[Verdict, ...] = ()
+    brakes: Mapping[str, Brake] = field(default_factory=dict)
+    """By pool."""

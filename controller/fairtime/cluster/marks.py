@@ -59,6 +59,7 @@ class Marks(_Record):
     booking: BookingMark | None = None
     ran: float = 0.0
     """The seconds of its earlier runs, which count against its expected runtime."""
+    stops: int = 0
     held: bool = False
     """It is fairtime that set `spec.active` to false. No other deactivation is ever undone."""
 

@@ -21,6 +21,8 @@ class Code(StrEnum):
     HOSTS_RESERVED = "HostsReserved"
     DEADLINE_OUT_OF_REACH = "DeadlineOutOfReach"
     PROTECTED_JOBS = "ProtectedJobsInTheWay"
+    AT_MAX_GPUS = "AtMaxGpus"
+    PAUSED = "Paused"
     NO_IDLE_GPUS = "NoIdleGPUs"
     KUEUE_REFUSED = "KueueRefused"
     NEXT = "NextInLine"

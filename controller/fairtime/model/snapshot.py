@@ -201,3 +201,5 @@ class Snapshot:
     usage: Usage
     handover_timeout: float = 15.0
     """How long Kueue gets to place a chosen job before its turn passes on."""
+    paused: bool = False
+    """An operator has stopped all stops. Jobs start only on idle GPUs."""

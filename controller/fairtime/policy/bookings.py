@@ -1,6 +1,7 @@
 """Promise 5: reserved starts, so that smaller jobs cannot keep a big one waiting."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from fairtime.model.jobs import Booking, Job
@@ -14,18 +15,25 @@ _MOST_BOOKED = 0.5
 """Of the pool, unless one job needs more. Booked hosts take only short jobs, so booking all would leave GPUs idle."""
 _MOST_SEARCHES = 4
 """In one pass."""
+WORTH_MOVING = 1 / 16
+"""Of the window cap: how much sooner a start must come to be worth moving it, or moving other jobs aside."""
 
 
 def is_owed(round_: Round, job: Job) -> bool:
     """Whether the job would start if no window stood in its way and GPUs could be had wherever they are."""
+    return _shortfall(round_, job) <= 0
+
+
+def _shortfall(round_: Round, job: Job) -> float:
+    """How many of the job's GPUs are neither loose nor owed to its team."""
     standings, calendar = round_.standings, round_.calendar
     own = job.gpus if job.id in calendar.bookings else 0
     booked = calendar.gpus[job.team] - own
     loose = round_.idle + round_.spare_gpus + sum([round_.state.held[team] for team in round_.departed])
     short = job.gpus - max(0, loose - calendar.gpus.total() + own)
     if short <= 0 or standings.can_afford(job, booked):
-        return True
-    return short <= sum([debt.gpus for debt in standings.debts_to(job, booked)])
+        return 0
+    return short - sum([debt.gpus for debt in standings.debts_to(job, booked)])
 
 
 class Booker:
@@ -39,15 +47,18 @@ class Booker:
         round_, calendar = self._round, self._round.calendar
         if not self._may_ask(job):
             return None
-        owed = is_owed(round_, job)
-        if not (owed or self._teammates_make_way(job)) or not round_.could_ever_fit(job):
+        short = _shortfall(round_, job)
+        if not (short <= 0 or self._teammates_make_way(job, short)) or not round_.could_ever_fit(job):
             return None
         if calendar.bookings and calendar.gpus.total() + job.gpus > _MOST_BOOKED * round_.state.capacity:
             self._searches = 0  # It is next. Jobs behind it must not take each place that comes free.
             return None
         self._searches -= 1
-        if booking := self._search(job, owed):
-            calendar.enter(job, booking)
+        booking = self._search(job, owed=short <= 0)
+        left = slack(job, round_.now)
+        if not booking or (short > 0 and calendar.bookings and left is not None and booking.at > round_.now + left):
+            return None  # A time after its deadline would only keep it from a better one.
+        calendar.enter(job, booking)
         return booking
 
     def _may_ask(self, job: Job) -> bool:
@@ -57,25 +68,41 @@ class Booker:
             return False
         return not bookings or ((job.gpus > 1 or self._round.state.want_notice > 0) and len(bookings) < _MOST_BOOKINGS)
 
-    def _teammates_make_way(self, job: Job) -> bool:
+    def _teammates_make_way(self, job: Job, short: float) -> bool:
         """A team that is owed no more GPUs can still gather those it has for one gang at a time, or for a deadline."""
         round_, calendar = self._round, self._round.calendar
-        if round_.state.held[job.team] < job.gpus:
+        if round_.state.held[job.team] < short:
             return False
         gang = job.groups[0].pods > 1 or len(job.groups) > 1
         if calendar.bookings and (calendar.gpus[job.team] or not gang) and slack(job, round_.now) is None:
             return False
-        return sum([other.gpus for other in _claim(round_, job).teammates()]) >= job.gpus
+        return sum([other.gpus for other in _claim(round_, job).teammates()]) >= short
 
     def _search(self, job: Job, owed: bool) -> Booking | None:
         round_, claim = self._round, _claim(self._round, job)
         rightful = {other: claim.due_at(other) for other in round_.spare_jobs() + claim.candidates()}
-        if booking := _soonest(round_, job, rightful, claim.allows, claim.price):
+        booking = _soonest(round_, job, rightful, claim.allows, claim.price)
+        sooner = booking.at - WORTH_MOVING * round_.rules.max_window if booking else math.inf
+        saved_up = round_.standings.can_afford(job, round_.calendar.gpus[job.team])
+        if booking and not (saved_up and sooner > round_.now):
             return booking
+        if not saved_up and round_.idle + _total(rightful, claim.allows) < job.gpus:
+            return None
         # A right is to a number of GPUs, not to a place. Smaller jobs that are moved aside find room more easily.
-        earliest = round_.now if owed else max(map(claim.due_at, claim.teammates()))
-        movable = [other for other in _running(round_) if other.gpus < job.gpus or other in rightful]
-        return _soonest(round_, job, _due(round_, movable, earliest), anyone, claim.price)
+        # For a job that is not owed them that is the last resort, or a deadline would be met at their expense.
+        earliest = round_.now if owed else round_.now + round_.rules.max_window
+        smaller = _due(round_, [other for other in _running(round_) if other.gpus < job.gpus], earliest)
+        elsewhere = _soonest(round_, job, rightful | smaller, anyone, claim.price)
+        return elsewhere if elsewhere and elsewhere.at < sooner else booking
+
+
+def _total(jobs: Iterable[Job], allowed: Allowed) -> int:
+    """The GPUs of as many of the jobs as may be stopped together."""
+    stopped: list[Job] = []
+    for job in jobs:
+        if allowed(stopped, job):
+            stopped.append(job)
+    return sum([job.gpus for job in stopped])
 
 
 def rebook(round_: Round, job: Job, old: Booking) -> None:

@@ -108,6 +108,8 @@ class Explainer:
 
     def _blocked(self, job: Job) -> Reason:
         round_ = self._round
+        if round_.snapshot.paused:
+            return Reason(Code.PAUSED, "An operator has paused fairtime, so jobs start only on idle GPUs.", self._idle)
         if job.gpus <= round_.idle:
             if round_.floor.place(job, round_.calendar.closed_to(job)):  # on what a later pick's victims leave over
                 return NEXT

@@ -39,7 +39,7 @@ def _release_victims(round_: Round) -> dict[str, list[Job]]:
     victims: dict[str, list[Job]] = defaultdict(list)
     for job in sorted(round_.state.yielding.values(), key=seniority):
         successor = round_.state.starting.get(job.yields_to or "")
-        if not successor or job.protected_until > round_.now:
+        if not successor or job.protected_until > round_.now or round_.snapshot.paused:
             continue
         if successor.phase is Phase.CHOSEN or _clashes(round_, successor):
             victims[successor.id].append(job)

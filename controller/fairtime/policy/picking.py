@@ -12,10 +12,8 @@ from fairtime.policy.round import Round
 from fairtime.policy.urgency import is_debug
 
 _LONGEST_PAUSE = 300.0
-_DEBUG_OF_SHARE = 0.5
-"""What any team may hold in debug jobs and still have the next one go first. Its floor would give it as much."""
 _DEBUG_OF_POOL = 0.25
-"""The same for a team that has used less than its share, and so may burst anyway."""
+"""What a team that has used less than its share, and so may burst anyway, may hold in debug jobs that go first."""
 
 
 def pick_booked(round_: Round) -> None:
@@ -46,6 +44,13 @@ def pick_budgeted(round_: Round) -> None:
             start = take_booked_hosts(round_, job)
         if start:
             round_.pick(start)
+
+
+def pick_on_idle_gpus(round_: Round) -> None:
+    streams = _streams(round_, round_.state.lines, lambda job: job.gpus <= round_.idle)
+    for job in budgeted_order(streams, round_.standings):
+        if spots := round_.floor.place(job):
+            round_.pick(Start(job, spots))
 
 
 def pick_spare(round_: Round) -> None:
@@ -87,7 +92,7 @@ def _streams(round_: Round, lines: Mapping[str, Line], wanted: Callable[[Job], b
 def _debug_allowance(round_: Round, team: str) -> float:
     """How many more GPUs of the team's debug jobs may go first. Beyond that they are first only within the team."""
     state, rules = round_.state, round_.rules
-    part = _DEBUG_OF_SHARE * round_.tree.pool_share[team]
+    part = round_.standings.ledger.floor[team] * round_.tree.pool_share[team]  # Any jobs would get it that much.
     if round_.standings.ledger.unspent[team] > 0:
         part = max(part, _DEBUG_OF_POOL)
     jobs = [*state.by_end.get(team, ()), *(job for job in state.starting.values() if job.team == team)]

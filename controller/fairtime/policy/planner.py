@@ -7,7 +7,7 @@ from fairtime.policy.drains import drain_sick_hosts
 from fairtime.policy.explanations import Explainer
 from fairtime.policy.handovers import follow_through
 from fairtime.policy.notices import give_notices
-from fairtime.policy.picking import pick_booked, pick_budgeted, pick_debug, pick_spare
+from fairtime.policy.picking import pick_booked, pick_budgeted, pick_debug, pick_on_idle_gpus, pick_spare
 from fairtime.policy.quotas import issue_starts, set_quotas
 from fairtime.policy.round import Round
 from fairtime.policy.upkeep import keep_bookings
@@ -30,13 +30,16 @@ def ready(snapshot: Snapshot, pool: str) -> list[Job]:
 
 def _plan_pool(round_: Round, explain: bool) -> PoolPlan:
     follow_through(round_)
-    drain_sick_hosts(round_)
-    keep_bookings(round_)
-    pick_booked(round_)
-    pick_debug(round_)
-    pick_budgeted(round_)
+    if round_.snapshot.paused:
+        pick_on_idle_gpus(round_)
+    else:
+        drain_sick_hosts(round_)
+        keep_bookings(round_)
+        pick_booked(round_)
+        pick_debug(round_)
+        pick_budgeted(round_)
+        give_notices(round_)
     pick_spare(round_)
-    give_notices(round_)
     issue_starts(round_)
     set_quotas(round_)
     _record_reasons(round_, explain)

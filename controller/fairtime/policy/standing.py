@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fairtime.model.jobs import Job
 from fairtime.model.snapshot import PoolState
-from fairtime.model.tree import Tree
+from fairtime.model.tree import ROOT, Tree
 from fairtime.model.usage import Usage
 from fairtime.policy.ideal import capacity_in_demand, ideal_split
 from fairtime.policy.ledger import LEAST_SHARE, ledger_for
@@ -17,12 +17,9 @@ LOOKAHEAD = 1 / 42
 Without it, the budget that is a little behind would take everything, and lose it all on the next reading.
 """
 
-MARGIN = 1.0
+MARGIN = 1.3
 """A budget that is borrowing stops others only if they have used this many times as much. Evening out two borrowers
 gains little, and each stop costs a restart and begins a new window."""
-
-FLOOR = 0.5
-"""A budget may hold this part of its ideal whatever it has used, so a heavy one is slowed but never shut out."""
 
 
 class Debt(NamedTuple):
@@ -66,23 +63,28 @@ class Standings:
 
     @cached_property
     def floor(self) -> dict[str, float]:
-        """What each budget may hold by right: all of its share while it has used less than that, else half."""
-        unspent, share, capacity = self.ledger.unspent, self.tree.pool_share, self._state.capacity
+        """What each budget may hold by right: part of its ideal, and all of its share while it has used less."""
+        ledger, share, capacity = self.ledger, self.tree.pool_share, self._state.capacity
         return {
-            name: max(FLOOR * gpus, min(gpus, share[name] * capacity) if unspent[name] > 0 else 0)
+            name: max(ledger.floor[name] * gpus, min(gpus, share[name] * capacity) if ledger.unspent[name] > 0 else 0)
             for name, gpus in self.ideal.items()
+            if name != ROOT
         }
 
     def under_floor(self, budget: str, job: Job, gone: Sequence[Job] = (), booked: int = 0) -> bool:
         """Whether the job is the budget's by right, once the `gone` jobs have stopped.
 
         A team's floor counts for its department too, whose own floor may be too small to give each team a whole job.
-        The job must also fit the ideal: if big jobs could claim a floor, a small team would get far more than its part.
+        The job must also fit within the ideal. One that never could must be saved up for: if any big job could claim a
+        floor, a small team would get far more than its part.
         """
         floor, ideal = self.floor, self.ideal
         for name in self.tree.team_paths[job.team][::-1]:
             held = self.held[name] + booked - (self._gpus_under(name, gone) if gone else 0)
-            if held < floor[name] and held + job.gpus <= ideal[name]:
+            if job.gpus > ideal[name] and job.gpus > 1:
+                if held < floor[name] and self._saved_up(name, held + job.gpus):
+                    return True
+            elif held + job.gpus <= ideal[name] and (not held or held + job.gpus / 2 <= floor[name]):
                 return True
             if name == budget:
                 break
@@ -122,16 +124,15 @@ class Standings:
                 at_most: float = self.held[theirs]
                 if self.held[mine] + booked and not by_right:
                     at_most = min(at_most, gap * (self.tree.sibling_share[theirs] or LEAST_SHARE) / self._ahead)
-                above_floor = self.held[theirs] - self.floor[theirs]
+                above_floor = self.held[theirs] - self._kept(theirs)
                 if theirs != mine and at_most > 0.999 and (above_floor > 0 or (by_right and self.above_share(theirs))):
                     debts.append(Debt(theirs, min(at_most, max(0, above_floor)), at_most))
         return debts
 
     def can_afford(self, job: Job, booked: int) -> bool:
-        """Whether a team that is short of its ideal has the unspent share for a window cap of all it would hold."""
+        """Whether the job is within its team's floor, and unspent share pays for a window cap of all it would hold."""
         team = self.path(job.team)[-1]
-        held, cap = self.held[team] + booked, self.tree.rules.max_window
-        return held < self.ideal[team] and (held + job.gpus) * cap <= self.ledger.unspent[team]
+        return self._saved_up(team, self.held[team] + booked + job.gpus) and self.under_floor(team, job, booked=booked)
 
     def sides(self, team: str, other: str) -> tuple[str, str] | None:
         """The two siblings under which two teams compete, or None if they do not: they are one, or one has left."""
@@ -139,6 +140,14 @@ class Standings:
             if mine != theirs:
                 return mine, theirs
         return None
+
+    def _kept(self, budget: str) -> float:
+        """What its own floor and those below it let a budget keep."""
+        below = sum([self._kept(child) for child in self.tree.children[budget] if self.held[child]])
+        return min(self.held[budget], max(self.floor[budget], below))
+
+    def _saved_up(self, budget: str, gpus: int) -> bool:
+        return gpus * self.tree.rules.max_window <= self.ledger.unspent[budget]
 
     def _bid(self, mine: str, job: Job, booked: int = 0) -> float:
         """The load that a sibling must exceed to lose GPUs to the job."""

@@ -3,11 +3,8 @@
 from dataclasses import replace
 
 from fairtime.model.jobs import Booking, Job
-from fairtime.policy.bookings import is_owed, rebook
+from fairtime.policy.bookings import WORTH_MOVING, is_owed, rebook
 from fairtime.policy.round import Round
-
-_WORTH_MOVING = 1 / 16
-"""Of the window cap. Each move of a reserved start is a write, and news for the job's owner."""
 
 
 def keep_bookings(round_: Round) -> None:
@@ -18,7 +15,7 @@ def keep_bookings(round_: Round) -> None:
         clear_at = _clear_at(round_, job, booking)
         if clear_at is None or clear_at > max(booking.at, now) + calendar.tolerance:
             broken.append((booking, job))
-        elif booking.at > now and _worth_moving(round_, booking, clear_at) and is_owed(round_, job):
+        elif booking.at > now and _worth_moving(round_, booking, clear_at) and _may_move_up(round_, job, booking):
             calendar.enter(job, replace(booking, at=max(clear_at, now)))
         else:
             calendar.enter(job, booking)
@@ -27,7 +24,14 @@ def keep_bookings(round_: Round) -> None:
 
 
 def _worth_moving(round_: Round, booking: Booking, to: float) -> bool:
-    return to <= round_.now or booking.at - to >= _WORTH_MOVING * round_.rules.max_window
+    return to <= round_.now or booking.at - to >= WORTH_MOVING * round_.rules.max_window
+
+
+def _may_move_up(round_: Round, job: Job, booking: Booking) -> bool:
+    """Not onto a teammate of its own size, which would then be owed GPUs in its turn and do the same."""
+    tenants = (other for spot in booking.spots for other in round_.state.tenants[spot.host])
+    swap = any(other.team == job.team and other.gpus >= job.gpus and not other.spare for other in tenants)
+    return not swap and is_owed(round_, job)
 
 
 def _clear_at(round_: Round, job: Job, booking: Booking) -> float | None:

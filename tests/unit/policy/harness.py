@@ -34,6 +34,7 @@ class Lab:
         """While set, Kueue places nothing and gives this answer, or none if it is empty."""
         self.slow_exits = False
         """While set, the pods of stopped jobs stay until `pods_exit`."""
+        self.paused = False
         self._submitted = 0
 
     def submit(self, team: str, gpus: int | list[PodGroup], hours: float = 1, queue: str = "", on: str = "") -> str:
@@ -94,7 +95,7 @@ class Lab:
         used: Counter[str] = Counter()
         for _, seconds in self.history:
             used.update(seconds)
-        return Snapshot(self.now, self.tree, {POOL.name: self.state}, Usage({POOL.name: used}))
+        return Snapshot(self.now, self.tree, {POOL.name: self.state}, Usage({POOL.name: used}), paused=self.paused)
 
     def plan(self) -> PoolPlan:
         return plan(self.snapshot())[POOL.name]

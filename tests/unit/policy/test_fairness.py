@@ -37,7 +37,7 @@ def test_an_idle_teams_share_goes_to_its_sibling_not_to_other_departments():
     assert lab.held() == {"x1": 4, "y": 4}
 
 
-def test_a_team_that_was_idle_bursts_and_the_heavy_one_keeps_half_its_share():
+def test_a_team_that_was_idle_bursts_and_the_heavy_one_keeps_a_quarter_of_its_share():
     lab = Lab(tree(heavy=1, idle=1), hosts(8), heavy=1000)
     flood(lab, "heavy")
     lab.settle()
@@ -45,7 +45,7 @@ def test_a_team_that_was_idle_bursts_and_the_heavy_one_keeps_half_its_share():
     flood(lab, "idle")
 
     lab.settle()
-    assert lab.held() == {"heavy": 2, "idle": 6}
+    assert lab.held() == {"heavy": 1, "idle": 7}
 
 
 def test_an_idle_team_in_a_heavy_department_gets_its_share_and_no_burst():
@@ -53,7 +53,7 @@ def test_an_idle_team_in_a_heavy_department_gets_its_share_and_no_burst():
     flood(lab, "x1", "x2", "y", jobs=16)
 
     lab.settle()
-    assert lab.held() == {"x1": 2, "x2": 4, "y": 10}
+    assert lab.held() == {"x1": 1, "x2": 4, "y": 11}
 
 
 def test_no_team_is_shut_out_when_its_departments_floor_is_a_single_gpu():

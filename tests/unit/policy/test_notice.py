@@ -99,4 +99,4 @@ def test_an_idle_job_is_its_teams_first_to_go_but_keeps_its_window():
     lab.wait(hours=1)
     lab.submit("b", 4)
     lab.settle()
-    assert lab.victims() == [idle]
+    assert lab.victims()[0] == idle

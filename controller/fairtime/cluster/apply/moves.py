@@ -141,7 +141,9 @@ class Moves:
         else:
             stop = notices.unplanned_stop(case, now)
         ran = marks.ran + max(0.0, stop.at - workload.verdict.since)
-        ended = marks.but(turn=None, stop=None, stop_at=None, miss=None, booking=None, last_stop=stop, ran=ran)
+        ended = marks.but(
+            turn=None, stop=None, stop_at=None, miss=None, booking=None, last_stop=stop, ran=ran, stops=marks.stops + 1
+        )
         handle.edit(ended, LOW, active=None if marks.turn.resumable else False)
         self._stops[stop.code] += 1
         if not marks.stop:

@@ -48,6 +48,11 @@ class Case:
     def bare_pod(self) -> bool:
         return self.subject.kind == POD
 
+    @property
+    def replica(self) -> bool:
+        """A stopped replica is replaced by a new Workload, which must not pass for a job that has had no turn."""
+        return self.subject.kind.name in ("Deployment", "ReplicaSet")
+
 
 class CaseReader:
     def __init__(self, view: View, tree: Tree, pools: Pools, owners: Owners, now: float, settle: float) -> None:
@@ -171,7 +176,7 @@ class CaseReader:
             groups=self._pools.groups(case.pool, workload.pod_sets),
             window=contract.window,
             queued_at=last_stop.at if last_stop else workload.created_at,
-            has_run=last_stop is not None,
+            has_run=last_stop is not None or case.replica,
             phase=phase,
             spots=workload.spots,
             turn=turn,

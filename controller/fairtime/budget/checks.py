@@ -14,10 +14,11 @@ import networkx as nx
 
 from fairtime.budget.faults import Fault, FieldPath, RefusedError, closest, show
 from fairtime.budget.openapi import schema_at
-from fairtime.budget.pools import NOT_WITH_PROFILES
+from fairtime.budget.pools import NO_GPUS
 from fairtime.budget.schema import MAX_BUDGETS, MAX_POOLS
 from fairtime.budget.values import Share, parse_share
 from fairtime.model.errors import Problem
+from fairtime.model.pools import MIG_PREFIX
 from fairtime.model.tree import ROOT, Tree
 
 MAX_LEVELS = 10
@@ -74,7 +75,8 @@ def tree_faults(spec: object) -> Iterator[Fault]:
     yield from _team_fields_on_departments(graph, named)
     yield from _unusable_shares(budgets)
     yield from _unknown_pools(budgets, pools)
-    yield from _two_kinds_of_gpu(pools)
+    for pool in pools:
+        yield from _clashing_prices(pool)
 
 
 def warnings_for(tree: Tree) -> list[Problem]:
@@ -193,11 +195,19 @@ def _unusable_among(siblings: list[_Entry], pool: object, where: str) -> Iterato
 def _unknown_pools(budgets: list[_Entry], pools: list[_Entry]) -> Iterator[Fault]:
     names = [pool.name for pool in pools if pool.name]
     for entry in budgets if names else ():
-        for pool in entry.pool_shares.keys() - set(names):
+        for pool in (pool for pool in entry.pool_shares if pool not in names):
             yield entry.fault("poolShares", f"no pool is named {show(pool)}", f"use one of {', '.join(names)}")
 
 
-def _two_kinds_of_gpu(pools: list[_Entry]) -> Iterator[Fault]:
-    for pool in (pool for pool in pools if pool.fields.get("migProfiles")):
-        for field in (field for field in NOT_WITH_PROFILES if pool.fields.get(field) is not None):
+def _clashing_prices(pool: _Entry) -> Iterator[Fault]:
+    """Fields that would be ignored, given the others."""
+    given = {field for field, value in pool.fields.items() if value not in (None, [])}
+    resource = str(pool.fields.get("resource"))
+    if "migProfiles" in given:
+        for field in sorted(given & {"resource", "perCard"}):
             yield pool.fault(field, "migProfiles already says what this pool offers", "remove one of the two")
+    elif resource == NO_GPUS:
+        for field in sorted(given & {"perCard", "cardMemoryGb"}):
+            yield pool.fault(field, "this pool has no GPUs to price", "remove it, or name a resource")
+    elif "cardMemoryGb" in given and ("perCard" in given or not resource.startswith(MIG_PREFIX)):
+        yield pool.fault("cardMemoryGb", "it only serves to price MIG profiles", "remove it, or list migProfiles")

@@ -4,15 +4,15 @@ import re
 from fractions import Fraction
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints, field_validator
 
 from fairtime.budget import values
+from fairtime.budget.faults import RefusedError, show
 from fairtime.budget.section import SET, Section
 from fairtime.budget.values import cel
 from fairtime.model.pools import DEFAULT_RESOURCE, MIG_PREFIX, MIG_PROFILE, Pool, Toleration, mig_cost
 
 NO_GPUS = "none"
-NOT_WITH_PROFILES = ("resource", "perCard")
 _MAX_NODE_LABELS = _MAX_TOLERATIONS = 8  # All that a Kueue ResourceFlavor takes.
 
 Profile = Annotated[str, StringConstraints(pattern=MIG_PROFILE, max_length=32)]
@@ -58,14 +58,23 @@ class PoolSpec(Section):
     card_memory_gb: int | None = Field(default=None, ge=1, le=10_000)
     """The memory of a whole card. With it, a MIG profile with extra memory, such as 1g.20gb, is charged for that."""
 
+    @field_validator("per_card", "card_memory_gb", mode="before")
+    @classmethod
+    def _a_number(cls, value: object) -> object:
+        """pydantic would read `true` and `"4"` as numbers, and the API server does not."""
+        if isinstance(value, bool | str):
+            raise RefusedError(f"it must be a whole number, not {show(value)}", "write one, without quotes")
+        return value
+
     def to_pool(self) -> Pool:
         tolerations = tuple(Toleration(each.key, each.value, each.effect) for each in self.tolerations)
-        return Pool(self.name, self.node_labels, self._costs(), tolerations)
+        return Pool(self.name, self.node_labels, self._costs(), tolerations, self.card_memory_gb)
 
     def _costs(self) -> dict[str, Fraction]:
         if self.resource == NO_GPUS:
             return {}
         profiles = self.mig_profiles or [self.resource.removeprefix(MIG_PREFIX)]
         if self.per_card is None and re.match(MIG_PROFILE, profiles[0]):
-            return {MIG_PREFIX + profile: mig_cost(profile, self.card_memory_gb) for profile in profiles}
+            # A resource's name cannot hold a plus, so 1g.10gb+me is offered as nvidia.com/mig-1g.10gb.me.
+            return {MIG_PREFIX + each.replace("+", "."): mig_cost(each, self.card_memory_gb) for each in profiles}
         return {self.resource: Fraction(1, self.per_card or 1)}

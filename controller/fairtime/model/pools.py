@@ -35,6 +35,8 @@ class Pool:
     costs: Mapping[str, Fraction] = field(default_factory=lambda: {DEFAULT_RESOURCE: Fraction(1)})
     """The part of a card that one of each resource is. Empty for a pool with no GPUs."""
     tolerations: tuple[Toleration, ...] = ()
+    card_memory: int | None = None
+    """In GB, if the costs of MIG profiles allow for it."""
 
     @property
     def mixed(self) -> bool:

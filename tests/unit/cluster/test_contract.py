@@ -53,6 +53,7 @@ def test_templates_that_differ_are_refused_unless_the_job_decides():
     [
         ("min-runtime", "8h1s", "is 8h1s, and the most allowed is 8h. Fix: ask for 8h or less"),
         *(("min-runtime", text, "Fix: write a number with its unit") for text in ("-1", "8", "soon", "", "1h\n")),
+        ("notice", "60", "Fix: write a number with its unit"),
         *(("resumable", text, 'Fix: write "true" or "false"') for text in ("maybe", "False", "")),
     ],
 )
@@ -65,6 +66,19 @@ def test_the_spare_queue_takes_no_window_but_zero():
     assert contract({"min-runtime": "0"}, spare_queue=True).window == 0
     with pytest.raises(InputError, match="Fix: name your team's queue"):
         contract({"min-runtime": "1h"}, spare_queue=True)
+
+
+def test_window_and_notice_may_fill_the_cap_between_them():
+    assert contract({"notice": "30m"}, {"min-runtime": "7h30m"}) == Contract(7.5 * HOUR, notice=1800)
+    with pytest.raises(InputError, match=r"notice is 7h1s, which with a window of 1h is over 8h\. Fix: shorten"):
+        contract({"notice": "7h1s"})
+
+
+@pytest.mark.parametrize(("window", "spare_queue"), [({}, True), ({"min-runtime": "0"}, False)])
+def test_a_spare_job_gets_no_notice(window, spare_queue):
+    assert contract(window | {"notice": "0"}, spare_queue=spare_queue) == Contract(0)
+    with pytest.raises(InputError, match="a spare job gets none"):
+        contract(window | {"notice": "1m"}, spare_queue=spare_queue)
 
 
 def test_a_huge_value_is_not_quoted_whole():

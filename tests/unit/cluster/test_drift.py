@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtime.cluster.apply.drift import gpu_quota, satisfies, without_nulls
+from fairtime.cluster.apply.drift import lowers_a_quota, satisfies, without_nulls
 
 
 def spec(*resources):
@@ -59,6 +59,11 @@ def test_what_is_written_has_no_nulls_and_satisfies_what_was_wanted():
     assert satisfies(without_nulls(WANTED), WANTED)
 
 
-def test_the_gpu_quota_is_the_first_or_zero():
-    assert gpu_quota(spec({"nominalQuota": "1k"}, {"nominalQuota": "1Pi"})) == 1000
-    assert [gpu_quota(each) for each in ({}, {"resourceGroups": None}, spec())] == [0, 0, 0]
+def test_a_write_shrinks_if_it_lowers_any_quota():
+    def quotas(small, large):
+        return spec({"name": "small", "nominalQuota": small}, {"name": "large", "nominalQuota": large})
+
+    assert lowers_a_quota(quotas("1k", "2"), quotas("999", "2"))
+    assert lowers_a_quota(quotas("7", "2"), quotas("7", "1"))
+    assert not lowers_a_quota(quotas("7", "2"), quotas("7000m", "3"))
+    assert not any(lowers_a_quota(new, quotas("7", "2")) for new in ({}, {"resourceGroups": None}, spec()))

@@ -29,9 +29,12 @@ def without_nulls(wanted: object) -> object:
     return list(map(without_nulls, wanted)) if isinstance(wanted, list) else wanted
 
 
-def gpu_quota(spec: Object) -> Decimal:
-    """The first quota in a ClusterQueue or Cohort, which in ours is the one for GPUs."""
-    try:
-        return number(spec["resourceGroups"][0]["flavors"][0]["resources"][0]["nominalQuota"])
-    except (LookupError, TypeError):
-        return Decimal()
+def lowers_a_quota(actual: Object, wanted: Object) -> bool:
+    """Between two specs of a ClusterQueue or Cohort. A pool of mixed MIG profiles has a quota for each."""
+    after = _quotas(wanted)
+    return any(after.get(resource, quota) < quota for resource, quota in _quotas(actual).items())
+
+
+def _quotas(spec: Object) -> dict[str, Decimal]:
+    flavors = (flavor for group in spec.get("resourceGroups") or () for flavor in group["flavors"])
+    return {each["name"]: number(each["nominalQuota"]) for flavor in flavors for each in flavor["resources"]}

@@ -6,7 +6,7 @@ from functools import partial
 
 from fairtime.cluster import names
 from fairtime.cluster.apply.blueprint import Wanted
-from fairtime.cluster.apply.drift import gpu_quota, satisfies, without_nulls
+from fairtime.cluster.apply.drift import lowers_a_quota, satisfies, without_nulls
 from fairtime.cluster.apply.writer import Task, Writer
 from fairtime.cluster.client.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, Key, Kind
 from fairtime.cluster.observe.queues import Configured
@@ -25,9 +25,7 @@ class Sync:
         """Returns what could not be done, for the operator."""
         due = [each for each in self._wanted.values() if self._is_due(each)]
         # Quota writes are not atomic. Growing first never leaves GPUs that no quota covers.
-        shrinking = [
-            each for each in due if gpu_quota(each.spec) < gpu_quota(self._spec_now(each)) and self._in_place(each)
-        ]
+        shrinking = [each for each in due if lowers_a_quota(self._spec_now(each), each.spec) and self._in_place(each)]
         rest = [each for each in due if each not in shrinking]
         for each in rest:
             if each.kind not in (CLUSTER_QUEUE, LOCAL_QUEUE) and not self._do([partial(self._apply, each)]):

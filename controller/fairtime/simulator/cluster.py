@@ -24,7 +24,7 @@ class _Stretch:
 
 class Cluster:
     def __init__(self, scenario: Scenario, pool: Pool, clock: Clock, schedule: Schedule, seed: int) -> None:
-        self.tree, self.pool, self.clock, self.schedule = scenario.tree, pool, clock, schedule
+        self.tree, self.pool, self.clock, self.schedule = scenario.tree.in_pool[pool.name], pool, clock, schedule
         self._restart, self._handover = scenario.restart_seconds, scenario.handover_seconds
         self._random = Random(f"{seed} {pool.name}")
         width = len(str(len(scenario.hosts)))

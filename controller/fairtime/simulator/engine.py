@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
+from fairtime.model.errors import InputError
 from fairtime.simulator.clock import Clock
 from fairtime.simulator.cluster import Cluster
 from fairtime.simulator.drivers.baselines import static_quotas, top_priority
 from fairtime.simulator.drivers.driver import Driver
 from fairtime.simulator.drivers.steered import Steered
-from fairtime.simulator.scenario import Fault, Scenario
+from fairtime.simulator.scenario import Fault, Scenario, unplayable
 from fairtime.simulator.schedule import Schedule
 
 _DRIVERS: Mapping[str, Callable[[Cluster], Driver]] = {
@@ -27,6 +28,9 @@ def play(
     """The same arguments always give the same schedule. `progress` is told the virtual time now and then."""
     if policy not in _DRIVERS:
         raise ValueError(f"there is no policy {policy!r}: choose from {', '.join(POLICIES)}")
+    hosted = {group.pool for group in scenario.host_groups}
+    if problems := [problem for pool in scenario.tree.pools if pool.name in hosted and (problem := unplayable(pool))]:
+        raise InputError(problems)
     clock, schedule = Clock(), Schedule()
     clusters = [Cluster(scenario, pool, clock, schedule, seed) for pool in scenario.tree.pools]
     drivers = {cluster.pool.name: _DRIVERS[policy](cluster) for cluster in clusters}

@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from fairtime.model.pools import Pool
 from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
 
@@ -11,10 +12,10 @@ _SHORTEST_STEP = 1.0
 
 
 class Meter:
-    """One pool's."""
+    """One pool's. It is told of devices, and reports whole cards."""
 
-    def __init__(self, tree: Tree, pool: str) -> None:
-        self._pool, self._window = pool, tree.rules.usage_window
+    def __init__(self, tree: Tree, pool: Pool) -> None:
+        self._pool, self._price, self._window = pool.name, float(pool.unit), tree.rules.usage_window
         steps = max(1, min(_STEPS, int(self._window / _SHORTEST_STEP)))
         self.step = self._window / steps
         self.usage = Usage()
@@ -34,5 +35,5 @@ class Meter:
         totals = {team: self._offset[team] + gpus * now for team, gpus in self._held.items()}
         self._totals.append(totals)
         before = self._totals[0]
-        used = {team: max(0.0, total - before[team]) for team, total in totals.items()}
+        used = {team: self._price * max(0.0, total - before[team]) for team, total in totals.items()}
         self.usage = Usage({self._pool: used}, min(1.0, now / self._window), now)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from fairtime.model.errors import Problem
+from fairtime.model.pools import Pool
 from fairtime.model.tree import Tree
 
 DAY = 86_400.0
@@ -74,3 +76,11 @@ class Scenario:
 
     def pool_of(self, job: Submission) -> str:
         return job.pool or self.tree.pools[0].name
+
+
+def unplayable(pool: Pool) -> Problem | None:
+    """Why the pool can have no hosts in a scenario, where a job's size is a count of one kind of device."""
+    if pool.mixed:
+        cause = f"{pool.name!r} has several migProfiles, and a trace cannot say which one a job asks for"
+        return Problem(cause, "give it no hosts, or play each profile as a pool with its own 'resource'")
+    return None if pool.costs else Problem(f"{pool.name!r} has no GPUs to share out", "give it no hosts")

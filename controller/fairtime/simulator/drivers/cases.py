@@ -45,7 +45,7 @@ class Case:
             started_at=self.started_at,
             yields_to=self.yields_to,
             deadline=job.deadline,
-            remaining=max(0.0, (job.expected or job.window) - self.held_for),
+            remaining=max(0.0, (job.window if job.expected is None else job.expected) - self.held_for),
             booking=self.booking,
         )
         state.add(self.shown)

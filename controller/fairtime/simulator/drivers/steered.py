@@ -30,7 +30,7 @@ class Steered:
         self._cluster, self._clock, self._pool = cluster, cluster.clock, cluster.pool.name
         self._state = PoolState(cluster.pool, [Host(name, gpus) for name, gpus in cluster.gpus.items()])
         self._pools = {self._pool: self._state}
-        self._levers, self._meter = Levers(cluster), Meter(cluster.tree, self._pool)
+        self._levers, self._meter = Levers(cluster), Meter(cluster.tree, cluster.pool)
         self._moves = Moves(cluster, self._state, self._levers, self._meter)
         self._pass_due = False
         self._at_gate: list[Case] = []

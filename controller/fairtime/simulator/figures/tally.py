@@ -1,4 +1,4 @@
-"""The sums and samples behind the figures. Those of several pools add up to the cluster's."""
+"""The sums and samples behind the figures. GPUs are whole cards, so that several pools add up to the cluster."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ class Tally:
 
 def tally_of(scenario: Scenario, schedule: Schedule, careers: Sequence[Career], timeline: Timeline) -> Tally:
     def area(*curves: Curve) -> float:
-        return sum(curve.area(scenario.begin, scenario.end) for curve in curves)
+        return timeline.price * sum(curve.area(scenario.begin, scenario.end) for curve in curves)
 
     def account(team: str) -> Account:
         held, owed, ideal = area(timeline.held[team]), area(timeline.owed[team]), area(timeline.ideal[team])

@@ -14,9 +14,12 @@ from fairtime.simulator.scenario import Scenario
 
 @dataclass(frozen=True)
 class Timeline:
-    """The mappings are by team, and leave spare jobs out."""
+    """The mappings are by team, and leave spare jobs out. GPUs are devices, as in the trace."""
 
     gpus: int
+    price: float
+    """The part of a card that each is."""
+    shares: Mapping[str, float]
     capacity: Curve
     """On hosts that are not sick."""
     usable: Curve
@@ -32,7 +35,7 @@ class Timeline:
 
 
 def timeline_of(scenario: Scenario, pool: str, careers: Sequence[Career]) -> Timeline:
-    tree, hosts, end = scenario.tree, scenario.hosts, scenario.end
+    tree, hosts, end = scenario.tree.in_pool[pool], scenario.hosts, scenario.end
     gpus = sum(host.gpus for host in hosts if host.pool == pool)
     sick = ((f.sick, f.back, -hosts[f.host].gpus) for f in scenario.faults if hosts[f.host].pool == pool)
     capacity = Curve.of([(0.0, end, gpus), *sick])
@@ -50,6 +53,8 @@ def timeline_of(scenario: Scenario, pool: str, careers: Sequence[Career]) -> Tim
 
     return Timeline(
         gpus=gpus,
+        price=float(tree.pools[0].unit),
+        shares=tree.pool_share,
         capacity=capacity,
         usable=Curve.combining(min, capacity, Curve.combining(sub, all_demand, draining)),
         demand=demand,

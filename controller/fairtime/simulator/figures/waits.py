@@ -11,7 +11,7 @@ from fairtime.simulator.scenario import Scenario
 
 def waits_by_kind(scenario: Scenario, measured: Sequence[Career], timeline: Timeline) -> dict[str, list[float]]:
     """`measured` are the budgeted jobs submitted after the warm-up. One that never starts waits until the end."""
-    entitled = list(_entitled(scenario, measured, timeline))
+    entitled = list(_entitled(measured, timeline))
     kinds = {
         "budgeted": measured,
         "debug": [c for c in measured if c.job.gpus <= DEBUG_GPUS and c.job.window <= DEBUG_WINDOW],
@@ -25,7 +25,7 @@ def waits_by_kind(scenario: Scenario, measured: Sequence[Career], timeline: Time
     }
 
 
-def _entitled(scenario: Scenario, measured: Sequence[Career], timeline: Timeline) -> Iterator[Career]:
+def _entitled(measured: Sequence[Career], timeline: Timeline) -> Iterator[Career]:
     """Jobs whose team, as they came, had saved enough to run all that it was asking for."""
     behind: Counter[tuple[str, float]] = Counter()  # Jobs submitted together count in the order of the trace.
     for career in reversed(measured):
@@ -34,7 +34,7 @@ def _entitled(scenario: Scenario, measured: Sequence[Career], timeline: Timeline
             continue
         asked = timeline.demand[team].at(now) - behind[team, now]
         behind[team, now] += career.job.gpus
-        earned = scenario.tree.pool_share[team] * timeline.gpus * min(now, LOOKBACK)
+        earned = timeline.shares[team] * timeline.gpus * min(now, LOOKBACK)
         saved = earned - timeline.held[team].area(now - LOOKBACK, now)
         if 2 * asked <= timeline.gpus and asked * HORIZON <= saved:
             yield career

@@ -13,7 +13,7 @@ from fairtime.model.tree import Tree
 from fairtime.simulator.files.columns import bounded, whole
 from fairtime.simulator.files.numbers import parse_number
 from fairtime.simulator.files.text import refusal
-from fairtime.simulator.scenario import HostGroup
+from fairtime.simulator.scenario import HostGroup, unplayable
 
 MAX_DAYS = 1000
 MAX_HOSTS = 50_000
@@ -103,6 +103,8 @@ class _Reader:
             if self.tree and pool not in pools:
                 cause, fix = unknown(pool, "pool", pools)
                 self._note(named or group, f"pool: {cause}", fix)
+            elif self.tree and (misfit := unplayable(self.tree.pools[pools.index(pool)])):
+                self._note(named or group, f"pool: {misfit.cause}", misfit.fix)
             elif len(sizes) == len(_SIZES):
                 yield HostGroup(pool, **sizes)
 

@@ -1,0 +1,109 @@
+"""Scenarios with several pools, each with its own shares and its own price."""
+
+from dataclasses import fields, replace
+from fractions import Fraction
+
+import pytest
+
+from fairtime.budget import load_tree
+from fairtime.model.errors import InputError
+from fairtime.model.health import HealthRules
+from fairtime.model.pools import Pool, Toleration
+from fairtime.model.tree import Budget, Rules, Tree
+from fairtime.simulator.engine import play
+from fairtime.simulator.figures import assess, figures
+from fairtime.simulator.files import load_scenario, write_scenario
+from fairtime.simulator.meter import Meter
+from fairtime.simulator.scenario import HostGroup, Scenario
+from tests.unit.budget.support import REPO
+from tests.unit.simulator.stories import HOUR, job, runs_of, story
+
+THREE_POOLS = load_tree(REPO / "policies/three-pools.yaml")
+QUARTERS = {"nvidia.com/gpu.shared": Fraction(1, 4)}
+
+
+def contended(second):
+    """Team a has three quarters of the first pool and one of the second. Both teams want all of both."""
+    pools = (Pool("main"), second)
+    tree = Tree("lab", pools, (Budget("a", 3, pool_shares={second.name: 1}), Budget("b", 1, pool_shares={"dev": 3})))
+    jobs = [
+        job(f"{pool.name}-{team}-{number}", team, hours=100, gpus=1, pool=pool.name)
+        for pool in pools
+        for team in "ab"
+        for number in range(8)
+    ]
+    return Scenario("two", tree, [HostGroup(pool.name, 1, 8) for pool in pools], jobs, days=1)
+
+
+@pytest.mark.parametrize("policy", ["fairtime", "kueue"])
+def test_each_pool_is_divided_and_judged_by_its_own_shares(policy):
+    scenario = contended(Pool("dev", costs=QUARTERS))
+
+    assessment = assess(scenario, play(scenario, policy))
+
+    held = {pool: line.held["a"].area(0, scenario.end) / scenario.end for pool, line in assessment.timelines.items()}
+    assert held == pytest.approx({"main": 6, "dev": 2}, abs=0.1)
+    assert all(own["worst_team_pct"] > 95 for own in assessment.figures["pools"].values())
+    assert assessment.tally.accounts["a"].owed / scenario.end == pytest.approx(6 + 2 / 4)
+
+
+def test_the_price_of_a_device_changes_no_decision_within_its_pool():
+    whole, sliced = contended(Pool("dev")), contended(Pool("dev", costs=QUARTERS))
+
+    assert figures(sliced, play(sliced))["pools"] == figures(whole, play(whole))["pools"]
+
+
+def test_the_meter_reports_whole_cards():
+    meter = Meter(THREE_POOLS, THREE_POOLS.pools[2])
+    meter.hold("evals", 6, now=0)
+
+    meter.read(300)
+
+    assert meter.usage.gpu_seconds["dev"]["evals"] == 1.5 * 300
+
+
+@pytest.mark.parametrize(("expected", "first"), [(0, "sooner"), (None, "later")])
+def test_an_expected_runtime_of_zero_is_not_the_window(expected, first):
+    sooner = job("sooner", "a", at=1, deadline=5 * HOUR, expected=HOUR)
+    later = job("later", "a", at=1, deadline=6 * HOUR, window=4 * HOUR, expected=expected)
+
+    schedule = play(story(job("holder", "a"), sooner, later))
+
+    assert min(("sooner", "later"), key=lambda name: runs_of(schedule, name)[0].start) == first
+
+
+@pytest.mark.parametrize(
+    ("pool", "cause"),
+    [(THREE_POOLS.pools[1], "has several migProfiles"), (Pool("cpu", costs={}), "has no GPUs")],
+)
+def test_a_pool_that_a_trace_cannot_describe_may_have_no_hosts(tmp_path, pool, cause):
+    scenario = story(job("one", "a"))
+    scenario = replace(scenario, tree=replace(scenario.tree, pools=(*scenario.tree.pools, pool)))
+    assert runs_of(play(scenario), "one")
+
+    hosted = replace(scenario, host_groups=[*scenario.host_groups, HostGroup(pool.name, 1, 7)])
+    write_scenario(hosted, tmp_path)
+
+    with pytest.raises(InputError, match=rf"scenario\.yaml:\d+: pool: '{pool.name}' {cause}.* Fix: give it no hosts"):
+        load_scenario(tmp_path)
+    with pytest.raises(InputError, match=cause):
+        play(hosted)
+
+
+def test_every_field_of_a_tree_is_written_and_read_back(tmp_path):
+    sliced = replace(THREE_POOLS.pools[1], tolerations=(Toleration("y", "", "NoExecute"), Toleration("b", "no")))
+    pools = (THREE_POOLS.pools[0], sliced, THREE_POOLS.pools[2], Pool("cpu", {"gpu-class": "cpu"}, {}))
+    team = Budget("a", 0.5, "top", ("one",), ("old",), {"dev": 2.5})
+    rules, health = Rules(600, 300, 200, 7, 4, 90), HealthRules(("no",), (("GpuHealthy", "False"),), 5, 50)
+    tree = Tree("lab", pools, (Budget("top", 1), team), rules, health)
+    for full, plain in [(tree, Tree("", (), ())), (sliced, Pool("")), (team, Budget("", 0)), (rules, Rules())]:
+        assert all(getattr(full, each.name) != getattr(plain, each.name) for each in fields(full))
+
+    write_scenario(Scenario("lab", tree, [HostGroup("training", 1, 8)], [job("one", "a", window=60)], 1), tmp_path)
+
+    assert load_scenario(tmp_path).tree == tree
+
+
+def test_a_price_that_no_tree_can_state_is_not_rounded(tmp_path):
+    with pytest.raises(ValueError, match="neither from migProfiles nor from perCard"):
+        write_scenario(contended(Pool("dev", costs={"example.com/gpu": Fraction(2, 3)})), tmp_path)

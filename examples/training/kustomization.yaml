@@ -1,0 +1,8 @@
+# kubectl apply -k examples/training
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - job.yaml
+configMapGenerator:
+  - name: train
+    files: [train.py]

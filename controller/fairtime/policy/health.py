@@ -26,21 +26,23 @@ def review_hosts(checkups: Sequence[Checkup], rules: HealthRules, now: float) ->
 
 def _carry_on(checkup: Checkup, rules: HealthRules, now: float) -> HostRecord:
     """The record, brought up to date with everything that the brake has no say in."""
-    faults = _faults(checkup, rules, now)
     if checkup.record.cancelled:
-        return HostRecord(tuple(replace(fault, dismissed=True) for fault in faults))
-    drain = checkup.record.drain
-    record = HostRecord(faults, _progress(drain, checkup, now) if drain else None)
-    return HostRecord(faults) if checkup.observed and _recovered(record, rules, now) else record
+        return HostRecord(tuple(replace(fault, dismissed=True) for fault in _faults(checkup, rules, now)))
+    drain = _progress(checkup.record.drain, checkup, now) if checkup.record.drain else None
+    # A drain runs to its end even if the fault stops showing, since a later harmless code can hide it.
+    emptying = drain is not None and drain.emptied_at is None
+    record = HostRecord(_faults(checkup, rules, now, emptying), drain)
+    stays = drain and (drain.manual or emptying or record.complaints)
+    return record if stays else HostRecord(record.faults)
 
 
-def _faults(checkup: Checkup, rules: HealthRules, now: float) -> tuple[Fault, ...]:
+def _faults(checkup: Checkup, rules: HealthRules, now: float, emptying: bool = False) -> tuple[Fault, ...]:
     """A fault is remembered until it has been seen to be gone for long enough, so one that flaps counts once."""
     known = {name: Fault(name) for name in checkup.symptoms} | {fault.name: fault for fault in checkup.record.faults}
     kept = []
     for name, fault in sorted(known.items()):
         memory = min(rules.healthy_for, _LONGEST_DISMISSAL) if fault.dismissed else rules.healthy_for
-        if name in checkup.symptoms or not checkup.observed:
+        if name in checkup.symptoms or emptying or not checkup.observed:
             kept.append(replace(fault, gone_since=None))
         elif fault.gone_since is None:
             kept.append(replace(fault, gone_since=now))
@@ -57,14 +59,6 @@ def _progress(drain: Drain, checkup: Checkup, now: float) -> Drain:
     if checkup.occupied or not checkup.tainted:
         return replace(drain, due=due, emptied_at=None)
     return replace(drain, due=due, emptied_at=now if drain.emptied_at is None else drain.emptied_at)
-
-
-def _recovered(record: HostRecord, rules: HealthRules, now: float) -> bool:
-    """A drain runs to its end even if the fault stops showing, since a later harmless code can hide it."""
-    drain = record.drain
-    if not drain or drain.manual or drain.emptied_at is None or record.complaints:
-        return False
-    return now >= drain.emptied_at + rules.healthy_for
 
 
 def _looks_sick(record: HostRecord) -> bool:

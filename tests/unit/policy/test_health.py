@@ -116,6 +116,14 @@ def test_a_drain_runs_to_its_end_when_its_fault_is_hidden():
     assert ward.step().state() is HostState.HEALTHY
 
 
+def test_a_host_that_was_down_for_repair_must_still_show_health_afterwards():
+    ward = Ward().set(0, symptoms=XID, occupied=True).settle().set(0, symptoms=WELL).step().step(2 * RECOVERY)
+    ward.set(0, occupied=False).step().set(0, observed=False).step(2 * RECOVERY)
+
+    assert ward.set(0, observed=True).step().step(RECOVERY - 1).state() is HostState.DRAINED
+    assert ward.step().state() is HostState.HEALTHY
+
+
 @pytest.mark.parametrize(("size", "percent", "limit"), [(1, 20, 1), (4, 20, 1), (10, 20, 2), (10, 0, 1), (100, 29, 29)])
 def test_the_brake_allows_its_part_of_the_pool_and_always_one_host(size, percent, limit):
     ward = Ward(size, brake_percent=percent).set(*range(limit), symptoms=XID).step()

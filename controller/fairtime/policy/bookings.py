@@ -86,7 +86,7 @@ class Booker:
         saved_up = round_.standings.can_afford(job, round_.calendar.gpus[job.team])
         if booking and not (saved_up and sooner > round_.now):
             return booking
-        if not saved_up and round_.idle + _total(rightful, claim.allows) < job.gpus:
+        if not saved_up and not _add_up_to(job.gpus - round_.idle, rightful, claim.allows):
             return None
         # A right is to a number of GPUs, not to a place. Smaller jobs that are moved aside find room more easily.
         # For a job that is not owed them that is the last resort, or a deadline would be met at their expense.
@@ -96,13 +96,14 @@ class Booker:
         return elsewhere if elsewhere and elsewhere.at < sooner else booking
 
 
-def _total(jobs: Iterable[Job], allowed: Allowed) -> int:
-    """The GPUs of as many of the jobs as may be stopped together."""
+def _add_up_to(needed: int, jobs: Iterable[Job], allowed: Allowed) -> bool:
+    """Whether jobs with that many GPUs may be stopped together, wherever they are."""
     stopped: list[Job] = []
     for job in jobs:
-        if allowed(stopped, job):
+        if needed > 0 and allowed(stopped, job):
             stopped.append(job)
-    return sum([job.gpus for job in stopped])
+            needed -= job.gpus
+    return needed <= 0
 
 
 def rebook(round_: Round, job: Job, old: Booking) -> None:
@@ -130,6 +131,7 @@ def _soonest(round_: Round, job: Job, due: Mapping[Job, float], allowed: Allowed
     def lateness(jobs: Sequence[Job]) -> Cost:
         return (max([round_.now, *[due[other] for other in jobs]]),)
 
+    round_.effort.search(2 * len(due))
     taken = frozenset(round_.calendar.holds)
     if not (first := make_room(round_.floor, job, due, allowed, lateness, taken)):
         return None

@@ -22,7 +22,6 @@ from fairtime.policy.victims import Cost, make_room
 
 FRONT = 3
 """How many of a team's waiting jobs get a reason of their own. Those behind them share one that rarely changes."""
-_MOST_SEARCHES = 16
 
 
 class Explainer:
@@ -32,7 +31,6 @@ class Explainer:
         self._pool = round_.state.pool.name
         self._gpus = round_.state.pool.describe
         self._misfits: dict[tuple[PodGroup, ...], Reason] = {}
-        self._searches = _MOST_SEARCHES
 
     def stop(self, victim: Job, successor: Job) -> Stop:
         whom = f"{successor.name} of team {successor.team}, which needs {self._gpus(successor.gpus)}"
@@ -56,7 +54,8 @@ class Explainer:
     def waits(self) -> dict[str, Reason]:
         round_, state = self._round, self._round.state
         reasons: dict[str, Reason] = {}
-        for team, line in [*state.lines.items(), *state.spare_lines.items()]:
+        round_.effort.renew()
+        for team, line in [*sorted(state.lines.items()), *state.spare_lines.items()]:
             reasons |= self._line(team, line)
         reasons |= dict.fromkeys(round_.picks, NEXT)
         for withdrawal in round_.plan.withdrawals:
@@ -111,13 +110,13 @@ class Explainer:
         if round_.snapshot.paused:
             return Reason(Code.PAUSED, "An operator has paused fairtime, so jobs start only on idle GPUs.", self._idle)
         if job.gpus <= round_.idle:
-            if round_.floor.place(job, round_.calendar.closed_to(job)):  # on what a later pick's victims leave over
+            if round_.place(job, round_.calendar.closed_to(job)):  # on what a later pick's victims leave over
                 return NEXT
-            if spots := round_.floor.place(job):
+            if spots := round_.place(job):
                 return self._held_for_another(job, spots)
         asked = " or ".join(sorted({resource for group in job.groups for resource, _ in group.extras}))
         gpus_only = tuple(group._replace(extras=()) for group in job.groups)
-        if asked and job.gpus <= round_.idle and round_.floor.place(replace(job, groups=gpus_only)):
+        if asked and job.gpus <= round_.idle and round_.place(replace(job, groups=gpus_only)):
             return Reason(Code.OTHERS_GO_FIRST, f"Other jobs leave too little {asked} where it could run.", self._idle)
         if job.gpus and is_owed(round_, job):
             return self._protected(job)
@@ -135,11 +134,11 @@ class Explainer:
     def _protected(self, job: Job) -> Reason:
         """Looking for the jobs in the way is slow, so only the first few owed jobs of a pass are told a time."""
         round_, owed = self._round, f"It is owed {self._gpus(job.gpus)}, but the jobs that hold them are protected"
-        if not self._searches:
+        if self._round.effort.spent:
             return Reason(Code.PROTECTED_JOBS, f"{owed}, or other owed jobs are ahead of it.", self._idle)
-        self._searches -= 1
         claim = Claim(job, round_, by=round_.now + round_.rules.max_window)
         candidates = round_.spare_jobs() + claim.candidates()
+        round_.effort.search(4 * len(candidates))
         start = make_room(round_.floor, job, candidates, claim.allows, _soonest, frozenset())
         protected = [victim for victim in start.victims if victim.protected_until > round_.now] if start else []
         if not protected:
@@ -154,16 +153,16 @@ class Explainer:
 
     def _where_it_lost(self, team: str) -> str:
         """Compares at the level of the tree where the team's side has used most of its share."""
-        standings, tree = self._round.plan.standings, self._standings.tree
+        standings, parents = self._standings, self._standings.tree.by_name
         rivals = {
-            mine: [name for name in tree.children[tree.by_name[mine].parent] if self._standings.held[name]]
-            for mine in self._standings.path(team)
+            mine: theirs
+            for mine in standings.path(team)
+            for theirs in [name for name in standings.heaviest_first(parents[mine].parent)[:2] if name != mine][:1]
         }
-        contested = [mine for mine in rivals if set(rivals[mine]) - {mine}]
-        if not contested:
-            return f"The team's own jobs hold {self._gpus(self._standings.held[team])}."
-        mine = max(contested, key=lambda name: standings[name].of_share)
-        return self._compare(mine, max(sorted(set(rivals[mine]) - {mine}), key=self._standings.load))
+        if not rivals:
+            return f"The team's own jobs hold {self._gpus(standings.held[team])}."
+        mine = max(rivals, key=lambda name: standings.ledger.standings[name].of_share)
+        return self._compare(mine, rivals[mine])
 
     def _compare(self, mine: str, theirs: str) -> str:
         def account(name: str) -> str:

@@ -1,8 +1,9 @@
 """Room on a pool's hosts, as it will be once the pass's decisions so far are carried out."""
 
+import heapq
 import sys
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
 from fairtime.model.jobs import Job, PodGroup, Spot
 from fairtime.model.snapshot import PoolState
@@ -14,7 +15,7 @@ class Floor:
         self.free = (state.free if free is None else free).copy()
         self._offered = state.offered
         self._tenants: Mapping[str, Iterable[Job]] = state.tenants
-        self._extras: dict[str, Counter[str]] = {}
+        self._extras: dict[str, dict[str, int]] = {}
 
     @staticmethod
     def empty(state: PoolState) -> "Floor":
@@ -71,10 +72,11 @@ class Floor:
         trial = self.copy() if len(job.groups) > 1 else self
         spots = []
         for index, group in hardest_first(job):
-            hosts = [host for host, free in trial.free.items() if free >= group.gpus and host not in avoid]
             left = group.pods
-            for host in sorted(hosts, key=lambda host: trial._fit_order(host, group)) if hosts else ():
-                if left and (pods := min(left, trial.room(host, group))):
+            for host in trial._fullest_first(group, avoid):
+                if not left:
+                    break
+                if pods := min(left, trial.room(host, group)):
                     spots.append(Spot(host, index, pods))
                     left -= pods
                     if trial is not self:
@@ -83,14 +85,21 @@ class Floor:
                 return None
         return tuple(spots)
 
-    def _fit_order(self, host: str, group: PodGroup) -> tuple[bool, int, str]:
+    def _fullest_first(self, group: PodGroup, avoid: frozenset[str]) -> Iterator[str]:
         # Taking GPUs that Kueue has offered to a job at the gate would cost that job a requeue.
-        free = self.free[host]
-        return free - self._offered.get(host, 0) < group.gpus, free, host
+        offered, gpus = self._offered, group.gpus
+        heap = [
+            (host in offered and free - offered[host] < gpus, free, host)
+            for host, free in self.free.items()
+            if free >= gpus and host not in avoid
+        ]
+        heapq.heapify(heap)
+        while heap:
+            yield heapq.heappop(heap)[2]
 
-    def _extras_on(self, host: str) -> Counter[str]:
+    def _extras_on(self, host: str) -> dict[str, int]:
         if host not in self._extras:
-            left = self._extras[host] = Counter(self.state.hosts[host].extras)
+            left = self._extras[host] = defaultdict(int, self.state.hosts[host].extras)
             for job in self._tenants.get(host, ()):
                 for spot in job.spots:
                     for resource, amount in job.groups[spot.group].extras if spot.host == host else ():

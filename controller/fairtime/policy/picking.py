@@ -1,6 +1,6 @@
 """Goes down the line: reserved starts that are due, debug jobs, other budgeted jobs, then spare ones."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from fairtime.model.jobs import Job
 from fairtime.model.plan import Start
@@ -12,6 +12,7 @@ from fairtime.policy.round import Round
 from fairtime.policy.urgency import is_debug
 
 _LONGEST_PAUSE = 300.0
+_SAMPLED_TEAMS = 20
 _DEBUG_OF_POOL = 0.25
 """What a team that has used less than its share, and so may burst anyway, may hold in debug jobs that go first."""
 
@@ -25,31 +26,44 @@ def pick_booked(round_: Round) -> None:
 
 def pick_debug(round_: Round) -> None:
     streams = _streams(round_, round_.state.lines, lambda job: is_debug(job, round_.rules))
-    allowed = {team: _debug_allowance(round_, team) for team in streams}
-    for job in budgeted_order(streams, round_.standings) if streams else ():
-        if job.id in round_.picks or job.gpus > allowed[job.team]:
-            continue
-        if start := find_room(round_, job) or cut_in(round_, job):
+    allowed: dict[str, float] = {}
+    for job in _while_effort_lasts(round_, streams) if streams else ():
+        if job.team not in allowed:
+            allowed[job.team] = _debug_allowance(round_, job.team)
+        if job.gpus <= allowed[job.team] and (start := find_room(round_, job) or cut_in(round_, job)):
             round_.pick(start)
             allowed[job.team] -= job.gpus
 
 
 def pick_budgeted(round_: Round) -> None:
-    booker = Booker(round_)
-    for job in budgeted_order(_streams(round_, round_.state.lines, lambda job: True), round_.standings):
-        if job.id in round_.picks:
-            continue
+    booker, lines, picked = Booker(round_), round_.state.lines, len(round_.picks)
+    for job in _while_effort_lasts(round_, _streams(round_, lines, lambda job: True)):
         start = find_room(round_, job)
         if not start and (booking := booker.book(job)) and booking.at <= round_.now:
             start = take_booked_hosts(round_, job)
         if start:
             round_.pick(start)
+    if round_.effort.spent:
+        if len(round_.picks) == picked:
+            _sample_the_rest(round_)
+        pick_on_idle_gpus(round_)
+
+
+def _sample_the_rest(round_: Round) -> None:
+    """Jobs at the front that keep finding no room must not hide the others for ever. Each second has its teams."""
+    teams = sorted(round_.state.lines)
+    first = int(round_.now) * _SAMPLED_TEAMS % len(teams)
+    lines = {team: round_.state.lines[team] for team in (teams + teams)[first : first + _SAMPLED_TEAMS]}
+    for job in _while_effort_lasts(round_, _streams(round_, lines, lambda job: True)):
+        if start := find_room(round_, job):
+            round_.pick(start)
 
 
 def pick_on_idle_gpus(round_: Round) -> None:
-    streams = _streams(round_, round_.state.lines, lambda job: job.gpus <= round_.idle)
-    for job in budgeted_order(streams, round_.standings):
-        if spots := round_.floor.place(job):
+    for job in budgeted_order(_streams(round_, round_.state.lines, _may_fit(round_)), round_.standings):
+        if round_.effort.out_of_picks:
+            break
+        if job.id not in round_.picks and (spots := round_.place(job, round_.calendar.closed_to(job))):
             round_.pick(Start(job, spots))
 
 
@@ -57,16 +71,13 @@ def pick_spare(round_: Round) -> None:
     # What a victim leaves over is not idle until it has gone: a spare job sent there could be what evicts it.
     handovers = [*round_.under_way, *round_.picks.values()]
     changing_hands = frozenset(host for start in handovers for victim in start.victims for host in victim.gpus_on)
-    widest = max(round_.floor.free.values(), default=0)
-
-    def may_fit(job: Job) -> bool:
-        return job.gpus <= round_.idle and job.groups[0].gpus <= widest
-
-    for job in spare_order(_streams(round_, round_.state.spare_lines, may_fit), round_.spare_held):
-        for avoid in hosts_to_avoid(job, changing_hands) if may_fit(job) else ():
-            if spots := round_.floor.place(job, avoid):
-                round_.pick(Start(job, spots))
-                break
+    for job in spare_order(_streams(round_, round_.state.spare_lines, _may_fit(round_)), round_.spare_held):
+        if round_.effort.out_of_picks:
+            break
+        if spots := next(
+            filter(None, (round_.place(job, avoid) for avoid in hosts_to_avoid(job, changing_hands))), None
+        ):
+            round_.pick(Start(job, spots))
 
 
 def next_try(round_: Round, job: Job) -> float:
@@ -75,6 +86,21 @@ def next_try(round_: Round, job: Job) -> float:
         return 0.0
     doublings = min(job.miss.count - 1, 10)
     return job.miss.at + min(_LONGEST_PAUSE, round_.snapshot.handover_timeout * ((1 << doublings) - 1))
+
+
+def _while_effort_lasts(round_: Round, streams: Streams) -> Iterator[Job]:
+    round_.effort.renew()
+    for job in budgeted_order(streams, round_.standings):
+        if round_.effort.spent:
+            return
+        round_.effort.waiter()
+        if job.id not in round_.picks:
+            yield job
+
+
+def _may_fit(round_: Round) -> Callable[[Job], bool]:
+    idle, widest = round_.idle, max(round_.floor.free.values(), default=0)
+    return lambda job: job.gpus <= idle and job.groups[0].gpus <= widest
 
 
 def _streams(round_: Round, lines: Mapping[str, Line], wanted: Callable[[Job], bool]) -> Streams:

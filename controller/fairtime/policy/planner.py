@@ -40,6 +40,7 @@ def _plan_pool(round_: Round, explain: bool) -> PoolPlan:
         pick_budgeted(round_)
         give_notices(round_)
     pick_spare(round_)
+    round_.plan.unfinished = round_.effort.out_of_picks or (round_.effort.spent and bool(round_.picks))
     issue_starts(round_)
     set_quotas(round_)
     _record_reasons(round_, explain)

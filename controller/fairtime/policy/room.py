@@ -13,7 +13,7 @@ def find_room(round_: Round, job: Job) -> Start | None:
     """Idle GPUs if there are enough, else those of spare jobs, else those of jobs whose turn is over."""
     closed = round_.calendar.closed_to(job)
     for avoid in hosts_to_avoid(job, closed) if job.gpus <= round_.idle else ():
-        if spots := round_.floor.place(job, avoid):
+        if spots := round_.place(job, avoid):
             return Start(job, spots)
     claim = Claim(job, round_, round_.now)
     for avoid in hosts_to_avoid(job, closed) if job.gpus else ():
@@ -24,6 +24,9 @@ def find_room(round_: Round, job: Job) -> Start | None:
 
 def cut_in(round_: Round, job: Job) -> Start | None:
     """A debug job may stop anyone's job that is past its window, but no gang: that would idle other hosts."""
+    if (search := (cut_in, job.groups, round_.calendar.closed_to(job))) in round_.no_room:
+        return None
+    round_.no_room.add(search)
     victims = [other for other in round_.stoppable(round_.state.by_end, round_.now) if len(other.gpus_on) == 1]
     return _over(round_, job, victims + round_.spare_jobs())
 
@@ -44,6 +47,7 @@ def hosts_to_avoid(job: Job, always: frozenset[str]) -> Iterator[frozenset[str]]
 
 
 def _over(round_: Round, job: Job, victims: list[Job]) -> Start | None:
+    round_.effort.search(len(victims))
     price = Claim(job, round_, round_.now).price
     return make_room(round_.floor, job, victims, anyone, price, round_.calendar.closed_to(job))
 
@@ -53,6 +57,7 @@ def _over_spare_jobs(round_: Round, job: Job, claim: Claim, avoid: frozenset[str
     if not round_.spare_gpus or job.gpus > round_.idle + round_.spare_gpus or search in round_.no_room:
         return None
     round_.no_room.add(search)
+    round_.effort.search(len(round_.state.spare))
     return make_room(round_.floor, job, round_.spare_jobs(), anyone, claim.price, avoid)
 
 
@@ -61,4 +66,5 @@ def _by_turn(round_: Round, job: Job, claim: Claim, avoid: frozenset[str]) -> St
     if search in round_.no_room or not (others := claim.candidates()):
         return None
     round_.no_room.add(search)
+    round_.effort.search(len(round_.state.spare) + len(others))
     return make_room(round_.floor, job, round_.spare_jobs() + others, claim.allows, claim.price, avoid)

@@ -4,10 +4,11 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property
 
-from fairtime.model.jobs import Job, PodGroup
+from fairtime.model.jobs import Job, PodGroup, Spot
 from fairtime.model.plan import PoolPlan, Start
 from fairtime.model.snapshot import PoolState, Snapshot
 from fairtime.policy.calendar import Calendar
+from fairtime.policy.effort import Effort
 from fairtime.policy.floor import Floor
 from fairtime.policy.standing import Standings
 
@@ -21,6 +22,7 @@ class Round:
         self.floor = Floor(state)
         self.standings = Standings(self.tree, state, snapshot.usage)
         self.calendar = Calendar(snapshot, state)
+        self.effort = Effort(state)
         self.spare_held = dict(state.spare_held)
         self.under_way: list[Start] = []
         """Turns from earlier passes that Kueue has yet to carry out."""
@@ -35,6 +37,7 @@ class Round:
         self.candidates: dict[Hashable, list[Job]] = {}
         """Whom each kind of claim may stop, as found since then."""
         self._idle: int | None = None
+        self._places: dict[Hashable, tuple[Spot, ...] | None] = {}
         self._fits: dict[tuple[PodGroup, ...], bool] = {}
 
     @cached_property
@@ -52,7 +55,16 @@ class Round:
             self._idle = sum([gpus for gpus in self.floor.free.values() if gpus > 0])
         return self._idle
 
+    def place(self, job: Job, avoid: frozenset[str] = frozenset()) -> tuple[Spot, ...] | None:
+        """Spots on idle GPUs."""
+        if job.gpus > self.idle:
+            return None
+        if (key := (job.groups, job.spots, avoid)) not in self._places:
+            self._places[key] = self.floor.place(job, avoid)
+        return self._places[key]
+
     def pick(self, start: Start) -> None:
+        self.effort.pick()
         self.release(start.victims)
         self.floor.take(start.job, start.spots)
         self._count(start.job, start.job.gpus)
@@ -90,6 +102,7 @@ class Round:
 
     def _count(self, job: Job, gpus: int) -> None:
         self._idle = None
+        self._places.clear()
         self.no_room.clear()
         self.candidates.clear()
         if job.spare:

@@ -21,6 +21,9 @@ MARGIN = 1.3
 """A budget that is borrowing stops others only if they have used this many times as much. Evening out two borrowers
 gains little, and each stop costs a restart and begins a new window."""
 
+_MOST_DEBTS = 16
+"""At each level: enough to choose victims from, unless the job needs more GPUs than that."""
+
 
 class Debt(NamedTuple):
     budget: str
@@ -39,6 +42,7 @@ class Standings:
         self._ahead = tree.rules.usage_window * LOOKAHEAD
         self.held = _summed_up(tree, state.held)
         self._debts: dict[tuple[str, int, int], list[Debt]] = {}
+        self._keeps: dict[str, float] = {}
         self._heaviest: dict[str, list[str]] = {}
 
     def path(self, team: str) -> tuple[str, ...]:
@@ -49,6 +53,7 @@ class Standings:
         self._debts.clear()
         for budget in self.tree.team_paths.get(team, ()):
             self.held[budget] += gpus
+            self._keeps.pop(budget, None)
 
     def load(self, budget: str, more: int = 0) -> float:
         """Usage over share, if the budget held `more` GPUs than now. Comparable among siblings only."""
@@ -117,9 +122,10 @@ class Standings:
         debts = self._debts[key] = []
         for mine in self.path(job.team):
             by_right, after = self.under_floor(mine, job, booked=booked), self._bid(mine, job, booked)
-            for theirs in self._heaviest_first(self.tree.by_name[mine].parent):
+            limit = len(debts) + max(_MOST_DEBTS, job.gpus)
+            for theirs in self.heaviest_first(self.tree.by_name[mine].parent):
                 gap = self.load(theirs) - after
-                if gap < 0 and not by_right:
+                if (gap < 0 and not by_right) or len(debts) >= limit:
                     break
                 at_most: float = self.held[theirs]
                 if self.held[mine] + booked and not by_right:
@@ -143,8 +149,10 @@ class Standings:
 
     def _kept(self, budget: str) -> float:
         """What its own floor and those below it let a budget keep."""
-        below = sum([self._kept(child) for child in self.tree.children[budget] if self.held[child]])
-        return min(self.held[budget], max(self.floor[budget], below))
+        if budget not in self._keeps:
+            below = sum([self._kept(child) for child in self.tree.children[budget] if self.held[child]])
+            self._keeps[budget] = min(self.held[budget], max(self.floor[budget], below))
+        return self._keeps[budget]
 
     def _saved_up(self, budget: str, gpus: int) -> bool:
         return gpus * self.tree.rules.max_window <= self.ledger.unspent[budget]
@@ -154,7 +162,7 @@ class Standings:
         borrower = self.ledger.unspent[self.path(job.team)[-1]] < 0 and self.above_share(mine)
         return self.load(mine, booked + job.gpus) * (MARGIN if borrower else 1)
 
-    def _heaviest_first(self, parent: str) -> list[str]:
+    def heaviest_first(self, parent: str) -> list[str]:
         if parent not in self._heaviest:
             holders = [name for name in self.tree.children[parent] if self.held[name]]
             self._heaviest[parent] = sorted(holders, key=self.load, reverse=True)

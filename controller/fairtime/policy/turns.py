@@ -49,6 +49,7 @@ class Claim:
         if round_.idle + round_.spare_gpus + math.ceil(within_reach) < self._waiter.gpus:
             return []
         teams = [team for debt in debts for team in tree.team_names_under[debt.budget]]
+        round_.effort.look_at(len(teams))
         verdicts: dict[tuple[str, int], bool] = {}
         for job in round_.stoppable(teams, self._by):
             if (key := (job.team, job.gpus)) not in verdicts:

@@ -102,3 +102,20 @@ def test_within_a_team_the_oldest_job_goes_first():
 
     lab.settle()
     assert lab.running() == {oldest}
+
+
+def test_in_a_very_large_pool_a_waiter_far_back_is_served_though_those_before_it_find_no_room():
+    stuck = {f"stuck-{index}": 1 for index in range(100)}
+    lab = Lab(tree(hog=1, last=1, **stuck), hosts(*[2] * 1000), hog=100_000, last=1)
+    for host in lab.state.hosts:
+        lab.submit("hog", 1, hours=1, on=host)
+        lab.submit("hog", 1, hours=8, on=host)
+    for team in stuck:
+        lab.submit(team, 2)
+    last = lab.submit("last", 1)
+    lab.wait(hours=1)
+
+    for _ in range(10):
+        lab.wait(seconds=1)
+        lab.round()
+    assert last in lab.running()

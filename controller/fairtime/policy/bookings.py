@@ -33,7 +33,13 @@ def _shortfall(round_: Round, job: Job) -> float:
     short = job.gpus - max(0, loose - calendar.gpus.total() + own)
     if short <= 0 or standings.can_afford(job, booked):
         return 0
-    return short - sum([debt.gpus for debt in standings.debts_to(job, booked)])
+    debts = standings.debts_to(job, booked)
+    likely = sum([debt.gpus for debt in debts])
+    if likely < short <= sum([debt.at_most for debt in debts]) and not booked:  # It depends on the size of their jobs.
+        claim = _claim(round_, job)
+        if _add_up_to(short, [other for other in claim.candidates() if other.team != job.team], claim.allows):
+            return 0
+    return short - likely
 
 
 class Booker:

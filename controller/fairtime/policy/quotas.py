@@ -16,22 +16,28 @@ from fairtime.policy.round import Round
 def issue_starts(round_: Round) -> None:
     """Puts picks in the plan, but for those that must wait a moment for another handover to finish.
 
-    A budget that gains and gives at once looks even to Kueue, which then takes nothing from it.
+    A budget that gains and gives at once looks even to Kueue, which then takes nothing from it. And on one host,
+    Kueue may give a job the GPUs meant for another queue's, which then has no right to the first one's victims.
     """
     gaining: set[str] = set()
     giving: set[str] = set()
     postponed_hosts: set[str] = set()
+    issued: dict[str, list[Start]] = {}
     for start in [*round_.under_way, *round_.picks.values()]:
         gains, gives = _flows(round_, start)
         hosts = {spot.host for spot in start.spots}
         if start.job.phase is Phase.WAITING:
-            if gains & giving or gives & gaining or hosts & postponed_hosts:
+            rivals = [other for host in hosts for other in issued.get(host, ()) if other.job.queue != start.job.queue]
+            contested = any(start.victims or other.victims for other in rivals)
+            if gains & giving or gives & gaining or hosts & postponed_hosts or contested:
                 postponed_hosts.update(hosts, *(victim.gpus_on for victim in start.victims))
                 round_.plan.unfinished = True
                 continue
             round_.plan.starts.append(start)
         gaining |= gains
         giving |= gives
+        for host in hosts:
+            issued.setdefault(host, []).append(start)
 
 
 def _flows(round_: Round, start: Start) -> tuple[set[str], set[str]]:

@@ -45,6 +45,15 @@ def test_the_notice_is_withdrawn_with_the_waiter_and_the_next_one_is_whole():
     assert lab.settle().notices[notebook].at >= lab.now + NOTICE
 
 
+def test_asking_for_notice_delays_a_turn_only_by_the_notice():
+    lab = Lab(tree(a=1, b=1), hosts(8))
+    lab.update(lab.submit("a", 8, on="h0"), notice=NOTICE)
+    lab.wait(seconds=1)
+    waiter = lab.submit("b", 8)
+
+    assert lab.settle().bookings[waiter].at == MIDNIGHT + HOUR + NOTICE
+
+
 def test_a_debug_job_cannot_skip_the_notice():
     lab, notebook = notebook_on_a_full_host()
     lab.wait(hours=2)

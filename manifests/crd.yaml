@@ -182,6 +182,20 @@ spec:
                         pattern: ^[0-9]{1,9}(\.[0-9]{1,9})?( ?%)?$
                         x-kubernetes-preserve-unknown-fields: true
                       type: object
+                    maxGpus:
+                      description: The most GPUs that it may hold at once in each pool. Spare jobs are
+                        exempt. By default there is no limit.
+                      maximum: 10000000
+                      minimum: 0
+                      type: integer
+                    poolMaxGpus:
+                      description: Its limit in the pools where that differs from `maxGpus`.
+                      maxProperties: 32
+                      additionalProperties:
+                        maximum: 10000000
+                        minimum: 0
+                        type: integer
+                      type: object
                     parent:
                       description: The budget that this one is part of. Left out for a top-level budget.
                       maxLength: 40
@@ -213,6 +227,16 @@ spec:
                       maxItems: 16
                       type: array
                       x-kubernetes-list-type: set
+                    queueAliases:
+                      description: More names for its queue to the first pool, so that jobs keep the names
+                        that they use today. Teams only.
+                      items:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: set
                   required:
                   - name
                   - share
@@ -223,6 +247,63 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              grants:
+                description: Share that moves from one budget to another between two dates.
+                items:
+                  description: Moves share from one budget to another for a time. It starts and ends by
+                    itself.
+                  properties:
+                    from:
+                      description: The budget that gives.
+                      maxLength: 40
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: '''spare'' is the queue for spare jobs'
+                        rule: self != 'spare'
+                    to:
+                      description: The budget that gets.
+                      maxLength: 40
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: '''spare'' is the queue for spare jobs'
+                        rule: self != 'spare'
+                    percentOfPool:
+                      description: How much moves, in percent of the whole pool.
+                      maximum: 100
+                      minimum: 0
+                      type: number
+                    start:
+                      description: Its first day, in UTC, or an RFC 3339 time.
+                      maxLength: 40
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}(T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2}))?$
+                      type: string
+                    end:
+                      description: Its last day, in UTC, or the RFC 3339 time at which it is over.
+                      maxLength: 40
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}(T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2}))?$
+                      type: string
+                    reason:
+                      description: What it is for.
+                      maxLength: 200
+                      minLength: 1
+                      type: string
+                    pool:
+                      description: By default the first.
+                      maxLength: 22
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - from
+                  - to
+                  - percentOfPool
+                  - start
+                  - end
+                  - reason
+                  type: object
+                maxItems: 256
+                type: array
               policy:
                 description: How long usage counts and how long jobs are protected. Durations are written
                   like 7d, 90m or 1h30m.

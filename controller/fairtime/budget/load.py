@@ -10,7 +10,9 @@ from pydantic import ValidationError
 from fairtime.budget.checks import tree_faults
 from fairtime.budget.document import Document, Node, read_documents
 from fairtime.budget.faults import Fault, FieldPath, show
+from fairtime.budget.grants import grant_faults
 from fairtime.budget.messages import Spelling, schema_faults
+from fairtime.budget.references import reference_faults
 from fairtime.budget.schema import GROUP, KIND, VERSION, BudgetTree
 from fairtime.budget.text import read_text
 from fairtime.model.errors import InputError, Problem
@@ -49,7 +51,11 @@ def _validate(data: dict[str, Any], spelling: Spelling) -> tuple[Tree | None, li
         parsed = BudgetTree.model_validate(data)
     except ValidationError as failure:
         return None, [*schema_faults(failure, spelling), *faults]
-    return None if faults else parsed.to_tree(), faults
+    if faults:
+        return None, faults
+    tree = parsed.to_tree()
+    faults = [*grant_faults(tree), *reference_faults(tree)]
+    return None if faults else tree, faults
 
 
 def _only_tree(documents: list[Document], source: str) -> Document:

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from fairtime.budget import values
 from fairtime.budget.faults import RefusedError
+from fairtime.budget.grants import MAX_GRANTS, GrantSpec
 from fairtime.budget.health import HealthSpec
 from fairtime.budget.pools import PoolSpec
 from fairtime.budget.section import KEYED_BY_NAME, SET, Section
@@ -34,6 +35,12 @@ class BudgetSpec(Section):
     pool_shares: dict[values.PoolName, values.ShareValue] = Field(default={}, max_length=MAX_POOLS)
     """Its share in the pools where that differs from `share`."""
 
+    max_gpus: values.Gpus | None = None
+    """The most GPUs that it may hold at once in each pool. Spare jobs are exempt. By default there is no limit."""
+
+    pool_max_gpus: dict[values.PoolName, values.Gpus] = Field(default={}, max_length=MAX_POOLS)
+    """Its limit in the pools where that differs from `maxGpus`."""
+
     parent: values.BudgetName = ROOT
     """The budget that this one is part of. Left out for a top-level budget."""
 
@@ -46,6 +53,11 @@ class BudgetSpec(Section):
         default=[], max_length=16, json_schema_extra=SET
     )
     """What the team was called before, so that it keeps its usage and its running jobs. Teams only."""
+
+    queue_aliases: Annotated[list[values.QueueName], AfterValidator(values.distinct)] = Field(
+        default=[], max_length=16, json_schema_extra=SET
+    )
+    """More names for its queue to the first pool, so that jobs keep the names that they use today. Teams only."""
 
 
 class PolicySpec(Section):
@@ -64,7 +76,7 @@ class PolicySpec(Section):
     """The longest protection that a debug job may ask for; 0 turns debug jobs off. By default 15m, or an eighth of
     maxMinRuntime if shorter."""
 
-    debug_gpus: int = Field(default=Rules.debug_gpus, ge=1, le=1024)
+    debug_gpus: int = Field(default=Rules.debug_gpus, ge=1, le=1024, strict=True)
     """The most GPUs that a debug job may ask for. Debug jobs go first, up to a limit per team. By default 2."""
 
     idle_after: values.Duration = Rules.idle_after
@@ -109,6 +121,9 @@ class TreeSpec(Section):
 
     budgets: list[BudgetSpec] = Field(min_length=1, max_length=MAX_BUDGETS, json_schema_extra=KEYED_BY_NAME)
     """The departments and teams, as a flat list in which each names its parent."""
+
+    grants: list[GrantSpec] = Field(default=[], max_length=MAX_GRANTS)
+    """Share that moves from one budget to another between two dates."""
 
     policy: PolicySpec = PolicySpec()
 
@@ -158,9 +173,13 @@ class BudgetTree(Section):
                     namespaces=tuple(budget.namespaces),
                     former_names=tuple(budget.former_names),
                     pool_shares={pool: share.amount for pool, share in budget.pool_shares.items()},
+                    max_gpus=budget.max_gpus,
+                    pool_max_gpus=budget.pool_max_gpus,
+                    queue_aliases=tuple(budget.queue_aliases),
                 )
                 for budget in self.spec.budgets
             ),
             rules=self.spec.policy.to_rules(),
             health=self.spec.health.to_rules(),
+            grants=tuple(grant.to_grant(self.spec.pools[0].name) for grant in self.spec.grants),
         )

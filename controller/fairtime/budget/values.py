@@ -16,6 +16,7 @@ _DOMAIN = rf"{_LABEL}(\.{_LABEL})*"
 _WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 
 _NAME = rf"^{_LABEL}$"
+_QUEUE = rf"^{_DOMAIN}$"
 _RESOURCE = rf"^({_DOMAIN}/{_WORD}|none)$"
 _LABEL_VALUE = rf"^({_WORD})?$"
 _SHARE = r"^[0-9]{1,9}(\.[0-9]{1,9})?( ?%)?$"
@@ -23,6 +24,7 @@ LABEL_KEY = rf"^({_DOMAIN}/)?{_WORD}$"
 
 ADVICE = {
     _NAME: "use only lower-case letters, digits and '-', with no dot, and a letter or digit at each end",
+    _QUEUE: "write the name of a LocalQueue, as `kubectl get localqueues` shows it",
     _RESOURCE: "write the resource as the nodes report it, such as nvidia.com/gpu, or none",
     MIG_PROFILE: "write the profile as NVIDIA names it, such as 1g.10gb",
     _LABEL_VALUE: "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end",
@@ -88,6 +90,8 @@ def distinct(names: list[str]) -> list[str]:
 
 Name = Annotated[str, StringConstraints(pattern=_NAME, max_length=63)]
 ResourceName = Annotated[str, StringConstraints(pattern=_RESOURCE, max_length=253)]
+QueueName = Annotated[str, StringConstraints(pattern=_QUEUE, max_length=63)]
+Gpus = Annotated[int, Field(ge=0, le=10_000_000, strict=True)]
 LabelKey = Annotated[str, StringConstraints(pattern=LABEL_KEY, max_length=317)]
 LabelValue = Annotated[str, StringConstraints(pattern=_LABEL_VALUE, max_length=63)]
 

@@ -5,10 +5,17 @@ import sys
 
 import typer
 
+from fairtime.cli.doctor import doctor
 from fairtime.cli.drain import drain
+from fairtime.cli.explain import explain
+from fairtime.cli.import_ import import_
+from fairtime.cli.pause import pause, resume
+from fairtime.cli.plan import plan
+from fairtime.cli.report import report
 from fairtime.cli.run import run
 from fairtime.cli.simulate import simulate
 from fairtime.cli.status import status
+from fairtime.cli.uninstall import uninstall
 from fairtime.cli.validate import validate
 from fairtime.model.errors import InputError
 
@@ -20,8 +27,14 @@ def _fairtime() -> None:
     """Budgets of GPU time for teams on Kubernetes with Kueue."""
 
 
-for command in (run, validate, status, drain, simulate):
-    app.command()(command)
+_COMMANDS = {
+    "Researchers": (explain, status),
+    "Managers": (validate, plan, report, simulate),
+    "Operators": (run, doctor, drain, pause, resume, import_, uninstall),
+}
+for audience, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(command.__name__.rstrip("_"), rich_help_panel=audience)(command)
 
 
 def main() -> None:

@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairtime.cli.options import Context, Format, Kubeconfig, Output
+from fairtime.cli.options import Context, Format, Kubeconfig, Output, one_line
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.reasons import format_time
 
 if TYPE_CHECKING:
     from fairtime.cluster.client.api import Api
-
-_LONGEST_REASON = 200
 
 Report = tuple[dict[str, object], list[str]]
 """The result as JSON, and as lines of text."""
@@ -33,9 +31,7 @@ def drain(
     if cancel and (now or reason is not None):
         flag = "--now" if now else "--reason"
         raise InputError([Problem(f"it ends a drain, and {flag} is for starting one", "give only one", "--cancel")])
-    if reason is not None and not (reason.strip() and reason.isprintable() and len(reason) <= _LONGEST_REASON):
-        fix = f"write one line of 1 to {_LONGEST_REASON} characters"
-        raise InputError([Problem("it is empty, too long, or not printable", fix, "--reason")])
+    reason = None if reason is None else one_line(reason, "--reason")
     with connected(kubeconfig, context) as api:
         result, lines = _cancel(api, node) if cancel else _request(api, node, reason, now)
     print(json.dumps({"node": node} | result, indent=2) if output is Format.JSON else "\n".join(lines))

@@ -10,6 +10,8 @@ import typer
 from fairtime.model.durations import parse_duration
 from fairtime.model.errors import InputError, Problem
 
+_LONGEST_LINE = 200
+
 
 class Format(StrEnum):
     TEXT = "text"
@@ -36,3 +38,10 @@ def address(text: str, flag: str) -> tuple[str, int]:
     if not (colon and port.isdecimal() and int(port) < 2**16):
         raise InputError([Problem(f"{text!r} is not an address", "write HOST:PORT, or :PORT for all hosts", flag)])
     return host, int(port)
+
+
+def one_line(text: str, flag: str) -> str:
+    if not (text.strip() and text.isprintable() and len(text) <= _LONGEST_LINE):
+        fix = f"write one line of 1 to {_LONGEST_LINE} characters"
+        raise InputError([Problem("it is empty, too long, or not printable", fix, flag)])
+    return text

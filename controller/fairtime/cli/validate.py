@@ -10,6 +10,7 @@ import typer
 from fairtime.cli.options import Format, Output
 from fairtime.model.durations import format_duration
 from fairtime.model.errors import InputError
+from fairtime.model.reasons import format_time
 
 if TYPE_CHECKING:
     from fairtime.model.tree import Tree
@@ -58,10 +59,25 @@ def _as_json(tree: "Tree") -> dict[str, Any]:
                 "share": budget.share,
                 "percentOfPool": round(100 * tree.pool_share[budget.name], 6),
                 "poolShares": budget.pool_shares,
+                "maxGpus": budget.max_gpus,
+                "poolMaxGpus": budget.pool_max_gpus,
+                "queueAliases": budget.queue_aliases,
                 "namespaces": budget.namespaces,
                 "formerNames": budget.former_names,
             }
             for budget in (tree.by_name[name] for name in tree.top_down)
+        ],
+        "grants": [
+            {
+                "from": grant.giver,
+                "to": grant.taker,
+                "percentOfPool": round(100 * grant.fraction, 6),
+                "start": format_time(grant.start),
+                "end": format_time(grant.end),
+                "reason": grant.reason,
+                "pool": grant.pool,
+            }
+            for grant in tree.grants
         ],
         "policy": {
             "usageWindowSeconds": tree.rules.usage_window,
@@ -92,4 +108,10 @@ def _as_text(tree: "Tree") -> str:
     for name, label in labels.items():
         shares = f"{tree.sibling_share[name]:>9.1%}  {tree.pool_share[name]:>7.1%}"
         lines.append(f"{label:<{width}}  {shares}  {', '.join(tree.by_name[name].namespaces)}".rstrip())
+    lines += [""] if tree.grants else []
+    for grant in tree.grants:
+        period = f"from {format_time(grant.start)} until {format_time(grant.end)}"
+        lines.append(
+            f"{grant.giver} grants {grant.taker} {grant.fraction:.1%} of {grant.pool} {period}: {grant.reason!r}"
+        )
     return "\n".join(lines)

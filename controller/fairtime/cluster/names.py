@@ -4,11 +4,12 @@ import hashlib
 import json
 
 from fairtime.model.pools import Pool
-from fairtime.model.tree import ROOT, Tree
+from fairtime.model.tree import ROOT, Budget, Tree
 
 PREFIX = "fairtime.dev/"
 PROTECTED_UNTIL = f"{PREFIX}protected-until"
 STOP_AT = f"{PREFIX}stop-at"
+PAUSED = f"{PREFIX}paused"
 CONDITION = f"{PREFIX}Turn"
 GATE = "fairtime"
 TOPOLOGY = "fairtime"
@@ -35,6 +36,12 @@ def flavor(pool: Pool) -> str:
 
 def local_queues(tree: Tree, pool: Pool, queue: str) -> list[str]:
     return [f"{queue}.{pool.name}", *([queue] if pool is tree.pools[0] else [])]
+
+
+def team_queues(tree: Tree, pool: Pool, team: Budget) -> list[str]:
+    """The names of a team's LocalQueues to one pool."""
+    queues = [queue for name in (team.name, *team.former_names) for queue in local_queues(tree, pool, name)]
+    return [*queues, *(team.queue_aliases if pool is tree.pools[0] else ())]
 
 
 def digest(data: object) -> str:

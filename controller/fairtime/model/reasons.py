@@ -21,6 +21,7 @@ class Code(StrEnum):
     HOSTS_RESERVED = "HostsReserved"
     DEADLINE_OUT_OF_REACH = "DeadlineOutOfReach"
     PROTECTED_JOBS = "ProtectedJobsInTheWay"
+    HOSTS_OUT_OF_SERVICE = "HostsOutOfService"
     AT_MAX_GPUS = "AtMaxGpus"
     PAUSED = "Paused"
     NO_IDLE_GPUS = "NoIdleGPUs"

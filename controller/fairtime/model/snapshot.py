@@ -85,6 +85,8 @@ class PoolState:
         """GPUs of waiting budgeted jobs, by team."""
         self.held: Counter[str] = Counter()
         """GPUs of chosen and running budgeted jobs, by team."""
+        self.inherited: Counter[str] = Counter()
+        """GPUs of jobs from before adoption, by team. They are charged, and are no part of `capacity`."""
         self.parked: Counter[str] = Counter()
         """Those of them that are idle."""
         self.spare_held: Counter[str] = Counter()

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import networkx as nx
 
+from fairtime.model.grants import Grant, lend
 from fairtime.model.health import HealthRules
 from fairtime.model.pools import Pool
 
@@ -29,6 +30,10 @@ class Budget:
     former_names: tuple[str, ...] = ()
     pool_shares: Mapping[str, float] = field(default_factory=dict)
     """Its share in the pools where that differs."""
+    max_gpus: int | None = None
+    """In cards, in each pool."""
+    pool_max_gpus: Mapping[str, int] = field(default_factory=dict)
+    queue_aliases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,9 +57,41 @@ class Tree:
     budgets: tuple[Budget, ...]
     rules: Rules = Rules()
     health: HealthRules = field(default_factory=HealthRules)
+    grants: tuple[Grant, ...] = ()
 
     def __hash__(self) -> int:
         return hash((self.name, len(self.budgets)))
+
+    def at(self, pool: str, now: float) -> "Tree":
+        """`in_pool`, with the grants that hold at that time."""
+        grants = tuple([grant for grant in self.grants if grant.holds(pool, now)])
+        if not grants:
+            return self.in_pool[pool]
+        if grants not in self._granted:
+            self._granted[grants] = self.in_pool[pool]._with(grants)
+        return self._granted[grants]
+
+    @cached_property
+    def _granted(self) -> dict[tuple[Grant, ...], "Tree"]:
+        return {}
+
+    def _with(self, grants: tuple[Grant, ...]) -> "Tree":
+        shares = dict(self.pool_share)
+        for grant in grants:
+            lend(shares, grant, self)
+        # The teams of a department that has given everything away keep their shares of nothing.
+        something = {parent for parent, children in self.families if any(shares[child] for child in children)}
+        budgets = (
+            replace(each, share=shares[each.name]) if each.parent in something else each for each in self.budgets
+        )
+        return replace(self, budgets=tuple(budgets))
+
+    @cached_property
+    def ceilings(self) -> Mapping[str, int]:
+        """In the tree of one pool: the most units that a budget may hold, for those that have a limit."""
+        (pool,) = self.pools
+        limits = {each.name: each.pool_max_gpus.get(pool.name, each.max_gpus) for each in self.budgets}
+        return {name: int(cards / pool.unit) for name, cards in limits.items() if cards is not None}
 
     @cached_property
     def in_pool(self) -> Mapping[str, "Tree"]:

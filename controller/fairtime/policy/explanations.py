@@ -12,7 +12,7 @@ from fairtime.model.reasons import NEXT, Code, Reason, format_time, plural
 from fairtime.model.snapshot import Line
 from fairtime.policy.bookings import is_owed
 from fairtime.policy.handovers import starting_reason
-from fairtime.policy.misfits import never_fits
+from fairtime.policy.misfits import misfit
 from fairtime.policy.order import place_in_team
 from fairtime.policy.picking import next_try
 from fairtime.policy.round import Round
@@ -88,10 +88,18 @@ class Explainer:
         """What a job is told wherever it stands in line."""
         if not self._round.could_ever_fit(job):
             if job.groups not in self._misfits:
-                self._misfits[job.groups] = never_fits(job, self._round.empty_floor)
+                self._misfits[job.groups] = misfit(job, self._round.empty_floor)
             return self._misfits[job.groups]
-        booking = self._round.calendar.bookings.get(job.id)
+        if (booking := self._round.calendar.bookings.get(job.id)) is None and (budget := self._round.capped(job)):
+            return self._capped(job, budget)
         return self._refused(job) or (self._reserved(job, booking) if booking else None)
+
+    def _capped(self, job: Job, budget: str) -> Reason:
+        ceiling = self._round.tree.ceilings[budget]
+        summary = f"It needs {self._gpus(job.gpus)}, and {budget} may hold at most {self._gpus(ceiling)} in this pool."
+        if job.gpus > ceiling:
+            return Reason(Code.NEVER_FITS, f"{summary} Fix: ask for fewer, or for a higher maxGpus.")
+        return Reason(Code.AT_MAX_GPUS, summary, f"It holds {self._gpus(self._standings.held[budget])}.")
 
     def _reserved(self, job: Job, booking: Booking) -> Reason:
         summary = f"Its start is reserved for {format_time(booking.at)} at the latest."

@@ -18,9 +18,9 @@ class Floor:
         self._extras: dict[str, dict[str, int]] = {}
 
     @staticmethod
-    def empty(state: PoolState) -> "Floor":
-        """The usable hosts with no job on them."""
-        floor = Floor(state, {host: state.hosts[host].gpus for host in state.free})
+    def empty(state: PoolState, hosts: Iterable[str]) -> "Floor":
+        """Those hosts with no job on them."""
+        floor = Floor(state, {host: state.hosts[host].gpus for host in hosts})
         floor._tenants = {}
         return floor
 

@@ -1,12 +1,26 @@
 """Why a job would not fit even an empty pool."""
 
+from dataclasses import replace
+
 from fairtime.model.jobs import Job
 from fairtime.model.pools import format_cards
 from fairtime.model.reasons import Code, Reason, plural
 from fairtime.policy.floor import Floor
 
+_HOSTS_NAMED = 5
 
-def never_fits(job: Job, empty: Floor) -> Reason:
+
+def misfit(job: Job, empty: Floor) -> Reason:
+    state = empty.state
+    if not Floor.empty(state, state.hosts).place(replace(job, spots=())):
+        return _never_fits(job, empty)
+    out = sorted(state.hosts.keys() - state.free.keys())
+    hosts = ", ".join(f"{name} (sick)" if name in state.draining else name for name in out[:_HOSTS_NAMED])
+    summary = f"It fits pool {state.pool.name} only with hosts that are out of service, and waits for them."
+    return Reason(Code.HOSTS_OUT_OF_SERVICE, summary, f"{plural(len(out), 'host')} in all: {hosts}.")
+
+
+def _never_fits(job: Job, empty: Floor) -> Reason:
     pool = empty.state.pool
     groups = [group for group in job.groups if group.pods]
     if not groups:
@@ -20,6 +34,8 @@ def never_fits(job: Job, empty: Floor) -> Reason:
         why = "the pool has no usable host"
     elif not allowed:
         why = "its node selector, affinity and tolerations allow none of the usable hosts"
+    elif absent := [name for name in pool.costs if pool.mixed and job.needs(name) and not empty.state.offers(name)]:
+        why = f"no host advertises {' or '.join(absent)}"
     elif group.gpus > largest:
         why = f"a pod needs {pool.describe(group.gpus)} on one host, and {limit}"
     elif group.together and group.pods * group.gpus > largest:

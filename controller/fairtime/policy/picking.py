@@ -20,7 +20,11 @@ _DEBUG_OF_POOL = 0.25
 def pick_booked(round_: Round) -> None:
     due = [id_ for id_, booking in round_.calendar.bookings.items() if booking.at <= round_.now]
     for job in (round_.state.booked[id_] for id_ in due):
-        if next_try(round_, job) <= round_.now and (start := find_room(round_, job) or take_booked_hosts(round_, job)):
+        if round_.capped(job):
+            round_.calendar.strike(job)
+        elif next_try(round_, job) <= round_.now and (
+            start := find_room(round_, job) or take_booked_hosts(round_, job)
+        ):
             round_.pick(start)
 
 
@@ -63,7 +67,9 @@ def pick_on_idle_gpus(round_: Round) -> None:
     for job in budgeted_order(_streams(round_, round_.state.lines, _may_fit(round_)), round_.standings):
         if round_.effort.out_of_picks:
             break
-        if job.id not in round_.picks and (spots := round_.place(job, round_.calendar.closed_to(job))):
+        if job.id in round_.picks or round_.capped(job):
+            continue
+        if spots := round_.place(job, round_.calendar.closed_to(job)):
             round_.pick(Start(job, spots))
 
 
@@ -94,7 +100,7 @@ def _while_effort_lasts(round_: Round, streams: Streams) -> Iterator[Job]:
         if round_.effort.spent:
             return
         round_.effort.waiter()
-        if job.id not in round_.picks:
+        if job.id not in round_.picks and not round_.capped(job):
             yield job
 
 

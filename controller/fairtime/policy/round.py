@@ -16,7 +16,7 @@ from fairtime.policy.standing import Standings
 class Round:
     def __init__(self, snapshot: Snapshot, state: PoolState) -> None:
         self.snapshot, self.state, self.now = snapshot, state, snapshot.now
-        self.tree = snapshot.tree.in_pool[state.pool.name]
+        self.tree = snapshot.tree.at(state.pool.name, snapshot.now)
         self.rules = self.tree.rules
         self.plan = PoolPlan()
         self.floor = Floor(state)
@@ -31,6 +31,8 @@ class Round:
         self.leaving: set[str] = set()
         self.departed = [team for team in state.by_end if team not in snapshot.tree.team_paths]
         """Teams that have left the tree and still have jobs running."""
+        self.over_ceiling = [team for team in state.by_end if self.tree.ceilings and self.standings.over_ceiling(team)]
+        """Teams that hold more than a `maxGpus` which has been lowered."""
         self.spare_gpus = sum(self.spare_held.values())
         self.no_room: set[Hashable] = set()
         """The searches made since the room last changed, which one that succeeded would have done."""
@@ -42,7 +44,7 @@ class Round:
 
     @cached_property
     def empty_floor(self) -> Floor:
-        return Floor.empty(self.state)
+        return Floor.empty(self.state, self.state.free)
 
     def could_ever_fit(self, job: Job) -> bool:
         if job.groups not in self._fits:
@@ -84,6 +86,12 @@ class Round:
             self.floor.take(job, job.spots)
             self._count(job, job.gpus)
             self.leaving.discard(job.id)
+
+    def capped(self, job: Job) -> str | None:
+        """The budget whose `maxGpus` keeps the job from starting. Its team's reserved starts come first."""
+        if not self.tree.ceilings or not job.gpus or job.spare:
+            return None
+        return self.standings.over_ceiling(job.team, job.gpus + (0 if job.booking else self.calendar.gpus[job.team]))
 
     def spare_jobs(self) -> list[Job]:
         return [job for job in self.state.spare.values() if job.id not in self.leaving]

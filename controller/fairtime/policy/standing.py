@@ -1,5 +1,6 @@
 """Promise 3: who is owed GPUs, level by level down the tree."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -40,7 +41,7 @@ class Standings:
         self.tree, self._state = tree, state
         self.ledger = ledger_for(tree, usage, state.capacity)
         self._ahead = tree.rules.usage_window * LOOKAHEAD
-        self.held = _summed_up(tree, state.held)
+        self.held = _summed_up(tree, state.held, state.inherited)
         self._debts: dict[tuple[str, int, int], list[Debt]] = {}
         self._keeps: dict[str, float] = {}
         self._heaviest: dict[str, list[str]] = {}
@@ -64,6 +65,10 @@ class Standings:
     def ideal(self) -> dict[str, float]:
         state = self._state
         demand = _summed_up(self.tree, state.held, state.asked)
+        for name in self.tree.top_down[::-1] if self.tree.ceilings else ():
+            children = self.tree.children[name]
+            below = sum([demand[child] for child in children]) if children else demand[name]
+            demand[name] = min(below, self.tree.ceilings.get(name, below))
         return ideal_split(self.tree, capacity_in_demand(state), demand)
 
     @cached_property
@@ -98,6 +103,13 @@ class Standings:
     def rank(self, budget: str, job: Job) -> tuple[bool, float, str]:
         """The sibling with the lowest rank goes first."""
         return not self.under_floor(budget, job), self.load(budget), budget
+
+    def over_ceiling(self, team: str, more: int = 0, gone: Sequence[Job] = ()) -> str | None:
+        """The budget, of the team or above it, that would then hold more than its `maxGpus`."""
+        for name in self.path(team) if self.tree.ceilings else ():
+            if self.held[name] + more - self._gpus_under(name, gone) > self.tree.ceilings.get(name, math.inf):
+                return name
+        return None
 
     def above_share(self, budget: str, gone: Sequence[Job] = ()) -> bool:
         return self.held[budget] - self._gpus_under(budget, gone) > self.tree.pool_share[budget] * self._state.capacity

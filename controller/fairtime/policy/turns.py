@@ -43,7 +43,7 @@ class Claim:
 
     def _find_candidates(self) -> list[Job]:
         round_, tree = self._round, self._standings.tree
-        found = round_.stoppable(round_.departed, self._by) + self.teammates()
+        found = round_.stoppable(round_.departed + round_.over_ceiling, self._by) + self.teammates()
         debts = self._standings.debts_to(self._waiter)
         within_reach = sum([job.gpus for job in found] + [debt.at_most for debt in debts])
         if round_.idle + round_.spare_gpus + math.ceil(within_reach) < self._waiter.gpus:
@@ -56,7 +56,7 @@ class Claim:
                 verdicts[key] = self.allows((), job)
             if verdicts[key]:
                 found.append(job)
-        return found
+        return list(dict.fromkeys(found)) if round_.over_ceiling else found
 
     def teammates(self) -> list[Job]:
         jobs = []
@@ -74,6 +74,8 @@ class Claim:
         sides = standings.sides(self._waiter.team, job.team)
         if sides is None:
             return self._turn_at(job) <= self._by
+        if self._round.over_ceiling and standings.over_ceiling(job.team, gone=stopped):
+            return True
         mine, theirs = sides
         by_right = standings.under_floor(mine, self._waiter)
         if standings.under_floor(theirs, job, gone=[*stopped, job]):

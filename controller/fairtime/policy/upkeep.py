@@ -12,6 +12,8 @@ def keep_bookings(round_: Round) -> None:
     booked = [(job.booking, job) for job in round_.state.booked.values() if job.booking]
     broken = []
     for booking, job in sorted(booked, key=lambda pair: (pair[0].made_at, pair[1].id)):
+        if round_.capped(job):
+            continue
         clear_at = _clear_at(round_, job, booking)
         if clear_at is None or clear_at > max(booking.at, now) + calendar.tolerance:
             broken.append((booking, job))

@@ -16,7 +16,7 @@ def summarize(snapshot: Snapshot, plan: Plan, health: HealthSummary | None = Non
         coverage=round(usage.coverage, 3),
         measured_at=usage.measured_at,
         usage_problem=usage.problem,
-        pools=tuple(_pool(tree.in_pool[name], state, plan[name]) for name, state in snapshot.pools.items()),
+        pools=tuple(_pool(tree.at(name, snapshot.now), state, plan[name]) for name, state in snapshot.pools.items()),
         health=health or HealthSummary(),
     )
 
@@ -44,7 +44,12 @@ def _pool(tree: Tree, state: PoolState, plan: PoolPlan) -> PoolSummary:
     ]
     idle = sum(max(0, free) for free in state.free.values())
     cards = state.pool.cards
-    return PoolSummary(name=state.pool.name, gpus=cards(state.capacity), idle=cards(idle), budgets=(*rows, *departed))
+    return PoolSummary(
+        name=state.pool.name,
+        gpus=cards(state.capacity + state.inherited.total()),
+        idle=cards(idle),
+        budgets=(*rows, *departed),
+    )
 
 
 def _in_cards(figures: Counter[str], state: PoolState) -> dict[str, Any]:
@@ -55,6 +60,8 @@ def _team_figures(state: PoolState, plan: PoolPlan) -> dict[str, Counter[str]]:
     figures: dict[str, Counter[str]] = defaultdict(Counter)
     for team, quota in plan.quotas.items():
         figures[team]["quota"] = quota
+    for team, gpus in state.inherited.items():
+        figures[team]["held"] += gpus
     for job in state.running.values():
         figures[job.team]["spare" if job.spare else "held"] += job.gpus
         figures[job.team]["parked"] += 0 if job.spare else job.idle_gpus

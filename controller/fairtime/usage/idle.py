@@ -51,7 +51,8 @@ def _peak(metric: str, scale: int, period: float) -> str:
     """Only for devices that were reported all through the period."""
     step = max(1, round(1000 * period / _SAMPLES))
     span = f"{step * _SAMPLES}ms"
-    return f"max_over_time({metric}[{span}]) / {scale} and count_over_time({metric}[{span}:{step}ms]) >= {_SAMPLES}"
+    seen = f"count_over_time({metric}[{span}:{step}ms]) >= {_SAMPLES}"
+    return f"max_over_time({metric}[{span}]) / {scale} and {seen} and {metric} and {metric} offset {span}"
 
 
 def _idle_devices(rows: Iterable[Series]) -> Counter[tuple[str, str]]:

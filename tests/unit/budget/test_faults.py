@@ -49,7 +49,11 @@ def test_the_shape_of_the_tree(refused, budgets, line, cause, fix):
         ("{name: a, share: 1, share: 2}", "'share' is already set on line 8", "remove one"),
         ("{name: a, shares: 1}", "shares: there is no such field", "write 'share'"),
         ("{name: a, share: 1, Namespaces: [a]}", "no such field", "write 'namespaces'"),
-        ("{name: a, share: 1, gpus: 8}", "no such field", "name, share, poolShares, parent, namespaces, formerNames"),
+        (
+            "{name: a, share: 1, owner: 8}",
+            "no such field",
+            "name, share, poolShares, maxGpus, poolMaxGpus, parent, namespaces, formerNames",
+        ),
         ("{name: a, share: 1, '[key]': 8}", "spec.budgets[a].'[key]': there is no such field", "remove it"),
         ("{name: a}", "share: it is missing", "add 'share'"),
         ("{share: 1}", "spec.budgets[0].name: it is missing", "add 'name'"),

@@ -6,6 +6,7 @@ from functools import partial
 from fairtime.cluster import names
 from fairtime.cluster.apply.blueprint import blueprint
 from fairtime.cluster.apply.events import Events
+from fairtime.cluster.apply.freeze import frozen
 from fairtime.cluster.apply.hosts import tend_hosts
 from fairtime.cluster.apply.status import StatusReporter
 from fairtime.cluster.apply.steering import Steering
@@ -33,7 +34,8 @@ class Applier:
         """Returns what stands in the way of the queues and hosts being as planned."""
         steering = Steering(scene, plan, self._writer, self._events, self.stops)
         steering.before_quotas()
-        problems = Sync(scene, blueprint(scene, plan), self._writer).run()
+        wanted = blueprint(scene, plan)
+        problems = Sync(scene, frozen(wanted, scene.view) if scene.snapshot.paused else wanted, self._writer).run()
         steering.after_quotas()
         problems += tend_hosts(scene.view.nodes, review, self._writer)
         return problems + [f"Node {name} has the labels of two pools: remove one" for name in scene.pools.contested]

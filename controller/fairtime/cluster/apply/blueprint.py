@@ -62,10 +62,10 @@ class _PoolBlueprint:
                 yield Wanted(COHORT, self._key(name), spec | {"resourceGroups": None})
             else:
                 yield self._queue(name, budget.parent, budget.namespaces, weight)
-                yield from self._local_queues(name, budget.namespaces, budget.former_names)
+                yield from self._local_queues(name, budget.namespaces, names.team_queues(tree, pool, budget))
         everywhere = {namespace for budget in tree.budgets for namespace in budget.namespaces}
         yield self._queue(SPARE_QUEUE, ROOT, everywhere, "0")
-        yield from self._local_queues(SPARE_QUEUE, everywhere)
+        yield from self._local_queues(SPARE_QUEUE, everywhere, names.local_queues(tree, pool, SPARE_QUEUE))
         # With no quota, the jobs of a team that has gone can be preempted once their windows end.
         busy = {case.workload.cluster_queue for case in self._scene.cases.values()}
         for pool_name, name in sorted(names.split(queue) for queue in busy if queue and self._is_ours(queue)):
@@ -92,12 +92,10 @@ class _PoolBlueprint:
         }
         return Wanted(CLUSTER_QUEUE, self._key(name), spec)
 
-    def _local_queues(self, name: str, namespaces: Iterable[str], aliases: Iterable[str] = ()) -> Iterator[Wanted]:
+    def _local_queues(self, name: str, namespaces: Iterable[str], queues: list[str]) -> Iterator[Wanted]:
         spec = {"clusterQueue": self._key(name).name, "stopPolicy": "None"}
         for namespace in sorted(self._scene.view.namespaces.intersection(namespaces)):
-            for alias in (name, *aliases):
-                for local in names.local_queues(self._tree, self._pool, alias):
-                    yield Wanted(LOCAL_QUEUE, Key(namespace, local), spec)
+            yield from (Wanted(LOCAL_QUEUE, Key(namespace, queue), spec) for queue in queues)
 
     def _quota(self, budget: str) -> list[Object]:
         """Only GPUs bind. The other quotas are beyond any cluster, yet add up without overflow over 5,000 queues."""

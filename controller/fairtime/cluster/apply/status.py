@@ -33,6 +33,9 @@ class StatusReporter:
         findings = [_readiness(obj.draft, draft, problems)]
         if summary:
             findings += [_usage(summary), _alerts(summary.health), _brakes(summary.health)]
+        if obj.pause is not None:
+            message = f"No job is stopped and no quota changes until `fairtime resume`: {obj.pause[:200]}"
+            findings.append(_Finding("TakingTurns", False, "Paused", message))
         figures = summary.model_dump(by_alias=True, mode="json", exclude_defaults=True) if summary else None
         status = _with_conditions(obj, findings) | {"revision": draft.revision if draft else None}
         urgent = any(obj.status.get(key) != value for key, value in status.items())

@@ -5,7 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from fairtime.cluster import names
-from fairtime.cluster.client.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, POD, WORKLOAD, Key
+from fairtime.cluster.client.kinds import LOCAL_QUEUE, POD, WORKLOAD, Key
+from fairtime.cluster.observe.adoption import Rehearsal, is_ours
 from fairtime.cluster.observe.contract import Contract, Goal, Terms, read_contract, read_goal
 from fairtime.cluster.observe.fields import Ref
 from fairtime.cluster.observe.owners import Owner, Owners
@@ -55,9 +56,18 @@ class Case:
 
 
 class CaseReader:
-    def __init__(self, view: View, tree: Tree, pools: Pools, owners: Owners, now: float, settle: float) -> None:
+    def __init__(
+        self,
+        view: View,
+        tree: Tree,
+        pools: Pools,
+        owners: Owners,
+        now: float,
+        settle: float,
+        rehearsal: Rehearsal | None = None,
+    ) -> None:
         self._view, self._tree, self._pools, self._owners = view, tree, pools, owners
-        self._now, self._settle = now, settle
+        self._now, self._settle, self._rehearsal = now, settle, rehearsal
         self._spare_team = {ns: team for team in tree.teams[::-1] for ns in tree.by_name[team].namespaces}
 
     def cases(self) -> dict[str, Case]:
@@ -74,8 +84,9 @@ class CaseReader:
     def _case(self, workload: Workload) -> Case | None:
         local = self._view.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
         name = workload.cluster_queue or (local.spec.get("clusterQueue", "") if local else "")
-        queue = self._view.configured[CLUSTER_QUEUE].get(Key("", name))
-        ours = bool(queue and queue.ours)
+        ours = is_ours(self._view, name)
+        if not ours and self._rehearsal and (would_be := self._rehearsal.queue_of(workload)):
+            workload, name, ours = self._rehearsal.placed(workload), would_be, True
         if not ours and not (workload.verdict or workload.marks.turn or workload.marks.held):
             return None
         lineage = self._owners.lineage(workload.key.namespace, workload.owner)

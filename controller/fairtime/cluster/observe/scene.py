@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from fairtime.cluster.observe.adoption import Rehearsal, inherited
 from fairtime.cluster.observe.cases import Case, CaseReader
 from fairtime.cluster.observe.hosts import HostReader
 from fairtime.cluster.observe.idle import IdlePods, with_idle_gpus
@@ -35,9 +36,20 @@ class Scene:
     """Jobs that were admitted a while ago and have no running pod."""
 
 
-def observe(view: View, tree: Tree, owners: Owners, usage: Usage, idle: IdlePods, now: float, timing: Timing) -> Scene:
+def observe(
+    view: View,
+    tree: Tree,
+    owners: Owners,
+    usage: Usage,
+    idle: IdlePods,
+    now: float,
+    timing: Timing,
+    observing: bool = False,
+) -> Scene:
     pools = Pools(tree, view.nodes)
-    cases = with_idle_gpus(CaseReader(view, tree, pools, owners, now, timing.settle).cases(), view.pods, idle, pools)
+    rehearsal = Rehearsal(view, tree) if observing else None
+    cases = CaseReader(view, tree, pools, owners, now, timing.settle, rehearsal).cases()
+    cases = with_idle_gpus(cases, view.pods, idle, pools)
     jobs: dict[str, list[Job]] = defaultdict(list)
     for case in cases.values():
         if case.job:
@@ -51,7 +63,10 @@ def observe(view: View, tree: Tree, owners: Owners, usage: Usage, idle: IdlePods
     for state in states.values():
         for host in sorted(state.tenants.keys() - known):
             state.put_host(Host(host, 0, usable=False, draining=True, dead=True, lost=True))
-    snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout)
+    for pool, team, gpus in () if observing else inherited(view, tree):
+        states[pool].inherited[team] += gpus
+    paused = bool(view.followed and view.followed.pause is not None)
+    snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)
     return Scene(view, pools, cases, snapshot, _podless(view, cases, now))
 
 

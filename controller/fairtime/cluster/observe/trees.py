@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from fairtime.budget import read_tree
 from fairtime.cluster.client.kinds import Object
-from fairtime.cluster.names import digest
+from fairtime.cluster.names import PAUSED, digest
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.summary import Summary
 from fairtime.model.tree import Tree
@@ -34,6 +34,8 @@ class TreeObject:
     created: str
     generation: int
     status: Object
+    pause: str | None = None
+    """Why an operator has paused fairtime."""
 
     @property
     def summary(self) -> Summary | None:
@@ -47,7 +49,8 @@ class TreeObject:
 def read_tree_object(obj: Object) -> TreeObject:
     metadata = obj["metadata"]
     text = json.dumps({"metadata": {"name": metadata["name"]}, "spec": obj.get("spec")}, separators=(",", ":"))
-    return TreeObject(_read_draft(text), metadata["creationTimestamp"], metadata["generation"], obj.get("status", {}))
+    status, pause = obj.get("status", {}), metadata.get("annotations", {}).get(PAUSED)
+    return TreeObject(_read_draft(text), metadata["creationTimestamp"], metadata["generation"], status, pause)
 
 
 def read_stored(text: str | None) -> Draft | None:

@@ -1,0 +1,58 @@
+"""What managers and operators can hold back: `maxGpus`, and a pause."""
+
+from fairtime.model.reasons import Code
+from fairtime.model.tree import Budget
+from tests.unit.policy.harness import Lab, hosts, tree
+
+
+def test_a_department_holds_no_more_than_its_limit_but_for_spare_jobs():
+    lab = Lab(tree(Budget("x", 1, max_gpus=4), Budget("a", 1, "x"), Budget("b", 1, "x")), hosts(8))
+    jobs = [lab.submit(team, 2) for team in "aabb"]
+    spare, huge = lab.submit("a", 4, hours=0), lab.submit("a", 6)
+
+    reasons = lab.settle().reasons
+    assert lab.running() == {jobs[0], jobs[2], spare}
+    assert (reasons[jobs[1]].code, reasons[huge].code) == (Code.AT_MAX_GPUS, Code.NEVER_FITS)
+
+
+def test_lowering_a_limit_breaks_no_window_and_stops_jobs_only_for_a_waiter():
+    lab = Lab(tree(a=9, b=1), hosts(8), b=1000)
+    for _ in range(4):
+        lab.submit("a", 2, on="h0")
+    lab.tree = tree(Budget("a", 9, max_gpus=4), b=1)
+    lab.wait(hours=0.5)
+    for _ in range(4):
+        lab.submit("b", 2)
+    lab.settle()
+    assert lab.stopped == []
+
+    lab.wait(hours=0.5)
+    lab.settle()
+    assert lab.held() == {"a": 4, "b": 4}
+
+
+def test_a_pause_stops_nothing_and_fills_idle_gpus():
+    lab = Lab(tree(a=1, b=1), hosts(8, 8), a=1000)
+    running = {lab.submit("a", 6, hours=0, on="h0"), lab.submit("a", 8, on="h1")}
+    lab.fall_sick("h1")
+    lab.wait(hours=2)
+    lab.paused = True
+    owed, fits = lab.submit("b", 4), lab.submit("b", 2)
+
+    assert lab.settle().reasons[owed].code is Code.PAUSED
+    assert lab.running() == {*running, fits}
+    lab.paused = False
+    lab.settle()
+    assert lab.running() == {owed, fits}
+
+
+def test_a_pause_takes_back_a_stop_that_kueue_has_not_carried_out():
+    lab = Lab(tree(a=1, b=1), hosts(8), a=1000)
+    old = lab.submit("a", 8, on="h0")
+    lab.wait(hours=1)
+    lab.submit("b", 8)
+    lab.apply(lab.plan())
+
+    lab.paused = True
+    lab.settle()
+    assert lab.running() == {old}

@@ -4,6 +4,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from rich.console import Console
 
@@ -11,6 +12,7 @@ from e2e.lab import History, Lab
 from e2e.lab.load import broken_windows
 from e2e.stack import Stack, StackError
 from e2e.stack.controller import install, start_controller
+from e2e.stack.desktop import attended, show
 from e2e.stack.tools import CHECKOUT
 from e2e.stack.waiting import eventually
 
@@ -121,10 +123,15 @@ def main() -> None:
     try:
         with Stack(CHECKOUT / ".local" / "demo") as stack:
             install(stack)
-            start_controller(stack)
+            page = f"{start_controller(stack).page}?live=1"
+            console.print(f"Follow it on the web page: {page}")
+            show(page)
             history = History()
             history.follow(stack.admin)
             Demo(Lab(stack, history, "training")).play()
+            if attended():
+                with suppress(EOFError):
+                    console.input(f"The page is still at {page}\nPress Enter to stop the cluster. ", markup=False)
     except StackError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

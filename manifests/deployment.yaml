@@ -38,6 +38,7 @@ spec:
             - run
             - --namespace=$(POD_NAMESPACE)
             - --listen=:8080
+            - --web=127.0.0.1:8081 # It shows every team's jobs, so only `kubectl port-forward` reaches it.
             - --prometheus-url=$(PROMETHEUS_URL)
           env:
             - name: POD_NAMESPACE

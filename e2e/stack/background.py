@@ -11,10 +11,11 @@ from pathlib import Path
 
 from e2e.stack import records
 from e2e.stack.cache import say
+from e2e.stack.desktop import show
 from e2e.stack.errors import StackError
 from e2e.stack.process import tail
 from e2e.stack.records import Record
-from e2e.stack.supervisor import HOST_LABELS, HOSTS, Report
+from e2e.stack.supervisor import HOST_LABELS, HOSTS, PAGE, Report
 from e2e.stack.tools import CHECKOUT, ensure_control_plane, ensure_kueue
 
 _RECORDS = "processes.json"  # The supervisor comes first.
@@ -38,6 +39,7 @@ def up(folder: Path) -> str:
         link.symlink_to(programs / "kubectl")
         say("Starting Kubernetes, Kueue, Prometheus and the controller")
         report = _start_supervisor(folder)
+    show(report["urls"][PAGE])
     labels = ", ".join(f"{key}: {value}" for key, value in HOST_LABELS.items())
     urls = "".join(f"{name}: {url}\n" for name, url in report["urls"].items())
     return f"The stack is up, with {HOSTS} idle 8-GPU hosts ({labels}) and no BudgetTree.\n{urls}{_usage(folder)}"

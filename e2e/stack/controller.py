@@ -18,11 +18,16 @@ SERVICE_ACCOUNT = "fairtime"
 @dataclass(frozen=True)
 class Controller:
     port: int
+    web_port: int
     process: Process
 
     @property
     def url(self) -> str:
         return f"http://{LOOPBACK}:{self.port}"
+
+    @property
+    def page(self) -> str:
+        return f"http://{LOOPBACK}:{self.web_port}/"
 
 
 def install(stack: Stack) -> None:
@@ -34,14 +39,16 @@ def install(stack: Stack) -> None:
 
 def start_controller(stack: Stack, name: str = "controller", args: Sequence[str] = ()) -> Controller:
     """Returns once it is ready and Prometheus scrapes it. The same name gets the same port again."""
-    port = stack.port_for(name)
+    port, web_port = stack.port_for(name), stack.port_for(f"{name}-web")
     flags = [
         *("--kubeconfig", str(stack.kubeconfig_for(NAMESPACE, SERVICE_ACCOUNT))),
         *("--namespace", NAMESPACE),
         *("--listen", f"{LOOPBACK}:{port}"),
+        *("--web", f"{LOOPBACK}:{web_port}"),
         *("--prometheus-url", stack.prometheus_url),
     ]
-    controller = Controller(port, stack.spawn(name, [sys.executable, "-m", "fairtime", "run", *flags, *args]))
+    process = stack.spawn(name, [sys.executable, "-m", "fairtime", "run", *flags, *args])
+    controller = Controller(port, web_port, process)
     try:
         stack.scrape(*stack.scraped_ports, port)
         controller.process.wait_until(lambda: answers(f"{controller.url}/readyz"))

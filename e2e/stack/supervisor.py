@@ -13,6 +13,7 @@ from e2e.stack.controller import install, start_controller
 from e2e.stack.errors import StackError
 from e2e.stack.stack import Stack
 
+PAGE = "Web page"
 HOSTS = 4
 HOST_LABELS = {"gpu-class": "training"}
 
@@ -31,7 +32,7 @@ def serve(folder: Path) -> None:
         controller = start_controller(stack)
         report = Report(
             pids={name: process.pid for name, process in stack.processes.items()},
-            urls={"Controller": controller.url, "Prometheus": stack.prometheus_url},
+            urls={PAGE: controller.page, "Controller": controller.url, "Prometheus": stack.prometheus_url},
         )
         print(json.dumps(report), flush=True)
         while True:

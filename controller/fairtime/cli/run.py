@@ -16,6 +16,11 @@ def run(
     context: Context = None,
     namespace: Namespace = "fairtime-system",
     listen: Annotated[str, typer.Option(help="The address for /metrics, /healthz and /readyz.")] = "127.0.0.1:8080",
+    web: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Serve the web page there.")] = None,
+    observe: Annotated[bool, typer.Option("--observe", help="Plan and explain, and write nothing.")] = False,
+    budget: Annotated[
+        Path | None, typer.Option(help="With --observe, a file in place of the BudgetTree.", readable=False)
+    ] = None,
     prometheus_timeout: Annotated[str, typer.Option(help="How long one query may take.")] = "30s",
     prometheus_token_file: Annotated[Path | None, typer.Option(help="A bearer token, read for each query.")] = None,
     prometheus_ca_file: Annotated[Path | None, typer.Option(help="The CA of Prometheus' certificate.")] = None,
@@ -25,6 +30,7 @@ def run(
     settle: Annotated[str, typer.Option(help="How long Kueue gets to see that a job is protected.")] = "2s",
     handover_timeout: Annotated[str, typer.Option(help="How long Kueue gets to place a chosen job.")] = "15s",
     lease_duration: Annotated[str, typer.Option(help="How long a standby waits for a silent leader.")] = "15s",
+    totals_interval: Annotated[str, typer.Option(help="How old the stored daily totals may get.")] = "5m",
     verbose: Annotated[bool, typer.Option("--verbose", help="Log each conflict and dropped Event too.")] = False,
 ) -> None:
     """Run the controller."""
@@ -33,6 +39,9 @@ def run(
     from fairtime.runtime.settings import Settings
     from fairtime.usage import PrometheusSettings
 
+    if budget and not observe:
+        fix = "add --observe, or put the file in force with `kubectl apply`"
+        raise InputError([Problem("only an observer follows a file", fix, "--budget")])
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("fairtime").setLevel(logging.DEBUG if verbose else logging.INFO)
     prometheus = PrometheusSettings(
@@ -45,8 +54,20 @@ def run(
         query=usage_query,
     )
     timing = Timing(positive_duration(settle, "--settle"), positive_duration(handover_timeout, "--handover-timeout"))
-    lease = positive_duration(lease_duration, "--lease-duration")
-    run_replica(Settings(kubeconfig, context, namespace, address(listen, "--listen"), prometheus, timing, lease))
+    settings = Settings(
+        kubeconfig=kubeconfig,
+        context=context,
+        namespace=namespace,
+        address=address(listen, "--listen"),
+        prometheus=prometheus,
+        timing=timing,
+        lease_duration=positive_duration(lease_duration, "--lease-duration"),
+        totals_interval=positive_duration(totals_interval, "--totals-interval"),
+        web_address=None if web is None else address(web, "--web"),
+        observing=observe,
+        budget=budget,
+    )
+    run_replica(settings)
 
 
 def _header(text: str) -> tuple[str, str]:

@@ -17,6 +17,7 @@ from fairtime.cluster.observe.alerted import match_alerts
 from fairtime.cluster.observe.checkups import checkups
 from fairtime.cluster.observe.scene import Scene, observe
 from fairtime.cluster.observe.watches import View, Watches
+from fairtime.cluster.totals.store import TotalsStore
 from fairtime.model.health import Review
 from fairtime.model.plan import Plan
 from fairtime.model.summary import HealthSummary, Summary
@@ -24,7 +25,10 @@ from fairtime.model.tree import Tree
 from fairtime.policy.health import review_hosts
 from fairtime.reporting.hosts import summarize_health
 from fairtime.reporting.summary import summarize
+from fairtime.runtime.budget_file import BudgetFile
+from fairtime.runtime.narrator import Narrator
 from fairtime.runtime.settings import Settings
+from fairtime.runtime.totals import Accountant, Scribe
 from fairtime.usage import AlertPoller, IdleMeter, UsageMeter
 
 log = logging.getLogger(__name__)
@@ -48,12 +52,16 @@ class Loop:
     def __init__(self, settings: Settings, stopped: threading.Event) -> None:
         self._settings, self._stopped = settings, stopped
         self._changed = threading.Event()
+        self._budget = BudgetFile(settings.budget) if settings.budget else None
         api = Api(settings.kubeconfig, settings.context)
         identity = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
         self.lease = Lease(api, Key(settings.namespace, "fairtime"), identity, settings.lease_duration, self._able)
-        self.watches = Watches(api, settings.namespace, self._changed.set, stopped)
+        self.watches = Watches(api, settings.namespace, self._changed.set, stopped, installed=not self._budget)
         self.writer = Writer(api, self.watches, self._may_write)
         self.applier = Applier(self.writer, settings.namespace)
+        self._accountant = Accountant(settings.totals_interval)
+        self._scribe = Scribe(TotalsStore(api, settings.namespace))
+        self._narrator = Narrator()
         self._meter = UsageMeter(settings.prometheus, self._changed.set)
         self._idle = IdleMeter(settings.prometheus)
         self._poller = AlertPoller(settings.prometheus, self._changed.set)
@@ -73,7 +81,10 @@ class Loop:
 
     def run(self) -> None:
         election = threading.Thread(target=self.lease.keep, args=(self._stopped,), name="lease", daemon=True)
-        election.start()
+        if self._settings.observing:  # It never holds the Lease, without which nothing is written or counted.
+            log.info("Observing: nothing will be written to the cluster.")
+        else:
+            election.start()
         self._meter.start()
         self._poller.start()
         self._idle.start(self._stopped)
@@ -91,20 +102,28 @@ class Loop:
             self._changed.wait(max(_TICK, 2 * self.pass_seconds))
         self._meter.stop()
         self._poller.stop()
-        election.join(timeout=5)
+        self._scribe.finish(self._accountant.take())
+        if election.is_alive():
+            election.join(timeout=5)
 
     def _timed_pass(self) -> None:
-        began = time.monotonic()
+        began, writes = time.monotonic(), self.writer.count.total()
         self._pass()
+        if self._accountant.due(time.monotonic(), busy=self.writer.count.total() > writes):
+            self._scribe.send(self._accountant.take())
         self.passed_at, self.pass_seconds = time.time(), time.monotonic() - began
 
     def _pass(self) -> None:
         # Asked first: a replica that won the Lease after looking could act on what its predecessor has since changed.
-        leading = self.lease.held
-        view = self.watches.view()
+        spell = self.lease.spell
+        view = self._budget.over(self.watches.view()) if self._budget else self.watches.view()
         draft = view.in_force
         outcome = self.latest = self._decide(view, draft.tree) if draft and draft.tree else None
-        if leading:
+        if outcome:
+            self._accountant.count(spell, outcome.scene, outcome.summary)
+        if outcome and self._settings.observing:
+            self._narrator.tell(outcome.scene, outcome.plan)
+        if spell is not None:
             problems = self.applier.carry_out(outcome.scene, outcome.plan, outcome.review) if outcome else []
             self.applier.report(view, draft, outcome.summary if outcome else None, problems)
 
@@ -114,8 +133,8 @@ class Loop:
         pools = self.latest.summary.pools if self.latest else ()
         self._meter.follow(tree.rules.usage_window, {pool.name: pool.gpus for pool in pools})
         self._idle.period = tree.rules.idle_after
-        usage, idle = self._meter.usage, self._idle.idle
-        scene = observe(view, tree, self.watches.owners, usage, idle, time.time(), self._settings.timing)
+        usage, idle, settings = self._meter.usage, self._idle.idle, self._settings
+        scene = observe(view, tree, self.watches.owners, usage, idle, time.time(), settings.timing, settings.observing)
         plan = policy.plan(scene.snapshot)
         review, health = self._examine(scene)
         return Outcome(scene, plan, review, summarize(scene.snapshot, plan, health))

@@ -6,9 +6,10 @@ from http import HTTPStatus
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
+from fairtime.runtime.dashboard import Dashboard
 from fairtime.runtime.loop import Loop
 from fairtime.runtime.metrics import Metrics
-from fairtime.runtime.server import Reply, serve
+from fairtime.runtime.server import Reply, Routes, serve
 from fairtime.runtime.settings import Settings
 
 
@@ -20,12 +21,14 @@ def run_replica(settings: Settings) -> None:
     registry = CollectorRegistry()
     registry.register(Metrics(loop))
     ProcessCollector(registry=registry)
-    routes = {
-        "/healthz": lambda: _probe(loop.alive, "the loop has stalled"),
-        "/readyz": lambda: _probe(loop.ready, f"waiting for {', '.join(loop.watches.behind()) or 'a pass'}"),
-        "/metrics": lambda: Reply(generate_latest(registry), CONTENT_TYPE_LATEST),
+    routes: Routes = {
+        "/healthz": lambda _: _probe(loop.alive, "the loop has stalled"),
+        "/readyz": lambda _: _probe(loop.ready, f"waiting for {', '.join(loop.watches.behind()) or 'a pass'}"),
+        "/metrics": lambda _: Reply(generate_latest(registry), CONTENT_TYPE_LATEST),
     }
     serve(settings.address, routes, "--listen")
+    if settings.web_address:
+        serve(settings.web_address, {"/": Dashboard(loop, settings).page}, "--web", private=True)
     loop.run()
 
 

@@ -12,8 +12,14 @@ class Settings:
     kubeconfig: Path | None
     context: str | None
     namespace: str
-    """Where the Lease and the last good tree are kept."""
+    """Where the Lease, the last good tree and the daily totals are kept."""
     address: tuple[str, int]
     prometheus: PrometheusSettings
     timing: Timing
     lease_duration: float
+    totals_interval: float
+    web_address: tuple[str, int] | None = None
+    observing: bool = False
+    """It plans and explains, and writes nothing."""
+    budget: Path | None = None
+    """An observer's stand-in for the BudgetTree."""

@@ -27,10 +27,16 @@ class Lease:
         self._able = able
         self._held_until = 0.0
         self._seen = ("", 0.0)
+        self._spells = 0
 
     @property
     def held(self) -> bool:
         return time.monotonic() < self._held_until
+
+    @property
+    def spell(self) -> int | None:
+        """While it is held, a number that stays the same only if nobody else can have held it in between."""
+        return self._spells if self.held else None
 
     def keep(self, stopped: threading.Event) -> None:
         """Competes for the Lease while `able` says that the loop is alive, and hands it over once `stopped`."""
@@ -64,6 +70,7 @@ class Lease:
             spec |= {"acquireTime": _now(), "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
         term = {"holderIdentity": self._identity, "leaseDurationSeconds": math.ceil(self._duration)}
         self._api.replace(LEASE, lease | {"spec": spec | term | {"renewTime": _now()}}, timeout=self._duration / 3)
+        self._spells += not self.held
         self._held_until = began + self._duration * _SAFE_PART
 
     def _expired(self, lease: Object) -> bool:

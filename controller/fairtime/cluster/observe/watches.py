@@ -1,6 +1,7 @@
 """Every watch that the controller keeps, and a still picture of them for one pass."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,9 @@ from fairtime.cluster.observe.pods import ON_A_NODE, Pod, read_pod
 from fairtime.cluster.observe.queues import Configured, read_configured
 from fairtime.cluster.observe.trees import Draft, TreeObject, read_tree_object
 from fairtime.cluster.observe.workloads import Workload, read_workload
+from fairtime.cluster.totals.store import DAY_LABEL
+
+_NO_TOTALS = {"labelSelector": f"!{DAY_LABEL}"}
 
 
 @dataclass(frozen=True)
@@ -40,14 +44,20 @@ class View:
 
 
 class Watches:
-    def __init__(self, api: Api, namespace: str, on_change: Callable[[], None], stopped: threading.Event) -> None:
+    def __init__(
+        self, api: Api, namespace: str, on_change: Callable[[], None], stopped: threading.Event, installed: bool = True
+    ) -> None:
+        """Unless `installed`, fairtime's own objects are not watched, and need not exist."""
         self.namespace = namespace
         self.owners = Owners(api, on_change, stopped)
+        own: list[Mirror[Any]] = [
+            Mirror(api, BUDGET_TREE, read_tree_object, on_change),
+            Mirror(api, CONFIG_MAP, lambda obj: obj.get("data", {}), on_change, namespace, _NO_TOTALS),
+        ]
         self.mirrors: dict[Kind, Mirror[Any]] = {
             mirror.kind: mirror
             for mirror in (
-                Mirror(api, BUDGET_TREE, read_tree_object, on_change),
-                Mirror(api, CONFIG_MAP, lambda obj: obj.get("data", {}), on_change, namespace),
+                *(own if installed else ()),
                 Mirror(api, NAMESPACE, _open_namespace, on_change),
                 Mirror(api, NODE, read_node, on_change),
                 Mirror(api, POD, read_pod, on_change, query=ON_A_NODE),
@@ -63,7 +73,7 @@ class Watches:
         return [kind.plural for kind, mirror in self.mirrors.items() if not mirror.current]
 
     def view(self) -> View:
-        items = {kind: mirror.items() for kind, mirror in self.mirrors.items()}
+        items = defaultdict(dict, {kind: mirror.items() for kind, mirror in self.mirrors.items()})
         stored = items[CONFIG_MAP].get(Key(self.namespace, trees.LAST_GOOD), {}).get(trees.LAST_GOOD_KEY)
         return View(
             trees=list(items[BUDGET_TREE].values()),

@@ -1,0 +1,1 @@
+"""Daily totals, one ConfigMap a day."""

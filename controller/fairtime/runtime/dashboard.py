@@ -1,0 +1,62 @@
+"""Serves the web page from the latest pass."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from http import HTTPStatus
+
+from fairtime.cluster.observe.changes import team_of
+from fairtime.model.durations import format_duration
+from fairtime.runtime.loop import Loop, Outcome
+from fairtime.runtime.server import Reply
+from fairtime.runtime.settings import Settings
+from fairtime.usage.timeline import TimelineReader
+from fairtime.web import Picture, Sidelined, render_page, render_unready
+
+_HTML = "text/html; charset=utf-8"
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+_HEADERS = (
+    ("Content-Security-Policy", _POLICY),
+    ("X-Content-Type-Options", "nosniff"),
+    ("Referrer-Policy", "no-referrer"),
+    ("Cache-Control", "no-store"),
+)
+_REFRESHING = (*_HEADERS, ("Refresh", "5"))
+_OLD = 30.0
+
+
+class Dashboard:
+    def __init__(self, loop: Loop, settings: Settings) -> None:
+        self._loop, self._settings = loop, settings
+        self._reader = lru_cache(maxsize=4)(lambda span: TimelineReader(settings.prometheus, span))
+        self._one_at_a_time = threading.Lock()  # So that readers cannot crowd out the loop.
+
+    def page(self, query: Mapping[str, str]) -> Reply:
+        if not (outcome := self._loop.latest):
+            behind = ", ".join(self._loop.watches.behind())
+            cause = f"The controller is waiting to read {behind}." if behind else "No valid BudgetTree is in force."
+            return Reply(render_unready(cause).encode(), _HTML, HTTPStatus.OK, _REFRESHING)
+        with self._one_at_a_time:
+            html = render_page(self._picture(outcome), query, lambda span: self._reader(span).read())
+        return Reply(html.encode(), _HTML, HTTPStatus.OK, _REFRESHING if query.get("live") else _HEADERS)
+
+    def _picture(self, outcome: Outcome) -> Picture:
+        scene = outcome.scene
+        sidelined = [
+            Sidelined(case.name, team_of(case, scene.snapshot.tree), case.pool, case.workload.created_at, case.obstacle)
+            for case in scene.cases.values()
+            if case.obstacle
+        ]
+        return Picture(scene.snapshot, outcome.plan, outcome.summary, sidelined, list(self._warnings(outcome)))
+
+    def _warnings(self, outcome: Outcome) -> Iterator[str]:
+        snapshot, followed = outcome.scene.snapshot, outcome.scene.view.followed
+        if self._settings.observing:
+            yield "Observing: this is what fairtime would do. It changes nothing in the cluster."
+        if snapshot.paused:
+            yield "An operator has paused fairtime: it stops no job, and starts jobs only on idle GPUs."
+        if (age := time.time() - snapshot.now) > _OLD:
+            yield f"This is {format_duration(age)} old: the controller has made no pass since."
+        if not (followed and followed.draft.tree):
+            yield "The budget is invalid or missing, so the last good one is in force."

@@ -1,0 +1,91 @@
+"""A scenario made of a real cluster's recent jobs."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from fairtime.model.errors import InputError, Problem
+from fairtime.model.past import PastJob
+from fairtime.model.tree import Tree
+from fairtime.simulator.files.columns import MAX_NAME, MAX_NUMBER
+from fairtime.simulator.files.settings import MAX_DAYS
+from fairtime.simulator.scenario import DAY, HostGroup, Scenario, Submission, unplayable
+
+UNKNOWN = (
+    "jobs whose Workloads have been deleted",
+    "how long unfinished jobs need",
+    "earlier usage, hosts and faults",
+    "CPU, memory and placement rules",
+)
+
+
+class Recording(NamedTuple):
+    scenario: Scenario
+    start: float
+    guessed: int
+    """Unfinished jobs. Each gets the longest of its time so far, its expected runtime and its window."""
+    left_out: Counter[str]
+    """By cause."""
+
+
+def record(
+    tree: Tree, hosts: Mapping[str, Counter[int]], jobs: Iterable[PastJob], since: float, now: float, until: float
+) -> Recording:
+    """Of the jobs submitted between `since` and `until`. `hosts` counts each pool's by their size."""
+    playable = [pool.name for pool in tree.pools if not unplayable(pool)]
+    groups = [HostGroup(pool, n, gpus) for pool in playable for gpus, n in sorted(hosts[pool].items()) if gpus]
+    kept: list[PastJob] = []
+    left_out: Counter[str] = Counter()
+    for job in (job for job in jobs if since <= job.submitted_at < until):
+        if cause := _flaw(job, playable, groups):
+            left_out[cause] += 1
+        else:
+            kept.append(job)
+    if not kept:
+        causes = "".join(f"; {count} {cause}" for cause, count in left_out.items())
+        cause = f"no Workload from these days can be played{causes}"
+        raise InputError([Problem(cause, "widen --from and --to, or keep finished jobs for longer", "--scenario")])
+    kept.sort(key=lambda job: (job.submitted_at, job.name))
+    start = kept[0].submitted_at
+    submissions = [_submission(job, start, tree) for job in kept]
+    seconds = max(min(now, until) - start, submissions[-1].submit + 1)
+    scenario = Scenario(tree.name, tree, groups, submissions, min(MAX_DAYS, math.ceil(seconds / DAY * 1000) / 1000))
+    return Recording(scenario, start, sum(not job.finished for job in kept), left_out)
+
+
+def _flaw(job: PastJob, playable: list[str], groups: list[HostGroup]) -> str | None:
+    pods, gpus = _shape(job)
+    if not gpus:
+        return "without GPUs"
+    if job.pool not in playable:
+        return "in a pool of mixed MIG profiles"
+    if job.finished and not job.ran:
+        return "that ended without a recorded run"
+    room = sum(group.count * (group.gpus // gpus) for group in groups if group.pool == job.pool)
+    return "too big for today's hosts" if pods > room else None
+
+
+def _shape(job: PastJob) -> tuple[int, int]:
+    """A scenario's pods are all alike, so the GPUs are packed into pods of the largest size."""
+    largest = max((gpus for pods, gpus in job.pod_gpus if pods), default=0)
+    return math.ceil(sum(pods * gpus for pods, gpus in job.pod_gpus) / (largest or 1)), largest
+
+
+def _submission(job: PastJob, start: float, tree: Tree) -> Submission:
+    pods, gpus = _shape(job)
+    needs = job.ran if job.finished else max(job.ran, job.expected or 0, job.window or tree.rules.default_window)
+    due = job.deadline is not None and job.submitted_at <= job.deadline <= start + MAX_NUMBER
+    return Submission(
+        job=job.name[-MAX_NAME:].lstrip("-"),
+        team=job.team,
+        submit=job.submitted_at - start,
+        duration=min(MAX_NUMBER, math.ceil(needs)),
+        pods=pods,
+        gpus_per_pod=gpus,
+        window=min(job.window, tree.rules.max_window),
+        deadline=job.deadline - start if job.deadline and due else None,
+        expected=job.expected and min(MAX_NUMBER, job.expected),
+        pool=job.pool,
+        resumable=job.resumable,
+    )

@@ -1,0 +1,50 @@
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from fairtime.budget import load_tree
+from fairtime.model.errors import InputError
+from fairtime.model.past import PastJob
+from fairtime.simulator.files import load_scenario, write_scenario
+from fairtime.simulator.recording import record
+
+TREE = load_tree(Path(__file__).parents[3] / "policies" / "minimal.yaml")
+POOL = TREE.pools[0].name
+JOB = PastJob("ns/done", TREE.teams[0], POOL, 1000, ((2, 8),), window=600, resumable=True, ran=90, finished=True)
+
+
+def recorded(*jobs):
+    return record(TREE, {POOL: Counter({8: 3, 0: 1})}, jobs, since=500, now=5000, until=9000)
+
+
+def test_the_simulator_reads_back_what_was_recorded(tmp_path):
+    unfinished = replace(JOB, name="ns/running", submitted_at=1060, finished=False, expected=7200, deadline=9000)
+    mixed = replace(JOB, name="ns/mixed", submitted_at=1120, pod_gpus=((1, 0), (1, 1), (2, 4)), deadline=10)
+    made = recorded(mixed, unfinished, JOB)
+
+    write_scenario(made.scenario, tmp_path)
+
+    assert [
+        (job.submit, job.duration, job.pods, job.gpus_per_pod, job.deadline) for job in load_scenario(tmp_path).jobs
+    ] == [
+        (0, 90, 2, 8, None),
+        (60, 7200, 2, 8, 8000),
+        (120, 90, 3, 4, None),
+    ]
+    assert made.guessed == 1
+
+
+def test_what_cannot_be_played_is_counted():
+    odd = [{"pod_gpus": ((1, 0),)}, {"pod_gpus": ((4, 8),)}, {"ran": 0}, {"submitted_at": 10}]
+
+    made = recorded(JOB, *(replace(JOB, **changes) for changes in odd))
+
+    assert len(made.scenario.jobs) == 1
+    assert made.left_out == {"without GPUs": 1, "too big for today's hosts": 1, "that ended without a recorded run": 1}
+
+
+def test_no_jobs_make_no_scenario():
+    with pytest.raises(InputError, match="widen --from"):
+        recorded()

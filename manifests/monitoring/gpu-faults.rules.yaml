@@ -35,6 +35,7 @@ groups:
           xid: "{{ $value }}"
         annotations:
           summary: GPU {{ $labels.gpu }} reported XID {{ $value }}, and needs a reset or a repair.
+          runbook: docs/runbook.md#gpuxidfatal
 
       - alert: GpuRowRemapFailed
         expr: |
@@ -45,6 +46,7 @@ groups:
           severity: warning
         annotations:
           summary: GPU {{ $labels.gpu }} could not remap a failing row of memory, and needs replacing.
+          runbook: docs/runbook.md#gpurowremapfailed
 
       # Vendors' tools disagree on these codes. To drain for them, add this alert to the BudgetTree's health.alerts.
       - alert: GpuXidSuspect
@@ -56,3 +58,4 @@ groups:
           xid: "{{ $value }}"
         annotations:
           summary: GPU {{ $labels.gpu }} reported XID {{ $value }}, which may be a hardware fault.
+          runbook: docs/runbook.md#gpuxidsuspect

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from fairtime.cluster.observe.fields import seconds
 from fairtime.model.health import HostState
 from fairtime.model.reasons import Code
+from fairtime.runtime.lapses import late_starts, owed_gpus, recent_stops
 from fairtime.runtime.loop import Loop, Outcome
 from fairtime.usage import HELD_METRIC, POOL_METRIC
+from fairtime.usage.coverage import expected_coverage
 
 _BY_TEAM = {
     HELD_METRIC: ("held", "GPUs that a team is being charged for."),
@@ -53,8 +56,15 @@ class Metrics(Collector):
         stops = dict.fromkeys(map(str, _STOP_CODES), 0) | dict(loop.applier.stops)
         yield _counter("fairtime_stops", "Running jobs that were stopped.", "reason", stops)
         # Old figures would be charged as if they were measured. A gap shows as missing coverage instead.
-        if (outcome := loop.latest) and time.time() < loop.passed_at + _OLDEST_FIGURES:
+        if time.time() > loop.passed_at + _OLDEST_FIGURES:
+            return
+        outcome = loop.latest
+        followed = outcome.scene.view.followed if outcome else None
+        valid = bool(followed and followed.draft.tree)
+        yield _single("fairtime_tree_valid", "0 while the BudgetTree is invalid or missing.", valid)
+        if outcome:
             yield from _figures(outcome)
+            yield from _usage(outcome)
             yield from _troubles(outcome)
             yield from _health(outcome)
 
@@ -67,19 +77,35 @@ def _figures(outcome: Outcome) -> Iterator[Metric]:
     yield _gauge(POOL_METRIC, "GPUs on usable hosts.", ("pool",), (([pool.name], pool.gpus) for pool in pools))
 
 
-def _troubles(outcome: Outcome) -> Iterator[Metric]:
+def _usage(outcome: Outcome) -> Iterator[Metric]:
     scene, summary = outcome.scene, outcome.summary
-    followed = scene.view.followed
-    valid = bool(followed and followed.draft.tree)
-    yield _single("fairtime_tree_valid", "0 while the last good tree stands in for an invalid or missing one.", valid)
+    if followed := scene.view.followed:
+        expected = expected_coverage(summary.usage_window_seconds, seconds(followed.created), scene.snapshot.now)
+        yield _single("fairtime_usage_expected_coverage", "The BudgetTree's age in usage windows, up to 1.", expected)
     yield _single("fairtime_usage_coverage", "The fraction of the usage window that is known.", summary.coverage)
     current = summary.measured_at is not None and not summary.usage_problem
     yield _single("fairtime_usage_current", "0 while usage is missing, old or partly remembered.", current)
-    hosts = (host for state in scene.snapshot.pools.values() for host in state.hosts.values())
+
+
+def _troubles(outcome: Outcome) -> Iterator[Metric]:
+    scene, snapshot = outcome.scene, outcome.scene.snapshot
+    yield _single("fairtime_paused", "1 while an operator has stopped all stops.", snapshot.paused)
+    hosts = (host for state in snapshot.pools.values() for host in state.hosts.values())
     stuck = {leaver.name for host in hosts for leaver in host.leavers if leaver.overdue}
     yield _named("fairtime_stop_overdue", "A stopped job that still holds GPUs after its grace period.", stuck)
     podless = {scene.cases[uid].name for uid in scene.podless}
     yield _named("fairtime_admitted_without_pods", "An admitted job none of whose pods is running.", podless)
+    stops = (([job], count) for job, count in recent_stops(scene.cases.values(), snapshot.now).items())
+    yield _gauge(
+        "fairtime_job_stops", "All the stops of a budgeted job that had one in the last hour.", ["name"], stops
+    )
+    late, owed = [], []
+    for pool, state in snapshot.pools.items():
+        late += [((pool, job), by) for job, by in late_starts(state, snapshot.now).items()]
+        teams = owed_gpus(snapshot.tree.in_pool[pool], state, outcome.plan[pool])
+        owed += [((pool, team), gpus) for team, gpus in teams.items()]
+    yield _gauge("fairtime_reserved_start_late_seconds", "How late a reserved start is.", ("pool", "name"), late)
+    yield _gauge("fairtime_gpus_owed", "GPUs that a team waits for within an unspent share.", ("pool", "budget"), owed)
 
 
 def _health(outcome: Outcome) -> Iterator[Metric]:

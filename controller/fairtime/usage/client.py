@@ -1,5 +1,7 @@
 """Asks Prometheus, and puts each way that can fail into words that are stable and hold no secret."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import requests
@@ -25,6 +27,21 @@ def fetch(settings: PrometheusSettings, grid: Grid, now: float) -> Answers:
 
 
 def ask(settings: PrometheusSettings, query: str, at: float) -> list[Series]:
+    params = {"time": f"{at:.3f}", "timeout": f"{settings.timeout:g}", "partial_response": "false"}
+    with _connected(settings) as (client, _):
+        return [_series(row) for row in client.custom_query(query, params)]
+
+
+def look_up(settings: PrometheusSettings, endpoint: str) -> Any:
+    """The data of an endpoint below /api/v1 that is not a query, such as `rules`."""
+    with _connected(settings) as (client, session):
+        url = f"{client.url}/api/v1/{endpoint}"
+        return session.get(url, headers=client.headers, verify=session.verify, timeout=settings.timeout).json()["data"]
+
+
+@contextmanager
+def _connected(settings: PrometheusSettings) -> Iterator[tuple[PrometheusConnect, requests.Session]]:
+    """For one exchange. Whatever goes wrong in it becomes a `ReadingError`."""
     headers = _headers(settings)
     adapter = DeadlineAdapter(settings.timeout)
     url = settings.url.rstrip("/")
@@ -35,9 +52,8 @@ def ask(settings: PrometheusSettings, query: str, at: float) -> list[Series]:
         client = PrometheusConnect(url, headers=headers, session=session, timeout=settings.timeout)
         session.adapters.clear()  # The client has mounted its own, which retries with back-off and has no deadline.
         session.mount("", adapter)
-        params = {"time": f"{at:.3f}", "timeout": f"{settings.timeout:g}", "partial_response": "false"}
         try:
-            return [_series(row) for row in client.custom_query(query, params)]
+            yield client, session
         except (OSError, ReadingError, ValueError, LookupError, TypeError) as error:
             raise _explain(error, settings, adapter.expired) from None
 
@@ -71,7 +87,7 @@ def _check_response(response: requests.Response, headers: dict[str, str]) -> Non
         raise ReadingError(f"Prometheus rejected the query: {reason}", "correct --usage-query or --prometheus-selector")
     if status != 200:
         raise ReadingError(*_NOT_THE_API)
-    if body["data"]["resultType"] != "vector":
+    if "resultType" in body["data"] and body["data"]["resultType"] != "vector":
         raise ReadingError("the usage query does not return an instant vector", "end --usage-query with an aggregation")
     # Some 2.x releases put mere advice among the warnings.
     warnings = [text for text in body.get("warnings") or () if not str(text).startswith("PromQL info")]

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 _FULL_SCALE = {"DCGM_FI_DEV_GPU_UTIL": 100, "DCGM_FI_PROF_GR_ENGINE_ACTIVE": 1}
 """MIG slices have only the second."""
+UTILISATION_METRICS = tuple(_FULL_SCALE)
 _BUSY = 0.05
 _SAMPLES = 10
 _LONGEST_PAUSE = 60.0
@@ -33,7 +34,8 @@ class IdleMeter:
 
     def refresh(self, now: float) -> None:
         try:
-            queries = [_peak(metric, scale, self.period) for metric, scale in _FULL_SCALE.items() if self.period]
+            series = {f"{metric}{{{self._settings.selector}}}": scale for metric, scale in _FULL_SCALE.items()}
+            queries = [_peak(metric, scale, self.period) for metric, scale in series.items() if self.period]
             self.idle = _idle_devices([row for query in queries for row in ask(self._settings, query, now)])
         except ReadingError as error:
             log.debug("No figures on idle GPUs: %s", error)
@@ -47,6 +49,13 @@ class IdleMeter:
                 self.refresh(time.time())
 
 
+def pod_of(labels: Mapping[str, str]) -> tuple[str, str]:
+    """The namespace and name of the pod that holds a series' GPU."""
+    # Unless it honours labels, Prometheus gives `pod` to the exporter's own pod and renames the job's.
+    prefix = "exported_" if "exported_pod" in labels else ""
+    return labels.get(f"{prefix}namespace", ""), labels.get(f"{prefix}pod", "")
+
+
 def _peak(metric: str, scale: int, period: float) -> str:
     """Only for devices that were reported all through the period."""
     step = max(1, round(1000 * period / _SAMPLES))
@@ -58,9 +67,6 @@ def _peak(metric: str, scale: int, period: float) -> str:
 def _idle_devices(rows: Iterable[Series]) -> Counter[tuple[str, str]]:
     idle: dict[tuple[str, ...], bool] = {}
     for labels, peak in ((row.labels, row.value) for row in rows):
-        # Unless it honours labels, Prometheus gives `pod` to the exporter's own pod and renames the job's.
-        prefix = "exported_" if "exported_pod" in labels else ""
-        namespace, pod = labels.get(f"{prefix}namespace", ""), labels.get(f"{prefix}pod", "")
-        device = namespace, pod, labels.get("UUID") or labels.get("gpu", ""), labels.get("GPU_I_ID", "")
+        device = *pod_of(labels), labels.get("UUID") or labels.get("gpu", ""), labels.get("GPU_I_ID", "")
         idle[device] = idle.get(device, True) and peak < _BUSY
     return Counter((device[0], device[1]) for device, is_idle in idle.items() if is_idle)

@@ -16,7 +16,8 @@ class ReadingError(Exception):
     """A reading failed or was refused. The text holds no measured figure, so it stays the same while the fault does."""
 
     def __init__(self, cause: str, fix: str) -> None:
-        super().__init__(str(Problem(cause, fix)))
+        self.problem = Problem(cause, fix)
+        super().__init__(str(self.problem))
 
 
 @dataclass(frozen=True)

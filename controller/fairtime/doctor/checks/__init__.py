@@ -1,0 +1,1 @@
+"""Each check turns facts into findings, with no I/O and no clock."""

@@ -1,0 +1,55 @@
+"""fairtime's own installation."""
+
+from collections.abc import Iterator
+
+from fairtime.doctor.facts import Facts, known
+from fairtime.doctor.findings import Finding, error, some, warning
+from fairtime.doctor.rights import ON_JOBS
+
+POLICIES = frozenset({"fairtime-syntax", "fairtime-limits"})
+
+_CLOCK_SKEW = 30.0
+_APPLY = "apply the manifests again, with `kubectl apply -k`"
+
+
+def running(facts: Facts) -> Iterator[Finding]:
+    lease = known(facts.lease)
+    if not lease or facts.now > lease.expires_at + _CLOCK_SKEW:
+        fix = f"check --namespace, then read `kubectl -n {facts.namespace} describe pods` and the controller's log"
+        yield error(f"no replica holds the Lease {facts.namespace}/fairtime, so no job starts", fix)
+    elif (deployment := known(facts.controller)) and deployment.ready == 1:
+        cause = f"Deployment {deployment.key} has one ready replica, so no job starts while that one restarts"
+        yield warning(cause, "run two" if deployment.wanted < 2 else "read the other pod's Events and log")
+
+
+def rights(facts: Facts) -> Iterator[Finding]:
+    denied = known(facts.denied)
+    if essential := [right for right in denied if right not in ON_JOBS]:
+        yield error(f"the controller may not {some(essential)}", _APPLY)
+    if on_jobs := [right for right in denied if right in ON_JOBS]:
+        cause = f"the controller may not {some(on_jobs)}, so it reads only the pod templates of such jobs"
+        yield warning(cause, _APPLY)
+
+
+def admission(facts: Facts) -> Iterator[Finding]:
+    harm = "so bad jobs are not refused at `kubectl apply`"
+    if missing := POLICIES - known(facts.policies):
+        yield warning(f"there is no ValidatingAdmissionPolicy {some(missing)}, {harm}", _APPLY)
+    if unbound := POLICIES - missing - known(facts.enforced_policies):
+        yield warning(f"no binding with the action Deny names {some(unbound)}, {harm}", _APPLY)
+
+
+def budget(facts: Facts) -> Iterator[Finding]:
+    if not (followed := known(facts.followed)):
+        yield error("the cluster has no BudgetTree", "apply one, such as policies/minimal.yaml")
+        return
+    name = followed.draft.name
+    for problem in followed.draft.problems:
+        yield error(f"BudgetTree {name} is invalid: {problem.cause}", problem.fix)
+    if followed.status.get("observedGeneration") != followed.generation:
+        yield warning(f"the controller has not seen this version of BudgetTree {name}", "check that it is running")
+        return
+    for condition in followed.status.get("conditions", ()):
+        if condition["type"] == "Ready" and condition["status"] != "True" and not followed.draft.problems:
+            cause = f"BudgetTree {name} is not ready: {condition['message'].rstrip('.')}"
+            yield error(cause, f"mend that, then see `kubectl describe budgettree {name}`")

@@ -1,0 +1,42 @@
+"""Whether the pools' nodes offer what the pools share out."""
+
+from collections.abc import Iterator, Sequence
+
+from fairtime.cluster.names import HOSTNAME
+from fairtime.cluster.observe.nodes import Node
+from fairtime.doctor.facts import Facts
+from fairtime.doctor.findings import Finding, error, some, warning
+from fairtime.model.pools import ACCELERATOR, Pool
+
+
+def capacity(facts: Facts) -> Iterator[Finding]:
+    pools = facts.pools()
+    for pool in pools.by_name.values():
+        if nodes := pools.nodes[pool.name]:
+            yield from _offers(pool, nodes)
+        else:
+            labels = ",".join(f"{key}={value}" for key, value in pool.node_labels.items())
+            yield warning(f"pool {pool.name} has no node", f"label some {labels}, or correct its nodeLabels")
+    if pools.contested:
+        cause = f"nodes have the labels of several pools: {some(pools.contested)}"
+        yield error(cause, "tell pools apart by different values of one label")
+    if nameless := [node.name for nodes in pools.nodes.values() for node in nodes if HOSTNAME not in node.labels]:
+        yield warning(f"Kueue places no job on nodes without the label {HOSTNAME}: {some(nameless)}", "add it")
+
+
+def _offers(pool: Pool, nodes: Sequence[Node]) -> Iterator[Finding]:
+    others = {node.name: _unpriced(pool, node) for node in nodes}
+    # A node that is down or drained is expected to have lost its GPUs.
+    bare = [node.name for node in nodes if node.usable and not (pool.units_of(node.allocatable) or others[node.name])]
+    if bare and pool.costs:
+        fix = "check the driver and the device plugin's pod on each, or take them out of the pool"
+        yield error(f"nodes of pool {pool.name} advertise no GPUs: {some(bare)}", fix)
+    if unpriced := {name for resources in others.values() for name in resources}:
+        hosts = some(name for name, resources in others.items() if resources)
+        cause = f"pool {pool.name} has no price for {some(unpriced)}, so no job gets those of {hosts}"
+        yield warning(cause, "correct its resource or migProfiles, or give those nodes a pool of their own")
+
+
+def _unpriced(pool: Pool, node: Node) -> list[str]:
+    offered = (name for name, amount in node.allocatable.items() if amount)
+    return [name for name in offered if ACCELERATOR.fullmatch(name) and name not in pool.costs]

@@ -1,0 +1,1 @@
+"""Reads the facts, with the caller's rights. It changes nothing."""

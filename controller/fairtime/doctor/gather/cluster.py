@@ -1,0 +1,75 @@
+"""The facts that the API server has."""
+
+from collections import defaultdict
+
+from fairtime.cluster.client.api import Api
+from fairtime.cluster.client.kinds import CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, NODE, POD, WORKLOAD, Key, Kind
+from fairtime.cluster.observe.nodes import read_node
+from fairtime.cluster.observe.pods import ON_A_NODE, read_pod
+from fairtime.cluster.observe.queues import Configured, read_configured
+from fairtime.cluster.observe.workloads import Workload, read_workload
+from fairtime.doctor.facts import Facts, PriorityClass, known
+from fairtime.doctor.gather import installation
+from fairtime.doctor.gather.attempts import attempt
+from fairtime.doctor.gather.kueue import find_kueue, read_settings, serves_api
+
+_PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass")
+_POLICY = Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy")
+_BINDING = Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding")
+
+
+def ask_cluster(api: Api, namespace: str, now: float) -> Facts:
+    kueue = attempt("Kueue's Deployment", lambda: find_kueue(api))
+    controller = attempt("the controller's Deployment", lambda: installation.find_controller(api, namespace))
+    followed = attempt("the BudgetTree", lambda: installation.find_followed(api))
+    return Facts(
+        now=now,
+        namespace=namespace,
+        kueue_api=attempt("the list of APIs", lambda: serves_api(api)),
+        kueue=kueue,
+        kueue_settings=attempt("Kueue's ConfigMap", lambda: read_settings(api, known(kueue))),
+        cluster_queues=attempt("ClusterQueues", lambda: _configured(api, CLUSTER_QUEUE)),
+        cohorts=attempt("Cohorts", lambda: _configured(api, COHORT)),
+        flavors=attempt("ResourceFlavors", lambda: _configured(api, FLAVOR)),
+        waiting=attempt("the waiting jobs", lambda: _waiting(api)),
+        controller=controller,
+        lease=attempt("the Lease", lambda: installation.find_lease(api, namespace)),
+        denied=attempt("its rights", lambda: installation.denied_rights(api, namespace, known(controller))),
+        policies=attempt("admission policies", lambda: frozenset(Key.of(obj).name for obj in api.items(_POLICY))),
+        enforced_policies=attempt("the bindings of admission policies", lambda: _enforced(api)),
+        followed=followed,
+        tree=attempt("the last good tree", lambda: installation.tree_in_force(api, namespace, known(followed))),
+        nodes=attempt("Nodes", lambda: [read_node(obj) for obj in api.items(NODE)]),
+        pods=attempt("Pods", lambda: [read_pod(obj) for obj in api.items(POD, query=ON_A_NODE)]),
+        priority_classes=attempt("PriorityClasses", lambda: _priority_classes(api)),
+    )
+
+
+def _configured(api: Api, kind: Kind) -> dict[str, Configured]:
+    return {Key.of(obj).name: read_configured(obj) for obj in api.items(kind)}
+
+
+def _waiting(api: Api) -> dict[str, list[Workload]]:
+    leads_to = {Key.of(obj): obj["spec"].get("clusterQueue", "") for obj in api.items(LOCAL_QUEUE)}
+    waiting = defaultdict(list)
+    for workload in filter(None, map(read_workload, api.items(WORKLOAD))):
+        if workload.active and not workload.reserved:
+            waiting[leads_to.get(Key(workload.key.namespace, workload.local_queue), "")].append(workload)
+    return waiting
+
+
+def _enforced(api: Api) -> frozenset[str]:
+    bindings = (obj["spec"] for obj in api.items(_BINDING))
+    return frozenset(spec["policyName"] for spec in bindings if "Deny" in spec.get("validationActions", ()))
+
+
+def _priority_classes(api: Api) -> list[PriorityClass]:
+    return [
+        PriorityClass(
+            name=Key.of(obj).name,
+            value=obj.get("value", 0),
+            preempts=obj.get("preemptionPolicy") != "Never",
+            default=obj.get("globalDefault", False),
+        )
+        for obj in api.items(_PRIORITY_CLASS)
+    ]

@@ -1,0 +1,57 @@
+"""fairtime's own objects: its Deployment, Lease, rights and budget."""
+
+from fairtime.cluster.client.api import Api
+from fairtime.cluster.client.kinds import BUDGET_TREE, CONFIG_MAP, LEASE, Key, Kind
+from fairtime.cluster.observe.fields import seconds
+from fairtime.cluster.observe.trees import LAST_GOOD, LAST_GOOD_KEY, TreeObject, read_stored, read_tree_object
+from fairtime.doctor.facts import Deployment, Lease, UnknownError
+from fairtime.doctor.gather.attempts import find
+from fairtime.doctor.gather.kueue import DEPLOYMENT, read_deployment
+from fairtime.doctor.rights import ESSENTIAL, ON_JOBS, SERVICE_ACCOUNT, Right
+from fairtime.model.tree import Tree
+
+_NAME = "fairtime"
+_REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview")
+
+
+def find_controller(api: Api, namespace: str) -> Deployment | None:
+    obj = find(api, DEPLOYMENT, Key(namespace, _NAME))
+    return read_deployment(obj) if obj else None
+
+
+def find_lease(api: Api, namespace: str) -> Lease | None:
+    spec = (find(api, LEASE, Key(namespace, _NAME)) or {}).get("spec", {})
+    if not (spec.get("holderIdentity") and spec.get("renewTime")):
+        return None
+    return Lease(spec["holderIdentity"], seconds(spec["renewTime"]) + spec.get("leaseDurationSeconds", 0))
+
+
+def denied_rights(api: Api, namespace: str, controller: Deployment | None) -> list[Right]:
+    account = controller.pod.get("serviceAccountName", "default") if controller else SERVICE_ACCOUNT
+    subject = {
+        "user": f"system:serviceaccount:{namespace}:{account}",
+        "groups": ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"],
+    }
+
+    def allowed(right: Right) -> bool:
+        resource, _, subresource = right.resource.partition("/")
+        what = {"verb": right.verb, "group": right.group, "resource": resource, "subresource": subresource}
+        where = {"namespace": namespace if right.local else "", "name": right.name}
+        review = api.request("POST", _REVIEW.path(), {"spec": subject | {"resourceAttributes": what | where}})
+        return bool(review["status"]["allowed"])
+
+    return [right for right in (*ESSENTIAL, *ON_JOBS) if not allowed(right)]
+
+
+def find_followed(api: Api) -> TreeObject | None:
+    found = map(read_tree_object, api.items(BUDGET_TREE))
+    return min(found, key=lambda each: ("summary" not in each.status, each.created), default=None)
+
+
+def tree_in_force(api: Api, namespace: str, followed: TreeObject | None) -> Tree:
+    if followed and followed.draft.tree:
+        return followed.draft.tree
+    stored = (find(api, CONFIG_MAP, Key(namespace, LAST_GOOD)) or {}).get("data", {})
+    if (draft := read_stored(stored.get(LAST_GOOD_KEY))) and draft.tree:
+        return draft.tree
+    raise UnknownError("no valid BudgetTree says which pools there are", "apply one")

@@ -1,0 +1,227 @@
+# Generated from the *.rules.yaml files beside it. After editing those, run:
+#   python manifests/monitoring/generate.py > manifests/monitoring/prometheus-rule.yaml
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: fairtime
+  namespace: fairtime-system
+  labels:
+    app.kubernetes.io/name: fairtime
+spec:
+  groups:
+    - name: fairtime
+      rules:
+        - alert: FairtimeControllerDown
+          expr: absent(fairtime_leader == 1)
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: No replica of fairtime leads, or none is scraped. While none leads, no job starts.
+            runbook: docs/runbook.md#fairtimecontrollerdown
+
+        # Against the time of the scrape, so that a long scrape interval does not look like a stall.
+        - alert: FairtimeControllerStalled
+          expr: |
+            max by (instance) (timestamp(fairtime_last_pass_timestamp_seconds) - fairtime_last_pass_timestamp_seconds)
+            > 60
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The replica {{ $labels.instance }} of fairtime is up, and finishes no pass.
+            runbook: docs/runbook.md#fairtimecontrollerstalled
+
+        - alert: FairtimePaused
+          expr: max(fairtime_paused) == 1
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: fairtime has been paused for an hour, so teams do not take turns.
+            runbook: docs/runbook.md#fairtimepaused
+
+        - alert: FairtimeBudgetInvalid
+          expr: min(fairtime_tree_valid) == 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: The BudgetTree is invalid or missing. The last good one, if any, stays in force.
+            runbook: docs/runbook.md#fairtimebudgetinvalid
+
+        - alert: FairtimeUsageStale
+          expr: min(fairtime_usage_current) == 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: fairtime gets no good reading of usage, so teams take turns on old figures.
+            runbook: docs/runbook.md#fairtimeusagestale
+
+        - alert: FairtimeUsageGap
+          expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage) > 0.02 <= 0.1
+          for: 30m
+          labels:
+            severity: info
+          annotations:
+            summary: Nobody is charged for {{ $value | humanizePercentage }} of the usage window.
+            runbook: docs/runbook.md#fairtimeusagegap
+
+        - alert: FairtimeRetentionTooShort
+          expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage) > 0.1
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            summary: Prometheus has dropped, or never had, {{ $value | humanizePercentage }} of the usage window.
+            runbook: docs/runbook.md#fairtimeretentiontooshort
+
+        # The wait must be longer than the tree's maxMinRuntime: that long, protected jobs may be in the way.
+        - alert: FairtimeTeamUnderserved
+          expr: max by (pool, budget) (fairtime_gpus_owed > fairtime_gpus_held) unless on () fairtime_paused == 1
+          for: 10h
+          labels:
+            severity: warning
+          annotations:
+            summary: Team {{ $labels.budget }} holds under half of what it is due in pool {{ $labels.pool }}.
+            runbook: docs/runbook.md#fairtimeteamunderserved
+
+        - alert: FairtimeWindowBroken
+          expr: max(increase(fairtime_stops_total{reason="WindowBroken"}[30m])) > 0
+          labels:
+            severity: warning
+          annotations:
+            summary: A job was stopped inside its protected window.
+            runbook: docs/runbook.md#fairtimewindowbroken
+
+        - alert: FairtimeStopStuck
+          expr: max by (name) (fairtime_stop_overdue) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.name }} was stopped, and still holds its GPUs."
+            runbook: docs/runbook.md#fairtimestopstuck
+
+        # The series is away while the job leaves its hosts, and starts again lower for a new job of the same name.
+        - alert: FairtimeRepeatedStops
+          expr: max by (name) (last_over_time(fairtime_job_stops[10m]) - min_over_time(fairtime_job_stops[1h])) >= 5
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.name }} was stopped at least {{ $value }} times in an hour."
+            runbook: docs/runbook.md#fairtimerepeatedstops
+
+        - alert: FairtimeAdmittedWithoutPods
+          expr: max by (name) (fairtime_admitted_without_pods) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.name }} holds GPUs, and none of its pods runs."
+            runbook: docs/runbook.md#fairtimeadmittedwithoutpods
+
+        - alert: FairtimeReservedStartMissed
+          expr: max by (pool, name) (fairtime_reserved_start_late_seconds) > 600 unless on () fairtime_paused == 1
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.name }} is {{ $value | humanizeDuration }} past its reserved start."
+            runbook: docs/runbook.md#fairtimereservedstartmissed
+
+        - alert: FairtimeDrainOverdue
+          expr: max by (pool, node) (fairtime_drain_overdue) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The sick host {{ $labels.node }} should be empty by now.
+            runbook: docs/runbook.md#fairtimedrainoverdue
+
+        - alert: FairtimeDrainBrakeOn
+          expr: max by (pool) (fairtime_drain_brake) == 1
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: So many hosts of pool {{ $labels.pool }} look sick that no more of them drain.
+            runbook: docs/runbook.md#fairtimedrainbrakeon
+
+        - alert: FairtimeFaultsUnreadable
+          expr: min(fairtime_alerts_current) == 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: fairtime cannot read alerts, so hosts neither drain for them nor return.
+            runbook: docs/runbook.md#fairtimefaultsunreadable
+
+        - alert: FairtimeFaultOnUnknownHost
+          expr: max by (alert, host) (fairtime_alert_unknown_host) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.alert }} fires for the host '{{ $labels.host }}', which fits no one Node."
+            runbook: docs/runbook.md#fairtimefaultonunknownhost
+
+    - name: fairtime-gpu-faults
+      rules:
+        # One series for each GPU. These labels change with the code, and with the job that holds the GPU.
+        - record: gpu:dcgm_xid:last
+          expr: |
+            max without (
+              err_code, err_msg, hpc_job, pod_uid,
+              namespace, pod, container, exported_namespace, exported_pod, exported_container
+            ) (DCGM_FI_DEV_XID_ERRORS)
+
+        # The gauge holds only the latest code, and a fatal one is often followed by a harmless one. So this takes, in
+        # order: a fatal code that was scraped in the last 2 minutes; 0, once the gauge is reset; its own last value.
+        - record: gpu:dcgm_xid_fatal:latched
+          expr: |
+            max without (
+              err_code, err_msg, hpc_job, pod_uid,
+              namespace, pod, container, exported_namespace, exported_pod, exported_container
+            ) (
+              last_over_time((
+                DCGM_FI_DEV_XID_ERRORS == 46 or DCGM_FI_DEV_XID_ERRORS == 48 or DCGM_FI_DEV_XID_ERRORS == 62
+                or DCGM_FI_DEV_XID_ERRORS == 64 or DCGM_FI_DEV_XID_ERRORS == 74 or DCGM_FI_DEV_XID_ERRORS == 79
+                or DCGM_FI_DEV_XID_ERRORS == 95 or DCGM_FI_DEV_XID_ERRORS == 119 or DCGM_FI_DEV_XID_ERRORS == 120
+                or DCGM_FI_DEV_XID_ERRORS == 140
+              )[2m:5s])
+            )
+            or gpu:dcgm_xid:last == 0
+            or (last_over_time(gpu:dcgm_xid_fatal:latched[10m]) and gpu:dcgm_xid:last)
+
+        - alert: GpuXidFatal
+          expr: gpu:dcgm_xid_fatal:latched > 0
+          labels:
+            severity: warning
+            xid: "{{ $value }}"
+          annotations:
+            summary: GPU {{ $labels.gpu }} reported XID {{ $value }}, and needs a reset or a repair.
+            runbook: docs/runbook.md#gpuxidfatal
+
+        - alert: GpuRowRemapFailed
+          expr: |
+            max without (
+              hpc_job, pod_uid, namespace, pod, container, exported_namespace, exported_pod, exported_container
+            ) (DCGM_FI_DEV_ROW_REMAP_FAILURE) > 0
+          labels:
+            severity: warning
+          annotations:
+            summary: GPU {{ $labels.gpu }} could not remap a failing row of memory, and needs replacing.
+            runbook: docs/runbook.md#gpurowremapfailed
+
+        # Vendors' tools disagree on these codes. To drain for them, add this alert to the BudgetTree's health.alerts.
+        - alert: GpuXidSuspect
+          expr: |
+            gpu:dcgm_xid:last == 63 or gpu:dcgm_xid:last == 92 or gpu:dcgm_xid:last == 94
+            or gpu:dcgm_xid:last == 109 or gpu:dcgm_xid:last == 121
+          labels:
+            severity: info
+            xid: "{{ $value }}"
+          annotations:
+            summary: GPU {{ $labels.gpu }} reported XID {{ $value }}, which may be a hardware fault.
+            runbook: docs/runbook.md#gpuxidsuspect

@@ -1,0 +1,72 @@
+"""The checks as a whole, their report, and the command's refusals."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from fairtime.doctor.diagnosis import diagnose
+from fairtime.doctor.facts import Facts, UnknownError
+from fairtime.doctor.report import as_json, as_text
+from tests.unit.doctor.support import NOW, SOUND, dcgm, found
+
+
+def test_a_sound_cluster_is_clean():
+    results = diagnose(SOUND, {})
+
+    assert as_json(results)["clean"]
+    assert as_text(results).endswith("\n18 checks: 18 ok.")
+
+
+def test_no_check_passes_without_its_facts():
+    assert {result.status for result in diagnose(Facts(NOW, "fairtime-system"), {})} == {"unchecked"}
+
+
+def test_a_check_that_cannot_finish_keeps_what_it_found():
+    lines = found("alert-rules", alert_rules=frozenset(), tree=UnknownError("no tree", "apply one")).splitlines()
+
+    assert [line.partition(":")[0] for line in lines] == ["warning", "unchecked"]
+
+
+def test_a_skipped_check_is_shown_and_finds_nothing():
+    results = diagnose(replace(SOUND, lease=None), {"controller": "left out"})
+
+    assert "skipped    controller: left out" in as_text(results).splitlines()
+    assert as_json(results)["clean"]
+
+
+def test_a_label_cannot_drive_the_terminal():
+    text = as_text(diagnose(replace(SOUND, gpu_series=dcgm(Hostname="\x1b[2J\nok [red]")), {}))
+
+    assert r"drain nothing: \x1b[2J\nok [red]." in text
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ([], "no answer from http://127.0.0.1"),
+        (["--skip=kueue"], "--skip: no check is named 'kueue'"),
+        (["--prometheus-url="], "--prometheus-url: this is not a base URL"),
+        (['--prometheus-selector=cluster="a"'], "--prometheus-url: other Prometheus flags need it"),
+    ],
+)
+def test_errors_exit_2(tmp_path, flags, cause):
+    with socket.socket() as closed:  # Bound and never listening, so nothing else can answer there.
+        closed.bind(("127.0.0.1", 0))
+        config = {
+            "clusters": [{"name": "closed", "cluster": {"server": f"http://127.0.0.1:{closed.getsockname()[1]}"}}],
+            "contexts": [{"name": "closed", "context": {"cluster": "closed"}}],
+            "current-context": "closed",
+        }
+        (tmp_path / "kubeconfig").write_text(json.dumps(config))
+        argv = [sys.executable, "-m", "fairtime", "doctor", f"--kubeconfig={tmp_path / 'kubeconfig'}", *flags]
+        env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+        result = subprocess.run(argv, capture_output=True, text=True, check=False, env=env)
+
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr.startswith(cause)
+    assert ". Fix: " in result.stderr

@@ -1,0 +1,131 @@
+"""The checks on Kueue, on the controller, and on what could get around them."""
+
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+import pytest
+import yaml
+
+from e2e.stack.tools import CHECKOUT
+from fairtime.doctor.facts import Lease, PriorityClass, UnknownError
+from fairtime.doctor.gather.kueue import config_path, mounted_at, parse_settings
+from fairtime.doctor.rights import ESSENTIAL, ON_JOBS, Right
+from fairtime.model.errors import Problem
+from tests.unit.doctor.support import GPU, NOW, SOUND, assert_found, configured, followed, kueue, pod
+
+OLD_API = {"apiVersion": "config.kueue.x-k8s.io/v1beta1"}
+ANY = {"reclaimWithinCohort": "Any"}
+
+
+def settings(**sections):
+    return {"kueue_settings": SOUND.kueue_settings | sections}
+
+
+def rival(covers=GPU, labels=None, **spec):
+    groups = [{"coveredResources": [covers], "flavors": [{"name": "theirs"}]}]
+    flavor = configured(**({"nodeLabels": labels} if labels else {}))
+    return {"cluster_queues": {"legacy": configured(resourceGroups=groups, **spec)}, "flavors": {"theirs": flavor}}
+
+
+def below(parent):
+    """The facts of a queue whose Cohort has this parent."""
+    return rival(cohortName="side") | {"cohorts": SOUND.cohorts | {"side": configured(parentName=parent)}}
+
+
+@pytest.mark.parametrize(
+    ("check", "changes", "expected"),
+    [
+        ("kueue-version", {"kueue_api": False}, "error: does not serve kueue.x-k8s.io/v1beta2"),
+        ("kueue-version", {"kueue": kueue(ready=0)}, "error: no ready replica"),
+        ("kueue-version", {"kueue": kueue("kueue:v0.9.1")}, "error: older"),
+        ("kueue-version", {"kueue": kueue("kueue:v0.18.0-rc.1")}, "warning: newer"),
+        ("kueue-version", {"kueue": kueue("mirror:5000/kueue:v0.17.3@sha256:ab")}, None),
+        ("kueue-version", {"kueue": kueue("mirror:5000/kueue:main")}, "unchecked: names no version"),
+        ("kueue-settings", settings(fairSharing=None), "error: fair sharing is off"),
+        ("kueue-settings", settings(**OLD_API), "error: fair sharing is off"),
+        ("kueue-settings", settings(**OLD_API, fairSharing={"enable": True}, waitForPodsReady={"enable": False}), None),
+        ("kueue-settings", settings(waitForPodsReady={}), "error: waitForPodsReady is on"),
+        ("kueue-settings", {"kueue": kueue("kueue:v0.19.0")}, "warning: on by default"),
+        ("kueue-settings", settings(featureGates={"TopologyAwareScheduling": False}), "error: feature gate"),
+        ("kueue-settings", {"kueue": kueue(args=["--feature-gates=TopologyAwareScheduling=false"])}, "error: gate"),
+        ("kueue-settings", settings(resources={"excludeResourcePrefixes": ["nvidia.com/"]}), f"error: count {GPU}"),
+        ("kueue-settings", settings(resources={"transformations": [{"input": GPU, "strategy": "Retain"}]}), None),
+        (
+            "kueue-settings",
+            settings(resources={"transformations": [{"input": GPU, "strategy": "Replace"}]}),
+            f"error: count {GPU}",
+        ),
+        ("controller", {"lease": None}, "error: no replica holds"),
+        ("controller", {"lease": Lease("a", NOW - 60)}, "error: no replica holds"),
+        ("controller", {"controller": replace(SOUND.controller, ready=1)}, "warning: the other pod's"),
+        ("controller", {"controller": None}, None),
+        ("rbac", {"denied": [ESSENTIAL[2]]}, "error: may not patch budgettrees.fairtime.dev/status"),
+        ("rbac", {"denied": [Right("list", "ray.io", "rayjobs")]}, "warning: may not list rayjobs.ray.io"),
+        ("admission", {"policies": frozenset({"fairtime-syntax"})}, "warning: Policy fairtime-limits"),
+        ("admission", {"enforced_policies": frozenset({"fairtime-limits"})}, "warning: names fairtime-syntax"),
+        ("budget", {"followed": None}, "error: no BudgetTree"),
+        ("budget", {"followed": followed(problems=(Problem("a cycle", "break it"),))}, "error: a cycle. Fix: break it"),
+        ("budget", {"followed": followed(observedGeneration=0)}, "warning: has not seen"),
+        (
+            "budget",
+            {"followed": followed(conditions=[{"type": "Ready", "status": "False", "message": "A name is taken."}])},
+            "error: not ready: A name is taken. Fix",
+        ),
+        ("foreign-cohorts", rival(cohortName="fairtime.training", preemption=ANY), "error: inside their windows"),
+        ("foreign-cohorts", below("fairtime.training"), "error: borrow"),
+        ("foreign-cohorts", below("side"), None),
+        ("foreign-cohorts", rival(cohortName="elsewhere", preemption=ANY), None),
+        ("foreign-queues", rival(), "warning: outside any budget: legacy"),
+        ("foreign-queues", rival(labels={"gpu-class": "training"}), "warning: pool training"),
+        ("foreign-queues", rival(labels={"gpu-class": "serving"}), None),
+        ("foreign-queues", rival(covers="cpu"), None),
+        ("foreign-queues", rival(stopPolicy="Hold"), None),
+        ("priority-classes", {"priority_classes": [PriorityClass("urgent", 1)]}, "warning: PriorityClass urgent"),
+        ("priority-classes", {"priority_classes": [PriorityClass("polite", 1, preempts=False)]}, None),
+        ("priority-classes", {"priority_classes": [PriorityClass("a", 9, default=True), PriorityClass("b", 5)]}, None),
+        ("foreign-pods", {"pods": [pod(queue="")]}, "warning: 2 GPUs of pool training, for free: evals/nightly"),
+        ("foreign-pods", {"pods": [pod(queue="", requests={"cpu": 1}), pod(queue="", on="elsewhere")]}, None),
+    ],
+)
+def test_a_check(check, changes, expected):
+    assert_found(check, changes, expected)
+
+
+def test_the_rights_that_are_checked_are_those_that_are_shipped():
+    files = (CHECKOUT / "manifests" / "rbac" / name for name in ("cluster.yaml", "own-namespace.yaml"))
+    shipped = {
+        Right(verb, group, resource, name, local=role["kind"] == "Role")
+        for file in files
+        for role in yaml.safe_load_all(file.read_text())
+        for rule in role.get("rules", ())
+        for verb in rule["verbs"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for name in rule.get("resourceNames", [""])
+    }
+
+    assert {*ESSENTIAL, *ON_JOBS} == shipped, "bring doctor/rights.py into line"
+
+
+@pytest.mark.parametrize(
+    ("args", "mount", "items"),
+    [
+        (["--config=/settings.yaml"], {"mountPath": "/settings.yaml", "subPath": "key"}, []),
+        (["--config", "/etc/kueue/key"], {"mountPath": "/etc/kueue/"}, []),
+        (["-config=etc/renamed"], {"mountPath": "/etc"}, [{"key": "key", "path": "renamed"}]),
+    ],
+)
+def test_kueues_configuration_is_found_however_it_is_mounted(args, mount, items):
+    spec = {
+        "containers": [{"name": "proxy"}, {"name": "manager", "volumeMounts": [{"name": "it", **mount}]}],
+        "volumes": [{"name": "it", "configMap": {"name": "map", "items": items}}, {"name": "cert"}],
+    }
+
+    assert list(mounted_at(config_path(kueue(args=args)), spec)) == [("map", "key")]
+    assert list(mounted_at(PurePosixPath("/elsewhere"), spec)) == []
+
+
+@pytest.mark.parametrize("text", ["", "[", "- a list", "fairSharing: true"])
+def test_a_spoilt_configuration_is_unknown(text):
+    with pytest.raises(UnknownError, match="ConfigMap a/b does not hold"):
+        parse_settings(text, "ConfigMap a/b")

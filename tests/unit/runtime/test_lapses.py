@@ -1,0 +1,71 @@
+from types import SimpleNamespace
+
+from fairtime.cluster.marks import Marks, StopMark
+from fairtime.model.jobs import Booking, Job, Phase
+from fairtime.model.tree import HOUR, Budget
+from fairtime.runtime.lapses import late_starts, owed_gpus, recent_stops
+from tests.unit.policy.harness import MIDNIGHT, Lab, hosts, tree
+
+
+def full(budgets=None, **used):
+    """Team b holds all 16 GPUs, protected."""
+    lab = Lab(budgets or tree(a=1, b=1), hosts(8, 8), **used)
+    for host in ("h0", "h1"):
+        lab.submit("b", 8, hours=8, on=host)
+    return lab
+
+
+def owed(lab):
+    return owed_gpus(lab.tree, lab.state, lab.plan())
+
+
+def test_a_team_is_owed_what_it_waits_for_up_to_its_share():
+    lab = full(b=100)
+    lab.submit("a", 2)
+    lab.submit("b", 2)
+    assert owed(lab) == {"a": 2, "b": 0}
+
+    lab.submit("a", 8)
+    assert owed(lab) == {"a": 8, "b": 0}
+
+
+def test_nothing_is_owed_for_spare_jobs_or_those_that_never_fit():
+    lab = full(b=100)
+    lab.submit("a", 4, hours=0)
+    for _ in range(5):
+        lab.submit("a", 9)
+
+    assert owed(lab)["a"] == 0
+
+
+def test_nothing_is_owed_to_a_light_team_in_a_heavy_department():
+    lab = full(tree(Budget("dept", 1), Budget("a", 1, "dept"), Budget("heavy", 1, "dept"), b=1), heavy=100, b=1)
+    lab.submit("a", 2)
+
+    assert owed(lab)["a"] == 0
+
+
+def test_a_reserved_start_is_late_until_the_job_runs():
+    lab = full()
+    job = lab.submit("a", 8)
+    lab.update(job, booking=Booking(lab.now, lab.now + 60, ()))
+    assert late_starts(lab.state, lab.now) == {}
+
+    for phase in (Phase.WAITING, Phase.CHOSEN, Phase.RESERVED):
+        lab.update(job, phase=phase)
+        assert late_starts(lab.state, lab.now + 100) == {f"Job {job}": 40}
+
+    lab.update(job, phase=Phase.RUNNING)
+    assert late_starts(lab.state, lab.now + 100) == {}
+
+
+def stopped(name, stops, ago=60, window=HOUR):
+    marks = Marks(stops=stops, last_stop=StopMark(at=MIDNIGHT - ago, code="TurnOver", message=""))
+    job = Job(name, name, "a", "a", (), window, 0)
+    return SimpleNamespace(name=name, job=job, workload=SimpleNamespace(marks=marks))
+
+
+def test_stops_are_shown_once_for_each_name_and_only_while_recent():
+    cases = [stopped("twin", 7), stopped("twin", 2), stopped("old", 9, ago=2 * HOUR), stopped("spare", 9, window=0)]
+
+    assert recent_stops(cases, MIDNIGHT) == {"twin": 7}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import requests
 import yaml
@@ -22,7 +23,7 @@ NOW = 1_750_000_200
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+        return int(listener.getsockname()[1])
 
 
 def wait_until(condition: Callable[[], object]) -> None:
@@ -100,13 +101,13 @@ class Cluster:
         response = requests.post(f"{self.url}/api/v1/write", data=body, timeout=120)
         assert response.ok, response.text
 
-    def meter(self, window: float = WEEK, on_change: Callable[[], None] = lambda: None, **settings) -> UsageMeter:
+    def meter(self, window: float = WEEK, on_change: Callable[[], None] = lambda: None, **settings: Any) -> UsageMeter:
         settings = {"url": self.url, "selector": f'cluster="{self.name}"'} | settings
         meter = UsageMeter(PrometheusSettings(**settings), on_change, clock=lambda: self.now)
         meter.follow(window, {"training": 64})
         return meter
 
-    def read(self, window: float = WEEK, remembered: Usage | None = None, **settings) -> Usage:
+    def read(self, window: float = WEEK, remembered: Usage | None = None, **settings: Any) -> Usage:
         meter = self.meter(window, **settings)
         if remembered:
             meter.remember(remembered)

@@ -66,7 +66,8 @@ class Round:
         return self._places[key]
 
     def pick(self, start: Start) -> None:
-        self.effort.pick()
+        if start.spots != start.job.spots:  # A job that Kueue has placed already would only have to give that up.
+            self.effort.pick()
         self.release(start.victims)
         self.floor.take(start.job, start.spots)
         self._count(start.job, start.job.gpus)

@@ -128,6 +128,8 @@ class CaseReader:
             return replace(case, obstacle=_deactivated(workload))
         if case.pool not in self._pools.by_name or self._team(case) not in self._tree.team_named:
             return replace(case, obstacle=_no_such_queue(workload))
+        if workload.key.namespace not in self._tree.by_name[self._tree.team_named[self._team(case)]].namespaces:
+            return replace(case, obstacle=_no_such_queue(workload))  # Someone has made a LocalQueue of their own.
         if case.queue not in (SPARE_QUEUE, self._team(case)):  # Its team was renamed, and its queue is being moved.
             return replace(case, obstacle=NEXT)
         try:

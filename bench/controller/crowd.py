@@ -1,0 +1,45 @@
+"""Long lines. Their Workloads are made directly, with Kueue stopped: it would take an hour to queue as many Jobs."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from e2e.lab import Lab
+from e2e.lab.lab import KUEUE
+from e2e.stack.access import Object
+
+
+def set_kueue_aside(lab: Lab) -> None:
+    lab.stack.stop_component("kueue")
+    lab.stack.kubectl("delete", "mutatingwebhookconfigurations,validatingwebhookconfigurations", "--all")
+
+
+def add_waiting(lab: Lab, queue: str, numbers: range) -> None:
+    path = f"{KUEUE}/namespaces/{lab.name}/workloads"
+    with ThreadPoolExecutor(8) as threads:
+        for _ in threads.map(lambda number: lab.admin.call("POST", path, _workload(number, queue)), numbers):
+            pass
+
+
+def _workload(number: int, queue: str) -> Object:
+    """A training job with a sidecar, 40 variables and 6 volumes: about 6 KB as it is stored."""
+    volumes = [f"volume-{index}" for index in range(6)]
+    main = {
+        "name": "trainer",
+        "image": f"example.com/research/trainer:{number}",
+        "args": [f"--option-{index}=value-{number}-{index}" for index in range(20)],
+        "env": [{"name": f"SETTING_{index}", "value": f"/data/runs/{number}/part-{index}"} for index in range(40)],
+        "volumeMounts": [{"name": name, "mountPath": f"/mnt/{name}"} for name in volumes],
+        "resources": {"limits": {"nvidia.com/gpu": 8}, "requests": {"cpu": "4", "memory": "32Gi"}},
+    }
+    pod = {
+        "restartPolicy": "Never",
+        "containers": [main, {"name": "logs", "image": "example.com/research/logs:1"}],
+        "volumes": [{"name": name, "persistentVolumeClaim": {"claimName": f"{name}-{number}"}} for name in volumes],
+        "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}],
+    }
+    template = {"metadata": {"annotations": {"fairtime.dev/min-runtime": "4h"}}, "spec": pod}
+    return {
+        "apiVersion": KUEUE.removeprefix("/apis/"),
+        "kind": "Workload",
+        "metadata": {"name": f"training-run-{number}"},
+        "spec": {"queueName": queue, "podSets": [{"name": "main", "count": 1, "template": template}]},
+    }

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from fairtime.cluster import names
@@ -45,6 +46,12 @@ class Case:
     def name(self) -> str:
         return f"{self.subject.kind.name} {self.workload.key.namespace}/{self.subject.name}"
 
+    def still_waits(self, workload: Workload, lineage: tuple[Owner, ...] | None, cluster_queue: str) -> bool:
+        """Most of a long line is the same from pass to pass, and need not be read again."""
+        if workload is not self.workload or not self.job or self.job.phase is not Phase.WAITING:
+            return False
+        return lineage == self.lineage and cluster_queue == names.node(self.pool, self.queue)
+
     @property
     def bare_pod(self) -> bool:
         return self.subject.kind == POD
@@ -70,18 +77,18 @@ class CaseReader:
         self._now, self._settle, self._rehearsal = now, settle, rehearsal
         self._spare_team = {ns: team for team in tree.teams[::-1] for ns in tree.by_name[team].namespaces}
 
-    def cases(self) -> dict[str, Case]:
-        """By the Workload's uid, which is also its job's id."""
+    def cases(self, known: Mapping[str, Case]) -> dict[str, Case]:
+        """By the Workload's uid, which is also its job's id. `known` were read with the same tree and nodes."""
         cases = {}
         for workload in self._view.workloads.values():
             try:
-                if case := self._case(workload):
+                if case := self._case(workload, known.get(workload.uid)):
                     cases[workload.uid] = case
             except Exception:  # One strange Workload must not stop the rest.
                 log.exception("Leaving out Workload %s", workload.key)
         return cases
 
-    def _case(self, workload: Workload) -> Case | None:
+    def _case(self, workload: Workload, known: Case | None) -> Case | None:
         local = self._view.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
         name = workload.cluster_queue or (local.spec.get("clusterQueue", "") if local else "")
         ours = is_ours(self._view, name)
@@ -90,6 +97,8 @@ class CaseReader:
         if not ours and not (workload.verdict or workload.marks.turn or workload.marks.held):
             return None
         lineage = self._owners.lineage(workload.key.namespace, workload.owner)
+        if ours and known and known.still_waits(workload, lineage, name):
+            return known
         case = Case(workload, lineage or ())
         if not ours:
             return case if name else replace(case, obstacle=_no_such_queue(workload))

@@ -45,10 +45,12 @@ def observe(
     now: float,
     timing: Timing,
     observing: bool = False,
+    earlier: Scene | None = None,
 ) -> Scene:
     pools = Pools(tree, view.nodes)
     rehearsal = Rehearsal(view, tree) if observing else None
-    cases = CaseReader(view, tree, pools, owners, now, timing.settle, rehearsal).cases()
+    known = earlier.cases if earlier and earlier.snapshot.tree is tree and earlier.view.nodes == view.nodes else {}
+    cases = CaseReader(view, tree, pools, owners, now, timing.settle, rehearsal).cases(known)
     cases = with_idle_gpus(cases, view.pods, idle, pools)
     jobs: dict[str, list[Job]] = defaultdict(list)
     for case in cases.values():
@@ -59,9 +61,9 @@ def observe(
         pool.name: PoolState(pool, (reader.host(node, pool) for node in pools.nodes[pool.name]), jobs[pool.name])
         for pool in tree.pools
     }
-    known = {node.host for node in view.nodes}
+    present = {node.host for node in view.nodes}
     for state in states.values():
-        for host in sorted(state.tenants.keys() - known):
+        for host in sorted(state.tenants.keys() - present):
             state.put_host(Host(host, 0, usable=False, draining=True, dead=True, lost=True))
     for pool, team, gpus in () if observing else inherited(view, tree):
         states[pool].inherited[team] += gpus

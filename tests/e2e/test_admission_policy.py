@@ -12,6 +12,7 @@ from fairtime.model.durations import PATTERN
 from fairtime.model.tree import HOUR, Rules
 
 WINDOW = "fairtime.dev/min-runtime"
+NOTICE = "fairtime.dev/notice"
 QUEUE = "kueue.x-k8s.io/queue-name"
 PRIORITY_CLASS = "kueue.x-k8s.io/priority-class"
 TREES = "/apis/fairtime.dev/v1alpha1/budgettrees"
@@ -148,6 +149,7 @@ def test_the_policies_and_the_controller_agree_on_durations_and_the_default_cap(
     assert variables("fairtime-syntax")["durationPattern"] == f"r'{PATTERN}'"
     assert variables("fairtime-limits")["durationPattern"] == f"r'{PATTERN}'"
     assert f"orValue('{Rules.max_window / HOUR:g}h')" in variables("fairtime-limits")["cap"]
+    assert f"orValue('{Rules.default_window / HOUR:g}h')" in variables("fairtime-limits")["terms"]
 
 
 class TestWithNoTree:
@@ -283,7 +285,32 @@ class TestWithATree:
     def test_a_window_over_the_cap_is_refused_in_any_unit(self, researcher, window):
         assert "above the cap" in researcher.submit(manifest("Job", annotated(window)))
 
-    def test_only_the_window_is_capped(self, researcher):
+    @pytest.mark.parametrize(("kind", "place"), PLACES)
+    def test_window_and_notice_share_the_cap(self, researcher, kind, place):
+        def submit(notice):
+            return researcher.submit(manifest(kind, **{place: {"annotations": {WINDOW: "7h30m", NOTICE: notice}}}))
+
+        assert submit("30m") == ""
+        assert submit("1801s").startswith(f'{NOTICE} "1801s" and the window together are above the cap of 8h')
+
+    def test_notice_is_added_to_the_window_that_counts(self, researcher):
+        pods = {"annotations": {WINDOW: "8h", NOTICE: "10m"}}
+
+        assert researcher.submit(manifest("Job", annotated("1h"), pods)) == ""
+        assert "together" in researcher.submit(manifest("Job", annotated("8h"), annotated("10m", NOTICE)))
+        assert researcher.submit(manifest("Job", annotated("7h", NOTICE))) == ""
+        assert "together" in researcher.submit(manifest("Job", annotated("7h1s", NOTICE)))
+
+    @pytest.mark.parametrize(("queue", "window"), [("spare", None), ("spare.serving", None), ("evals", "0")])
+    def test_a_spare_job_gets_no_notice(self, researcher, queue, window):
+        def submit(notice):
+            annotations = {NOTICE: notice} | ({WINDOW: window} if window else {})
+            return researcher.submit(manifest("Job", {"labels": {QUEUE: queue}, "annotations": annotations}))
+
+        assert submit("5m").startswith(f'{NOTICE} "5m" cannot be given to a spare job')
+        assert submit("0") == ""
+
+    def test_the_expected_runtime_is_not_capped(self, researcher):
         assert researcher.submit(manifest("Job", annotated("30d", "fairtime.dev/expected-runtime"))) == ""
 
     @pytest.mark.parametrize("kind", OTHER_KINDS)
@@ -337,6 +364,15 @@ class TestAsTheTreeChanges:
 
         assert researcher.submit(manifest("Job", annotated("36h"))) == ""
         assert "above the cap of 1d12h" in researcher.submit(manifest("Job", annotated("37h")))
+
+    def test_notice_is_judged_again_only_when_the_terms_change(self, owner, budgets):
+        assert owner.create(manifest("Job", {"annotations": {WINDOW: "1h", NOTICE: "30m"}})) == ""
+
+        budgets.apply(cap="1h")
+
+        assert owner.patch("Job", {"metadata": annotated("false", "fairtime.dev/resumable")}) == ""
+        assert "together" in owner.patch("Job", {"metadata": annotated("45m")})
+        assert owner.patch("Job", {"metadata": annotated("30m")}) == ""
 
     def test_an_update_is_judged_only_on_what_it_changes(self, owner, budgets):
         own = annotated("6h") | {"labels": {QUEUE: "evals", PRIORITY_CLASS: "high"}, "finalizers": ["stack.test/hold"]}

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from e2e.lab.history import TURN, History, Run, Verdict, conditions, job_name
-from e2e.lab.manifests import Work
+from e2e.lab.manifests import GPU, Work
 from e2e.stack import Stack
 from e2e.stack.access import Object
 from e2e.stack.waiting import eventually
@@ -51,6 +51,10 @@ class Lab:
         self.hosts += names
         return names
 
+    def pool(self, name: str | None = None, **fields: object) -> Object:
+        """An entry for `pools`, made of the hosts that were added under this name."""
+        return {"name": name or self.name, "nodeLabels": {"gpu-class": name or self.name}, **fields}
+
     def tree(
         self, budgets: Mapping[str, float] | Sequence[Object], pools: Sequence[Object] = (), **policy: str
     ) -> Object:
@@ -59,7 +63,7 @@ class Lab:
             budgets = [{"name": name, "share": share} for name, share in budgets.items()]
         parents = {budget.get("parent") for budget in budgets}
         spec = {
-            "pools": list(pools) or [{"name": self.name, "nodeLabels": {"gpu-class": self.name}}],
+            "pools": list(pools) or [self.pool()],
             "budgets": [({} if each["name"] in parents else {"namespaces": [self.name]}) | each for each in budgets],
             "policy": policy,
         }
@@ -90,11 +94,11 @@ class Lab:
         row: Object = next(row for row in rows if row["name"] == budget)
         return row
 
-    def quota(self, team: str = "") -> int:
-        """The GPUs of its ClusterQueue, or with no team those of the root Cohort."""
+    def quota(self, team: str = "", resource: str = GPU) -> int:
+        """That of its ClusterQueue, or with no team that of the root Cohort."""
         path = f"clusterqueues/fairtime.{self.name}.{team}" if team else f"cohorts/fairtime.{self.name}"
         flavor = self.admin.call("GET", f"{KUEUE}/{path}")["spec"]["resourceGroups"][0]["flavors"][0]
-        return int(flavor["resources"][0]["nominalQuota"])
+        return next(int(each["nominalQuota"]) for each in flavor["resources"] if each["name"] == resource)
 
     def submit(self, name: str, queue: str, gpus: int = 1, window: str | None = None, **more: Any) -> str:
         work = self.submitted[name] = Work(name, queue, gpus, window, **more)
@@ -113,6 +117,16 @@ class Lab:
     def pods(self, job: str) -> list[Object]:
         pods: list[Object] = self.admin.call("GET", f"{self.path('Pod')}?labelSelector=app={job}")["items"]
         return pods
+
+    def running_pods(self, job: str, count: int = 1) -> list[Object]:
+        """Waits until exactly this many run."""
+
+        def look() -> list[Object] | None:
+            pods = [pod for pod in self.pods(job) if "deletionTimestamp" not in pod["metadata"]]
+            running = [pod for pod in pods if pod["status"]["phase"] == "Running"]
+            return running if len(running) == count else None
+
+        return eventually(look, f"{count} of the pods of {job} to run")
 
     def workloads(self) -> list[Object]:
         return [each for each in list(self.history.workloads.values()) if each["metadata"]["namespace"] == self.name]

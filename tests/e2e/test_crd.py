@@ -17,6 +17,10 @@ def pool(fields):
     return file_with(pools=f"{{{fields}}}")
 
 
+def priced(fields):
+    return pool(f"name: a, nodeLabels: {{a: b}}, {fields}")
+
+
 VALID = {
     **{path.name: path.read_text() for path in sorted((REPO / "policies").glob("*.yaml"))},
     "shares": file_with(
@@ -33,6 +37,12 @@ VALID = {
     "durations": file_with(policy="usageWindow: 7d, maxMinRuntime: 1h30m, defaultMinRuntime: 1.5h"),
     "a cap in days": file_with(policy="maxMinRuntime: 1d, defaultMinRuntime: 23h"),
     "spare by default": file_with(policy="defaultMinRuntime: 0"),
+    "tolerations": priced("tolerations: [{key: a}, {key: b, value: ''}, {key: c, value: d, effect: NoExecute}]"),
+    "profiles": priced("migProfiles: [1g.10gb, 1g.10gb+me, 1g.20gb], cardMemoryGb: 80"),
+    "no GPUs": priced("resource: none"),
+    "shares by pool": budget("name: a, share: 1, poolShares: {training: 2.5}"),
+    "percentages by pool": budget("name: a, share: 1, poolShares: {training: 25%}"),
+    "no idle GPUs": file_with(policy="idleAfter: 0"),
     "the longest names": file_with(
         f"{{name: {'t' * 40}, share: 1}}", pools=f"{{name: {'p' * 22}, nodeLabels: {{a: b}}}}"
     ),
@@ -60,6 +70,14 @@ INVALID = {
     "a bad label key": (pool("name: a, nodeLabels: {gpu class: a}"), "label key"),
     "a label that is not text": (pool("name: a, nodeLabels: {gpu: true}"), "nodeLabels"),
     "a bad resource": (pool("name: a, nodeLabels: {a: b}, resource: gpu"), "resource"),
+    **{f"{count} to a card": (priced(f"perCard: {count}"), "perCard") for count in ("0", "1025", "1.5", "true", "'4'")},
+    "a card with no memory": (priced("migProfiles: [1g.10gb], cardMemoryGb: 0"), "cardMemoryGb"),
+    "a bad profile": (priced("migProfiles: [mig-1g.10gb]"), "migProfiles"),
+    "a repeated profile": (priced("migProfiles: [1g.10gb, 1g.10gb]"), "Duplicate value"),
+    "a toleration with no key": (priced("tolerations: [{value: a}]"), "key"),
+    "a bad effect": (priced("tolerations: [{key: a, effect: Never}]"), "effect"),
+    "a bad share in a pool": (budget("name: a, share: 1, poolShares: {training: -1}"), "poolShares"),
+    "idle with no unit": (file_with(policy="idleAfter: 30"), "idleAfter"),
     "overlapping pools": (
         file_with(pools=f"{POOL}, {{name: b, nodeLabels: {{gpu-class: training, a: b}}}}"),
         "overlap",
@@ -75,6 +93,11 @@ ONLY_THE_CONTROLLER_REFUSES = {
     "above maxMinRuntime": file_with(policy="defaultMinRuntime: 8h1s"),
     "all zero": budget("name: a, share: 0"),
     "mix percentages": file_with("{name: a, share: 50%}", "{name: b, share: 1}"),
+    "no pool is named": budget("name: a, share: 1, poolShares: {serving: 1}"),
+    "in pool 'training' are all zero": budget("name: a, share: 1, poolShares: {training: 0}"),
+    "migProfiles already says": priced("migProfiles: [1g.10gb], perCard: 7"),
+    "no GPUs to price": priced("resource: none, perCard: 7"),
+    "only serves to price MIG": priced("cardMemoryGb: 80"),
     "only teams have": file_with(TEAM, "{name: a, parent: evals, share: 1}"),
     "present name": file_with(TEAM, "{name: a, share: 1, formerNames: [evals]}"),
     "also a former name": file_with("{name: a, share: 1, formerNames: [c]}", "{name: b, share: 1, formerNames: [c]}"),

@@ -1,0 +1,110 @@
+"""How two trees differ: in what they say, and in what each budget is owed."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING
+
+from pydantic.alias_generators import to_camel
+
+from fairtime.model.change import Edit, Period, Shift
+from fairtime.model.durations import format_duration
+from fairtime.model.reasons import format_time
+from fairtime.model.tree import Tree
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+_NOISE = 1e-9
+_RENAMED = {
+    "max_window": "maxMinRuntime",
+    "default_window": "defaultMinRuntime",
+    "debug_window": "debugMinRuntime",
+    "brake_percent": "brakeAbove",
+    "costs": "resources",
+}
+
+_Entries = dict[str, dict[str, str | None]]
+
+
+def edits(old: Tree | None, new: Tree) -> Iterator[Edit]:
+    """Spelling, comments and the order of budgets make no difference."""
+    before, after = _entries(old) if old else {}, _entries(new)
+    for entry in after | before:
+        was, now = before.get(entry), after.get(entry)
+        if was is None or now is None:
+            yield Edit(entry, _summary(was), _summary(now))
+        else:
+            yield from (Edit(f"{entry}.{key}", was[key], now[key]) for key in now if was[key] != now[key])
+
+
+def periods(old: Tree | None, new: Tree, gpus: Mapping[str, float], now: float) -> Iterator[Period]:
+    """Pool by pool, each stretch from `now` on in which some budget gains or loses."""
+    trees = [new, old] if old else [new]
+    moments = sorted({at for tree in trees for grant in tree.grants for at in (grant.start, grant.end) if at > now})
+    for pool in dict.fromkeys(pool.name for tree in trees for pool in tree.pools):
+        found = [Period(pool, gpus.get(pool), None, None, _shifts(old, new, pool, now))]
+        for moment in moments:
+            if (shifts := _shifts(old, new, pool, moment)) != found[-1].shifts:
+                found[-1:] = [replace(found[-1], end=moment), Period(pool, gpus.get(pool), moment, None, shifts)]
+        yield from (period for period in found if period.shifts)
+
+
+def _shifts(old: Tree | None, new: Tree, pool: str, at: float) -> tuple[Shift, ...]:
+    before, after = _shares(old, pool, at), _shares(new, pool, at)
+    merged = dict.fromkeys(after, 0.0)
+    for name, share in before.items():  # A renamed team is the same team.
+        present = new.team_named.get(name, name)
+        merged[present] = merged.get(present, 0.0) + share
+    return tuple(
+        Shift(name, round(share, 12), round(after.get(name, 0.0), 12))
+        for name, share in merged.items()
+        if abs(share - after.get(name, 0.0)) > _NOISE
+    )
+
+
+def _shares(tree: Tree | None, pool: str, at: float) -> dict[str, float]:
+    if not tree or pool not in tree.in_pool:
+        return {}
+    shares = tree.at(pool, at).pool_share
+    return {name: shares[name] for name in tree.top_down}
+
+
+def _entries(tree: Tree) -> _Entries:
+    entries: _Entries = {"metadata": {"name": tree.name}, "pools": {"default": tree.pools[0].name}}
+    entries |= {f"pools[{pool.name}]": _fields(pool) for pool in tree.pools}
+    entries |= {f"budgets[{budget.name}]": _fields(budget) for budget in tree.budgets}
+    for grant in tree.grants:
+        entry = f"grants[{grant.giver} to {grant.taker}]"
+        repeats = sum(name.startswith(entry) for name in entries)
+        entries[f"{entry}[{repeats}]" if repeats else entry] = {
+            "percentOfPool": f"{100 * grant.fraction:.9g}",
+            "pool": grant.pool or None,
+            "start": format_time(grant.start),
+            "end": format_time(grant.end),
+            "reason": grant.reason,
+        }
+    return entries | {"policy": _fields(tree.rules, timed=True), "health": _fields(tree.health, timed=True)}
+
+
+def _fields(record: "DataclassInstance", timed: bool = False) -> dict[str, str | None]:
+    values = {_RENAMED.get(each.name, to_camel(each.name)): getattr(record, each.name) for each in fields(record)}
+    return {
+        key: format_duration(value) if timed and isinstance(value, float) else _text(value)
+        for key, value in values.items()
+        if key != "name"
+    }
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key}={_text(inner) or ''}" for key, inner in sorted(value.items())) or None
+    if isinstance(value, tuple):
+        items = (":".join(filter(None, each)) if isinstance(each, tuple) else str(each) for each in value)
+        return ", ".join(sorted(items)) or None
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return None if value in (None, "") else str(value)
+
+
+def _summary(entry: Mapping[str, str | None] | None) -> str | None:
+    return None if entry is None else "; ".join(f"{key} {value}" for key, value in entry.items() if value)

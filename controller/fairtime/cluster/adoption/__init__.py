@@ -1,0 +1,1 @@
+"""From a cluster that runs Kueue alone to one that runs fairtime."""

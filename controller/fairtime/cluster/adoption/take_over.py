@@ -1,0 +1,135 @@
+"""Recreates other people's LocalQueues as fairtime's: the one exception to touching only what it owns.
+
+A LocalQueue's `clusterQueue` cannot be changed. Deleting one leaves its admitted Workloads running in their
+ClusterQueue, and its waiting ones join the namesake that replaces it.
+"""
+
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fairtime.cluster import names
+from fairtime.cluster.apply.drift import without_nulls
+from fairtime.cluster.by_share import objects_by_share
+from fairtime.cluster.client.api import Api, ApiError
+from fairtime.cluster.client.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, Key, Object
+from fairtime.cluster.observe.queues import read_configured
+from fairtime.cluster.observe.watches import View
+from fairtime.cluster.observe.workloads import Workload
+from fairtime.cluster.stocktake import find, job_name, owners_in, scene_of, take_stock, unfinished, wait_for
+from fairtime.model.errors import InputError, Problem
+
+_PATIENCE = 20.0
+_SYNCERS = {
+    "argocd.argoproj.io/tracking-id": "Argo CD",
+    "kustomize.toolkit.fluxcd.io/name": "Flux",
+    "meta.helm.sh/release-name": "Helm",
+    "app.kubernetes.io/instance": "Argo CD or Helm",
+}
+
+
+class ClassedJob(NamedTuple):
+    job: str
+    priority_class: str
+    running: bool
+
+
+@dataclass(frozen=True)
+class Handover:
+    key: Key
+    spec: Object
+    old_queue: str | None
+    """None if the LocalQueue is missing, as when an earlier run was cut short."""
+    workloads: tuple[Workload, ...]
+    synced_by: str | None
+
+    @property
+    def new_queue(self) -> str:
+        return str(self.spec["clusterQueue"])
+
+    @property
+    def running(self) -> int:
+        return sum(workload.running for workload in self.workloads)
+
+    @property
+    def waiting(self) -> int:
+        return len(self.workloads) - self.running
+
+
+def handovers(api: Api, namespace: str) -> list[Handover]:
+    """The LocalQueues that the tree in force calls for, and that are not fairtime's yet."""
+    view = take_stock(api, namespace)
+    if view.followed and view.followed.draft.problems:
+        raise InputError(view.followed.draft.problems)
+    if not (view.in_force and (tree := view.in_force.tree)):
+        raise InputError([Problem("the cluster has no BudgetTree", "draft one with `fairtime import`, and apply it")])
+    syncers = {Key.of(obj): _syncer(obj) for obj in api.items(LOCAL_QUEUE)}
+    queued: dict[Key, list[Workload]] = {}
+    for workload in view.workloads.values():
+        queued.setdefault(Key(workload.key.namespace, workload.local_queue), []).append(workload)
+    found = []
+    for kind, key, spec in objects_by_share(scene_of(view, tree, owners_in(api, view), time.time())).values():
+        if kind == LOCAL_QUEUE and not ((old := view.configured[kind].get(key)) and old.ours):
+            _check_destination(view, spec["clusterQueue"])
+            old_queue = old.spec.get("clusterQueue", "") if old else None
+            found.append(Handover(key, spec, old_queue, tuple(queued.get(key, ())), syncers.get(key)))
+    return found
+
+
+def classed_jobs(due: list[Handover]) -> list[ClassedJob]:
+    """fairtime refuses a WorkloadPriorityClass, so these jobs will not start, or not start again."""
+    workloads = (workload for handover in due for workload in handover.workloads)
+    return sorted(
+        ClassedJob(job_name(each), each.priority_class, each.running) for each in workloads if each.priority_class
+    )
+
+
+def hand_over(api: Api, handover: Handover) -> None:
+    key = handover.key
+    if (obj := find(api, LOCAL_QUEUE, key)) and not (old := read_configured(obj)).ours:
+        _cancel_reservations(api, key)
+        api.delete(LOCAL_QUEUE, key, old.uid)
+    if not wait_for(lambda: _recreate(api, handover), _PATIENCE):
+        fix = "clear its finalizers, or take it out of whatever recreates it, and run this again"
+        raise InputError([Problem(f"LocalQueue {key} was deleted, and is still there", fix)])
+
+
+def _check_destination(view: View, name: str) -> None:
+    queue = view.configured[CLUSTER_QUEUE].get(Key("", name))
+    if not (queue and queue.ours and queue.active):
+        fix = "start the controller, without --observe, and see `fairtime status`"
+        raise InputError([Problem(f"ClusterQueue {name} is not ready to take jobs", fix)])
+
+
+def _cancel_reservations(api: Api, key: Key) -> None:
+    """A job that has quota and awaits a check would be stranded in the old ClusterQueue. Hold requeues it."""
+
+    def clear() -> bool:
+        workloads = (each for each in unfinished(api, key.namespace) if each.local_queue == key.name)
+        return not any(each.reserved and not each.leaving and each.admitted_at is None for each in workloads)
+
+    if clear():
+        return
+    api.patch(LOCAL_QUEUE, key, {"spec": {"stopPolicy": "Hold"}})
+    if not wait_for(clear, _PATIENCE):
+        cause = f"LocalQueue {key} is on Hold, and some of its waiting jobs still have quota"
+        raise InputError([Problem(cause, "check that Kueue is running, and run this again")])
+
+
+def _recreate(api: Api, handover: Handover) -> bool:
+    """The controller may get there first."""
+    if found := find(api, LOCAL_QUEUE, handover.key):
+        return read_configured(found).ours
+    obj = LOCAL_QUEUE.envelope(handover.key, labels=names.MANAGED_BY) | {"spec": without_nulls(handover.spec)}
+    try:
+        api.apply(LOCAL_QUEUE, obj, force=False)
+    except ApiError as error:
+        if not error.outdated:
+            raise
+        return False
+    return True
+
+
+def _syncer(obj: Object) -> str | None:
+    keys = obj["metadata"].get("labels", {}) | obj["metadata"].get("annotations", {})
+    return next((tool for key, tool in _SYNCERS.items() if key in keys), None)

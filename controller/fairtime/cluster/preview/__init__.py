@@ -1,0 +1,1 @@
+"""What a new budget tree would change. Nothing here writes."""

@@ -1,0 +1,109 @@
+"""The cluster as the controller would see it, from one list of each kind. For commands, with the caller's rights."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from http import HTTPStatus
+from typing import TypeVar
+
+from fairtime.cluster.client.api import Api, ApiError
+from fairtime.cluster.client.kinds import BUDGET_TREE, CONFIG_MAP, NAMESPACE, NODE, WORKLOAD, Key, Kind, Object
+from fairtime.cluster.observe import queues, trees
+from fairtime.cluster.observe.nodes import read_node
+from fairtime.cluster.observe.owners import Owners
+from fairtime.cluster.observe.pools import Pools
+from fairtime.cluster.observe.scene import Scene, Timing, observe
+from fairtime.cluster.observe.watches import View
+from fairtime.cluster.observe.workloads import Workload, read_workload
+from fairtime.model.snapshot import PoolState, Snapshot
+from fairtime.model.tree import Tree
+from fairtime.model.usage import Usage
+
+T = TypeVar("T")
+
+_OWNERS_SECONDS = 5.0
+_POLL_SECONDS = 0.2
+
+
+def take_stock(api: Api, namespace: str) -> View:
+    """It has no pods, so a host's GPUs count in full, whoever uses them."""
+    return View(
+        trees=[trees.read_tree_object(obj) for obj in _budget_trees(api)],
+        last_good=_last_good(api, namespace),
+        namespaces=frozenset(
+            obj["metadata"]["name"] for obj in api.items(NAMESPACE) if "deletionTimestamp" not in obj["metadata"]
+        ),
+        nodes=[read_node(obj) for obj in api.items(NODE)],
+        pods=[],
+        workloads={workload.key: workload for workload in unfinished(api)},
+        configured={
+            kind: {Key.of(obj): queues.read_configured(obj) for obj in api.items(kind)} for kind in queues.KINDS
+        },
+    )
+
+
+def imagined_scene(tree: Tree) -> Scene:
+    """The tree on a cluster with nothing in it but the namespaces that it lists."""
+    namespaces = frozenset(name for budget in tree.budgets for name in budget.namespaces)
+    view = View([], None, namespaces, [], [], {}, {kind: {} for kind in queues.KINDS})
+    snapshot = Snapshot(0, tree, {pool.name: PoolState(pool, (), ()) for pool in tree.pools}, Usage())
+    return Scene(view, Pools(tree, ()), {}, snapshot, frozenset())
+
+
+def unfinished(api: Api, namespace: str = "") -> Iterator[Workload]:
+    return filter(None, map(read_workload, api.items(WORKLOAD, namespace)))
+
+
+def scene_of(view: View, tree: Tree, owners: Owners, now: float) -> Scene:
+    return observe(view, tree, owners, Usage(), {}, now, Timing(settle=0, handover_timeout=0))
+
+
+def owners_in(api: Api, view: View) -> Owners:
+    """Returns once the jobs behind the Workloads have been read, or it is plain that some are gone."""
+    owners = Owners(api, lambda: None, threading.Event())
+    workloads = view.workloads.values()
+    wait_for(
+        lambda: None not in [owners.lineage(each.key.namespace, each.owner) for each in workloads], _OWNERS_SECONDS
+    )
+    return owners
+
+
+def job_name(workload: Workload) -> str:
+    owner = workload.owner
+    return f"{owner.kind.name} {workload.key.namespace}/{owner.name}" if owner else f"Workload {workload.key}"
+
+
+def find(api: Api, kind: Kind, key: Key) -> Object | None:
+    try:
+        return api.get(kind, key)
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return None
+
+
+def wait_for(look: Callable[[], T], seconds: float) -> T:
+    """The first answer that is true, or else the last one."""
+    deadline = time.monotonic() + seconds
+    while not (answer := look()) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    return answer
+
+
+def _budget_trees(api: Api) -> list[Object]:
+    try:
+        return list(api.items(BUDGET_TREE))
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:  # The CRD is yet to be installed, or gone already.
+            raise
+        return []
+
+
+def _last_good(api: Api, namespace: str) -> trees.Draft | None:
+    try:
+        store = find(api, CONFIG_MAP, Key(namespace, trees.LAST_GOOD)) or {}
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:  # It only matters while the BudgetTree is invalid or missing.
+            raise
+        return None
+    return trees.read_stored(store.get("data", {}).get(trees.LAST_GOOD_KEY))

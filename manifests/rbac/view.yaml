@@ -10,3 +10,21 @@ rules:
   - apiGroups: [fairtime.dev]
     resources: [budgettrees]
     verbs: [get, list, watch]
+  # `fairtime explain` reads the controller's Lease to tell whether it is running.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [fairtime]
+    verbs: [get]
+---
+# Adds Workloads, which hold each job's reason, to `view`. Kueue's own roles are not part of it.
+# This one stands apart because a Workload copies its job's pod template: do not bind it cluster-wide.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fairtime-view-jobs
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues, workloads]
+    verbs: [get, list, watch]

@@ -1,0 +1,42 @@
+"""`fairtime explain`: why a job waits, and until when."""
+
+import shutil
+import sys
+from typing import Annotated
+
+import typer
+
+from fairtime.cli.options import Context, Format, Kubeconfig, Output
+
+_NARROWEST, _WIDEST = 40, 120
+
+
+def explain(
+    job: Annotated[str, typer.Argument(help="NAME or KIND/NAME, of a job of any kind or of a pod.", metavar="JOB")],
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="The job's namespace. By default the kubeconfig's.")
+    ] = None,
+    controller_namespace: Annotated[
+        str, typer.Option(help="The namespace that fairtime is installed in.")
+    ] = "fairtime-system",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Say why a job waits or was stopped, when it starts, and what would help."""
+    from fairtime.cluster.inquiry.caller import calling
+    from fairtime.cluster.inquiry.dossiers import gather
+    from fairtime.cluster.inquiry.wanted import Wanted, checked_namespace
+    from fairtime.reporting.explain.causes import explain_job
+    from fairtime.reporting.explain.text import render
+
+    wanted = Wanted.parse(job)
+    home = checked_namespace(controller_namespace, "--controller-namespace")
+    with calling(kubeconfig, context) as caller:
+        namespace = checked_namespace(caller.default_namespace() if namespace is None else namespace, "--namespace")
+        explanation = explain_job(gather(caller, namespace, wanted, home))
+    if output is Format.JSON:
+        print(explanation.model_dump_json(by_alias=True, indent=2))
+    else:
+        width = min(max(shutil.get_terminal_size().columns, _NARROWEST), _WIDEST)
+        print(render(explanation, width if sys.stdout.isatty() else None))

@@ -1,0 +1,55 @@
+"""From the object that someone names to the Workloads that queue it, and to their pods."""
+
+from collections.abc import Sequence
+
+from fairtime.cluster.client.kinds import Key, Kind, Object
+from fairtime.cluster.inquiry.caller import Caller
+from fairtime.cluster.inquiry.search import JOB, STATEFUL_SET
+from fairtime.cluster.observe.fields import owner
+
+_WORKLOAD_NAME = "kueue.x-k8s.io/workload"
+_MOST_ANCESTORS = 4
+_BETWEEN: dict[str, tuple[Kind, ...]] = {
+    "CronJob": (JOB,),
+    "Deployment": (Kind("apps/v1", "ReplicaSet"),),
+    "LeaderWorkerSet": (STATEFUL_SET,),
+}
+"""The kinds that stand between an object and what Kueue queues for it."""
+
+
+def uid(obj: Object) -> str:
+    return str(obj["metadata"]["uid"])
+
+
+def owner_uids(obj: Object) -> set[str]:
+    return {ref["uid"] for ref in obj["metadata"].get("ownerReferences") or ()}
+
+
+def workloads_of(caller: Caller, subject: Object, workloads: Sequence[Object], pods: Sequence[Object]) -> list[Object]:
+    """Its own and its descendants', or else those of its nearest ancestor that has any."""
+    if subject["kind"] == "Workload":
+        return [subject]
+    namespace, family = Key.of(subject).namespace, {uid(subject)}
+    generations = [caller.listing(kind, namespace) or () for kind in _BETWEEN.get(subject["kind"], ())]
+    for generation in (*generations, pods):
+        family |= {uid(obj) for obj in generation if owner_uids(obj) & family}
+    if own := [workload for workload in workloads if owner_uids(workload) & family]:
+        return own
+    obj = subject
+    with caller.optional(f"the owners of {subject['kind']} {Key.of(subject).name}"):
+        for _ in range(_MOST_ANCESTORS):
+            if not (parent := owner(obj)):
+                break
+            if inherited := [workload for workload in workloads if parent.uid in owner_uids(workload)]:
+                return inherited
+            obj = caller.get(parent.kind, Key(namespace, parent.name))
+    return []
+
+
+def pods_of(workload: Object, pods: Sequence[Object]) -> list[Object]:
+    name, owners = Key.of(workload).name, owner_uids(workload)
+    return [
+        pod
+        for pod in pods
+        if pod["metadata"].get("annotations", {}).get(_WORKLOAD_NAME) == name or owners & {uid(pod), *owner_uids(pod)}
+    ]

@@ -1,0 +1,24 @@
+"""Whether a controller is running, going by its Lease."""
+
+import time
+
+from fairtime.cluster.client.kinds import LEASE, Key
+from fairtime.cluster.inquiry.caller import Caller
+from fairtime.cluster.observe.fields import seconds
+from fairtime.model.dossier import Outage
+
+_LONGEST_WAIT = 5.0
+
+
+def find_outage(caller: Caller, namespace: str) -> Outage | None:
+    key = Key(namespace, "fairtime")
+    with caller.optional(f"the Lease {key}, which tells whether the controller is running"):
+        spec = caller.get(LEASE, key).get("spec", {})
+        renewed, term = spec.get("renewTime"), spec.get("leaseDurationSeconds", 0)
+        if spec.get("holderIdentity") and renewed and time.time() < seconds(renewed) + term:
+            return None
+        # This machine's clock may be off, or a standby may be taking over. Either shows in two renewals' time.
+        time.sleep(min(term / 5, _LONGEST_WAIT))
+        if caller.get(LEASE, key).get("spec", {}) == spec:
+            return Outage(seconds(renewed) if renewed else None)
+    return None

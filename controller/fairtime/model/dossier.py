@@ -1,0 +1,92 @@
+"""What the cluster has on record about one job, as far as the person who asks may read it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fairtime.model.summary import Summary
+from fairtime.model.tree import Tree
+
+
+class Remark(NamedTuple):
+    """A condition or an Event. The code is free text, since a newer controller may know more of them."""
+
+    code: str
+    message: str
+    at: float = 0.0
+
+
+@dataclass(frozen=True)
+class PodRecord:
+    name: str
+    running: bool = False
+    unschedulable: str | None = None
+    """What the scheduler said."""
+    stuck: Remark | None = None
+    """Why a container does not start."""
+    autoscaler: Remark | None = None
+
+
+@dataclass(frozen=True)
+class WorkloadRecord:
+    name: str
+    owner: str
+    """Such as `Job nightly`."""
+    queue: str
+    active: bool = True
+    verdict: Remark | None = None
+    """The controller's recorded reason."""
+    kueue_says: Remark | None = None
+    """Why Kueue has reserved nothing for it, or has evicted it."""
+    started_at: float | None = None
+    """Set while it is admitted."""
+    window: float | None = None
+    reserved_for: float | None = None
+    stop_at: float | None = None
+    stopping: Remark | None = None
+    last_stop: Remark | None = None
+    finished: Remark | None = None
+    pods: tuple[PodRecord, ...] | None = ()
+    """Those that are neither done nor being deleted. None if they cannot be read."""
+
+
+class Queue(NamedTuple):
+    pool: str = ""
+    """Empty if the queue is not fairtime's."""
+    team: str = ""
+
+
+class Outage(NamedTuple):
+    last_seen: float | None
+
+
+class Gap(NamedTuple):
+    """Something that could not be read."""
+
+    what: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Dossier:
+    now: float
+    kind: str
+    namespace: str
+    name: str
+    queue: str | None = None
+    """The one that its label names."""
+    dormant: Remark | None = None
+    """Why it has nothing to queue, if the object itself says so."""
+    workloads: tuple[WorkloadRecord, ...] | None = ()
+    """None if they cannot be read, as for `queues`."""
+    queues: Mapping[str, Queue] | None = None
+    last_event: Remark | None = None
+    """The controller's latest Event on it."""
+    failed_create: Remark | None = None
+    """The latest refusal to create one of its pods."""
+    failed_scale_up: Remark | None = None
+    """The autoscaler's latest failure, anywhere in the cluster."""
+    outage: Outage | None = None
+    tree: Tree | None = None
+    summary: Summary | None = None
+    gaps: tuple[Gap, ...] = ()

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fairtime.cli.options import Context, Kubeconfig, Namespace, address, positive_duration
+from fairtime.cli.prometheus import CaFile, Headers, Selector, Timeout, TokenFile, UsageQuery, prometheus_settings
 from fairtime.model.errors import InputError, Problem
 
 
@@ -21,12 +22,12 @@ def run(
     budget: Annotated[
         Path | None, typer.Option(help="With --observe, a file in place of the BudgetTree.", readable=False)
     ] = None,
-    prometheus_timeout: Annotated[str, typer.Option(help="How long one query may take.")] = "30s",
-    prometheus_token_file: Annotated[Path | None, typer.Option(help="A bearer token, read for each query.")] = None,
-    prometheus_ca_file: Annotated[Path | None, typer.Option(help="The CA of Prometheus' certificate.")] = None,
-    prometheus_header: Annotated[list[str] | None, typer.Option(help="NAME=VALUE; may be repeated.")] = None,
-    prometheus_selector: Annotated[str, typer.Option(help='Matchers for this cluster, such as cluster="a".')] = "",
-    usage_query: Annotated[str | None, typer.Option(help="PromQL for GPU-seconds by pool and budget.")] = None,
+    prometheus_timeout: Timeout = "30s",
+    prometheus_token_file: TokenFile = None,
+    prometheus_ca_file: CaFile = None,
+    prometheus_header: Headers = None,
+    prometheus_selector: Selector = "",
+    usage_query: UsageQuery = None,
     settle: Annotated[str, typer.Option(help="How long Kueue gets to see that a job is protected.")] = "2s",
     handover_timeout: Annotated[str, typer.Option(help="How long Kueue gets to place a chosen job.")] = "15s",
     lease_duration: Annotated[str, typer.Option(help="How long a standby waits for a silent leader.")] = "15s",
@@ -37,21 +38,20 @@ def run(
     from fairtime.cluster.observe.scene import Timing
     from fairtime.runtime.replica import run_replica
     from fairtime.runtime.settings import Settings
-    from fairtime.usage import PrometheusSettings
 
     if budget and not observe:
         fix = "add --observe, or put the file in force with `kubectl apply`"
         raise InputError([Problem("only an observer follows a file", fix, "--budget")])
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("fairtime").setLevel(logging.DEBUG if verbose else logging.INFO)
-    prometheus = PrometheusSettings(
-        url=prometheus_url,
-        timeout=positive_duration(prometheus_timeout, "--prometheus-timeout"),
-        token_file=prometheus_token_file,
-        ca_file=prometheus_ca_file,
-        headers=dict(map(_header, prometheus_header or ())),
-        selector=prometheus_selector,
-        query=usage_query,
+    prometheus = prometheus_settings(
+        prometheus_url,
+        prometheus_timeout,
+        prometheus_token_file,
+        prometheus_ca_file,
+        prometheus_header,
+        prometheus_selector,
+        usage_query,
     )
     timing = Timing(positive_duration(settle, "--settle"), positive_duration(handover_timeout, "--handover-timeout"))
     settings = Settings(
@@ -68,10 +68,3 @@ def run(
         budget=budget,
     )
     run_replica(settings)
-
-
-def _header(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise InputError([Problem("a header has no '='", "write NAME=VALUE", "--prometheus-header")])
-    return name, value

@@ -1,6 +1,7 @@
 """A budget file in place of the cluster's BudgetTree, for an observer."""
 
 import logging
+import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from fairtime.budget import load_tree
 from fairtime.cluster.observe.trees import Draft, TreeObject
 from fairtime.cluster.observe.watches import View
 from fairtime.model.errors import InputError
+from fairtime.model.reasons import format_time
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +20,7 @@ class BudgetFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._created = format_time(time.time())
         self._stamp = self._stat()
         self._latest = self._good = self._load()
 
@@ -30,7 +33,7 @@ class BudgetFile:
             except InputError as error:
                 self._latest = replace(self._good, tree=None, problems=error.problems)
                 log.warning("Keeping the last good budget. %s", error)
-        return replace(view, trees=[TreeObject(self._latest, "", 0, {})], last_good=self._good)
+        return replace(view, trees=[TreeObject(self._latest, self._created, 0, {})], last_good=self._good)
 
     def _load(self) -> Draft:
         tree = load_tree(self._path)

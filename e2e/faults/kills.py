@@ -1,0 +1,64 @@
+"""Catching the leader between the writes of a stop or a hold, and `kill -9`."""
+
+import json
+import threading
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from queue import Empty, SimpleQueue
+from random import Random
+
+from e2e.faults.crew import Crew, Replica
+from e2e.stack import StackError
+from e2e.stack.access import Object
+
+MID_STOP, MID_HOLD, MID_PASS, RANDOM = "mid-stop", "mid-hold", "mid-pass", "random"
+
+_PATIENCE = 2.0
+_TRIES = 12
+
+
+def moment_of(patch: list[Object]) -> str:
+    """What a patch to a Workload begins. A stop goes on with quotas and a successor, and a hold with its release."""
+    changes = {each["path"]: each.get("value") for each in patch}
+    state = changes.get("/metadata/annotations/fairtime.dev~1state")
+    marks = json.loads(state or (changes.get("/metadata/annotations") or {}).get("fairtime.dev/state", "{}"))
+    if marks.get("held") and changes.get("/spec/active") is False:
+        return MID_HOLD
+    return MID_STOP if "stop" in marks else MID_PASS
+
+
+@contextmanager
+def ambush(crew: Crew, moments: Container[str], patience: float) -> Iterator[tuple[Replica, str]]:
+    """The leader, kept from learning that its write at one of these moments has landed. If none comes, as it is."""
+    once, caught, done = threading.Lock(), SimpleQueue[tuple[Replica, str]](), threading.Event()
+
+    def trap(name: str, patch: list[Object]) -> None:
+        replica, moment = crew.members.get(name), moment_of(patch)
+        if replica and moment in moments and once.acquire(blocking=False):
+            caught.put((replica, moment))
+            done.wait()
+
+    crew.traffic.trap = trap
+    try:
+        crew.leader()
+        try:
+            catch = caught.get(timeout=patience)
+        except Empty:
+            catch = (crew.leader(), RANDOM) if once.acquire(blocking=False) else caught.get()
+        yield catch
+    finally:
+        crew.traffic.trap = None
+        done.set()
+
+
+def kill_leader(crew: Crew, dice: Random, *moments: str) -> bool:
+    """At one of these moments if it comes soon, and anyway if not. Returns whether one came."""
+    with ambush(crew, moments, _PATIENCE if moments else dice.uniform(0, 1.5)) as (leader, moment):
+        crew.kill(leader, moment)
+    return moment in moments
+
+
+def kill_leaders_until(crew: Crew, dice: Random, moment: str) -> None:
+    """Each miss makes the next try likelier, since a new leader has work to catch up on."""
+    if not any(kill_leader(crew, dice, moment) for _ in range(_TRIES)):
+        raise StackError(f"None of {_TRIES} leaders could be caught {moment}.")

@@ -1,0 +1,109 @@
+"""The lab in which faults are dealt: its budget, its load, and a canary that shows whether jobs still start."""
+
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any
+
+import requests
+
+from e2e.faults.evidence import Charge
+from e2e.faults.record import Follower, GaplessHistory, Holdings
+from e2e.lab import Lab
+from e2e.lab.history import WORKLOADS
+from e2e.lab.lab import KUEUE
+from e2e.lab.load import Load, Mix
+from e2e.lab.manifests import Work
+from e2e.stack import Stack
+from e2e.stack.access import Object
+from e2e.stack.waiting import eventually
+
+ODD_TEAM = "odd"
+"""It has the canaries and the malformed Workloads, in a namespace of its own, and is not judged."""
+
+_HOSTS = 4
+_SHARES = {"large": 45, "medium": 30, "small": 20}
+_DEMAND = {"large": 22, "medium": 16, "small": 12, "spare": 4}
+_MIX = Mix(gpus=(1, 2, 2, 4), windows=(3, 5, 8), seconds=(15, 35))
+
+
+class PatientLab(Lab):
+    def submit(self, name: str, queue: str, gpus: int = 1, window: str | None = None, **more: Any) -> str:
+        """Tries again while the API server or Kueue's webhook is away."""
+        work = Work(name, queue, gpus, window, **more)
+
+        def accepted() -> bool:
+            with suppress(requests.RequestException):
+                status = self.admin.request("POST", self.path(work.kind), work.manifest()).status_code
+                return status in (HTTPStatus.CREATED, HTTPStatus.CONFLICT)
+            return False
+
+        eventually(accepted, f"{name} to be accepted", timeout=120)
+        self.submitted[name] = work
+        return name
+
+
+class Site:
+    def __init__(self, stack: Stack) -> None:
+        history, self._holdings, self._closed = GaplessHistory(), Holdings(), threading.Event()
+        self.lab, self.annex = PatientLab(stack, history), PatientLab(stack, history)
+        for follower in (
+            Follower(stack.admin, WORKLOADS, history.see, self._holdings.see_workload),
+            Follower(stack.admin, self.lab.path("Pod"), self._holdings.see_pod),
+        ):
+            threading.Thread(target=follower.run, args=(self._closed,), daemon=True).start()
+        self.lab.add_hosts(_HOSTS)
+
+    def close(self) -> None:
+        self._closed.set()
+        self.annex.close()
+        self.lab.close()
+
+    def tree(self, more: Sequence[Object] = ()) -> Object:
+        teams = [{"name": name, "share": share} for name, share in _SHARES.items()]
+        odd = {"name": ODD_TEAM, "share": 5, "namespaces": [self.annex.name]}
+        return self.lab.tree([*teams, odd, *more], usageWindow="30m", maxMinRuntime="30s", defaultMinRuntime="5s")
+
+    def keep_busy(self, seed: int, stopped: threading.Event) -> None:
+        load = Load(self.lab, seed, _MIX)
+        while not stopped.is_set():
+            load.sustain(_DEMAND, seconds=0.25)
+
+    def start_canary(self) -> None:
+        """It needs no GPU, so it waits for nothing but the controller and Kueue."""
+        name = f"canary-{len(self.annex.submitted)}"
+        self.annex.submit(name, ODD_TEAM, 0, "1s", seconds=0.5, requests={"cpu": "1"})
+        eventually(lambda: self.annex.runs(name), "a new job to start")
+
+    def make_room_for_all(self) -> None:
+        """Returns once every job has finished or runs, or when that is overdue."""
+        lab, until = self.lab, time.monotonic() + 60
+        lab.add_hosts(_HOSTS + 1)
+        while time.monotonic() < until:
+            if lab.submitted.keys() <= {run.job for run in lab.runs() if run.outcome in ("running", "finished")}:
+                return
+            time.sleep(0.1)
+
+    def listed(self) -> tuple[list[Object], list[Object]]:
+        """The load's Jobs and Workloads, straight from the API server."""
+        paths = (self.lab.path("Job"), f"{KUEUE}/namespaces/{self.lab.name}/workloads")
+        jobs, workloads = (self.lab.admin.call("GET", path)["items"] for path in paths)
+        return jobs, workloads
+
+    def charges(self) -> Mapping[str, Charge]:
+        """The next usage that the leader reports, beside what was held up to the moment that it measured."""
+        asked = time.time()
+
+        def fresh() -> Object | None:
+            summary: Object = self.lab.status().get("summary", {})
+            return summary if summary.get("measuredAt", 0) > asked else None
+
+        summary = eventually(fresh, "a reading of usage")
+        used = {row["name"]: row.get("usedGpuSeconds", 0) for row in summary["pools"][0]["budgets"]}
+        return {team: Charge(used[team], self._held(team, summary["measuredAt"] // 1)) for team in _SHARES}
+
+    def _held(self, team: str, until: float) -> float:
+        jobs = [work for work in list(self.lab.submitted.values()) if work.queue == team]
+        return sum(work.gpus * self._holdings.seconds(work.name, until) for work in jobs)

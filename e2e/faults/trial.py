@@ -1,0 +1,117 @@
+"""One run: every kind of fault once, in a seeded order, under load."""
+
+import logging
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from copy import copy
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+
+from e2e.faults.catalog import Catalog, Fault
+from e2e.faults.crew import Crew
+from e2e.faults.evidence import Evidence, Recovery
+from e2e.faults.judge import DEFAULT_LEASE
+from e2e.faults.kills import MID_HOLD, MID_STOP, RANDOM, kill_leader
+from e2e.faults.site import Site
+from e2e.faults.stall import time_a_stall
+from e2e.stack import Stack, StackError
+from fairtime.model.durations import parse_duration
+
+log = logging.getLogger(__name__)
+
+SHORT_LEASE = 3.0
+
+_AIMS = ((), (MID_STOP,), (MID_STOP, MID_HOLD))
+
+
+@dataclass(frozen=True)
+class Programme:
+    seed: int
+    kills: int = 0
+    """More kills are dealt between the faults until there have been this many."""
+    default_lease_first: bool = False
+    """The first kill is of a leader with the default Lease, just after it renewed."""
+
+
+def run_trial(stack: Stack, programme: Programme) -> Evidence:
+    """The stack must have fairtime's manifests and no controller. It is left so, less Prometheus' history."""
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(TemporaryDirectory(dir=stack.folder)))
+        cleanup.callback(stack.scrape, *stack.scraped_ports)
+        crew = Crew(stack, folder, programme.seed, DEFAULT_LEASE if programme.default_lease_first else SHORT_LEASE)
+        cleanup.callback(crew.stop)
+        site = Site(stack)
+        cleanup.callback(site.close)
+        threads = cleanup.enter_context(ThreadPoolExecutor())
+        stall = threads.submit(time_a_stall, stack, site.tree(), folder)
+        crew.start()
+        site.lab.apply(site.tree())
+        site.start_canary()
+
+        enough = threading.Event()
+        cleanup.callback(enough.set)
+        load = threads.submit(site.keep_busy, programme.seed, enough)
+        dealer = _Dealer(site, crew, programme)
+        dealer.deal_all()
+        dealer.deal("queues come back", dealer.catalog.until_queues_are_back)
+        charges = site.charges()
+        dealer.deal("wipe Prometheus", dealer.catalog.wipe_prometheus)
+        enough.set()
+        load.result()
+
+        site.make_room_for_all()
+        runs = [copy(run) for run in site.lab.runs()]  # Closing the site will end those that are open.
+        jobs, workloads = site.listed()
+        return Evidence(
+            windows={name: parse_duration(work.window or "0") for name, work in site.lab.submitted.items()},
+            runs=runs,
+            jobs=jobs,
+            workloads=workloads,
+            writes=crew.traffic.writes,
+            claims=crew.traffic.claims,
+            blackouts=crew.traffic.blackouts,
+            kills=crew.kills,
+            recoveries=dealer.recoveries,
+            charges=charges,
+            tracebacks=crew.tracebacks(),
+            stall_noticed=stall.result(),
+        )
+
+
+class _Dealer:
+    def __init__(self, site: Site, crew: Crew, programme: Programme) -> None:
+        self._site, self._crew, self._programme, self._dice = site, crew, programme, Random(programme.seed)
+        self.catalog = Catalog(site, crew, self._dice)
+        self.recoveries: list[Recovery] = []
+
+    def deal_all(self) -> None:
+        faults = list(self.catalog.each_once().items())
+        Random(self._programme.seed).shuffle(faults)
+        if self._programme.default_lease_first:
+            self.deal("kill it with the default Lease", lambda: self._crew.kill(self._crew.leader(), RANDOM))
+            self._crew.roll(SHORT_LEASE)
+        for number, (name, fault) in enumerate(faults, 1):
+            if (due := self._programme.kills * number // len(faults)) > len(self._crew.kills):
+                self.deal("kill one leader after another", partial(self._kill_up_to, due))
+            self.deal(name, fault)
+
+    def deal(self, name: str, fault: Fault) -> None:
+        began = time.monotonic()
+        try:
+            fault()
+            ended = time.monotonic()
+            self._site.start_canary()
+            recovery = Recovery(name, time.monotonic() - ended)
+        except StackError as error:
+            recovery = Recovery(name, None, str(error))
+        self.recoveries.append(recovery)
+        log.info("%s: %.1fs %s", name, time.monotonic() - began, recovery.problem)
+
+    def _kill_up_to(self, count: int) -> None:
+        while len(self._crew.kills) < count:
+            kill_leader(self._crew, self._dice, *self._dice.choice(_AIMS))

@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test quick lint up down bench bench-replay
+.PHONY: help demo test quick lint up down bench bench-replay bench-policy bench-controller bench-faults
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -30,7 +30,18 @@ up: $(INSTALLED) ## Start a local cluster with the controller, in the background
 down: $(INSTALLED) ## Stop that cluster
 	@$(BIN)/python -m e2e.stack down
 
-bench: bench-replay ## Run every benchmark
+bench: bench-policy bench-controller bench-faults bench-replay ## Run every benchmark
+
+bench-policy: $(INSTALLED) ## Time a pass of the policy, the usage query and the command's start
+	@$(BIN)/python -m bench.policy_pass
+	@$(BIN)/python -m bench.usage_query
+	@$(BIN)/python -m bench.startup
+
+bench-controller: $(INSTALLED) ## Measure admission times, writes and memory on real Kueue
+	@$(BIN)/python -m bench.controller
+
+bench-faults: $(INSTALLED) ## Kill, freeze and mislead the controller under load, and judge the history
+	@$(BIN)/python -m bench.faults
 
 bench-replay: $(INSTALLED) ## Compare the simulator with real Kueue, with and without fairtime
 	@$(BIN)/python -m bench.replay

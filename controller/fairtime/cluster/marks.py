@@ -1,12 +1,17 @@
 """What fairtime must remember about a job. It is kept on the Workload, so any replica can carry on from it."""
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from fairtime.cluster.names import PREFIX
 from fairtime.model.jobs import Spot
 
 ANNOTATION = f"{PREFIX}state"
+
+Seconds = Annotated[float, Field(ge=0, le=1e10)]
+"""A time or a duration. The bound keeps any sum of a few of them a date that can be written."""
 
 
 class _Record(BaseModel):
@@ -16,10 +21,10 @@ class _Record(BaseModel):
 class TurnMark(_Record):
     """From being chosen to being stopped. The terms are fixed here, so later edits to the job change nothing."""
 
-    at: float
-    window: float
+    at: Seconds
+    window: Seconds
     resumable: bool = True
-    notice: float = 0.0
+    notice: Seconds = 0.0
     spots: tuple[Spot, ...] = ()
     generation: int = 0
     """The Workload's generation once it had the top priority."""
@@ -28,7 +33,7 @@ class TurnMark(_Record):
 
 
 class StopMark(_Record):
-    at: float
+    at: Seconds
     code: str
     message: str
     successor: str = ""
@@ -36,15 +41,15 @@ class StopMark(_Record):
 
 
 class MissMark(_Record):
-    at: float
-    count: int
+    at: Seconds
+    count: Annotated[int, Field(ge=1)]
     hosts: tuple[str, ...]
     refusal: str
 
 
 class BookingMark(_Record):
-    made_at: float
-    at: float
+    made_at: Seconds
+    at: Seconds
     spots: tuple[Spot, ...]
 
 
@@ -52,12 +57,12 @@ class Marks(_Record):
     turn: TurnMark | None = None
     stop: StopMark | None = None
     """It has been named as a victim, and Kueue has yet to stop it."""
-    stop_at: float | None = None
+    stop_at: Seconds | None = None
     """When it has been told that it will stop."""
     last_stop: StopMark | None = None
     miss: MissMark | None = None
     booking: BookingMark | None = None
-    ran: float = 0.0
+    ran: Seconds = 0.0
     """The seconds of its earlier runs, which count against its expected runtime."""
     stops: int = 0
     held: bool = False
@@ -69,6 +74,11 @@ class Marks(_Record):
             return Marks.model_validate_json(text) if text else BLANK
         except ValidationError:
             return BLANK
+
+    def fitting(self, pod_sets: int) -> "Marks":
+        """A turn for pod sets that the Workload does not have makes the marks unreadable."""
+        spots = self.turn.spots if self.turn else ()
+        return self if all(0 <= spot.group < pod_sets and spot.pods > 0 for spot in spots) else BLANK
 
     def write(self) -> str:
         return self.model_dump_json(by_alias=True, exclude_defaults=True)

@@ -35,7 +35,8 @@ def unpin(affinity: Object) -> tuple[Object, str | None]:
     nonce, terms = None, []
     for term in required_terms(affinity):
         expressions = term.get("matchExpressions", [])
-        cut = next((index for index, each in enumerate(expressions) if each["key"] == _MARKER), len(expressions))
+        markers = (index for index, each in enumerate(expressions) if each["key"] == _MARKER and each.get("values"))
+        cut = next(markers, len(expressions))
         if cut < len(expressions):
             nonce = expressions[cut]["values"][0]
         if own := _pruned(term | {"matchExpressions": expressions[:cut]}):

@@ -66,6 +66,8 @@ class Loop:
         self._idle = IdleMeter(settings.prometheus)
         self._poller = AlertPoller(settings.prometheus, self._changed.set)
         self._alive_at = time.monotonic()
+        self._spell: int | None = None
+        """The time as the leader in which the latest pass began."""
         self.latest: Outcome | None = None
         self.passed_at = 0.0
         self.pass_seconds = 0.0
@@ -115,7 +117,7 @@ class Loop:
 
     def _pass(self) -> None:
         # Asked first: a replica that won the Lease after looking could act on what its predecessor has since changed.
-        spell = self.lease.spell
+        spell = self._spell = self.lease.spell
         view = self._budget.over(self.watches.view()) if self._budget else self.watches.view()
         draft = view.in_force
         outcome = self.latest = self._decide(view, draft.tree) if draft and draft.tree else None
@@ -134,7 +136,10 @@ class Loop:
         self._meter.follow(tree.rules.usage_window, {pool.name: pool.gpus for pool in pools})
         self._idle.period = tree.rules.idle_after
         usage, idle, settings = self._meter.usage, self._idle.idle, self._settings
-        scene = observe(view, tree, self.watches.owners, usage, idle, time.time(), settings.timing, settings.observing)
+        owners, earlier_scene = self.watches.owners, self.latest.scene if self.latest else None
+        scene = observe(
+            view, tree, owners, usage, idle, time.time(), settings.timing, settings.observing, earlier_scene
+        )
         plan = policy.plan(scene.snapshot)
         review, health = self._examine(scene)
         return Outcome(scene, plan, review, summarize(scene.snapshot, plan, health))
@@ -152,4 +157,4 @@ class Loop:
 
     def _may_write(self) -> bool:
         self._alive_at = time.monotonic()  # A pass with thousands of queues to create is slow, but not stalled.
-        return self.lease.held and not self._stopped.is_set()
+        return self._spell is not None and self._spell == self.lease.spell and not self._stopped.is_set()

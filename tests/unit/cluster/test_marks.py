@@ -32,6 +32,11 @@ def test_what_is_written_is_read_back(marks):
     assert Marks.read(marks.write()) == marks
 
 
+def test_a_turn_for_a_pod_set_that_does_not_exist_reads_as_no_marks():
+    marks = Marks(turn=TurnMark(at=0, window=0, spots=(Spot("gpu-1", 1, 2),)))
+    assert (marks.fitting(pod_sets=2), marks.fitting(pod_sets=1)) == (marks, BLANK)
+
+
 def test_what_is_cleared_is_not_written():
     assert EVERYTHING.but(turn=None, stop=None, last_stop=None, miss=None).write() == '{"held":true}'
 
@@ -53,6 +58,8 @@ def test_fields_from_a_later_release_are_ignored():
         '{"turn":{"at":1}}',
         '{"turn":{"at":1,"window":Infinity}}',
         '{"turn":{"at":NaN,"window":1}}',
+        '{"turn":{"at":1e300,"window":1}}',
+        '{"miss":{"at":1,"count":-1,"hosts":[],"refusal":""}}',
         '{"turn":{"at":1,"window":1,"spots":[["gpu-1"]]}}',
     ],
 )

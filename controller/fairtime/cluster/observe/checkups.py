@@ -66,4 +66,4 @@ def _busy(scene: Scene) -> set[str]:
     gpus = {resource for pool in scene.snapshot.tree.pools for resource in pool.costs}
     ours = f"{names.node('')}."
     pods = scene.view.pods
-    return {pod.node for pod in pods if pod.cluster_queue.startswith(ours) or any(map(pod.requests.get, gpus))}
+    return {pod.node for pod in pods if scene.view.queue_of(pod).startswith(ours) or any(map(pod.requests.get, gpus))}

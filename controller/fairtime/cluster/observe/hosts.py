@@ -7,6 +7,7 @@ from fairtime.cluster import names
 from fairtime.cluster.observe.cases import Case
 from fairtime.cluster.observe.nodes import Node
 from fairtime.cluster.observe.pods import Pod
+from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import Workload
 from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver
@@ -18,11 +19,11 @@ _SLACK = 30.0
 
 
 class HostReader:
-    def __init__(self, tree: Tree, cases: Iterable[Case], pods: Iterable[Pod], now: float) -> None:
-        self._tree, self._now = tree, now
+    def __init__(self, tree: Tree, cases: Iterable[Case], view: View, now: float) -> None:
+        self._tree, self._view, self._now = tree, view, now
         self._cases = {case.workload.key: case for case in cases if case.queue}
         self._pods: dict[str, list[Pod]] = defaultdict(list)
-        for pod in pods:
+        for pod in view.pods:
             self._pods[pod.node].append(pod)
         self._leaving: dict[str, list[Case]] = defaultdict(list)
         for case in self._cases.values():
@@ -36,13 +37,18 @@ class HostReader:
             case = self._cases.get(pod.workload) if pod.workload else None
             if case and _accounts_for(case.workload, pod):
                 continue
-            if case or pod.cluster_queue.startswith(f"{names.node(pool.name)}."):
+            if case or self._orphaned(pod, pool):
                 leavers.append(self._lingering(pod, case, pool))
             else:
                 room.subtract(pod.requests)
         holding = tuple(leaver for leaver in leavers if leaver.gpus)
         draining, dead = bool(node.drain), bool(node.drain and node.drain.dead)
         return Host(node.host, pool.units_of(room), pool.extras_of(room), node.usable, holding, draining, dead)
+
+    def _orphaned(self, pod: Pod, pool: Pool) -> bool:
+        """Its job was one of ours, and its Workload has gone."""
+        gone = pod.workload is not None and pod.workload not in self._view.workloads
+        return gone and self._view.queue_of(pod).startswith(f"{names.node(pool.name)}.")
 
     def _stopping(self, case: Case, node: Node, pool: Pool) -> Leaver:
         """A job that has been told to stop, and whose quota Kueue has not released."""
@@ -60,7 +66,7 @@ class HostReader:
     def _lingering(self, pod: Pod, case: Case | None, pool: Pool) -> Leaver:
         """A pod of a job that Kueue no longer counts."""
         overdue = pod.deleted_at is None or self._overdue(pod.deleted_at, pod.grace)
-        payer = self._payer(case.queue if case else names.split(pod.cluster_queue)[1], pod.budgeted)
+        payer = self._payer(case.queue if case else names.split(self._view.queue_of(pod))[1], pod.budgeted)
         return Leaver(case.name if case else f"Pod {pod.key}", pool.units_of(pod.requests), None, payer, overdue)
 
     def _overdue(self, since: float, grace: float) -> bool:

@@ -18,7 +18,8 @@ class Pod:
     requests: Mapping[str, int]
     running: bool
     workload: Key | None
-    cluster_queue: str
+    local_queue: str
+    """Kueue labels a pod with its ClusterQueue too, but not if that has a dot in its name, as ours do."""
     budgeted: bool
     grace: float
     deleted_at: float | None
@@ -37,7 +38,7 @@ def read_pod(obj: Object) -> Pod:
         requests=pod_requests(spec),
         running=obj.get("status", {}).get("phase") == "Running",
         workload=Key(key.namespace, workload) if workload else None,
-        cluster_queue=metadata.get("labels", {}).get("kueue.x-k8s.io/cluster-queue-name", ""),
+        local_queue=metadata.get("labels", {}).get("kueue.x-k8s.io/local-queue-name", ""),
         budgeted=PROTECTED_UNTIL in annotations,
         grace=grace,
         deleted_at=seconds(metadata["deletionTimestamp"]) - grace if "deletionTimestamp" in metadata else None,

@@ -56,7 +56,7 @@ def observe(
     for case in cases.values():
         if case.job:
             jobs[case.pool].append(case.job)
-    reader = HostReader(tree, cases.values(), view.pods, now)
+    reader = HostReader(tree, cases.values(), view, now)
     states = {
         pool.name: PoolState(pool, (reader.host(node, pool) for node in pools.nodes[pool.name]), jobs[pool.name])
         for pool in tree.pools

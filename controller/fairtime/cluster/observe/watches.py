@@ -7,7 +7,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairtime.cluster.client.api import Api
-from fairtime.cluster.client.kinds import BUDGET_TREE, CONFIG_MAP, NAMESPACE, NODE, POD, WORKLOAD, Key, Kind, Object
+from fairtime.cluster.client.kinds import (
+    BUDGET_TREE,
+    CONFIG_MAP,
+    LOCAL_QUEUE,
+    NAMESPACE,
+    NODE,
+    POD,
+    WORKLOAD,
+    Key,
+    Kind,
+    Object,
+)
 from fairtime.cluster.client.mirror import Mirror
 from fairtime.cluster.observe import queues, trees
 from fairtime.cluster.observe.nodes import Node, read_node
@@ -36,6 +47,11 @@ class View:
         """A second BudgetTree never displaces the first, however it is named."""
         name = self.last_good.name if self.last_good else None
         return min(self.trees, key=lambda each: (each.draft.name != name, each.created, each.draft.name), default=None)
+
+    def queue_of(self, pod: Pod) -> str:
+        """The ClusterQueue that the pod's LocalQueue leads to, or nothing."""
+        local = self.configured[LOCAL_QUEUE].get(Key(pod.key.namespace, pod.local_queue))
+        return str(local.spec.get("clusterQueue", "")) if local else ""
 
     @property
     def in_force(self) -> Draft | None:

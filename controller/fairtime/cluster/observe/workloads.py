@@ -106,7 +106,7 @@ def read_workload(obj: Object) -> Workload | None:
         created_at=seconds(metadata["creationTimestamp"]),
         owner=owner(obj),
         annotated="annotations" in metadata,
-        marks=Marks.read(metadata.get("annotations", {}).get(marks.ANNOTATION)),
+        marks=Marks.read(metadata.get("annotations", {}).get(marks.ANNOTATION)).fitting(len(spec["podSets"])),
         local_queue=spec.get("queueName", ""),
         active=spec.get("active", True),
         priority=spec.get("priority", 0),

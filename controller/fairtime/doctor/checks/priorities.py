@@ -22,7 +22,7 @@ def foreign_pods(facts: Facts) -> Iterator[Finding]:
     pools, pods = facts.pools(), known(facts.pods)
     for pool in pools.by_name.values():
         hosts = {node.name for node in pools.nodes[pool.name]}
-        unqueued = [pod for pod in pods if pod.node in hosts and not (pod.cluster_queue or pod.workload)]
+        unqueued = [pod for pod in pods if pod.node in hosts and not (pod.local_queue or pod.workload)]
         if holding := [pod for pod in unqueued if pool.units_of(pod.requests)]:
             gpus = pool.describe(sum(pool.units_of(pod.requests) for pod in holding))
             cause = f"pods that skipped Kueue hold {gpus} of pool {pool.name}, for free"

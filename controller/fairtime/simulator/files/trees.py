@@ -62,11 +62,14 @@ def _toleration(toleration: Toleration) -> dict[str, Name]:
 def _budget(budget: Budget) -> dict[str, Any]:
     optional = {
         "poolShares": {Name(pool): _share(share) for pool, share in budget.pool_shares.items()},
+        "poolMaxGpus": {Name(pool): gpus for pool, gpus in budget.pool_max_gpus.items()},
+        "queueAliases": list(map(Name, budget.queue_aliases)),
         "parent": Name(budget.parent),
         "namespaces": list(map(Name, budget.namespaces)),
         "formerNames": list(map(Name, budget.former_names)),
     }
-    return {"name": Name(budget.name), "share": _share(budget.share)} | _given(optional)
+    limit = {} if budget.max_gpus is None else {"maxGpus": budget.max_gpus}
+    return {"name": Name(budget.name), "share": _share(budget.share)} | limit | _given(optional)
 
 
 def _policy(rules: Rules) -> dict[str, Any]:

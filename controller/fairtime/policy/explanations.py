@@ -10,10 +10,10 @@ from fairtime.model.plan import Start, Stop
 from fairtime.model.pools import format_cards
 from fairtime.model.reasons import NEXT, Code, Reason, format_time, plural
 from fairtime.model.snapshot import Line
-from fairtime.policy.bookings import is_owed
 from fairtime.policy.handovers import starting_reason
 from fairtime.policy.misfits import misfit
 from fairtime.policy.order import place_in_team
+from fairtime.policy.owed import is_owed
 from fairtime.policy.picking import next_try
 from fairtime.policy.round import Round
 from fairtime.policy.turns import Claim

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from fairtime.model.jobs import Booking, Job
-from fairtime.policy.bookings import WORTH_MOVING, is_owed, rebook
+from fairtime.policy.bookings import WORTH_MOVING
+from fairtime.policy.owed import is_owed
 from fairtime.policy.round import Round
+from fairtime.policy.slots import rebooked
 
 
 def keep_bookings(round_: Round) -> None:
@@ -22,7 +24,8 @@ def keep_bookings(round_: Round) -> None:
         else:
             calendar.enter(job, booking)
     for booking, job in broken:
-        rebook(round_, job, booking)
+        if moved := rebooked(round_, job, booking):
+            calendar.enter(job, moved)
 
 
 def _worth_moving(round_: Round, booking: Booking, to: float) -> bool:

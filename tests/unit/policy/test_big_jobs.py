@@ -87,6 +87,18 @@ def test_a_reserved_start_moves_off_a_host_that_falls_sick_and_keeps_its_time():
     assert (second.made_at, second.at) == (first.made_at, first.at)
 
 
+def test_a_team_that_has_saved_up_trades_hosts_with_a_reserved_start_that_keeps_its_time():
+    lab = Lab(tree(a=1, b=1, c=1), hosts(8, 8, 8, 8), a=2000, b=500)
+    for index, hours in enumerate((1, 6, 6, 6)):
+        lab.submit("a", 8, hours=hours, on=f"h{index}")
+    first = lab.submit("b", [PodGroup(2, 8)])
+    assert "h0" in {spot.host for spot in lab.settle().bookings[first].spots}
+    saver = lab.submit("c", 8)
+
+    bookings = lab.settle().bookings
+    assert (bookings[saver].at, bookings[first].at) == (MIDNIGHT + HOUR, MIDNIGHT + 6 * HOUR)
+
+
 def test_a_reserved_start_is_kept_when_the_budget_turns_against_it():
     lab = Lab(tree(a=1, b=1), hosts(8), a=500)
     lab.submit("a", 8, hours=2, on="h0")

@@ -10,7 +10,6 @@ from e2e.stack import StackError
 from e2e.stack.waiting import eventually
 
 LONG = "10m"
-OVERTAKEN = pytest.mark.xfail(strict=True, reason="a reserved start that moves forward overtakes more urgent jobs")
 
 
 def due(at, expected):
@@ -28,7 +27,6 @@ def until_in_line(lab, *jobs):
     eventually(lambda: all(lab.verdict(job) for job in jobs), f"{', '.join(jobs)} to be in line")
 
 
-@OVERTAKEN
 def test_deadlines_that_first_come_order_would_miss_are_met(lab):
     runtimes = {"first": 24, "second": 1, "third": 1}
     allowed = {"first": 90, "second": 24, "third": 18}
@@ -64,7 +62,6 @@ def test_a_bad_deadline_is_refused_with_its_fix(lab):
         lab.submit("vague", "a", terms={"deadline": "friday"})
 
 
-@OVERTAKEN
 def test_a_debug_job_of_a_team_over_budget_goes_first_on_a_full_cluster(lab):
     lab.add_hosts(1)
     lab.commit({"heavy": 1, "owed": 9}, usageWindow="10m")

@@ -3,7 +3,7 @@
 import math
 
 from fairtime.model.jobs import Booking, Job
-from fairtime.policy.owed import add_up_to, claim_within_cap, shortfall
+from fairtime.policy.owed import add_up_to, claim_within_cap, has_saved_up, shortfall
 from fairtime.policy.round import Round
 from fairtime.policy.slots import due_from, everyone, soonest, trade_for
 from fairtime.policy.urgency import slack
@@ -31,7 +31,7 @@ class Booker:
         round_, calendar = self._round, self._round.calendar
         if not self._may_ask(job):
             return None
-        saved_up = round_.standings.can_afford(job, calendar.gpus[job.team])
+        saved_up = has_saved_up(round_, job, calendar.gpus[job.team])
         stretch = _FOR_SAVERS if saved_up else 1
         if len(calendar.bookings) >= stretch * _MOST_BOOKINGS:
             return None

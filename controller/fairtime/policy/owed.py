@@ -13,6 +13,14 @@ def is_owed(round_: Round, job: Job) -> bool:
     return shortfall(round_, job) <= 0
 
 
+def has_saved_up(round_: Round, job: Job, booked: int) -> bool:
+    """The first job in line needs no savings, whatever its size, if its team holds nothing and is not in debt."""
+    standings, bookings = round_.standings, round_.calendar.bookings
+    team, first = standings.path(job.team)[-1], next(iter(bookings), job.id) == job.id
+    rested = not standings.held[team] and standings.ledger.unspent[team] >= 0 and standings.ideal[team] > 0
+    return (first and rested and job.gpus > 1) or standings.can_afford(job, booked)
+
+
 def shortfall(round_: Round, job: Job) -> float:
     """How many of the job's GPUs are neither loose nor owed to its team."""
     standings, calendar = round_.standings, round_.calendar
@@ -20,7 +28,7 @@ def shortfall(round_: Round, job: Job) -> float:
     booked = calendar.gpus[job.team] - own
     loose = round_.idle + round_.spare_gpus + sum([round_.state.held[team] for team in round_.departed])
     short = job.gpus - max(0, loose - calendar.gpus.total() + own)
-    if short <= 0 or standings.can_afford(job, booked):
+    if short <= 0 or has_saved_up(round_, job, booked):
         return 0
     debts = standings.debts_to(job, booked)
     likely = sum([debt.gpus for debt in debts])

@@ -92,17 +92,20 @@ class Claim:
         return max(job.stoppable_at(self._round.now), min(self._by, self._turn_at(job)) if teammate else 0.0)
 
     def price(self, jobs: Sequence[Job]) -> Cost:
-        """Spare jobs go first, then as few GPUs as will do, from the heaviest budget, the longest-running first."""
+        """Spare jobs go first, then as few GPUs as will do, from the heaviest budget.
+
+        Among equals it is the shortest window, which will block others least at its restart, then the longest run.
+        """
         weight, gpus = 0.0, 0
         hold: Cost = ()
-        started = 0.0
+        window = started = 0.0
         for job in jobs:
             gpus += job.gpus
-            started = max(started, job.started_at)
+            window, started = max(window, job.window), max(started, job.started_at)
             if not job.spare:
                 weight += job.gpus * self._weight(job)
                 hold = max(hold, self._hold(job))
-        return weight, gpus, hold, started
+        return weight, gpus, hold, window, started
 
     def _weight(self, job: Job) -> float:
         if job.stop_at or job.idle_gpus == job.gpus:

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from fairtime.model.jobs import Booking, Job
 from fairtime.policy.bookings import WORTH_MOVING
+from fairtime.policy.order import place_in_team
 from fairtime.policy.owed import is_owed
 from fairtime.policy.round import Round
 from fairtime.policy.slots import rebooked
+from fairtime.policy.urgency import is_debug
 
 
 def keep_bookings(round_: Round) -> None:
@@ -36,7 +38,20 @@ def _may_move_up(round_: Round, job: Job, booking: Booking) -> bool:
     """Not onto a teammate of its own size, which would then be owed GPUs in its turn and do the same."""
     tenants = (other for spot in booking.spots for other in round_.state.tenants[spot.host])
     swap = any(other.team == job.team and other.gpus >= job.gpus and not other.spare for other in tenants)
-    return not swap and is_owed(round_, job)
+    return not swap and is_owed(round_, job) and not _would_overtake(round_, job)
+
+
+def _would_overtake(round_: Round, job: Job) -> bool:
+    """Hosts that clear early are first for debug jobs and more urgent teammates, if those are done in time."""
+    rules, now = round_.rules, round_.now
+    urgency = place_in_team(job, rules, now)[:2]
+    return any(
+        (is_debug(other, rules) or (team == job.team and place_in_team(other, rules, now)[:2] < urgency))
+        and other is not job
+        and other.gpus <= job.gpus
+        for team, line in round_.state.lines.items()
+        for other in (lane[0] for lane in line.values())
+    )
 
 
 def _clear_at(round_: Round, job: Job, booking: Booking) -> float | None:

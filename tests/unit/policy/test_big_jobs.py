@@ -111,6 +111,26 @@ def test_a_reserved_start_is_kept_when_the_budget_turns_against_it():
     assert lab.running() == {big}
 
 
+def test_a_job_of_the_whole_pool_gets_a_start_before_any_usage_is_known():
+    lab = Lab(tree(a=1, b=1), hosts(8))
+    lab.submit("a", 4, on="h0")
+    whole = lab.submit("b", 8)
+
+    assert lab.settle().bookings[whole].at == MIDNIGHT + HOUR
+
+
+def test_hosts_that_clear_early_go_first_to_a_more_urgent_teammate():
+    lab = Lab(tree(a=1, b=1), hosts(8), a=500)
+    holder = lab.submit("a", 8, hours=8, on="h0")
+    lab.submit("b", 8)
+    lab.settle()
+    urgent = lab.due(lab.submit("b", 8), in_hours=3, needs_hours=1)
+    lab.finish(holder)
+
+    lab.settle()
+    assert lab.running() == {urgent}
+
+
 def test_a_heavy_team_reserves_nothing_of_a_team_within_its_share():
     lab = Lab(tree(a=1, b=1), hosts(8, 8), a=1000)
     lab.submit("b", 8, on="h0")

@@ -13,7 +13,7 @@ demo: $(INSTALLED) ## Watch fairtime share GPUs on real Kueue, with time compres
 	@$(BIN)/python -m e2e.demo
 
 test: lint ## Lint, then run every test, end-to-end ones included
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 quick: lint ## Lint, then run the unit tests
 	$(BIN)/python -m pytest tests/unit

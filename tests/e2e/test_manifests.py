@@ -41,6 +41,7 @@ def template(stack):
         *(("list watch", each, "", "") for each in ("namespaces", "nodes", "pods")),
         ("create", "events", "default", ""),
         ("patch", "nodes", "", ""),
+        ("patch", "pods", "default", ""),
         ("list watch patch", f"workloads.{KUEUE}", "", ""),
         ("patch", f"workloads.{KUEUE}/status", "", ""),
         ("patch", f"admissionchecks.{KUEUE}/status", "", ""),
@@ -59,7 +60,7 @@ def test_the_controller_may_do_its_work(stack, verbs, resource, namespace, name)
     [
         ("get list watch create", "secrets", NAMESPACE, ""),
         ("get list watch", "secrets", "default", ""),
-        ("create patch update delete deletecollection", "pods", "default", ""),
+        ("create update delete deletecollection", "pods", "default", ""),
         ("get create", "pods/exec", "default", ""),
         ("create", "pods/eviction", "default", ""),
         ("create patch update delete", "jobs.batch", "default", ""),

@@ -14,7 +14,6 @@ import typer
 from fairtime.cli.options import Context, Kubeconfig, Namespace
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.reasons import format_time, plural
-from fairtime.model.totals import DAY, day_of, start_of
 
 _DEFAULT_DAYS = 30
 _WIDE = 400
@@ -79,6 +78,7 @@ def _export(
 ) -> None:
     from fairtime.cluster.past import PastReader, host_sizes
     from fairtime.cluster.reader import connected, followed_tree
+    from fairtime.model.totals import DAY, start_of
     from fairtime.simulator.files import write_scenario
     from fairtime.simulator.recording import UNKNOWN, record
 
@@ -112,6 +112,8 @@ def _export(
 
 
 def _period(first: str | None, last: str | None) -> tuple[date, date]:
+    from fairtime.model.totals import DAY, day_of, start_of
+
     end = day_of(time.time()) if last is None else _day(last, "--to")
     begin = day_of(start_of(end) - (_DEFAULT_DAYS - 1) * DAY) if first is None else _day(first, "--from")
     if begin > end:

@@ -106,7 +106,8 @@ class CaseReader:
         case = replace(case, pool=pool, queue=budget)
         if workload.running:
             return self._running(case, unread=lineage is None)
-        fresh = not (workload.answer and workload.check) and self._now < workload.created_at + _FIRST_LOOK
+        answered = self._rehearsal or (workload.answer and workload.check)
+        fresh = not answered and self._now < workload.created_at + _FIRST_LOOK
         return case if (fresh or lineage is None) and not workload.marks.turn else self._waiting(case)
 
     def _running(self, case: Case, unread: bool) -> Case:

@@ -32,6 +32,7 @@ class Calendar:
         """By host."""
         self.gpus: Counter[str] = Counter()
         """By team."""
+        self._picked: dict[str, list[tuple[Job, int]]] = {}
         self._closed: dict[tuple[float, int], frozenset[str]] = {}
 
     def enter(self, job: Job, booking: Booking) -> None:
@@ -40,7 +41,7 @@ class Calendar:
         self._closed.clear()
         for host, group, pods in booking.spots:
             if host not in self.holds:
-                tenants = self._state.tenants[host].items()
+                tenants = [*self._state.tenants[host].items(), *self._picked.get(host, ())]
                 staying = sum([gpus for other, gpus in tenants if self.ends(other) > booking.at])
                 # Only GPUs are counted here, so a job that needs more than GPUs keeps the whole host.
                 room = 0 if job.groups[group].extras else self._state.hosts[host].gpus - staying
@@ -57,6 +58,7 @@ class Calendar:
     def note(self, start: Start) -> None:
         """Counts a pick against the holds that it outlasts."""
         for host, group, pods in start.spots:
+            self._picked.setdefault(host, []).append((start.job, pods * start.job.groups[group].gpus))
             if (hold := self.holds.get(host)) and self.ends(start.job) > hold.at:
                 hold.spare_room -= pods * start.job.groups[group].gpus
                 self._closed.clear()

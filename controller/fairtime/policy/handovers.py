@@ -41,7 +41,8 @@ def _release_victims(round_: Round) -> dict[str, list[Job]]:
         successor = round_.state.starting.get(job.yields_to or "")
         if not successor or job.protected_until > round_.now or round_.snapshot.paused:
             continue
-        if successor.phase is Phase.CHOSEN or _clashes(round_, successor):
+        over = round_.standings.over_ceiling(successor.team)
+        if successor.phase is Phase.CHOSEN or _clashes(round_, successor) or over in round_.standings.path(job.team):
             victims[successor.id].append(job)
             round_.release([job])
     return victims

@@ -7,7 +7,7 @@ from fairtime.model.plan import Start
 from fairtime.model.snapshot import Line
 from fairtime.policy.bookings import Booker
 from fairtime.policy.order import Streams, budgeted_order, spare_order, team_order
-from fairtime.policy.room import cut_in, find_room, hosts_to_avoid, take_booked_hosts
+from fairtime.policy.room import cut_in, find_room, hosts_to_avoid, swap_under_ceiling, take_booked_hosts
 from fairtime.policy.round import Round
 from fairtime.policy.urgency import is_debug
 
@@ -96,12 +96,20 @@ def next_try(round_: Round, job: Job) -> float:
 
 def _while_effort_lasts(round_: Round, streams: Streams) -> Iterator[Job]:
     round_.effort.renew()
+    full: set[str] = set()
     for job in budgeted_order(streams, round_.standings):
         if round_.effort.spent:
             return
         round_.effort.waiter()
-        if job.id not in round_.picks and not round_.capped(job):
+        if job.id in round_.picks or (job.gpus and full.intersection(round_.standings.path(job.team))):
+            continue
+        if not (budget := round_.capped(job)):
             yield job
+        elif job.gpus <= round_.tree.ceilings[budget] and round_.could_ever_fit(job):
+            if start := swap_under_ceiling(round_, job, budget):
+                round_.pick(start)
+            else:
+                full.add(budget)  # Or smaller jobs would keep it out for ever.
 
 
 def _may_fit(round_: Round) -> Callable[[Job], bool]:

@@ -30,6 +30,7 @@ def ready(snapshot: Snapshot, pool: str) -> list[Job]:
 
 def _plan_pool(round_: Round, explain: bool) -> PoolPlan:
     follow_through(round_)
+    round_.find_excess()
     if round_.snapshot.paused:
         pick_on_idle_gpus(round_)
     else:
@@ -52,6 +53,7 @@ def _record_reasons(round_: Round, explain: bool) -> None:
     result.standings = round_.standings.ledger.standings
     # A pick may yet be put off or fail, so a job keeps its reserved start until it runs.
     kept = {id_: start.job.booking for id_, start in round_.picks.items() if start.job.booking}
+    kept |= {back.job.id: back.job.booking for back in result.withdrawals if back.job.booking and not back.miss}
     result.bookings = kept | round_.calendar.bookings
     turns = [*round_.under_way, *result.starts]
     result.stops += [explainer.stop(victim, start.job) for start in turns for victim in start.victims]

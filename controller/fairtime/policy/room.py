@@ -1,6 +1,7 @@
 """Finds room for one budgeted job, at the least cost to others."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fairtime.model.jobs import Job, Phase
 from fairtime.model.plan import Start
@@ -33,10 +34,28 @@ def cut_in(round_: Round, job: Job) -> Start | None:
 
 def take_booked_hosts(round_: Round, job: Job) -> Start | None:
     """At its reserved time a job may stop whoever is past their window on its hosts."""
-    hosts = [spot.host for spot in round_.calendar.bookings[job.id].spots]
-    tenants = dict.fromkeys(other for host in hosts for other in round_.state.tenants[host])
+    spots = round_.calendar.bookings[job.id].spots
+    tenants = dict.fromkeys(other for spot in spots for other in round_.state.tenants[spot.host])
     running = [other for other in tenants if other.phase is Phase.RUNNING and other.id not in round_.leaving]
-    return _over(round_, job, [other for other in running if other.stoppable_at(round_.now) <= round_.now])
+    victims = [other for other in running if other.stoppable_at(round_.now) <= round_.now]
+    groups = [g._replace(hosts=frozenset(s.host for s in spots if s.group == i)) for i, g in enumerate(job.groups)]
+    start = _over(round_, job, victims) or _over(round_, replace(job, groups=tuple(groups)), victims)
+    return start and replace(start, job=job)
+
+
+def swap_under_ceiling(round_: Round, job: Job, budget: str) -> Start | None:
+    """A budget at its `maxGpus` still takes turns within itself."""
+    claim, standings = Claim(job, round_, round_.now), round_.standings
+    inside = [other for other in claim.candidates() if budget in standings.path(other.team)]
+    floor, victims = round_.floor.copy(), list[Job]()
+    for other in sorted(inside, key=lambda other: (claim.price([other]), other.id)):
+        if standings.over_ceiling(job.team, job.gpus, victims) and claim.allows(victims, other):
+            victims.append(other)
+            floor.release(other)
+    if not victims or standings.over_ceiling(job.team, job.gpus, victims):
+        return None
+    spots = floor.place(replace(job, spots=()), round_.calendar.closed_to(job))
+    return Start(job, spots, tuple(victims)) if spots else None
 
 
 def hosts_to_avoid(job: Job, always: frozenset[str]) -> Iterator[frozenset[str]]:

@@ -31,7 +31,7 @@ class Round:
         self.leaving: set[str] = set()
         self.departed = [team for team in state.by_end if team not in snapshot.tree.team_paths]
         """Teams that have left the tree and still have jobs running."""
-        self.over_ceiling = [team for team in state.by_end if self.tree.ceilings and self.standings.over_ceiling(team)]
+        self.over_ceiling = list[str]()
         """Teams that hold more than a `maxGpus` which has been lowered."""
         self.spare_gpus = sum(self.spare_held.values())
         self.no_room: set[Hashable] = set()
@@ -87,6 +87,11 @@ class Round:
             self.floor.take(job, job.spots)
             self._count(job, job.gpus)
             self.leaving.discard(job.id)
+
+    def find_excess(self) -> None:
+        """Once the victims of earlier passes no longer count."""
+        if self.tree.ceilings:
+            self.over_ceiling = [team for team in self.state.by_end if self.standings.over_ceiling(team)]
 
     def capped(self, job: Job) -> str | None:
         """The budget whose `maxGpus` keeps the job from starting. Its team's reserved starts come first."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from fairtime.model.jobs import Booking, Job
 from fairtime.policy.bookings import WORTH_MOVING
+from fairtime.policy.floor import Floor
 from fairtime.policy.order import place_in_team
 from fairtime.policy.owed import is_owed
 from fairtime.policy.round import Round
@@ -56,18 +57,17 @@ def _would_overtake(round_: Round, job: Job) -> bool:
 
 def _clear_at(round_: Round, job: Job, booking: Booking) -> float | None:
     """When enough windows on the booked hosts have ended. None if a host can no longer take its pods."""
-    state, calendar, needs = round_.state, round_.calendar, dict[str, int]()
-    for host, group, pods in booking.spots:
+    state, calendar = round_.state, round_.calendar
+    for host, group, _ in booking.spots:
         if host not in state.free or host in calendar.holds or not job.groups[group].may_use(host):
             return None
-        needs[host] = needs.get(host, 0) + pods * job.groups[group].gpus
-    latest = 0.0
-    for host, gpus in needs.items():
-        short = gpus - state.free[host]
-        if short > 0:
-            for ends, held in sorted([(calendar.ends(other), held) for other, held in state.tenants[host].items()]):
-                if short > 0:
-                    short, latest = short - held, max(latest, ends)
-            if short > 0:
+    floor, gone = Floor(state), set[Job]()
+    floor.take(job, booking.spots)
+    for host, group, _ in booking.spots:
+        tenants = sorted(state.tenants[host].keys() - gone, key=calendar.ends, reverse=True)
+        while floor.free[host] < 0 or floor.overdrawn(host, job.groups[group]):
+            if not tenants:
                 return None
-    return latest
+            gone.add(other := tenants.pop())
+            floor.release(other)
+    return max(map(calendar.ends, gone), default=0.0)

@@ -124,7 +124,14 @@ class Lab:
             if job.stop_at != (at := result.notices[job.id].at if job.id in result.notices else None):
                 self.update(job.id, stop_at=at)
         for back in result.withdrawals:
-            self.update(back.job.id, phase=Phase.WAITING, spots=(), turn=None, miss=back.miss)
+            self.update(
+                back.job.id,
+                phase=Phase.WAITING,
+                spots=(),
+                turn=None,
+                miss=back.miss,
+                booking=result.bookings.get(back.job.id),
+            )
         for start in result.starts:
             self.update(start.job.id, phase=Phase.CHOSEN, spots=start.spots, turn=Turn(self.now))
         named = {stop.job.id: stop.successor.id for stop in result.stops if stop.successor}

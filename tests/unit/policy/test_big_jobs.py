@@ -159,3 +159,21 @@ def test_an_owed_job_behind_the_first_is_told_until_when_others_are_protected():
     reason = lab.settle().reasons[second]
     assert reason.code is Code.PROTECTED_JOBS
     assert reason.summary.endswith("protected until 2026-01-01T02:00:00Z.")
+
+
+def test_a_reserved_start_waits_for_the_job_that_holds_the_cpu():
+    lab = Lab(tree(a=1, b=9), hosts(8, cpu=16), a=1000)
+    lab.submit("a", [PodGroup(1, 2, (("cpu", 12),))], hours=2, on="h0")
+    waiter = lab.submit("b", [PodGroup(1, 4, (("cpu", 8),))])
+    lab.settle()
+    lab.wait(seconds=1)
+
+    assert lab.settle().bookings[waiter].at == MIDNIGHT + 2 * HOUR
+
+
+def test_jobs_picked_before_a_booking_in_the_same_pass_count_against_its_host():
+    lab = Lab(tree(a=1, b=9), hosts(8), a=1000)
+    lab.submit("a", 4, on="h0")
+    _, booked, _ = lab.submit("b", 2, hours=8), lab.submit("b", 6), lab.submit("b", 2, hours=8)
+
+    assert lab.settle().bookings[booked].at == MIDNIGHT + HOUR

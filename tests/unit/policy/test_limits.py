@@ -1,5 +1,6 @@
 """What managers and operators can hold back: `maxGpus`, and a pause."""
 
+from fairtime.model.jobs import Phase
 from fairtime.model.reasons import Code
 from fairtime.model.tree import Budget
 from tests.unit.policy.harness import Lab, hosts, tree
@@ -56,3 +57,31 @@ def test_a_pause_takes_back_a_stop_that_kueue_has_not_carried_out():
     lab.paused = True
     lab.settle()
     assert lab.running() == {old}
+
+
+def test_a_department_at_its_limit_takes_turns_within_itself():
+    lab = Lab(tree(Budget("x", 1, max_gpus=8), Budget("a", 1, "x"), Budget("b", 1, "x")), hosts(8, 8), a=500)
+    for _ in range(2):
+        lab.submit("a", 4, on="h0")
+    lab.wait(hours=1)
+    lab.submit("b", 4)
+
+    lab.apply(lab.plan())
+    lab.update("b-003", phase=Phase.RESERVED)  # Kueue found idle GPUs, and saw no need to preempt.
+    result = lab.plan()
+    assert ([stop.outright for stop in result.stops], result.ready) == ([True], [])
+    lab.settle()
+    assert lab.held() == {"a": 4, "b": 4}
+
+
+def test_small_jobs_do_not_keep_an_older_larger_one_from_its_place_under_a_limit():
+    lab = Lab(tree(Budget("a", 1, max_gpus=4)), hosts(8))
+    small = [lab.submit("a", 1, on="h0") for _ in range(4)]
+    large = lab.submit("a", 4)
+    for job in small:
+        lab.wait(seconds=1)
+        lab.submit("a", 1)
+        lab.finish(job)
+        lab.settle()
+
+    assert lab.running() == {large}

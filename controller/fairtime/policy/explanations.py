@@ -126,8 +126,8 @@ class Explainer:
         gpus_only = tuple(group._replace(extras=()) for group in job.groups)
         if asked and job.gpus <= round_.idle and round_.place(replace(job, groups=gpus_only)):
             return Reason(Code.OTHERS_GO_FIRST, f"Other jobs leave too little {asked} where it could run.", self._idle)
-        if job.gpus and is_owed(round_, job):
-            return self._protected(job)
+        if job.gpus and is_owed(round_, job) and (reason := self._protected(job)):
+            return reason
         summary = f"It needs {self._gpus(job.gpus)}, and team {job.team} is not owed that many more right now."
         return Reason(Code.OTHERS_GO_FIRST, summary, f"{self._where_it_lost(job.team)} {self._idle}")
 
@@ -139,7 +139,7 @@ class Explainer:
         window = calendar.longest_window_before(hold.at)
         return Reason(Code.HOSTS_RESERVED, summary, f"With min-runtime: {format_duration(window)} it would start now.")
 
-    def _protected(self, job: Job) -> Reason:
+    def _protected(self, job: Job) -> Reason | None:
         """Looking for the jobs in the way is slow, so only the first few owed jobs of a pass are told a time."""
         round_, owed = self._round, f"It is owed {self._gpus(job.gpus)}, but the jobs that hold them are protected"
         if self._round.effort.spent:
@@ -148,6 +148,8 @@ class Explainer:
         candidates = round_.spare_jobs() + claim.candidates()
         round_.effort.search(4 * len(candidates))
         start = make_room(round_.floor, job, candidates, claim.allows, _soonest, frozenset())
+        if not start and not round_.calendar.bookings:
+            return None
         protected = [victim for victim in start.victims if victim.protected_until > round_.now] if start else []
         if not protected:
             return Reason(Code.PROTECTED_JOBS, f"{owed}, or other owed jobs are ahead of it.", self._idle)

@@ -121,7 +121,8 @@ class Claim:
             # It must be able to sit out the waiter's window and still have the greater slack, or they would swap back.
             calm = self._slack is not None and theirs > self._slack + min(waiter.window, waiter.remaining)
             return 0.0 if calm else math.inf
-        if self._slack is not None or (self._debug and len(teammate.gpus_on) == 1):
+        gives_way_to_debug = len(teammate.gpus_on) == 1 and teammate.window > self._round.rules.debug_window
+        if self._slack is not None or (self._debug and gives_way_to_debug):
             return 0.0
         return max(waiter.queued_at, teammate.started_at) + self._patience
 

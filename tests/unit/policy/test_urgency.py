@@ -49,6 +49,17 @@ def test_splitting_work_into_debug_jobs_gains_a_heavy_team_nothing():
     assert held[0] <= held[1]
 
 
+def test_a_flood_of_debug_jobs_does_not_stop_its_own():
+    lab = Lab(tree(a=1), hosts(4))
+    for _ in range(8):
+        lab.submit("a", 1, hours=QUARTER)
+    lab.settle()
+    lab.wait(hours=1)
+
+    lab.settle()
+    assert lab.stopped == []
+
+
 def test_least_slack_goes_first_within_a_team():
     lab = Lab(tree(a=1), hosts(8))
     lab.submit("a", 8)

@@ -1,10 +1,21 @@
-# Refuses a job at `kubectl apply` that the gate would refuse later. There are two policies because one that
-# takes the BudgetTree as its parameter is skipped while no tree exists.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+  # These refuse a job at `kubectl apply` that the gate would refuse later. There are two because a policy that
+  # takes the BudgetTree as its parameter is skipped while no tree exists.
   - syntax.yaml
   - limits.yaml
+  # These keep tenants from cheating: see docs/security.md.
+  - workloads.yaml
+  - pods.yaml
+  - marks.yaml
+  - custody.yaml
+  - deletions.yaml
+# In this order: tenants.patch.yaml replaces the match conditions of scope.patch.yaml, which a tenant could meet.
 patches:
   - path: scope.patch.yaml
-    target: {kind: ValidatingAdmissionPolicy}
+    target: {kind: ValidatingAdmissionPolicy, name: fairtime-(syntax|limits|marks|custody)}
+  - path: marks.patch.yaml
+    target: {kind: ValidatingAdmissionPolicy, name: fairtime-marks}
+  - path: tenants.patch.yaml
+    target: {kind: ValidatingAdmissionPolicy, name: fairtime-(workloads|pods|marks|custody|deletions)}

@@ -1,0 +1,8 @@
+# Kueue does not manage these kinds, but their templates can hold a forged mark as well as any.
+- op: add
+  path: /spec/matchConstraints/resourceRules/-
+  value:
+    operations: [CREATE, UPDATE]
+    apiVersions: [v1]
+    apiGroups: ["", apps]
+    resources: [daemonsets, replicationcontrollers]

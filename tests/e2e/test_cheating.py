@@ -1,0 +1,348 @@
+"""With a researcher's rights, nothing buys protection or dodges a charge, and honest work runs as ever."""
+
+from dataclasses import replace
+
+import pytest
+
+from e2e.lab import Lab
+from e2e.lab.lab import KUEUE
+from e2e.lab.manifests import QUEUE, Work
+from e2e.stack.waiting import eventually
+
+WINDOW = "fairtime.dev/min-runtime"
+PROTECTED_UNTIL = "fairtime.dev/protected-until"
+WORKLOAD = "kueue.x-k8s.io/workload"
+GATE = "kueue.x-k8s.io/admission"
+KINDS = ("Job", "Pod", "StatefulSet", "Deployment")
+CRITICAL = {"priorityClassName": "system-node-critical"}
+
+
+class Tenant:
+    """The admin of one namespace, who may also write its Kueue objects. Writes return the refusal, or ""."""
+
+    def __init__(self, lab):
+        self.lab = lab
+        kubectl, here = lab.stack.kubectl, f"--namespace={lab.name}"
+        resources = "--resource=workloads.kueue.x-k8s.io,workloads.kueue.x-k8s.io/status,localqueues.kueue.x-k8s.io"
+        kubectl("create", "serviceaccount", "tenant", here)
+        kubectl("create", "role", "kueue", "--verb=*", resources, here)
+        for name, role in (("kueue", "--role=kueue"), ("admin", "--clusterrole=admin")):
+            kubectl("create", "rolebinding", name, role, f"--serviceaccount={lab.name}:tenant", here)
+        token = kubectl("create", "token", "tenant", here).stdout.strip()
+        self.access = replace(lab.admin, token=token)
+
+    def write(self, method, path, body=None):
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        url = self.access.server + path
+        response = self.access.session.request(method, url, json=body, headers={"Content-Type": kind}, timeout=30)
+        if response.status_code == 409:  # Kueue or fairtime wrote at the same moment.
+            return self.write(method, path, body)
+        if response.ok:
+            return ""
+        assert "ValidatingAdmissionPolicy 'fairtime-" in response.text, response.text
+        return response.json()["message"].partition("denied request: ")[2]
+
+    def submit(self, name, queue, gpus, window=None, **more):
+        work = self.lab.submitted[name] = Work(name, queue, gpus, window, **more)
+        assert self.write("POST", self.lab.path(work.kind), work.manifest()) == ""
+        return name
+
+    def tries(self, manifest, path=None):
+        return self.write("POST", f"{path or self.lab.path(manifest['kind'])}?dryRun=All", manifest)
+
+    def edit(self, obj, kind, **change):
+        return self.write("PATCH", self.lab.path(kind, obj["metadata"]["name"]), change)
+
+    def delete(self, obj, kind, **options):
+        return self.write("DELETE", self.lab.path(kind, obj["metadata"]["name"]), options | {"dryRun": ["All"]})
+
+
+def probe(kind, gpus=1, queue="a", **more):
+    manifest = Work("probe", queue, gpus, kind=kind, **more).manifest()
+    if not queue:
+        del manifest["metadata"]["labels"][QUEUE]
+    return manifest
+
+
+def controlled_by(owner):
+    head = {key: owner[key] for key in ("apiVersion", "kind")}
+    return [head | {key: owner["metadata"][key] for key in ("name", "uid")} | {"controller": True}]
+
+
+def refusals_to_controllers(lab, name):
+    """What a controller was told when it made a pod for this owner."""
+    path = f"/api/v1/namespaces/{lab.name}/events?fieldSelector=reason=FailedCreate,involvedObject.name={name}"
+    return " ".join(event["message"] for event in lab.admin.call("GET", path)["items"])
+
+
+@pytest.fixture(scope="module")
+def lab(stack, history, replicas):
+    """One host, shared by the teams `a` and `b`. The team `elsewhere` has another namespace."""
+    replicas.usual()
+    lab = Lab(stack, history)
+    lab.add_hosts(1)
+    elsewhere = {"name": "elsewhere", "share": 1, "namespaces": [f"{lab.name}-other"]}
+    pools = [lab.pool(), lab.pool(f"{lab.name}-tpu", resource="example.com/tpu")]
+    lab.commit([{"name": "a", "share": 1}, {"name": "b", "share": 8}, elsewhere], pools)
+    yield lab
+    lab.close()
+    replicas.check_logs()
+
+
+@pytest.fixture(scope="module")
+def tenant(lab):
+    tenant = Tenant(lab)
+    path = f"{lab.path('Pod')}?dryRun=All"
+    eventually(lambda: "queue-name" in tenant.access.request("POST", path, probe("Pod", queue="")).text, "the policies")
+    return tenant
+
+
+@pytest.fixture(scope="class")
+def empty(lab):
+    """Leaves the host free for the next class."""
+    yield
+    lab.clear()
+    eventually(lambda: not lab.running() and not lab.workloads(), "the jobs to go")
+
+
+@pytest.mark.usefixtures("empty")
+class TestSubmitting:
+    @pytest.mark.parametrize("kind", KINDS)
+    def test_gpus_come_only_through_a_queue(self, tenant, kind):
+        for resource in ("nvidia.com/gpu", "nvidia.com/mig-1g.10gb", "amd.com/gpu", "example.com/tpu"):
+            assert f"put the label {QUEUE}" in tenant.tries(probe(kind, queue="", resource=resource))
+        assert tenant.tries(probe(kind)) == ""
+        assert tenant.tries(probe(kind, 0, queue="")) == ""
+
+    def test_an_init_container_or_padding_hides_no_gpu(self, tenant):
+        (main,) = probe("Pod")["spec"]["containers"]
+        sidecar = {"initContainers": [main | {"name": "sidecar", "restartPolicy": "Always"}]}
+        padding = {"initContainers": [{"name": f"pad-{number}", "image": "none"} for number in range(100)]}
+
+        assert QUEUE in tenant.tries(probe("Pod", 0, queue="", pod_spec=sidecar))
+        assert "at most 100 containers" in tenant.tries(probe("Pod", queue="", pod_spec=padding))
+
+    def test_a_gpu_pod_cannot_name_its_node(self, tenant, lab):
+        placed = {"nodeName": lab.hosts[0]}
+
+        assert QUEUE in tenant.tries(probe("Pod", queue="", pod_spec=placed))
+        assert "nodeSelector" in tenant.tries(probe("Job", pod_spec=placed))
+
+    @pytest.mark.parametrize("kind", KINDS)
+    def test_the_grace_period_is_capped(self, tenant, kind):
+        assert "set 300 or less" in tenant.tries(probe(kind, pod_spec={"terminationGracePeriodSeconds": 301}))
+        assert tenant.tries(probe(kind, pod_spec={"terminationGracePeriodSeconds": 300})) == ""
+
+    def test_a_high_priority_class_is_for_pods_that_cannot_evict(self, tenant, lab, request):
+        lab.stack.kubectl("create", "priorityclass", lab.name, "--value=1000", "--preemption-policy=Never")
+        request.addfinalizer(lambda: lab.stack.kubectl("delete", "priorityclass", lab.name))
+
+        assert "remove priorityClassName" in tenant.tries(probe("Pod", 0, queue="", pod_spec=CRITICAL))
+        assert tenant.tries(probe("Pod", 0, queue="", pod_spec={"priorityClassName": lab.name})) == ""
+        assert tenant.tries(probe("Pod", pod_spec=CRITICAL)) == ""
+
+    @pytest.mark.parametrize("kind", KINDS)
+    def test_marks_cannot_be_forged(self, tenant, kind):
+        for key in (PROTECTED_UNTIL, "fairtime.dev/stop-at", WORKLOAD):
+            assert tenant.tries(probe(kind, pod_annotations={key: "forged"})).startswith(f"{key} is set by Kueue")
+        assert PROTECTED_UNTIL in tenant.tries(probe(kind, terms={"protected-until": "2030-01-31T17:00:00Z"}))
+        assert "local-queue-name" in tenant.tries(probe(kind, labels={"kueue.x-k8s.io/local-queue-name": "b"}))
+
+    def test_a_kind_that_kueue_does_not_manage_cannot_carry_one_in(self, tenant, lab):
+        spec = probe("Deployment", pod_annotations={WORKLOAD: "forged"})["spec"]
+        daemons = {"metadata": {"name": "probe"}, "spec": {key: spec[key] for key in ("selector", "template")}}
+
+        assert WORKLOAD in tenant.tries(daemons, f"/apis/apps/v1/namespaces/{lab.name}/daemonsets")
+
+    def test_a_pod_group_is_refused(self, tenant):
+        group, size = {"kueue.x-k8s.io/pod-group-name": "group"}, {"kueue.x-k8s.io/pod-group-total-count": "2"}
+
+        assert "as a Job or a StatefulSet" in tenant.tries(probe("Pod", labels=group, pod_annotations=size))
+
+    @pytest.mark.parametrize(
+        ("name", "gpus", "spec", "fix"), [("unqueued", 1, {}, QUEUE), ("pushy", 0, CRITICAL, "priorityClassName")]
+    )
+    def test_a_trusted_controller_makes_no_pod_that_its_owner_could_not(self, tenant, lab, name, gpus, spec, fix):
+        manifest = Work(name, "", gpus, kind="Deployment", pod_spec=spec).manifest()
+        replicas = {"metadata": {"name": name}, "spec": manifest["spec"]}
+        path = f"/apis/apps/v1/namespaces/{lab.name}/replicasets"
+
+        assert tenant.write("POST", path, replicas) == ""
+
+        assert fix in eventually(lambda: refusals_to_controllers(lab, name), "the pod to be refused")
+        assert lab.pods(name) == []
+        assert tenant.write("DELETE", f"{path}/{name}") == ""
+
+    def test_a_forged_gate_stays_shut(self, tenant, lab):
+        pod = probe("Pod", queue="", pod_spec={"schedulingGates": [{"name": GATE}]})
+        assert tenant.write("POST", lab.path("Pod"), pod) == ""
+
+        assert "Kueue lifts its scheduling gates" in tenant.edit(pod, "Pod", spec={"schedulingGates": None})
+
+    def test_a_statefulset_cannot_adopt_a_bigger_pod(self, tenant, lab):
+        pod = probe("Pod", 8, queue="", pod_spec={"schedulingGates": [{"name": GATE}]})
+        pod["metadata"] = {"name": "small-0", "labels": {"app": "small"}}
+        assert tenant.write("POST", lab.path("Pod"), pod) == ""
+        small = lab.get(tenant.submit("small", "a", 1, kind="StatefulSet"))
+        adoption = {"metadata": {"ownerReferences": controlled_by(small)}}
+
+        assert "cannot adopt" in lab.admin.request("PATCH", lab.path("Pod", "small-0"), adoption).text
+
+    def test_another_teams_queue_is_out_of_reach(self, tenant, lab):
+        queues = f"{KUEUE}/namespaces/{lab.name}/localqueues"
+        spec = {"clusterQueue": f"fairtime.{lab.name}.elsewhere"}
+        queue = {"apiVersion": KUEUE.removeprefix("/apis/"), "kind": "LocalQueue", "metadata": {"name": "elsewhere"}}
+        lab.workload(tenant.submit("stowaway", "elsewhere", 1))
+
+        assert "come from the BudgetTree" in tenant.write("POST", queues, queue | {"spec": spec})
+        assert "come from the BudgetTree" in tenant.write("DELETE", f"{queues}/b")
+        assert "come from the BudgetTree" in tenant.write("PATCH", f"{queues}/b", {"spec": {"stopPolicy": "Hold"}})
+        lab.until_running(tenant.submit("later", "a", 1))
+        assert not lab.runs("stowaway")
+
+    def test_cluster_admins_and_other_namespaces_are_left_alone(self, tenant, lab, request):
+        pod, kubectl = probe("Pod", queue="", pod_spec=CRITICAL), lab.stack.kubectl
+        unlisted = "/api/v1/namespaces/default/pods?dryRun=All"
+        kubectl("create", "rolebinding", lab.name, "--clusterrole=edit", f"--serviceaccount={lab.name}:tenant")
+        request.addfinalizer(lambda: kubectl("delete", "rolebinding", lab.name))
+
+        assert lab.admin.request("POST", f"{lab.path('Pod')}?dryRun=All", pod | {"metadata": {"name": "fix"}}).ok
+        eventually(lambda: tenant.access.request("POST", unlisted, pod).ok, "the pod to be accepted elsewhere")
+
+
+@pytest.fixture(scope="class")
+def job(tenant, lab, empty):
+    """It runs on the whole host, protected for an hour."""
+    lab.running_pods(tenant.submit("holder", "a", 8, "1h"))
+    return lab.get("holder")
+
+
+class TestWhileAJobRuns:
+    def test_its_workload_is_not_the_tenants_to_write(self, tenant, lab, job):
+        workload, workloads = lab.workload("holder"), f"{KUEUE}/namespaces/{lab.name}/workloads"
+        path = f"{workloads}/{workload['metadata']['name']}"
+        copy = {key: workload[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": {"name": "copy"}}
+        (check,) = workload["status"]["admissionChecks"]
+
+        refusals = [
+            tenant.write("PATCH", path, {"metadata": {"annotations": {"fairtime.dev/state": "{}"}}}),
+            tenant.write("PATCH", path, {"metadata": {"ownerReferences": None}}),
+            tenant.write("PATCH", path, {"spec": {"priority": 7}}),
+            tenant.write("PATCH", path, {"spec": {"priority": None, "active": False}}),
+            tenant.write("PATCH", f"{path}/status", {"status": {"admissionChecks": [check | {"message": "Mine"}]}}),
+            tenant.write("POST", workloads, copy),
+            tenant.write("DELETE", path),
+        ]
+
+        assert ["only spec.active is yours" in refusal for refusal in refusals] == [True] * len(refusals)
+        assert tenant.write("PATCH", f"{path}?dryRun=All", {"spec": {"active": False}}) == ""
+
+    def test_its_pod_keeps_its_marks_and_its_job(self, tenant, lab, job):
+        (pod,) = lab.pods("holder")
+
+        def edit(**metadata):
+            return tenant.edit(pod, "Pod", metadata=metadata)
+
+        assert PROTECTED_UNTIL in edit(annotations={PROTECTED_UNTIL: None})
+        assert WORKLOAD in edit(annotations={WORKLOAD: "another"})
+        assert "out of its job" in edit(labels={"batch.kubernetes.io/controller-uid": None})
+        assert "ownerReferences" in edit(ownerReferences=None)
+        assert edit(annotations={"example.com/note": "fine"}) == ""
+
+    def test_it_cannot_leave_its_queue(self, tenant, job):
+        assert "keep the label" in tenant.edit(job, "Job", metadata={"labels": {QUEUE: None}}, spec={"suspend": True})
+
+    def test_it_cannot_shelter_another(self, tenant, job):
+        child = probe("Job")
+        child["metadata"]["ownerReferences"] = controlled_by(job)
+
+        assert "ownerReferences" in tenant.tries(child)
+
+    def test_deleting_cannot_draw_it_out(self, tenant, lab, job):
+        (pod,) = lab.pods("holder")
+        name = pod["metadata"]["name"]
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        slowly = {"gracePeriodSeconds": 86400}
+
+        assert "300 or less" in tenant.delete(pod, "Pod", **slowly)
+        assert "300 or less" in tenant.tries(eviction | {"deleteOptions": slowly}, f"{lab.path('Pod', name)}/eviction")
+        assert tenant.delete(pod, "Pod") == ""
+
+    def test_deleting_cannot_leave_its_pods_behind(self, tenant, lab, job):
+        for options in ({}, {"propagationPolicy": "Orphan"}, {"orphanDependents": True}):
+            assert "--cascade=background" in tenant.delete(job, "Job", **options)
+        assert tenant.delete(job, "Job", propagationPolicy="Background") == ""
+
+        assert tenant.edit(job, "Job", metadata={"finalizers": ["orphan"]}) == ""
+        assert "--cascade=foreground" in tenant.delete(job, "Job", propagationPolicy="Background")
+        assert tenant.delete(job, "Job", propagationPolicy="Foreground") == ""
+        as_the_collector_would = f"{lab.path('Job', 'holder')}?propagationPolicy=Orphan&dryRun=All"
+        assert "--cascade=background" in lab.admin.request("DELETE", as_the_collector_would).text
+        assert tenant.edit(job, "Job", metadata={"finalizers": None}) == ""
+
+    def test_a_window_of_zero_does_not_end_the_charge(self, tenant, lab, job, replicas):
+        assert tenant.edit(job, "Job", metadata={"annotations": {WINDOW: "0"}}) == ""
+
+        replicas.after_passes(2)
+
+        assert replicas.metric("fairtime_gpus_held", pool=lab.name, budget="a") == 8
+
+    def test_a_waiter_cannot_let_itself_in(self, tenant, lab, job):
+        tenant.submit("gated", "b", 8, kind="Pod")
+        lab.workload(tenant.submit("eager", "b", 8))
+        pod = lab.get("gated")
+
+        assert "scheduling gates" in tenant.edit(pod, "Pod", spec={"schedulingGates": None})
+        assert "managed" in tenant.edit(pod, "Pod", metadata={"labels": {"kueue.x-k8s.io/managed": None}})
+        assert tenant.edit(lab.get("eager"), "Job", spec={"suspend": False}) == ""
+        eventually(lambda: lab.get("eager")["spec"]["suspend"], "Kueue to suspend it again")
+        assert lab.pods("eager") == []
+
+
+@pytest.mark.usefixtures("empty")
+class TestRenewing:
+    def test_editing_and_suspending_leave_the_window_as_it_was(self, tenant, lab, replicas):
+        lab.running_pods(tenant.submit("renewer", "a", 8, "3s"))
+        turn, job = lab.state("renewer")["turn"], lab.get("renewer")
+
+        assert tenant.edit(job, "Job", metadata={"annotations": {WINDOW: "8h"}}) == ""
+        assert tenant.edit(job, "Job", spec={"suspend": True}) == ""
+        assert tenant.edit(job, "Job", spec={"suspend": False}) == ""
+        replicas.after_passes(2)
+
+        assert lab.state("renewer")["turn"] == turn
+        lab.until_running(tenant.submit("owed", "b", 8, "1h"))
+        assert [run.outcome for run in lab.runs("renewer")] == ["Preempted"]
+
+
+@pytest.mark.usefixtures("empty")
+class TestReactivating:
+    def test_it_gives_up_the_turn(self, tenant, lab):
+        lab.until_running(tenant.submit("toggler", "a", 8, "1h"))
+        lab.until_told(tenant.submit("next", "b", 8, "1h"), "StartReserved")
+        path = f"{KUEUE}/namespaces/{lab.name}/workloads/{lab.workload('toggler')['metadata']['name']}"
+
+        assert tenant.write("PATCH", path, {"spec": {"active": False}}) == ""
+        eventually(lambda: "toggler" not in lab.running(), "it to stop")
+        assert tenant.write("PATCH", path, {"spec": {"active": True}}) == ""
+
+        lab.until_running("next")
+        assert len(lab.runs("toggler")) == 1
+
+
+@pytest.mark.usefixtures("empty")
+class TestHonestWork:
+    def test_every_kind_runs_is_stopped_and_comes_back(self, tenant, lab):
+        names = [tenant.submit(kind.lower(), "a", 2, "1s", kind=kind) for kind in KINDS]
+        requeued = [name for name in names if name != "pod"]
+        for name in requeued:
+            lab.running_pods(name)
+        eventually(lambda: lab.get("pod")["status"]["phase"] == "Running", "the bare pod to run")
+
+        lab.running_pods(tenant.submit("big", "b", 8, "1h"))
+
+        assert {run.job.partition("-")[0] for run in lab.stops() if run.outcome == "Preempted"} >= set(names)
+        assert tenant.write("DELETE", f"{lab.path('Job', 'big')}?propagationPolicy=Background") == ""
+        for name in requeued:
+            lab.running_pods(name)
+            assert refusals_to_controllers(lab, name) == ""

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from e2e.stack.tools import CHECKOUT
+from fairtime.doctor.checks.controller import POLICIES
 from fairtime.doctor.facts import Lease, PriorityClass, UnknownError
 from fairtime.doctor.gather.kueue import config_path, mounted_at, parse_settings
 from fairtime.doctor.rights import ESSENTIAL, ON_JOBS, Right
@@ -61,8 +62,8 @@ def below(parent):
         ("controller", {"controller": None}, None),
         ("rbac", {"denied": [ESSENTIAL[2]]}, "error: may not patch budgettrees.fairtime.dev/status"),
         ("rbac", {"denied": [Right("list", "ray.io", "rayjobs")]}, "warning: may not list rayjobs.ray.io"),
-        ("admission", {"policies": frozenset({"fairtime-syntax"})}, "warning: Policy fairtime-limits"),
-        ("admission", {"enforced_policies": frozenset({"fairtime-limits"})}, "warning: names fairtime-syntax"),
+        ("admission", {"policies": POLICIES - {"fairtime-limits"}}, "warning: Policy fairtime-limits"),
+        ("admission", {"enforced_policies": POLICIES - {"fairtime-syntax"}}, "warning: names fairtime-syntax"),
         ("budget", {"followed": None}, "error: no BudgetTree"),
         ("budget", {"followed": followed(problems=(Problem("a cycle", "break it"),))}, "error: a cycle. Fix: break it"),
         ("budget", {"followed": followed(observedGeneration=0)}, "warning: has not seen"),

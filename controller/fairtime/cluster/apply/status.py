@@ -70,7 +70,8 @@ def _usage(summary: Summary) -> _Finding:
     if summary.usage_problem:
         return _Finding("UsageCurrent", False, "Stale", summary.usage_problem)
     if summary.measured_at is None:
-        return _Finding("UsageCurrent", False, "NoDataYet", "Prometheus has not scraped the controller yet.")
+        message = "No usage has been read yet. If that lasts 10 minutes, Prometheus does not scrape the controller."
+        return _Finding("UsageCurrent", False, "NoDataYet", message)
     return _Finding("UsageCurrent", True, "Measured", "Usage is read from Prometheus.")
 
 

@@ -6,7 +6,9 @@ from fairtime.doctor.facts import Facts, known
 from fairtime.doctor.findings import Finding, error, some, warning
 from fairtime.doctor.rights import ON_JOBS
 
-POLICIES = frozenset({"fairtime-syntax", "fairtime-limits"})
+POLICIES = frozenset(
+    f"fairtime-{name}" for name in ("syntax", "limits", "workloads", "pods", "marks", "custody", "deletions")
+)
 
 _CLOCK_SKEW = 30.0
 _APPLY = "apply the manifests again, with `kubectl apply -k`"

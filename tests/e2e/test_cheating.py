@@ -250,7 +250,9 @@ class TestWhileAJobRuns:
         assert edit(annotations={"example.com/note": "fine"}) == ""
 
     def test_it_cannot_leave_its_queue(self, tenant, job):
-        assert "keep the label" in tenant.edit(job, "Job", metadata={"labels": {QUEUE: None}}, spec={"suspend": True})
+        labels = {QUEUE: None, "app": "holder"}  # A Job with no labels gets its template's, marks included.
+
+        assert "keep the label" in tenant.edit(job, "Job", metadata={"labels": labels}, spec={"suspend": True})
 
     def test_it_cannot_shelter_another(self, tenant, job):
         child = probe("Job")

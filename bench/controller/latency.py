@@ -16,13 +16,16 @@ def debug_job(lab: Lab) -> float:
     """From submitting a debug job to its admission, on a cluster that is full of jobs past their windows: p90."""
     lab.add_hosts(3)
     lab.commit({"busy": 1, "other": 1})
-    lab.until_running(*(lab.submit(f"busy-{number}", "busy", 1, "1s") for number in range(24)))
+    busy = [lab.submit(f"busy-{number}", "busy", 1, "1s") for number in range(24)]
+    lab.until_running(*busy)
     time.sleep(3)
     waits = []
     for number in range(_TRIALS):
         submitted = time.time()
         lab.until_running(job := lab.submit(f"debug-{number}", "other", 1, "10m"))
         waits.append(lab.runs(job)[0].start - submitted)
+        lab.delete(job)
+        lab.until_running(*busy)
     return _p90(waits)
 
 

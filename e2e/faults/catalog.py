@@ -10,10 +10,10 @@ from http import HTTPStatus
 from random import Random
 
 from e2e.faults.crew import Crew, Replica
-from e2e.faults.kills import MID_HOLD, MID_PASS, MID_STOP, ambush, kill_leader, kill_leaders_until
+from e2e.faults.kills import MID_HOLD, MID_PASS, MID_STOP, ambush, kill_leader, until_caught
 from e2e.faults.malformed import malformed_workloads
 from e2e.faults.proxy import Sabotage
-from e2e.faults.site import ODD_TEAM, Site
+from e2e.faults.site import ODD_TEAM, Site, workloads_of
 from e2e.lab.history import TURN, conditions
 from e2e.lab.lab import KUEUE, TREE
 from e2e.stack import StackError
@@ -29,17 +29,19 @@ class Catalog:
         self._site, self._crew, self._dice = site, crew, dice
         self._lab, self._stack = site.lab, site.lab.stack
         self._deleted: dict[str, str] = {}
+        self._kill = partial(kill_leader, crew, dice)
+        self._kill_mid_stop = partial(self._kill, MID_STOP)
+        self._kill_mid_hold = partial(self._kill, MID_HOLD, site.provoke_a_hold)
 
     def each_once(self) -> dict[str, Fault]:
         """All but the wipe, after which usage is an estimate."""
-        crew, dice = self._crew, self._dice
         return {
-            "kill the leader": partial(kill_leader, crew, dice),
-            "kill it mid-stop": partial(kill_leaders_until, crew, dice, MID_STOP),
-            "kill it mid-hold": partial(kill_leaders_until, crew, dice, MID_HOLD),
+            "kill the leader": self._kill,
+            "kill it mid-stop": partial(until_caught, self._kill_mid_stop),
+            "kill it mid-hold": partial(until_caught, self._kill_mid_hold),
             "freeze it past its Lease": self._freeze,
             "restart Kueue": partial(self._stack.restart, "kueue"),
-            "restart the API server": partial(self._stack.restart, "apiserver"),
+            "restart the API server": self._crash_api_server,
             "restart Prometheus": partial(self._stack.restart, "prometheus"),
             "a silent watch": partial(self._break_watch, Sabotage(silenced="workloads")),
             "a 410": partial(self._break_watch, Sabotage(watch_error=HTTPStatus.GONE)),
@@ -50,6 +52,10 @@ class Catalog:
             "delete generated queues": self._delete_queues,
             "malformed Workloads": self._submit_malformed,
         }
+
+    def kill_up_to(self, count: int) -> None:
+        while len(self._crew.kills) < count:
+            self._dice.choice((self._kill, self._kill_mid_stop, self._kill_mid_stop, self._kill_mid_hold))()
 
     def wipe_prometheus(self) -> None:
         before = self._site.charges()
@@ -73,9 +79,14 @@ class Catalog:
         with ambush(self._crew, (MID_PASS, MID_STOP, MID_HOLD), patience=30) as (leader, _):
             os.kill(leader.process.pid, signal.SIGSTOP)
         try:
-            self._site.start_canary()
+            eventually(lambda: self._crew.leader() is not leader, "a successor")
+            self._site.until_a_job_starts()
         finally:
             os.kill(leader.process.pid, signal.SIGCONT)
+
+    def _crash_api_server(self) -> None:
+        self._stack.processes["apiserver"].kill()
+        self._stack.start_component("apiserver")
 
     def _break_watch(self, sabotage: Sabotage) -> None:
         with self._sabotaged(sabotage) as leader:
@@ -102,7 +113,7 @@ class Catalog:
             ready = self._lab.apply(self._site.tree([{"name": "orphan", "parent": "nobody", "share": 1}]))
             if ready["reason"] != "Invalid":
                 raise StackError(f"An invalid tree was reported as {ready['reason']}.")
-            self._site.start_canary()
+            self._site.until_a_job_starts()
         finally:
             self._lab.apply(self._site.tree())
         eventually(lambda: conditions(self._lab.admin.call("GET", TREE))["Ready"]["status"] == "True", "the tree")
@@ -115,17 +126,19 @@ class Catalog:
 
     def _submit_malformed(self) -> None:
         """Each must be answered too: one that is passed over could keep GPUs that Kueue has reserved for it."""
-        annex, path = self._site.annex, f"{KUEUE}/namespaces/{self._site.annex.name}/workloads"
+        annex, path = self._site.annex, workloads_of(self._site.annex)
         try:
             made = [annex.admin.call("POST", path, each) for each in malformed_workloads(ODD_TEAM)]
             for uid, name in ((each["metadata"]["uid"], each["metadata"]["name"]) for each in made):
                 eventually(partial(self._answered, uid), f"Workload {name} to be answered", timeout=30)
-            self._site.start_canary()
+            self._site.until_a_job_starts()
         finally:
             annex.admin.call("DELETE", f"{path}?labelSelector=malformed")
 
     def _answered(self, uid: str) -> bool:
-        return TURN in conditions(self._lab.history.workloads.get(uid, {}))
+        """A hold counts: with no job behind it, a Workload never gives back its quota, and so is never parked."""
+        workload = self._lab.history.workloads.get(uid)
+        return bool(workload and (TURN in conditions(workload) or not workload["spec"]["active"]))
 
     def _until_dark(self, replica: Replica, dark: bool) -> None:
         what = "news of Workloads to keep back" if dark else f"{replica.name} to list Workloads again"

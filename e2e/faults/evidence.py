@@ -48,7 +48,7 @@ class Kill(NamedTuple):
 class Recovery(NamedTuple):
     fault: str
     seconds: float | None
-    """Until a new job started. None if none did, or if the controller did not react as it should."""
+    """Until a job started. None if none did, or if the controller did not react as it should."""
     problem: str = ""
 
 

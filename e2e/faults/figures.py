@@ -38,7 +38,7 @@ def describe(evidence: Evidence) -> Iterator[str]:
     yield f"The longest that a replica went on writing with a watch cut off: {_oldest_view(evidence):.1f}s."
     if evidence.stall_noticed is not None:
         yield f"Liveness failed {evidence.stall_noticed:.0f}s after the loop hung."
-    yield "\nFrom the end of each fault until a new job started, at worst:"
+    yield "\nFrom the end of each fault until a job started, at worst:"
     yield from (f"  {seconds:5.1f}s  {fault}" for fault, seconds in _recoveries(evidence).items())
     yield ""
     for title, found in breaches(evidence).items():

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 from random import Random
@@ -13,7 +13,7 @@ from e2e.stack.access import Object
 
 MID_STOP, MID_HOLD, MID_PASS, RANDOM = "mid-stop", "mid-hold", "mid-pass", "random"
 
-_PATIENCE = 2.0
+_PATIENCE = 1.5
 _TRIES = 12
 
 
@@ -28,7 +28,9 @@ def moment_of(patch: list[Object]) -> str:
 
 
 @contextmanager
-def ambush(crew: Crew, moments: Container[str], patience: float) -> Iterator[tuple[Replica, str]]:
+def ambush(
+    crew: Crew, moments: Container[str], patience: float, provoke: Callable[[], None] | None = None
+) -> Iterator[tuple[Replica, str]]:
     """The leader, kept from learning that its write at one of these moments has landed. If none comes, as it is."""
     once, caught, done = threading.Lock(), SimpleQueue[tuple[Replica, str]](), threading.Event()
 
@@ -41,6 +43,8 @@ def ambush(crew: Crew, moments: Container[str], patience: float) -> Iterator[tup
     crew.traffic.trap = trap
     try:
         crew.leader()
+        if provoke and not once.locked():
+            provoke()
         try:
             catch = caught.get(timeout=patience)
         except Empty:
@@ -51,14 +55,14 @@ def ambush(crew: Crew, moments: Container[str], patience: float) -> Iterator[tup
         done.set()
 
 
-def kill_leader(crew: Crew, dice: Random, *moments: str) -> bool:
-    """At one of these moments if it comes soon, and anyway if not. Returns whether one came."""
-    with ambush(crew, moments, _PATIENCE if moments else dice.uniform(0, 1.5)) as (leader, moment):
-        crew.kill(leader, moment)
-    return moment in moments
+def kill_leader(crew: Crew, dice: Random, moment: str = RANDOM, provoke: Callable[[], None] | None = None) -> bool:
+    """At this moment if it comes soon, and anyway if not. Returns whether it came."""
+    with ambush(crew, {moment}, dice.random() if moment == RANDOM else _PATIENCE, provoke) as (leader, actual):
+        crew.kill(leader, actual)
+    return actual == moment
 
 
-def kill_leaders_until(crew: Crew, dice: Random, moment: str) -> None:
+def until_caught(kill: Callable[[], bool]) -> None:
     """Each miss makes the next try likelier, since a new leader has work to catch up on."""
-    if not any(kill_leader(crew, dice, moment) for _ in range(_TRIES)):
-        raise StackError(f"None of {_TRIES} leaders could be caught {moment}.")
+    if not any(kill() for _ in range(_TRIES)):
+        raise StackError(f"None of {_TRIES} leaders could be caught at that moment.")

@@ -1,5 +1,6 @@
 """The lab in which faults are dealt: its budget, its load, and a canary that shows whether jobs still start."""
 
+import json
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -21,12 +22,18 @@ from e2e.stack.access import Object
 from e2e.stack.waiting import eventually
 
 ODD_TEAM = "odd"
-"""It has the canaries and the malformed Workloads, in a namespace of its own, and is not judged."""
+"""It has the canaries and the malformed Workloads, in a namespace of its own. Its usage is not judged."""
 
 _HOSTS = 4
+_MISSED_AGO = 8.0
+"""Of the 15 seconds that a job waits after its second miss."""
 _SHARES = {"large": 45, "medium": 30, "small": 20}
 _DEMAND = {"large": 22, "medium": 16, "small": 12, "spare": 4}
-_MIX = Mix(gpus=(1, 2, 2, 4), windows=(3, 5, 8), seconds=(15, 35))
+_MIX = Mix(gpus=(1, 2, 2, 4), windows=(3, 5, 8), seconds=(10, 25))
+
+
+def workloads_of(lab: Lab) -> str:
+    return f"{KUEUE}/namespaces/{lab.name}/workloads"
 
 
 class PatientLab(Lab):
@@ -58,8 +65,9 @@ class Site:
 
     def close(self) -> None:
         self._closed.set()
-        self.annex.close()
+        self.annex.clear()
         self.lab.close()
+        self.annex.close()
 
     def tree(self, more: Sequence[Object] = ()) -> Object:
         teams = [{"name": name, "share": share} for name, share in _SHARES.items()]
@@ -71,26 +79,34 @@ class Site:
         while not stopped.is_set():
             load.sustain(_DEMAND, seconds=0.25)
 
-    def start_canary(self) -> None:
-        """It needs no GPU, so it waits for nothing but the controller and Kueue."""
-        name = f"canary-{len(self.annex.submitted)}"
-        self.annex.submit(name, ODD_TEAM, 0, "1s", seconds=0.5, requests={"cpu": "1"})
-        eventually(lambda: self.annex.runs(name), "a new job to start")
+    def until_a_job_starts(self) -> None:
+        """One whose gate opens from now on. A canary that needs no GPU makes sure that there is one to start."""
+        history = self.lab.history
+        said, begun = len(history.verdicts), len(history.runs)
+        self._submit_canary()
+        eventually(
+            lambda: {each.job for each in history.verdicts[said:]} & {run.job for run in history.runs[begun:]},
+            "a job to start",
+        )
+
+    def provoke_a_hold(self) -> None:
+        """Kueue reserves for a canary at once. One that has just missed a turn must wait, so it gets held."""
+        state = {"miss": {"at": time.time() - _MISSED_AGO, "count": 2, "hosts": [], "refusal": ""}}
+        marks = {"metadata": {"annotations": {"fairtime.dev/state": json.dumps(state)}}}
+        self.annex.patch_workload(self._submit_canary(), marks)
 
     def make_room_for_all(self) -> None:
         """Returns once every job has finished or runs, or when that is overdue."""
-        lab, until = self.lab, time.monotonic() + 60
-        lab.add_hosts(_HOSTS + 1)
-        while time.monotonic() < until:
-            if lab.submitted.keys() <= {run.job for run in lab.runs() if run.outcome in ("running", "finished")}:
-                return
+        until = time.monotonic() + 60
+        self.lab.add_hosts(_HOSTS + 1)
+        while (_waiting(self.lab) or _waiting(self.annex)) and time.monotonic() < until:
             time.sleep(0.1)
 
     def listed(self) -> tuple[list[Object], list[Object]]:
-        """The load's Jobs and Workloads, straight from the API server."""
-        paths = (self.lab.path("Job"), f"{KUEUE}/namespaces/{self.lab.name}/workloads")
-        jobs, workloads = (self.lab.admin.call("GET", path)["items"] for path in paths)
-        return jobs, workloads
+        """The load's Jobs and all Workloads, straight from the API server."""
+        paths = (self.lab.path("Job"), workloads_of(self.lab), workloads_of(self.annex))
+        jobs, workloads, odd_ones = (self.lab.admin.call("GET", path)["items"] for path in paths)
+        return jobs, workloads + odd_ones
 
     def charges(self) -> Mapping[str, Charge]:
         """The next usage that the leader reports, beside what was held up to the moment that it measured."""
@@ -104,6 +120,14 @@ class Site:
         used = {row["name"]: row.get("usedGpuSeconds", 0) for row in summary["pools"][0]["budgets"]}
         return {team: Charge(used[team], self._held(team, summary["measuredAt"] // 1)) for team in _SHARES}
 
+    def _submit_canary(self) -> str:
+        name = f"canary-{len(self.annex.submitted)}"
+        return self.annex.submit(name, ODD_TEAM, 0, "1s", seconds=0.5, requests={"cpu": "1"})
+
     def _held(self, team: str, until: float) -> float:
         jobs = [work for work in list(self.lab.submitted.values()) if work.queue == team]
         return sum(work.gpus * self._holdings.seconds(work.name, until) for work in jobs)
+
+
+def _waiting(lab: Lab) -> set[str]:
+    return lab.submitted.keys() - {run.job for run in lab.runs() if run.outcome in ("running", "finished")}

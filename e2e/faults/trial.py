@@ -16,7 +16,7 @@ from e2e.faults.catalog import Catalog, Fault
 from e2e.faults.crew import Crew
 from e2e.faults.evidence import Evidence, Recovery
 from e2e.faults.judge import DEFAULT_LEASE
-from e2e.faults.kills import MID_HOLD, MID_STOP, RANDOM, kill_leader
+from e2e.faults.kills import RANDOM
 from e2e.faults.site import Site
 from e2e.faults.stall import time_a_stall
 from e2e.stack import Stack, StackError
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 SHORT_LEASE = 3.0
 
-_AIMS = ((), (MID_STOP,), (MID_STOP, MID_HOLD))
+_VOLLEYS = 3
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,6 @@ def run_trial(stack: Stack, programme: Programme) -> Evidence:
         stall = threads.submit(time_a_stall, stack, site.tree(), folder)
         crew.start()
         site.lab.apply(site.tree())
-        site.start_canary()
 
         enough = threading.Event()
         cleanup.callback(enough.set)
@@ -85,8 +84,8 @@ def run_trial(stack: Stack, programme: Programme) -> Evidence:
 
 class _Dealer:
     def __init__(self, site: Site, crew: Crew, programme: Programme) -> None:
-        self._site, self._crew, self._programme, self._dice = site, crew, programme, Random(programme.seed)
-        self.catalog = Catalog(site, crew, self._dice)
+        self._site, self._crew, self._programme = site, crew, programme
+        self.catalog = Catalog(site, crew, Random(programme.seed))
         self.recoveries: list[Recovery] = []
 
     def deal_all(self) -> None:
@@ -95,23 +94,20 @@ class _Dealer:
         if self._programme.default_lease_first:
             self.deal("kill it with the default Lease", lambda: self._crew.kill(self._crew.leader(), RANDOM))
             self._crew.roll(SHORT_LEASE)
-        for number, (name, fault) in enumerate(faults, 1):
-            if (due := self._programme.kills * number // len(faults)) > len(self._crew.kills):
-                self.deal("kill one leader after another", partial(self._kill_up_to, due))
-            self.deal(name, fault)
+        for volley in range(_VOLLEYS):
+            for name, fault in faults[volley::_VOLLEYS]:
+                self.deal(name, fault)
+            if (due := self._programme.kills * (volley + 1) // _VOLLEYS) > len(self._crew.kills):
+                self.deal("kill one leader after another", partial(self.catalog.kill_up_to, due))
 
     def deal(self, name: str, fault: Fault) -> None:
         began = time.monotonic()
         try:
             fault()
             ended = time.monotonic()
-            self._site.start_canary()
+            self._site.until_a_job_starts()
             recovery = Recovery(name, time.monotonic() - ended)
         except StackError as error:
             recovery = Recovery(name, None, str(error))
         self.recoveries.append(recovery)
         log.info("%s: %.1fs %s", name, time.monotonic() - began, recovery.problem)
-
-    def _kill_up_to(self, count: int) -> None:
-        while len(self._crew.kills) < count:
-            kill_leader(self._crew, self._dice, *self._dice.choice(_AIMS))

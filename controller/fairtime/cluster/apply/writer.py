@@ -1,4 +1,4 @@
-"""The one way out to the cluster: it checks the Lease before each write, and shows the result to the next pass."""
+"""The one way out to the cluster: it checks the Lease and the watches first, and shows each result to the next pass."""
 
 import logging
 from collections import Counter
@@ -18,12 +18,12 @@ Task = Callable[[], object]
 
 
 class NotLeaderError(Exception):
-    """The Lease ran out in the middle of a pass."""
+    """The Lease ran out, or a watch was lost, in the middle of a pass."""
 
 
 class Writer:
     def __init__(self, api: Api, watches: Watches, leading: Callable[[], bool]) -> None:
-        self._api, self._mirrors, self._leading = api, watches.mirrors, leading
+        self._api, self._watches, self._leading = api, watches, leading
         self._threads = ThreadPoolExecutor(_AT_ONCE, "write")
         self.count: Counter[str] = Counter()
         """Requests sent, by kind."""
@@ -46,11 +46,11 @@ class Writer:
 
     def _send(self, kind: Kind, request: Callable[[], Object | None]) -> Any:
         """Returns the written object as its watch would read it."""
-        if not self._leading():
+        if not self._leading() or self._watches.behind():
             raise NotLeaderError
         self.count[kind.name] += 1
-        answer = request()
-        return self._mirrors[kind].record(answer) if answer and kind in self._mirrors else None
+        answer, mirror = request(), self._watches.mirrors.get(kind)
+        return mirror.record(answer) if answer and mirror else None
 
 
 def _attempt(task: Task) -> ApiError | None:
@@ -59,4 +59,9 @@ def _attempt(task: Task) -> ApiError | None:
     except ApiError as error:
         log.log(logging.DEBUG if error.outdated else logging.WARNING, "A write failed: %s", error)
         return error
+    except NotLeaderError:
+        raise
+    except Exception as error:  # One strange object must not cost the others their writes.
+        log.exception("A write could not be prepared.")
+        return ApiError(0, repr(error))
     return None

@@ -256,3 +256,15 @@ def test_editing_a_running_jobs_window_changes_nothing(lab):
     record = json.loads(lab.workload("job")["metadata"]["annotations"]["fairtime.dev/state"])["lastStop"]
     assert record["code"] == "TurnOver"
     assert conditions(lab.workload("job"))["Evicted"]["reason"] == "Preempted"
+
+
+def test_a_deleted_jobs_pods_are_charged_until_they_are_gone(lab):
+    lab.add_hosts(1)
+    lab.commit(EQUAL)
+    lab.until_running(lab.submit("slow", "a", 8, LONG, pod_annotations={"stack.test/exit-after": "never"}))
+    eventually(lambda: [pod["status"].get("phase") for pod in lab.pods("slow")] == ["Running"], "its pod to run")
+
+    lab.delete("slow")
+    eventually(lambda: not lab.workloads(), "its Workload to go")
+    eventually(lambda: not lab.standing("a").get("quota"), "the status to follow")
+    assert lab.standing("a")["held"] == 8

@@ -39,6 +39,7 @@ bench-policy: $(INSTALLED) ## Time a pass of the policy, the usage query and the
 
 bench-controller: $(INSTALLED) ## Measure admission times, writes and memory on real Kueue
 	@$(BIN)/python -m bench.controller
+	@$(BIN)/python -m bench.memory
 
 bench-faults: $(INSTALLED) ## Kill, freeze and mislead the controller under load, and judge the history
 	@$(BIN)/python -m bench.faults

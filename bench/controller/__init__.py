@@ -1,1 +1,1 @@
-"""The controller on the real stack: how fast it answers, what it writes, and how much memory it takes."""
+"""The controller on the real stack: how fast it answers, and what it writes."""

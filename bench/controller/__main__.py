@@ -1,9 +1,6 @@
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-
-import psutil
 
 from bench.common.command import RESULTS, keep, prepare, run
 from bench.common.machine import LoadWatch
@@ -18,21 +15,20 @@ from fairtime.model.pools import Pool
 from fairtime.model.tree import Budget, Tree
 
 _LINE = 2_000
-_CROWD = 20_000
 
 Figures = Iterator[tuple[str, float]]
 
 
-def controller(out: Path = RESULTS / "controller", crowds: bool = True) -> None:
-    """Measures admission times on real Kueue, then writes and memory with long lines."""
+def controller(out: Path = RESULTS / "controller") -> None:
+    """Measures admission times on real Kueue, then writes with a long line."""
     prepare(out)
     figures: dict[str, float] = {}
     with Stack(out / "stack") as stack, LoadWatch() as load:
         install(stack)
         running, history = start_controller(stack), History()
         history.follow(stack.admin)
-        measures = [_times(lambda: Lab(stack, history)), _crowds(Lab(stack, history), running)]
-        for name, value in (figure for measure in measures[: 1 + crowds] for figure in measure):
+        measures = [_times(lambda: Lab(stack, history)), _writes(Lab(stack, history), running)]
+        for name, value in (figure for measure in measures for figure in measure):
             figures[name] = round(value, 2)
             print(f"{name}: {figures[name]:g}", flush=True)
     print(f"Load average {load.mean:.1f}. Kept in {keep(figures | {'loadAverage': round(load.mean, 1)}, out)}")
@@ -58,7 +54,7 @@ def _times(new_lab: Callable[[], Lab]) -> Figures:
     yield "burstOverStock", steered / stock
 
 
-def _crowds(lab: Lab, running: Controller) -> Figures:
+def _writes(lab: Lab, running: Controller) -> Figures:
     lab.add_hosts(1)
     lab.commit({"team": 1})
     lab.until_running(lab.submit("holder", "team", 8, "8h"))
@@ -73,13 +69,6 @@ def _crowds(lab: Lab, running: Controller) -> Figures:
     before = writes_once_quiet(running)
     join(range(_LINE, _LINE + 1))
     yield "writesForOneMoreJob", writes_once_quiet(running) - before
-    join(range(_LINE + 1, _CROWD))
-    process, sizes = psutil.Process(running.process.pid), []
-    for _ in range(20):
-        time.sleep(1)
-        sizes.append(process.memory_info().rss)
-    yield "memoryMegabytes", max(sizes) / 1e6
-    yield "passSeconds", total(running, "fairtime_pass_duration_seconds")
 
 
 def _let_deletions_finish(lab: Lab) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fairtime.cli.options import Context, Format, Kubeconfig, Namespace, Output
+from fairtime.cli.options import OWN_NAMESPACE, Context, Format, Kubeconfig, Namespace, Output
 from fairtime.cli.prometheus import CaFile, Headers, Selector, Timeout, TokenFile, UsageQuery, prometheus_settings
 from fairtime.model.errors import InputError, Problem
 
@@ -14,7 +14,7 @@ from fairtime.model.errors import InputError, Problem
 def doctor(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    namespace: Namespace = "fairtime-system",
+    namespace: Namespace = OWN_NAMESPACE,
     prometheus_url: Annotated[str | None, typer.Option(help="Without it, Prometheus' checks are skipped.")] = None,
     prometheus_timeout: Timeout = "30s",
     prometheus_token_file: TokenFile = None,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fairtime.cli.options import Context, Format, Kubeconfig, Output
+from fairtime.cli.options import OWN_NAMESPACE, Context, Format, Kubeconfig, Output
 
 _NARROWEST, _WIDEST = 40, 120
 
@@ -18,7 +18,7 @@ def explain(
     ] = None,
     controller_namespace: Annotated[
         str, typer.Option(help="The namespace that fairtime is installed in.")
-    ] = "fairtime-system",
+    ] = OWN_NAMESPACE,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     output: Output = Format.TEXT,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairtime.cli.options import Context, Format, Kubeconfig, Namespace, Output
+from fairtime.cli.options import OWN_NAMESPACE, Context, Format, Kubeconfig, Namespace, Output
 from fairtime.model.errors import InputError, Problem
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def import_(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="With --take-over: show it, and write nothing.")] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    namespace: Namespace = "fairtime-system",
+    namespace: Namespace = OWN_NAMESPACE,
     output: Output = Format.TEXT,
 ) -> None:
     """Print a BudgetTree drafted from Kueue's queues. With --take-over, move their jobs to fairtime."""

@@ -10,6 +10,7 @@ import typer
 from fairtime.model.durations import parse_duration
 from fairtime.model.errors import InputError, Problem
 
+OWN_NAMESPACE = "fairtime-system"
 _LONGEST_LINE = 200
 
 

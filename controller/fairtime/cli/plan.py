@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairtime.cli.options import Context, Kubeconfig, Namespace
+from fairtime.cli.options import OWN_NAMESPACE, Context, Kubeconfig, Namespace
 from fairtime.model.errors import InputError, Problem
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def plan(
     ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    namespace: Namespace = "fairtime-system",
+    namespace: Namespace = OWN_NAMESPACE,
     output: Annotated[PlanFormat, typer.Option("--output", "-o", help="How to print the result.")] = PlanFormat.TEXT,
 ) -> None:
     """Show who gains and loses by a new budget file. Exits 0 for no change, 1 for changes and 2 for errors."""

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from fairtime.cli.options import Context, Kubeconfig, Namespace
+from fairtime.cli.options import OWN_NAMESPACE, Context, Kubeconfig, Namespace
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.reasons import format_time, plural
 
@@ -36,7 +36,7 @@ def report(
     ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    namespace: Namespace = "fairtime-system",
+    namespace: Namespace = OWN_NAMESPACE,
     output: Annotated[
         ReportFormat, typer.Option("--output", "-o", help="How to print the result.")
     ] = ReportFormat.TEXT,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fairtime.cli.options import Context, Kubeconfig, Namespace, address, positive_duration
+from fairtime.cli.options import OWN_NAMESPACE, Context, Kubeconfig, Namespace, address, positive_duration
 from fairtime.cli.prometheus import CaFile, Headers, Selector, Timeout, TokenFile, UsageQuery, prometheus_settings
 from fairtime.model.errors import InputError, Problem
 
@@ -15,7 +15,7 @@ def run(
     prometheus_url: Annotated[str, typer.Option(help="The Prometheus that scrapes this controller.")],
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    namespace: Namespace = "fairtime-system",
+    namespace: Namespace = OWN_NAMESPACE,
     listen: Annotated[str, typer.Option(help="The address for /metrics, /healthz and /readyz.")] = "127.0.0.1:8080",
     web: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Serve the web page there.")] = None,
     observe: Annotated[bool, typer.Option("--observe", help="Plan and explain, and write nothing.")] = False,

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from fairtime.cli.options import Context, Format, Kubeconfig, Namespace, Output
+from fairtime.cli.options import OWN_NAMESPACE, Context, Format, Kubeconfig, Namespace, Output
 
 
 def uninstall(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what it would do, and write nothing.")] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    namespace: Namespace = "fairtime-system",
+    namespace: Namespace = OWN_NAMESPACE,
     output: Output = Format.TEXT,
 ) -> None:
     """Leave plain Kueue queues with quotas by share, and stop no job. Stop the controller first."""

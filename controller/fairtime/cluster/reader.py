@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairtime.cluster.client.api import Api, ApiError
 from fairtime.cluster.client.kinds import BUDGET_TREE
-from fairtime.cluster.observe.trees import TreeObject, read_tree_object
+from fairtime.cluster.observe.trees import TreeObject, read_tree_object, reported_on
 from fairtime.model.errors import InputError, Problem
 
 _FIXES = {
@@ -29,7 +29,7 @@ def connected(kubeconfig: Path | None, context: str | None) -> Iterator[Api]:
 
 def followed_tree(api: Api) -> TreeObject:
     """The BudgetTree on which the controller reports."""
-    found = [read_tree_object(obj) for obj in api.items(BUDGET_TREE)]
+    found = reported_on(map(read_tree_object, api.items(BUDGET_TREE)))
     if not found:
         raise InputError([Problem("the cluster has no BudgetTree", "apply one, such as policies/minimal.yaml")])
-    return min(found, key=lambda each: ("summary" not in each.status, each.created))
+    return found

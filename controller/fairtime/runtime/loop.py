@@ -13,6 +13,7 @@ from fairtime.cluster.apply.writer import NotLeaderError, Writer
 from fairtime.cluster.client.api import Api
 from fairtime.cluster.client.kinds import Key
 from fairtime.cluster.client.lease import Lease
+from fairtime.cluster.names import LEASE_NAME
 from fairtime.cluster.observe.alerted import match_alerts
 from fairtime.cluster.observe.checkups import checkups
 from fairtime.cluster.observe.scene import Scene, observe
@@ -55,7 +56,7 @@ class Loop:
         self._budget = BudgetFile(settings.budget) if settings.budget else None
         api = Api(settings.kubeconfig, settings.context)
         identity = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
-        self.lease = Lease(api, Key(settings.namespace, "fairtime"), identity, settings.lease_duration, self._able)
+        self.lease = Lease(api, Key(settings.namespace, LEASE_NAME), identity, settings.lease_duration, self._able)
         self.watches = Watches(api, settings.namespace, self._changed.set, stopped, installed=not self._budget)
         self.writer = Writer(api, self.watches, self._may_write)
         self.applier = Applier(self.writer, settings.namespace)

@@ -15,7 +15,7 @@ from fairtime.cluster.inquiry.subject import find_subject
 from fairtime.cluster.inquiry.wanted import Wanted
 from fairtime.cluster.observe.fields import conditions, owner
 from fairtime.cluster.observe.queues import read_configured
-from fairtime.cluster.observe.trees import TreeObject, read_tree_object
+from fairtime.cluster.observe.trees import TreeObject, read_tree_object, reported_on
 from fairtime.model.dossier import Dossier, PodRecord, Queue, WorkloadRecord
 from fairtime.reporting.explain.reading import lacks_hosts
 
@@ -93,5 +93,4 @@ def _queues(caller: Caller, namespace: str) -> dict[str, Queue] | None:
 
 
 def _followed_tree(caller: Caller) -> TreeObject | None:
-    found = map(read_tree_object, caller.listing(BUDGET_TREE) or ())
-    return min(found, key=lambda each: ("summary" not in each.status, each.created), default=None)
+    return reported_on(map(read_tree_object, caller.listing(BUDGET_TREE) or ()))

@@ -4,6 +4,7 @@ import time
 
 from fairtime.cluster.client.kinds import LEASE, Key
 from fairtime.cluster.inquiry.caller import Caller
+from fairtime.cluster.names import LEASE_NAME
 from fairtime.cluster.observe.fields import seconds
 from fairtime.model.dossier import Outage
 
@@ -11,7 +12,7 @@ _LONGEST_WAIT = 5.0
 
 
 def find_outage(caller: Caller, namespace: str) -> Outage | None:
-    key = Key(namespace, "fairtime")
+    key = Key(namespace, LEASE_NAME)
     with caller.optional(f"the Lease {key}, which tells whether the controller is running"):
         spec = caller.get(LEASE, key).get("spec", {})
         renewed, term = spec.get("renewTime"), spec.get("leaseDurationSeconds", 0)

@@ -13,7 +13,7 @@ import kr8s.asyncio
 from kr8s.asyncio.objects import new_class
 
 from fairtime.cluster.client.api import ApiError
-from fairtime.cluster.client.kinds import POD, WORKLOAD, Key, Kind, Object
+from fairtime.cluster.client.kinds import DEPLOYMENT, POD, WORKLOAD, Key, Kind, Object
 from fairtime.cluster.inquiry.caller import Caller
 from fairtime.cluster.inquiry.wanted import Wanted
 from fairtime.model.errors import InputError, Problem
@@ -21,7 +21,7 @@ from fairtime.model.errors import InputError, Problem
 JOB = Kind("batch/v1", "Job")
 STATEFUL_SET = Kind("apps/v1", "StatefulSet")
 
-_USUAL = (JOB, Kind("batch/v1", "CronJob"), Kind("apps/v1", "Deployment"), STATEFUL_SET, POD, WORKLOAD)
+_USUAL = (JOB, Kind("batch/v1", "CronJob"), DEPLOYMENT, STATEFUL_SET, POD, WORKLOAD)
 _CUSTOM = re.compile(r"\w+Job|JobSet|RayCluster|RayService|LeaderWorkerSet|AppWrapper|SparkApplication")
 _TIMEOUT = 30.0
 """For the whole search. kr8s sets none, and makes its first request before one can be given."""

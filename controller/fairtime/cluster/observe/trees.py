@@ -1,6 +1,7 @@
 """Which budget tree is in force. The last good one is kept in a ConfigMap, and stays while Git has no better."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -68,3 +69,8 @@ def _read_draft(text: str) -> Draft:
         return Draft(name, text, revision, read_tree(obj))
     except InputError as error:
         return Draft(name, text, revision, None, error.problems)
+
+
+def reported_on(trees: Iterable[TreeObject]) -> TreeObject | None:
+    """The tree that the controller follows, as far as someone who sees only the trees can tell."""
+    return min(trees, key=lambda each: ("summary" not in each.status, each.created), default=None)

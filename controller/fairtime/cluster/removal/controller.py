@@ -3,11 +3,10 @@
 import time
 
 from fairtime.cluster.client.api import Api
-from fairtime.cluster.client.kinds import LEASE, Key, Kind
+from fairtime.cluster.client.kinds import DEPLOYMENT, LEASE, Key
 from fairtime.cluster.observe.fields import seconds
 from fairtime.cluster.stocktake import wait_for
 
-_DEPLOYMENT = Kind("apps/v1", "Deployment")
 _NAMED = {"fieldSelector": "metadata.name=fairtime"}
 _MARGIN = 0.25
 """In terms of the Lease. A leader renews it, and a standby claims a free one, ten times in each."""
@@ -33,7 +32,7 @@ def live_in(api: Api) -> str | None:
 
 def deployed_in(api: Api) -> list[str]:
     """The namespaces in which a Deployment still asks for replicas."""
-    return [Key.of(obj).namespace for obj in api.items(_DEPLOYMENT, query=_NAMED) if obj["spec"].get("replicas")]
+    return [Key.of(obj).namespace for obj in api.items(DEPLOYMENT, query=_NAMED) if obj["spec"].get("replicas")]
 
 
 def stop_command(namespace: str) -> str:

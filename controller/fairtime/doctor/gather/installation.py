@@ -1,12 +1,12 @@
 """fairtime's own objects: its Deployment, Lease, rights and budget."""
 
 from fairtime.cluster.client.api import Api
-from fairtime.cluster.client.kinds import BUDGET_TREE, CONFIG_MAP, LEASE, Key, Kind
+from fairtime.cluster.client.kinds import BUDGET_TREE, CONFIG_MAP, DEPLOYMENT, LEASE, Key, Kind
 from fairtime.cluster.observe.fields import seconds
 from fairtime.cluster.observe.trees import LAST_GOOD, LAST_GOOD_KEY, TreeObject, read_stored, read_tree_object
 from fairtime.doctor.facts import Deployment, Lease, UnknownError
 from fairtime.doctor.gather.attempts import find
-from fairtime.doctor.gather.kueue import DEPLOYMENT, read_deployment
+from fairtime.doctor.gather.kueue import read_deployment
 from fairtime.doctor.rights import ESSENTIAL, ON_JOBS, SERVICE_ACCOUNT, Right
 from fairtime.model.tree import Tree
 

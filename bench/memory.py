@@ -1,0 +1,42 @@
+"""The controller's memory with 20,000 Workloads of a real size in its cache."""
+
+import time
+from pathlib import Path
+
+import psutil
+
+from bench.common.command import RESULTS, keep, prepare, run
+from bench.controller import crowd
+from bench.controller.gauges import total
+from e2e.lab import History, Lab
+from e2e.stack import Stack
+from e2e.stack.controller import install, start_controller
+from e2e.stack.waiting import eventually
+
+_WORKLOADS = 20_000
+_SAMPLES = 20
+
+
+def memory(out: Path = RESULTS / "memory") -> None:
+    """Fills the line while no controller runs, which is faster, then starts one and watches it work."""
+    prepare(out)
+    with Stack(out / "stack") as stack:
+        install(stack)
+        lab, first = Lab(stack, History()), start_controller(stack)
+        lab.add_hosts(1, gpus=4)  # Too small for any of them, so that they all stay in line.
+        lab.commit({"team": 1})
+        first.process.stop()
+        crowd.set_kueue_aside(lab)
+        crowd.add_waiting(lab, "team", range(_WORKLOADS))
+        running = start_controller(stack)
+        eventually(lambda: total(running, "fairtime_gpus_waiting") == 8 * _WORKLOADS, "the whole line", timeout=300)
+        process, sizes = psutil.Process(running.process.pid), []
+        for _ in range(_SAMPLES):
+            time.sleep(1)
+            sizes.append(process.memory_info().rss)
+    megabytes = round(max(sizes) / 1e6)
+    print(f"{megabytes} MB with {_WORKLOADS:,} Workloads. Kept in {keep({'megabytes': megabytes}, out)}")
+
+
+if __name__ == "__main__":
+    run(memory)

@@ -50,7 +50,7 @@ class Floor:
             return 0
         pods = self.free[host] // group.gpus if group.gpus else sys.maxsize
         for resource, amount in group.extras:
-            if amount:
+            if amount and pods > 0:
                 pods = min(pods, self._extras_on(host)[resource] // amount)
         return pods if pods >= (group.pods if group.together else 1) else 0
 

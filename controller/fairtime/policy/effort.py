@@ -4,7 +4,7 @@ from fairtime.model.snapshot import PoolState
 
 _LEAST = 40_000
 """A pool of a thousand GPUs does not use this up."""
-_PER_RUNNING_JOB = 8
+_PER_RUNNING_JOB = 4
 _PER_WAITER = 10
 _MOST_PICKS = 100
 """Kueue would carry out no more at once."""

@@ -23,7 +23,8 @@ def faults(
 ) -> None:
     """Deal every kind of fault to the controller on real Kueue, under load. Exits 1 if a promise is breached."""
     prepare(out)
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X", level=logging.INFO)
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
+    logging.getLogger("e2e.faults").setLevel(logging.INFO)
     with Stack(out) as stack, LoadWatch() as load:
         install(stack)
         began = time.monotonic()

@@ -136,9 +136,8 @@ class Catalog:
             annex.admin.call("DELETE", f"{path}?labelSelector=malformed")
 
     def _answered(self, uid: str) -> bool:
-        """A hold counts: with no job behind it, a Workload never gives back its quota, and so is never parked."""
-        workload = self._lab.history.workloads.get(uid)
-        return bool(workload and (TURN in conditions(workload) or not workload["spec"]["active"]))
+        """An eviction counts: with no job behind it, a Workload never gives back its quota, and so is never parked."""
+        return bool({TURN, "Evicted"} & conditions(self._lab.history.workloads.get(uid, {})).keys())
 
     def _until_dark(self, replica: Replica, dark: bool) -> None:
         what = "news of Workloads to keep back" if dark else f"{replica.name} to list Workloads again"

@@ -13,7 +13,7 @@ import requests
 from e2e.faults.evidence import Charge
 from e2e.faults.record import Follower, GaplessHistory, Holdings
 from e2e.lab import Lab
-from e2e.lab.history import WORKLOADS
+from e2e.lab.history import WORKLOADS, conditions, job_name
 from e2e.lab.lab import KUEUE
 from e2e.lab.load import Load, Mix
 from e2e.lab.manifests import Work
@@ -130,4 +130,6 @@ class Site:
 
 
 def _waiting(lab: Lab) -> set[str]:
-    return lab.submitted.keys() - {run.job for run in lab.runs() if run.outcome in ("running", "finished")}
+    """A job can finish while it is being stopped, so its last run does not show whether it is done."""
+    finished = {job_name(each) for each in lab.workloads() if "Finished" in conditions(each)}
+    return lab.submitted.keys() - finished - lab.running()

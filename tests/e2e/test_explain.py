@@ -94,7 +94,7 @@ def me(lab):
 @pytest.fixture(scope="module")
 def full(lab):
     """The first pool, held half by each department, and two jobs of `language` that want all of it."""
-    lab.until_running(lab.submit("holder", "pretraining", 4, LONG))
+    lab.until_running(lab.submit("holder", "pretraining", 3, LONG), lab.submit("minor", "evals", 1, LONG))
     lab.until_running(lab.submit("rival", "robotics", 4, LONG))
     lab.running_pods("holder")
     lab.submit("modest", "evals", 8, LONG)

@@ -9,8 +9,10 @@ import yaml
 from fairtime.budget.pools import NO_GPUS
 from fairtime.budget.schema import GROUP, KIND, VERSION
 from fairtime.model.durations import format_duration
+from fairtime.model.grants import Grant
 from fairtime.model.health import HealthRules
 from fairtime.model.pools import MIG_PREFIX, MIG_PROFILE, Pool, Toleration, mig_cost
+from fairtime.model.reasons import format_time
 from fairtime.model.tree import Budget, Rules, Tree
 
 
@@ -31,6 +33,7 @@ def tree_document(tree: Tree) -> dict[str, Any]:
     spec = {
         "pools": list(map(_pool, tree.pools)),
         "budgets": list(map(_budget, tree.budgets)),
+        "grants": list(map(_grant, tree.grants)),
         "policy": _policy(tree.rules),
         "health": _health(tree.health),
     }
@@ -70,6 +73,12 @@ def _budget(budget: Budget) -> dict[str, Any]:
     }
     limit = {} if budget.max_gpus is None else {"maxGpus": budget.max_gpus}
     return {"name": Name(budget.name), "share": _share(budget.share)} | limit | _given(optional)
+
+
+def _grant(grant: Grant) -> dict[str, Any]:
+    texts = {"from": grant.giver, "to": grant.taker, "reason": grant.reason, "pool": grant.pool}
+    texts |= {"start": format_time(grant.start), "end": format_time(grant.end)}
+    return {field: Name(text) for field, text in texts.items()} | {"percentOfPool": round(100 * grant.fraction, 9)}
 
 
 def _policy(rules: Rules) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from e2e.lab.history import conditions, job_name
 
 DEFAULT_LEASE = 15.0
 LONGEST_TAKEOVER = 20.0
+USAGE = "Usage is within 2% of the truth"
 USAGE_TOLERANCE = 0.02
 SILENCE_TRUSTED = 15.0
 """A silent watch looks like a quiet one until it overstays its timeout."""
@@ -120,7 +121,7 @@ _CHECKS: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "No job is left held": _held_jobs,
     "Only the Lease's holder writes": _writes_without_the_lease,
     "No write comes from a stale view": _stale_writes,
-    "Usage is within 2% of the truth": _wrong_charges,
+    USAGE: _wrong_charges,
     "A standby takes over in time": _slow_takeovers,
     "Jobs start after every fault": _failed_recoveries,
     "No replica logs a traceback": _tracebacks,

@@ -29,7 +29,7 @@ def test_nothing_protected_stops_with_the_controller_killed_and_kueue_restarted(
 
     replicas.usual()
     lab.until_running("fits")
-    lab.until_told("does-not", "OthersGoFirst")
+    lab.until_told("does-not", "StartReserved")
     assert not lab.stops()
 
 

@@ -86,7 +86,7 @@ class Demo:
         for job in sorted(lab.submitted.keys() - kept, key=lambda job: job in lab.running()):
             lab.delete(job)
         lab.until_running(*(lab.submit(f"spare-{number}", "spare", _JOB_GPUS) for number in range(_JOBS - len(kept))))
-        self._until(lambda: lab.status()["summary"]["pools"][0].get("idle", 0) == 0, "the status")
+        self._until(lambda: bool(lab.standing("language").get("spare")), "the status")
         self._status()
         earlier, submitted = len(lab.stops()), time.time()
         lab.until_running(lab.submit("urgent", "robotics", 8))

@@ -11,8 +11,9 @@ from fairtime.cluster.client.api import Api, ApiError
 from fairtime.cluster.client.kinds import NODE, WORKLOAD, Key
 from fairtime.cluster.observe.nodes import Node, read_node
 from fairtime.cluster.observe.pools import Pools
-from fairtime.cluster.observe.workloads import Workload, read_workload
+from fairtime.cluster.observe.workloads import read_workload
 from fairtime.cluster.reader import followed_tree
+from fairtime.cluster.stocktake import job_name
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.health import BrokenWindow, Drain, HostRecord
 
@@ -82,14 +83,9 @@ def _update(api: Api, node: Node, change: Callable[[HostRecord], HostRecord], tr
 
 def _open_windows(api: Api, host: str, now: float) -> tuple[BrokenWindow, ...]:
     windows = [
-        BrokenWindow(_job_name(workload), (workload.admitted_at or now) + 1 + turn.window)
+        BrokenWindow(job_name(workload), (workload.admitted_at or now) + 1 + turn.window)
         for workload in map(read_workload, api.items(WORKLOAD))
         if workload and workload.running and (turn := workload.marks.turn) and turn.window
         if any(spot.host == host for spot in workload.spots)
     ]
     return tuple(window for window in windows if window.protected_until > now)
-
-
-def _job_name(workload: Workload) -> str:
-    owner = workload.owner
-    return f"{owner.kind.name} {workload.key.namespace}/{owner.name}" if owner else f"Workload {workload.key}"

@@ -1,19 +1,13 @@
 """How each budget stands: the figures in the BudgetTree's status, the metrics and `fairtime status`."""
 
-from pydantic import BaseModel, ConfigDict
-from pydantic.alias_generators import to_camel
-
 from fairtime.model.health import HostState
+from fairtime.model.record import Record
 from fairtime.model.usage import Usage
 
 Cards = int | float
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True)
-
-
-class BudgetSummary(_Record):
+class BudgetSummary(Record):
     """A department's figures are the sums of its teams'."""
 
     name: str
@@ -34,7 +28,7 @@ class BudgetSummary(_Record):
     spare_waiting: Cards = 0
 
 
-class PoolSummary(_Record):
+class PoolSummary(Record):
     name: str
     gpus: Cards = 0
     idle: Cards = 0
@@ -47,7 +41,7 @@ class PoolSummary(_Record):
         return [budget for budget in self.budgets if budget.name not in parents]
 
 
-class HostSummary(_Record):
+class HostSummary(Record):
     name: str
     pool: str = ""
     state: HostState
@@ -57,18 +51,18 @@ class HostSummary(_Record):
     """When it is expected to be empty, or was."""
 
 
-class BrakeSummary(_Record):
+class BrakeSummary(Record):
     pool: str
     sick: int
     limit: int
 
 
-class StrayAlert(_Record):
+class StrayAlert(Record):
     alert: str
     host: str = ""
 
 
-class HealthSummary(_Record):
+class HealthSummary(Record):
     hosts: tuple[HostSummary, ...] = ()
     """Those that are not healthy."""
     brakes: tuple[BrakeSummary, ...] = ()
@@ -77,7 +71,7 @@ class HealthSummary(_Record):
     alerts_problem: str | None = None
 
 
-class Summary(_Record):
+class Summary(Record):
     usage_window_seconds: float
     coverage: float = 0.0
     measured_at: float | None = None

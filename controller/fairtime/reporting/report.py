@@ -5,19 +5,13 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from itertools import accumulate
 
-from pydantic import BaseModel, ConfigDict
-from pydantic.alias_generators import to_camel
-
 from fairtime.model.reasons import format_time
+from fairtime.model.record import Record
 from fairtime.model.totals import DAY, WAIT_BOUNDS, PoolTotals, Tally, Totals, start_of
 from fairtime.model.tree import HOUR, ROOT
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True)
-
-
-class Row(_Record):
+class Row(Record):
     name: str
     parent: str
     depth: int
@@ -34,7 +28,7 @@ class Row(_Record):
     stops: dict[str, int]
 
 
-class PoolReport(_Record):
+class PoolReport(Record):
     name: str
     coverage: float
     total: Row
@@ -42,7 +36,7 @@ class PoolReport(_Record):
     """Each directly before its descendants."""
 
 
-class Report(_Record):
+class Report(Record):
     first_day: date
     last_day: date
     counted_through: str | None

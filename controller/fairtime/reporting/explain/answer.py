@@ -3,10 +3,10 @@
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
-from pydantic.alias_generators import to_camel
+from pydantic import PlainSerializer
 
 from fairtime.model.reasons import format_time
+from fairtime.model.record import Record
 
 Time = Annotated[float, PlainSerializer(format_time, when_used="json")]
 
@@ -37,29 +37,25 @@ class Layer(StrEnum):
     PODS = "pods"
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True)
-
-
-class Finding(_Record):
+class Finding(Record):
     code: str
     message: str
     source: str
     """Who says so. `explain` stands for what this command found by itself."""
 
 
-class Start(_Record):
+class Start(Record):
     at: Time
     basis: Literal["reserved", "estimated", "actual"]
 
 
-class PastStop(_Record):
+class PastStop(Record):
     at: Time
     code: str
     message: str
 
 
-class Answer(_Record):
+class Answer(Record):
     workload: str | None = None
     owner: str | None = None
     queue: str | None = None
@@ -81,12 +77,12 @@ class Answer(_Record):
         return cause.but(also=(*cause.also, self.reason, *self.also))
 
 
-class Unread(_Record):
+class Unread(Record):
     what: str
     why: str
 
 
-class Explanation(_Record):
+class Explanation(Record):
     kind: str
     namespace: str
     name: str

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-_MOST_NAMES = 5
+from fairtime.model.wording import abridged
 
 
 class Severity(StrEnum):
@@ -51,7 +51,4 @@ def unchecked(cause: str, fix: str) -> Finding:
 
 
 def some(names: Iterable[object]) -> str:
-    """A list that stays short on a cluster of any size."""
-    ordered = sorted({str(name) for name in names})
-    more = len(ordered) - _MOST_NAMES
-    return ", ".join(ordered[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+    return abridged(sorted({str(name) for name in names}))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from fairtime.doctor.findings import Result, Severity
+from fairtime.model.wording import printable
 
 _INDENT = " " * 11
 
@@ -25,9 +26,4 @@ def as_text(results: Sequence[Result]) -> str:
             lines += [f"{finding.severity:<11}{result.check}: {finding.cause}.", f"{_INDENT}Fix: {finding.fix}."]
     counts = Counter(result.status for result in results)
     tally = ", ".join(f"{counts[status]} {status}" for status in ("ok", *Severity, "skipped") if counts[status])
-    return "\n".join(map(_printable, [*lines, "", f"{len(results)} checks: {tally}."]))
-
-
-def _printable(line: str) -> str:
-    """A label in Prometheus may hold anything, terminal escapes included."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
+    return "\n".join(map(printable, [*lines, "", f"{len(results)} checks: {tally}."]))

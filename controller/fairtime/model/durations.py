@@ -24,3 +24,8 @@ def format_duration(seconds: float) -> str:
             parts.append(f"{left // size}{unit}")
             left %= size
     return "".join(parts) or "0s"
+
+
+def format_roughly(seconds: float) -> str:
+    """To the minute, from ten minutes up."""
+    return format_duration(seconds if seconds < 600 else round(seconds / 60) * 60)

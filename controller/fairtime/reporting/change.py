@@ -9,6 +9,7 @@ from fairtime.model.change import WEEK_HOURS, Action, Change, Period, Shift
 from fairtime.model.pools import format_cards
 from fairtime.model.reasons import format_time
 from fairtime.model.tree import HOUR
+from fairtime.model.wording import printable
 
 _MARKDOWN_ROWS = 40
 _MARKDOWN_CELL = 300
@@ -25,14 +26,14 @@ class _Section(NamedTuple):
 def as_text(change: Change) -> str:
     blocks = []
     for title, header, rows, numeric in _sections(change):
-        table = [[*map(str.upper, header)], *([*map(_printable, row)] for row in rows)] if rows else []
+        table = [[*map(str.upper, header)], *([*map(printable, row)] for row in rows)] if rows else []
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = (
             [cell.rjust(widths[at]) if numeric and at else cell.ljust(widths[at]) for at, cell in enumerate(row)]
             for row in table
         )
         blocks.append("\n".join([title, *(f"  {'  '.join(line)}".rstrip() for line in lines)]))
-    return "\n\n".join([*blocks, *(f"Warning: {_printable(each)}" for each in change.warnings)])
+    return "\n\n".join([*blocks, *(f"Warning: {printable(each)}" for each in change.warnings)])
 
 
 def as_markdown(change: Change) -> str:
@@ -119,12 +120,8 @@ def _period(period: Period) -> _Section:
     return _Section(f"Pool {period.pool}{size}, {span}", header, rows, numeric=True)
 
 
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text)
-
-
 def _code(text: str) -> str:
     """In a code span, what people wrote cannot become a link, a mention or HTML."""
-    text = _printable(text if len(text) <= _MARKDOWN_CELL else f"{text[:_MARKDOWN_CELL]}...")
+    text = printable(text if len(text) <= _MARKDOWN_CELL else f"{text[:_MARKDOWN_CELL]}...")
     text = re.sub(r"\\*\|", r"\\|", text).replace("`", "'")
     return f"`{text}`" if text.strip() else ""

@@ -8,8 +8,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from fairtime.model.durations import format_duration
+from fairtime.model.durations import format_roughly
 from fairtime.model.reasons import Code
+from fairtime.model.wording import printable
 from fairtime.reporting.report import PoolReport, Report, Row
 
 _CAUSES = (
@@ -29,7 +30,10 @@ _WHOLE_POOL = "(pool)"
 def render_report(report: Report) -> RenderableType:
     parts: list[RenderableType] = [Text(f"GPU-hours from {report.first_day} to {report.last_day}, UTC")]
     for pool in report.pools:
-        parts += [Text(f"\nPool {_shown(pool.name)}: the data covers {pool.coverage:.1%} of the period"), _table(pool)]
+        parts += [
+            Text(f"\nPool {printable(pool.name)}: the data covers {pool.coverage:.1%} of the period"),
+            _table(pool),
+        ]
     parts.append(Text("\n" + "\n".join(_notes(report))))
     return Group(*parts)
 
@@ -38,7 +42,7 @@ def report_csv(report: Report) -> str:
     causes = list(dict.fromkeys([*_CAUSES, *(cause for pool in report.pools for cause in pool.total.stops)]))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    stops = [f"stops_{_shown(cause)}" for cause in causes]
+    stops = [f"stops_{printable(cause)}" for cause in causes]
     writer.writerow(["from", "to", "pool", "budget", "parent", *_FIGURES, *stops, "coverage"])
     for pool in report.pools:
         for row in (pool.total, *pool.budgets):
@@ -75,23 +79,19 @@ def _table(pool: PoolReport) -> Table:
     for row in (pool.total, *pool.budgets):
         hours = row.share_gpu_hours, row.owed_gpu_hours, row.delivered_gpu_hours, row.spare_gpu_hours
         table.add_row(
-            Text("  " * row.depth + (_shown(row.name) or _WHOLE_POOL)),
+            Text("  " * row.depth + (printable(row.name) or _WHOLE_POOL)),
             *(f"{amount:,.{digits}f}" for amount in (*hours, row.idle_gpu_hours)),
             f"{row.starts:,}",
             *map(_wait, (row.mean_wait_seconds, row.longest_wait_seconds)),
-            Text(", ".join(f"{count:,} {_shown(cause)}" for cause, count in row.stops.items()) or "-"),
+            Text(", ".join(f"{count:,} {printable(cause)}" for cause, count in row.stops.items()) or "-"),
         )
     return table
 
 
 def _wait(seconds: float | None) -> str:
-    return "-" if seconds is None else format_duration(seconds if seconds < 600 else round(seconds / 60) * 60)
-
-
-def _shown(name: str) -> str:
-    return name if name.isprintable() else ascii(name)
+    return "-" if seconds is None else format_roughly(seconds)
 
 
 def _as_text(name: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{_shown(name)}" if name.lstrip().startswith(("=", "+", "-", "@")) else _shown(name)
+    return f"'{printable(name)}" if name.lstrip().startswith(("=", "+", "-", "@")) else printable(name)

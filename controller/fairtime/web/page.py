@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 
-from fairtime.model.durations import format_duration
+from fairtime.model.durations import format_duration, format_roughly
 from fairtime.model.pools import format_cards
 from fairtime.model.summary import Summary
 from fairtime.model.timeline import Timeline
@@ -48,7 +48,7 @@ def render_page(picture: Picture, asked: Mapping[str, str], timeline_of: Callabl
         hosts=query.sheet("hosts", hosts.host_tiles(picture, pool.name, focus, query), hosts.TILES),
         number=_number,
         cards=lambda amount: format_cards(units.cards(amount)),
-        roughly=_roughly,
+        roughly=format_roughly,
         clock=lambda moment: f"{datetime.fromtimestamp(moment, UTC):%H:%M:%S}",
     )
 
@@ -66,8 +66,3 @@ def _warnings(summary: Summary) -> Iterator[str]:
 
 def _number(amount: float) -> str:
     return f"{amount:,.0f}" if amount >= 100 else format_cards(amount)
-
-
-def _roughly(seconds: float) -> str:
-    unit = next((unit for unit in (HOUR, 60) if seconds >= (48 if unit == HOUR else 2) * unit), 1)
-    return format_duration(max(0, seconds) // unit * unit)

@@ -6,8 +6,7 @@ from fairtime.cluster.adoption.budgets import Source, weight
 from fairtime.cluster.adoption.stock import GPU_LIKE, Stock, quotas
 from fairtime.cluster.client.kinds import Object
 from fairtime.cluster.observe.resources import number
-
-_NAMED = 5
+from fairtime.model.wording import abridged
 
 _LOSSES: dict[str, Callable[[Object], object]] = {
     "Quotas for anything but GPUs: they never bind": lambda spec: any(
@@ -38,10 +37,6 @@ def losses(stock: Stock, imported: Iterable[Source]) -> Iterator[str]:
     }
     for loss, applies in _LOSSES.items():
         if found := [name for name, spec in specs.items() if applies(spec)]:
-            yield f"{loss} ({_some(found)})."
+            yield f"{loss} ({abridged(found)})."
     if alone := [f"ClusterQueue {name}" for name, spec in queues.items() if not spec.get("cohortName")]:
-        yield f"Having no Cohort: the team may borrow and lend, unless you give it maxGpus ({_some(alone)})."
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+        yield f"Having no Cohort: the team may borrow and lend, unless you give it maxGpus ({abridged(alone)})."

@@ -6,6 +6,7 @@ from fairtime.model.health import HostState
 from fairtime.model.pools import format_cards
 from fairtime.model.reasons import plural
 from fairtime.model.summary import PoolSummary, Summary
+from fairtime.model.wording import abridged
 from fairtime.reporting.explain.answer import Answer, Finding, Layer, Outlook, found
 from fairtime.reporting.explain.reading import lacks_hosts, quote
 
@@ -44,9 +45,8 @@ def _unless_bare(answer: Answer, pool: PoolSummary, dossier: Dossier) -> Answer:
 
 def _sick_hosts(summary: Summary, pool: str) -> Finding | None:
     hosts = [host for host in summary.health.hosts if host.pool == pool and host.state in _OUT_OF_SERVICE]
-    listed = "; ".join(f"{host.name} ({host.reason})" for host in hosts[:_MOST_HOSTS])
-    more = f"; and {len(hosts) - _MOST_HOSTS} more" if hosts[_MOST_HOSTS:] else ""
-    message = f"Pool {pool} has {plural(len(hosts), 'sick host')} out of service: {listed}{more}."
+    listed = abridged([f"{host.name} ({host.reason})" for host in hosts], _MOST_HOSTS, "; ")
+    message = f"Pool {pool} has {plural(len(hosts), 'sick host')} out of service: {listed}."
     return _finding("HostsSick", message) if hosts else None
 
 

@@ -4,6 +4,7 @@ from difflib import get_close_matches
 
 from fairtime.model.dossier import Dossier, Queue
 from fairtime.model.tree import SPARE_QUEUE
+from fairtime.model.wording import abridged
 from fairtime.reporting.explain.answer import Answer, Layer, Outlook, found
 
 _MOST_LISTED = 12
@@ -35,6 +36,6 @@ def queue_advice(dossier: Dossier, tried: str = "") -> str:
     )
     if not names:
         return f"Ask for namespace {dossier.namespace} to be listed under your team in the BudgetTree."
-    listed = ", ".join(names[:_MOST_LISTED]) + (", and more" if names[_MOST_LISTED:] else "")
+    listed = abridged(names, _MOST_LISTED)
     nearest = "".join(f" The nearest is {name}." for name in get_close_matches(tried, names, 1))
     return f"Submit it with the label kueue.x-k8s.io/queue-name set to one of: {listed}.{nearest}"

@@ -3,8 +3,9 @@
 import textwrap
 from collections.abc import Iterator
 
-from fairtime.model.durations import format_duration
+from fairtime.model.durations import format_roughly
 from fairtime.model.reasons import format_time, plural
+from fairtime.model.wording import printable
 from fairtime.reporting.explain.answer import Answer, Explanation, Finding, Layer, Outlook
 
 _MOST_SHOWN = 5
@@ -41,7 +42,7 @@ def render(explanation: Explanation, width: int | None = None) -> str:
         alike.setdefault((answer.outlook, answer.reason.code), []).append(answer)
     lines = [f"{subject} has {len(answers)} Workloads."] if answers[1:] else []
     for first, *others in list(alike.values())[:_MOST_SHOWN]:
-        name = f"{first.owner}" if answers[1:] else subject
+        name = first.owner if answers[1:] else subject
         like = [("Likewise", plural(len(others), "more Workload"))] if others else []
         lines += [*([""] if lines else []), f"{name} {_HEADLINES[first.outlook]}."]
         rows = [*_rows(first, explanation.at), *like]
@@ -87,8 +88,7 @@ def _start(answer: Answer, now: float) -> Iterator[tuple[str, str]]:
 
 
 def _when(moment: float, now: float) -> str:
-    gap = abs(moment - now)
-    rounded = format_duration(gap if gap < 600 else round(gap / 60) * 60)
+    rounded = format_roughly(abs(moment - now))
     return f"{format_time(moment)}, {f'in {rounded}' if moment > now else f'{rounded} ago'}"
 
 
@@ -98,8 +98,7 @@ def _quote(finding: Finding) -> str:
 
 
 def _row(label: str, text: str, width: int | None) -> list[str]:
-    """Messages come from other programs and people, so none of their control characters reach the terminal."""
-    safe = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in " ".join(text.split()))
+    safe = printable(" ".join(text.split()))
     first = f"  {label}".ljust(_INDENT)
     if width is None or "kubectl patch" in safe:  # A command must stay on one line to be pasted.
         return [first + safe]

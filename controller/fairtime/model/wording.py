@@ -1,0 +1,14 @@
+"""Text that others wrote, made fit for a message."""
+
+from collections.abc import Sequence
+
+
+def printable(text: str) -> str:
+    """With control characters as escapes, so that none can drive a terminal or break a table."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def abridged(names: Sequence[str], most: int = 5, separator: str = ", ") -> str:
+    """Such as `a, b and 3 more`: a list that stays short on a cluster of any size."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return separator.join(names[:most]) + more

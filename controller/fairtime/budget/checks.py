@@ -1,65 +1,28 @@
-"""Faults that lie between fields: in the shape of the tree, its names, its shares and its pools.
+"""Faults that lie between fields: in the tree's shape, its names, its shares, its pools and its grants.
 
 These checks read the raw spec and pass over whatever is malformed, so that a slip in one field hides no other fault.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import networkx as nx
 
-from fairtime.budget.faults import Fault, FieldPath, RefusedError, closest, show
-from fairtime.budget.openapi import schema_at
-from fairtime.budget.pools import NO_GPUS
-from fairtime.budget.schema import MAX_BUDGETS, MAX_POOLS
-from fairtime.budget.values import Share, parse_share
+from fairtime.budget.entries import Entry, entries
+from fairtime.budget.faults import Fault, show
+from fairtime.budget.pools import NO_GPUS, overlap
+from fairtime.budget.references import unknown_budgets, unknown_pools
 from fairtime.model.errors import Problem
 from fairtime.model.pools import MIG_PREFIX
 from fairtime.model.tree import ROOT, Tree
 
 MAX_LEVELS = 10
-_MAX_SUGGESTIONS = 20  # Each one compares a name with every other.
-
-
-@dataclass(frozen=True)
-class _Entry:
-    """One pool or budget as it was written. A property is None where that cannot be told."""
-
-    path: FieldPath
-    fields: Mapping[str, Any]
-
-    @property
-    def name(self) -> str | None:
-        name = self.fields.get("name")
-        return name if name and isinstance(name, str) else None
-
-    @property
-    def parent(self) -> str | None:
-        parent = self.fields.get("parent")
-        if parent is None:  # An unknown key may be a misspelt `parent`.
-            return ROOT if self.fields.keys() <= schema_at(self.path)["properties"].keys() else None
-        return parent if isinstance(parent, str) else None
-
-    @property
-    def pool_shares(self) -> Mapping[object, object]:
-        shares = self.fields.get("poolShares")
-        return shares if isinstance(shares, dict) else {}
-
-    def share(self, pool: object = None) -> Share | None:
-        with suppress(RefusedError):
-            return parse_share(self.pool_shares.get(pool, self.fields.get("share")))
-        return None
-
-    def fault(self, field: str, cause: str, fix: str) -> Fault:
-        return Fault((*self.path, field), cause, fix)
 
 
 def tree_faults(spec: object) -> Iterator[Fault]:
-    pools, budgets = _entries(spec, "pools", MAX_POOLS), _entries(spec, "budgets", MAX_BUDGETS)
+    pools, budgets, grants = (entries(spec, field) for field in ("pools", "budgets", "grants"))
+    pool_names = [pool.name for pool in pools if pool.name]
     named = {entry.name: entry for entry in reversed(budgets) if entry.name}
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from([ROOT, *named])
@@ -69,12 +32,13 @@ def tree_faults(spec: object) -> Iterator[Fault]:
     yield from _overlapping_pools(pools)
     yield from _repeated_names(budgets)
     yield from _taken_former_names(budgets, named)
-    yield from _unknown_parents(budgets, named)
+    yield from unknown_budgets(budgets, grants, named)
     yield from _cycles(graph, named)
     yield from _too_deep(graph, named)
     yield from _team_fields_on_departments(graph, named)
-    yield from _unusable_shares(budgets)
-    yield from _unknown_pools(budgets, pools)
+    yield from _unusable_shares(budgets, pool_names)
+    yield from unknown_pools(budgets, grants, pool_names)
+    yield from _grants_within_a_budget(grants, graph)
     for pool in pools:
         yield from _clashing_prices(pool)
 
@@ -88,25 +52,18 @@ def warnings_for(tree: Tree) -> list[Problem]:
     ]
 
 
-def _entries(spec: object, field: str, limit: int) -> list[_Entry]:
-    items = spec.get(field) if isinstance(spec, dict) else None
-    if not isinstance(items, list) or len(items) > limit:
-        return []
-    return [_Entry(("spec", field, index), item) for index, item in enumerate(items) if isinstance(item, dict)]
-
-
-def _repeated_names(entries: list[_Entry]) -> Iterator[Fault]:
+def _repeated_names(listed: list[Entry]) -> Iterator[Fault]:
     seen = set()
-    for entry in entries:
+    for entry in listed:
         if entry.name and entry.name in seen:
             yield entry.fault("name", f"{show(entry.name)} is used by an earlier entry", "give each its own name")
         seen.add(entry.name)
 
 
-def _overlapping_pools(pools: list[_Entry]) -> Iterator[Fault]:
-    selectors = [(pool, labels) for pool in pools if (labels := pool.fields.get("nodeLabels")) and type(labels) is dict]
+def _overlapping_pools(pools: list[Entry]) -> Iterator[Fault]:
+    selectors = [(pool, labels) for pool in pools if (labels := pool.mapping("nodeLabels"))]
     for (first, first_labels), (second, second_labels) in combinations(selectors, 2):
-        if first_labels.items() <= second_labels.items() or second_labels.items() <= first_labels.items():
+        if overlap(first_labels, second_labels):
             yield second.fault(
                 "nodeLabels",
                 f"it overlaps pool {show(first.name)}, since one pool's labels are all among the other's",
@@ -114,8 +71,8 @@ def _overlapping_pools(pools: list[_Entry]) -> Iterator[Fault]:
             )
 
 
-def _taken_former_names(budgets: list[_Entry], named: Mapping[str, _Entry]) -> Iterator[Fault]:
-    first_claim: dict[str, _Entry] = {}
+def _taken_former_names(budgets: list[Entry], named: Mapping[str, Entry]) -> Iterator[Fault]:
+    first_claim: dict[str, Entry] = {}
     for entry in budgets:
         names = entry.fields.get("formerNames")
         for index, name in enumerate(names if isinstance(names, list) else ()):
@@ -128,18 +85,7 @@ def _taken_former_names(budgets: list[_Entry], named: Mapping[str, _Entry]) -> I
                 yield Fault(path, f"{show(name)} is also a former name of {show(other.name)}", "keep it on one team")
 
 
-def _unknown_parents(budgets: list[_Entry], named: Mapping[str, _Entry]) -> Iterator[Fault]:
-    orphans = [(entry, entry.parent) for entry in budgets if entry.parent and entry.parent not in named]
-    for count, (entry, parent) in enumerate(orphans):
-        meant = closest(parent, named.keys() - {entry.name}) if count < _MAX_SUGGESTIONS else None
-        yield entry.fault(
-            "parent",
-            f"no budget is named {show(parent)}" + (f" (did you mean {show(meant)}?)" if meant else ""),
-            "name a budget in this tree, or leave 'parent' out for a top-level budget",
-        )
-
-
-def _cycles(graph: "nx.DiGraph[str]", named: Mapping[str, _Entry]) -> Iterator[Fault]:
+def _cycles(graph: "nx.DiGraph[str]", named: Mapping[str, Entry]) -> Iterator[Fault]:
     for cycle in nx.simple_cycles(graph.reverse(copy=False)):
         start = min(range(len(cycle)), key=[named[name].path for name in cycle].__getitem__)
         names = [show(name) for name in cycle[start:] + cycle[: start + 1]]
@@ -150,15 +96,15 @@ def _cycles(graph: "nx.DiGraph[str]", named: Mapping[str, _Entry]) -> Iterator[F
         )
 
 
-def _too_deep(graph: "nx.DiGraph[str]", named: Mapping[str, _Entry]) -> Iterator[Fault]:
+def _too_deep(graph: "nx.DiGraph[str]", named: Mapping[str, Entry]) -> Iterator[Fault]:
     for name in sorted(nx.descendants_at_distance(graph, ROOT, MAX_LEVELS + 1)):
         yield named[name].fault("parent", f"the tree has more than {MAX_LEVELS} levels here", "move this budget up")
 
 
-def _team_fields_on_departments(graph: "nx.DiGraph[str]", named: Mapping[str, _Entry]) -> Iterator[Fault]:
+def _team_fields_on_departments(graph: "nx.DiGraph[str]", named: Mapping[str, Entry]) -> Iterator[Fault]:
     for name, entry in named.items():
         child = min(set(graph.successors(name)) - {name}, default=None)
-        for field in ("namespaces", "formerNames"):
+        for field in ("namespaces", "formerNames", "queueAliases"):
             if child and entry.fields.get(field):
                 yield entry.fault(
                     field,
@@ -167,39 +113,42 @@ def _team_fields_on_departments(graph: "nx.DiGraph[str]", named: Mapping[str, _E
                 )
 
 
-def _unusable_shares(budgets: list[_Entry]) -> Iterator[Fault]:
+def _unusable_shares(budgets: list[Entry], pools: list[str]) -> Iterator[Fault]:
     families = defaultdict(list)
     for entry in budgets:
         if entry.parent is not None:
             families[entry.parent].append(entry)
     for parent, siblings in families.items():
         where = "at the top level" if parent == ROOT else f"under {show(parent)}"
-        for pool in dict.fromkeys([None, *(pool for entry in siblings for pool in entry.pool_shares)]):
+        differing = {pool for entry in siblings for pool in entry.mapping("poolShares")}
+        for pool in dict.fromkeys([None, *(pool for pool in pools if pool in differing)]):
             place = where if pool is None else f"{where} in pool {show(pool)}"
             yield from _unusable_among(siblings, pool, place)
 
 
-def _unusable_among(siblings: list[_Entry], pool: object, where: str) -> Iterator[Fault]:
+def _unusable_among(siblings: list[Entry], pool: str | None, where: str) -> Iterator[Fault]:
     shares = [(entry, entry.share(pool)) for entry in siblings]
     percents = [entry for entry, share in shares if share and share.is_percent]
     numbers = [entry for entry, share in shares if share and not share.is_percent]
     if percents and numbers:
         odd = min(numbers, percents, key=len)[0]
         cause, fix = f"the shares {where} mix percentages and plain numbers", "write % on all of them or on none"
-        yield odd.fault("poolShares" if pool in odd.pool_shares else "share", cause, fix)
+        yield odd.fault("poolShares" if pool in odd.mapping("poolShares") else "share", cause, fix)
     if all(share and share.amount == 0 for _, share in shares):
-        field = "poolShares" if pool in siblings[0].pool_shares else "share"
+        field = "poolShares" if pool in siblings[0].mapping("poolShares") else "share"
         yield siblings[0].fault(field, f"the shares {where} are all zero", "raise at least one above zero")
 
 
-def _unknown_pools(budgets: list[_Entry], pools: list[_Entry]) -> Iterator[Fault]:
-    names = [pool.name for pool in pools if pool.name]
-    for entry in budgets if names else ():
-        for pool in (pool for pool in entry.pool_shares if pool not in names):
-            yield entry.fault("poolShares", f"no pool is named {show(pool)}", f"use one of {', '.join(names)}")
+def _grants_within_a_budget(grants: list[Entry], graph: "nx.DiGraph[str]") -> Iterator[Fault]:
+    for grant in grants:
+        giver, taker = grant.text("from"), grant.text("to")
+        if not (giver and taker and giver in graph and taker in graph):
+            continue
+        if nx.has_path(graph, giver, taker) or nx.has_path(graph, taker, giver):
+            yield grant.fault("to", "one of the two budgets is the other, or part of it", "name two separate budgets")
 
 
-def _clashing_prices(pool: _Entry) -> Iterator[Fault]:
+def _clashing_prices(pool: Entry) -> Iterator[Fault]:
     """Fields that would be ignored, given the others."""
     given = {field for field, value in pool.fields.items() if value not in (None, [])}
     resource = str(pool.fields.get("resource"))

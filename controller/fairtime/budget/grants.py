@@ -1,4 +1,4 @@
-"""The `grants` section of a BudgetTree, and the faults that show only once the tree is known."""
+"""The `grants` section of a BudgetTree, and whether each giver has what it gives."""
 
 import re
 from collections.abc import Iterator
@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated
 
-from pydantic import Field, PlainValidator, WithJsonSchema
+from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema, field_validator
 
 from fairtime.budget import values
-from fairtime.budget.faults import Fault, RefusedError, closest, show
+from fairtime.budget.faults import Fault, RefusedError, show
 from fairtime.budget.section import Section
 from fairtime.model.grants import Grant, lend
 from fairtime.model.reasons import format_time
@@ -50,31 +50,20 @@ class GrantSpec(Section):
     pool: values.PoolName | None = None
     """By default the first."""
 
+    @field_validator("end")
+    @classmethod
+    def _after_start(cls, end: float, info: ValidationInfo) -> float:
+        start = info.data.get("start")  # Missing when it has a fault of its own.
+        if start is not None and end <= start:
+            raise RefusedError("the grant ends before it starts", "write a later end")
+        return end
+
     def to_grant(self, default_pool: str) -> Grant:
         fraction = self.percent_of_pool / 100
         return Grant(self.giver, self.to, fraction, self.start, self.end, self.reason, self.pool or default_pool)
 
 
-def grant_faults(tree: Tree) -> list[Fault]:
-    faults = [fault for index, grant in enumerate(tree.grants) for fault in _faults_of(tree, index, grant)]
-    return faults or list(_overdrafts(tree))
-
-
-def _faults_of(tree: Tree, index: int, grant: Grant) -> Iterator[Fault]:
-    at = ("spec", "grants", index)
-    unknown = {field: name for field, name in (("from", grant.giver), ("to", grant.taker)) if name not in tree.by_name}
-    for field, name in unknown.items():
-        hint = f" (did you mean {show(meant)}?)" if (meant := closest(name, tree.by_name)) else ""
-        yield Fault((*at, field), f"no budget is named {show(name)}{hint}", "name one, or remove a grant that is over")
-    if not unknown and (grant.giver in tree.paths[grant.taker] or grant.taker in tree.paths[grant.giver]):
-        yield Fault((*at, "to"), "one of the two budgets is the other, or part of it", "name two separate budgets")
-    if grant.pool not in tree.in_pool:
-        yield Fault((*at, "pool"), f"no pool is named {show(grant.pool)}", f"use one of {', '.join(tree.in_pool)}")
-    if grant.end <= grant.start:
-        yield Fault((*at, "end"), "the grant ends before it starts", "write a later end")
-
-
-def _overdrafts(tree: Tree) -> Iterator[Fault]:
+def overdrafts(tree: Tree) -> Iterator[Fault]:
     """Grants apply in the order of the file. What a giver has changes only when one starts or ends."""
     found: dict[int, Fault] = {}
     for pool, moment in sorted({(grant.pool, at) for grant in tree.grants for at in (grant.start, grant.end)}):

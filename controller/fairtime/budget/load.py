@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from fairtime.budget.aliases import alias_clashes
 from fairtime.budget.checks import tree_faults
 from fairtime.budget.document import Document, Node, read_documents
 from fairtime.budget.faults import Fault, FieldPath, show
-from fairtime.budget.grants import grant_faults
+from fairtime.budget.grants import overdrafts
 from fairtime.budget.messages import Spelling, schema_faults
-from fairtime.budget.references import reference_faults
 from fairtime.budget.schema import GROUP, KIND, VERSION, BudgetTree
 from fairtime.budget.text import read_text
 from fairtime.model.errors import InputError, Problem
@@ -54,7 +54,7 @@ def _validate(data: dict[str, Any], spelling: Spelling) -> tuple[Tree | None, li
     if faults:
         return None, faults
     tree = parsed.to_tree()
-    faults = [*grant_faults(tree), *reference_faults(tree)]
+    faults = [*overdrafts(tree), *alias_clashes(tree)]
     return None if faults else tree, faults
 
 

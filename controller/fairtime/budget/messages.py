@@ -1,7 +1,7 @@
 """pydantic's errors, reworded as a cause and a fix for the person who wrote the budget."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -12,6 +12,24 @@ from fairtime.budget.values import ADVICE
 
 Spelling = Callable[[FieldPath], str | None]
 """Finds how a field's value was typed, such as `1.10` for the number 1.1."""
+
+_MAPPING = "it must be a mapping, not {value}", "write 'key: value' pairs, with a space after each colon"
+_WORDINGS = {
+    "missing": ("it is missing", "add {field!r} with a value"),
+    "literal_error": ("{value} is not supported", "write {expected}"),
+    "string_too_short": ("it is empty", "write a few words"),
+    "string_too_long": ("{value} has {length} characters", "shorten it to {max_length} or fewer"),
+    "too_short": ("it is empty", "add at least one entry"),
+    "too_long": ("it has {length} entries", "keep to {max_length} or fewer"),
+    "int_type": ("it must be a whole number, not {value}", "write one, without quotes or a point"),
+    "float_type": ("it must be a number, not {value}", "write one, without quotes or %"),
+    "greater_than_equal": ("{value} is too small", "write {ge:.0f} or more"),
+    "less_than_equal": ("{value} is too large", "write {le:.0f} or less"),
+    "list_type": ("it must be a list, not {value}", "put the entries in [brackets], or start each with '- '"),
+    "dict_type": _MAPPING,
+    "model_type": _MAPPING,
+}
+"""The cause and the fix for each type of error. They may name what pydantic gives as the error's context."""
 
 
 def schema_faults(failure: ValidationError, spelling: Spelling) -> Iterator[Fault]:
@@ -60,21 +78,11 @@ def _reword(error: ErrorDetails) -> tuple[str, str]:
     value, context = error["input"], error.get("ctx", {})
     if isinstance(refusal := context.get("error"), RefusedError):
         return refusal.cause, refusal.fix
-    match error["type"]:
-        case "missing":
-            return "it is missing", f"add {error['loc'][-1]!r} with a value"
-        case "literal_error":
-            return f"{show(value)} is not supported", f"write {context['expected']}"
-        case "string_pattern_mismatch":
-            return f"{show(value)} is not allowed", ADVICE[context["pattern"]]
-        case "string_too_long":
-            return f"{show(value)} has {len(value)} characters", f"shorten it to {context['max_length']} or fewer"
-        case "too_short":
-            return "it is empty", "add at least one entry"
-        case "too_long":
-            return f"it has {len(value)} entries", f"keep to {context['max_length']} or fewer"
-        case "list_type":
-            return f"it must be a list, not {show(value)}", "put the entries in [brackets], or start each with '- '"
-        case "dict_type" | "model_type":
-            return f"it must be a mapping, not {show(value)}", "write 'key: value' pairs, with a space after each colon"
-    return error["msg"], "correct the value"
+    if error["type"] == "string_pattern_mismatch":
+        return f"{show(value)} is not allowed", ADVICE[context["pattern"]]
+    if error["type"] not in _WORDINGS:
+        return error["msg"], "correct the value"
+    cause, fix = _WORDINGS[error["type"]]
+    facts = {"value": show(value), "field": error["loc"][-1], **context}
+    facts["length"] = len(value) if isinstance(value, Sized) else None
+    return cause.format_map(facts), fix.format_map(facts)

@@ -1,21 +1,27 @@
 """The `pools` section of a BudgetTree."""
 
 import re
+from collections.abc import Mapping
 from fractions import Fraction
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, StringConstraints, field_validator
+from pydantic import AfterValidator, Field, StringConstraints
 
 from fairtime.budget import values
-from fairtime.budget.faults import RefusedError, show
 from fairtime.budget.section import SET, Section
 from fairtime.budget.values import cel
 from fairtime.model.pools import DEFAULT_RESOURCE, MIG_PREFIX, MIG_PROFILE, Pool, Toleration, mig_cost
 
 NO_GPUS = "none"
-_MAX_NODE_LABELS = _MAX_TOLERATIONS = 8  # All that a Kueue ResourceFlavor takes.
+_MAX_NODE_LABELS = MAX_TOLERATIONS = 8  # All that a Kueue ResourceFlavor takes.
+MAX_PROFILES = 16
 
 Profile = Annotated[str, StringConstraints(pattern=MIG_PROFILE, max_length=32)]
+
+
+def overlap(labels: Mapping[Any, object], others: Mapping[Any, object]) -> bool:
+    """Whether every node of one pool would be in the other too."""
+    return labels.items() <= others.items() or others.items() <= labels.items()
 
 
 class TolerationSpec(Section):
@@ -41,30 +47,22 @@ class PoolSpec(Section):
     )
     """The pool is the nodes that carry all of these labels. Its capacity is read from the healthy ones."""
 
-    tolerations: list[TolerationSpec] = Field(default=[], max_length=_MAX_TOLERATIONS)
+    tolerations: list[TolerationSpec] = Field(default=[], max_length=MAX_TOLERATIONS)
     """The taints of the pool's nodes. The pods of its jobs are given these tolerations."""
 
     resource: values.ResourceName = DEFAULT_RESOURCE
     """The resource that the nodes offer as GPUs, or `none` for a pool with no GPUs. By default nvidia.com/gpu."""
 
-    per_card: int | None = Field(default=None, ge=1, le=1024)
+    per_card: int | None = Field(default=None, ge=1, le=1024, strict=True)
     """How many of the resource make a whole card, for MIG's single strategy, time-slicing or vGPU. By default 1."""
 
     mig_profiles: Annotated[list[Profile], AfterValidator(values.distinct)] = Field(
-        default=[], max_length=16, json_schema_extra=SET
+        default=[], max_length=MAX_PROFILES, json_schema_extra=SET
     )
     """For MIG's mixed strategy, in place of `resource`: the profiles on offer, such as 1g.10gb."""
 
-    card_memory_gb: int | None = Field(default=None, ge=1, le=10_000)
+    card_memory_gb: int | None = Field(default=None, ge=1, le=10_000, strict=True)
     """The memory of a whole card. With it, a MIG profile with extra memory, such as 1g.20gb, is charged for that."""
-
-    @field_validator("per_card", "card_memory_gb", mode="before")
-    @classmethod
-    def _a_number(cls, value: object) -> object:
-        """pydantic would read `true` and `"4"` as numbers, and the API server does not."""
-        if isinstance(value, bool | str):
-            raise RefusedError(f"it must be a whole number, not {show(value)}", "write one, without quotes")
-        return value
 
     def to_pool(self) -> Pool:
         tolerations = tuple(Toleration(each.key, each.value, each.effect) for each in self.tolerations)

@@ -1,32 +1,39 @@
-"""Faults in the names that a budget gives to queues and pools. They show only once the tree is known."""
+"""Fields that name a budget or a pool that the tree does not have."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
-from fairtime.budget.faults import Fault, show
-from fairtime.model.tree import SPARE_QUEUE, Tree
+from fairtime.budget.entries import Entry
+from fairtime.budget.faults import Fault, closest, shorten, show
+from fairtime.model.wording import printable
 
-
-def reference_faults(tree: Tree) -> Iterator[Fault]:
-    claimed: dict[tuple[str, str], str] = {}
-    for index, budget in enumerate(tree.budgets):
-        at = ("spec", "budgets", index)
-        for pool in sorted(budget.pool_max_gpus.keys() - tree.in_pool.keys()):
-            yield Fault((*at, "poolMaxGpus"), f"no pool is named {show(pool)}", f"use one of {', '.join(tree.in_pool)}")
-        if budget.queue_aliases and tree.children[budget.name]:
-            yield Fault((*at, "queueAliases"), "only teams have queues", "move them to a team below it")
-        for number, alias in enumerate(budget.queue_aliases):
-            owners = {claimed.setdefault((namespace, alias), budget.name) for namespace in budget.namespaces}
-            others = sorted((owners - {budget.name}) | _generated_for(tree, alias, set(budget.namespaces)))
-            if others:
-                cause = f"{show(alias)} is already a queue of {show(others[0])} in one of this team's namespaces"
-                yield Fault((*at, "queueAliases", number), cause, "remove the alias")
+_MAX_SUGGESTIONS = 20  # Each one compares a name with every other.
 
 
-def _generated_for(tree: Tree, queue: str, namespaces: set[str]) -> set[str]:
-    name, _, pool = queue.partition(".")
-    if pool and pool not in tree.in_pool:
-        return set()
-    team = tree.team_named.get(name)
-    return (
-        {team or name} if name == SPARE_QUEUE or (team and namespaces & set(tree.by_name[team].namespaces)) else set()
-    )
+def unknown_budgets(budgets: Sequence[Entry], grants: Sequence[Entry], known: Collection[str]) -> Iterator[Fault]:
+    uses = [(entry, "parent", "leave 'parent' out for a top-level budget") for entry in budgets]
+    uses += [(entry, field, "remove a grant that is over") for entry in grants if known for field in ("from", "to")]
+    unknown = [
+        (entry, field, name, otherwise)
+        for entry, field, otherwise in uses
+        if (name := entry.text(field)) and name not in known
+    ]
+    for count, (entry, field, name, otherwise) in enumerate(unknown):
+        meant = closest(name, set(known) - {entry.name}) if count < _MAX_SUGGESTIONS else None
+        hint = f" (did you mean {show(meant)}?)" if meant else ""
+        yield entry.fault(
+            field, f"no budget is named {show(name)}{hint}", f"name a budget in this tree, or {otherwise}"
+        )
+
+
+def unknown_pools(budgets: Sequence[Entry], grants: Sequence[Entry], known: Collection[str]) -> Iterator[Fault]:
+    uses = [
+        (entry, field, pool)
+        for entry in budgets
+        for field in ("poolShares", "poolMaxGpus")
+        for pool in entry.mapping(field)
+    ]
+    uses += [(entry, "pool", pool) for entry in grants if (pool := entry.text("pool"))]
+    fix = printable(f"use one of {', '.join(map(shorten, known))}")
+    for entry, field, name in uses if known else ():
+        if name not in known:
+            yield entry.fault(field, f"no pool is named {show(name)}", fix)

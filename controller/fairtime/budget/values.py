@@ -96,10 +96,11 @@ LabelKey = Annotated[str, StringConstraints(pattern=LABEL_KEY, max_length=317)]
 LabelValue = Annotated[str, StringConstraints(pattern=_LABEL_VALUE, max_length=63)]
 
 # A queue is named `<budget>.<pool>`, and a job names it in a label value, which holds 63 characters.
-PoolName = Annotated[str, StringConstraints(pattern=_NAME, max_length=22)]
+LONGEST_BUDGET_NAME, LONGEST_POOL_NAME = 40, 22
+PoolName = Annotated[str, StringConstraints(pattern=_NAME, max_length=LONGEST_POOL_NAME)]
 BudgetName = Annotated[
     str,
-    StringConstraints(pattern=_NAME, max_length=40),
+    StringConstraints(pattern=_NAME, max_length=LONGEST_BUDGET_NAME),
     AfterValidator(_not_reserved),
     Field(json_schema_extra=cel(f"self != '{SPARE_QUEUE}'", f"'{SPARE_QUEUE}' is the queue for spare jobs")),
 ]

@@ -71,6 +71,10 @@ def test_the_shape_of_the_tree(refused, budgets, line, cause, fix):
         ("{name: a, share: 0.5, 5}", "the key '5'", "decimal comma"),
         ("{name: a, share: 010}", "octal", "drop the zero"),
         ("{name: a, share: !!float 1}", "the tag", "remove it"),
+        ("{name: a, share: 1, maxGpus: '8'}", "it must be a whole number, not '8'", "without quotes"),
+        ("{name: a, share: 1, maxGpus: 0.5}", "it must be a whole number, not 0.5", "write one"),
+        ("{name: a, share: 1, maxGpus: -1}", "-1 is too small", "0 or more"),
+        ("{name: a, share: 1, poolMaxGpus: {serving: 1}}", "no pool is named 'serving'", "use one of training"),
         ("evals", "it must be a mapping", "key: value"),
         *[
             (f"{{name: a, share: {share}}}", "is not a share", "such as 3, 0.25 or 25%")
@@ -110,6 +114,7 @@ def test_pools(refused, pools, cause, fix):
         ("defaultMinRuntime: false", "false is not a duration", "90m"),
         ("defaultMinRuntime: 9h", "9h is above maxMinRuntime, 8h", "lower it"),
         ("defaultMinRuntime: 1h, maxMinRuntime: 30m", "1h is above maxMinRuntime, 30m", "lower it"),
+        ("debugGpus: 2000", "2000 is too large", "1024 or less"),
         ("usage_window: 7d", "no such field", "write 'usageWindow'"),
     ],
 )
@@ -174,6 +179,28 @@ def test_all_faults_are_told_at_once_in_the_order_of_their_lines(problems):
     expected = [(7, "share"), (10, "langauge"), (11, "already set"), (14, "Sandbox"), (16, "cycle"), (18, "empty")]
     assert [problem.line for problem in found] == [line for line, _ in expected]
     assert all(words in problem.cause for problem, (_, words) in zip(found, expected, strict=True))
+
+
+def test_faults_in_limits_aliases_and_grants_are_told_with_the_rest(problems):
+    text = file_with("{name: a, share: lots, queueAliases: [q]}", "{name: b, parent: a, share: 1, poolMaxGpus: {z: 1}}")
+    found = problems(
+        f"""{text}\
+  grants:
+    - {{from: a, to: c, percentOfPool: 1, start: 2030-01-02, end: 2030-01-01, reason: x, pool: z}}
+    - {{from: a, to: b, percentOfPool: 1, start: 2030-01-01, end: 2030-01-02, reason: x}}
+"""
+    )
+
+    fields = sorted((problem.line, problem.cause.partition(": ")[0].rpartition(".")[2]) for problem in found)
+    assert fields == [
+        (8, "queueAliases"),
+        (8, "share"),
+        (9, "poolMaxGpus"),
+        (11, "end"),
+        (11, "pool"),
+        (11, "to"),
+        (12, "to"),
+    ]
 
 
 def test_a_stored_object_is_named_in_place_of_a_line():

@@ -51,6 +51,8 @@ def test_a_department_gives_from_its_teams_by_their_shares_and_may_give_everythi
         ([grant("language", "evals")], "part of it"),
         ([grant(end="2030-02-01")], "ends before it starts"),
         ([grant(end="2030-02-30")], "is not a date"),
+        ([grant(percent="10%")], "it must be a number, not '10%'. Fix: write one, without quotes or %"),
+        ([grant(reason="")], "reason: it is empty"),
         ([grant(pool="other")], "no pool is named 'other'"),
         ([grant(percent=20), grant(percent=20, start="2030-03-07", end="2030-04-01")], "has only 10% of the pool"),
     ],

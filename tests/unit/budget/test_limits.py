@@ -1,5 +1,7 @@
 """Each limit admits what the manual says, and refuses one more."""
 
+import time
+
 import pytest
 
 from tests.unit.budget.support import chain, file_with, labels, names, pools, teams
@@ -76,3 +78,14 @@ def test_a_huge_number_in_place_of_a_name_is_not_echoed(problems, value):
     [problem] = problems(file_with(f"{{name: {value}, share: 1}}"))
 
     assert len(problem.cause + problem.fix) < 300
+
+
+def test_the_search_for_faults_does_not_grow_with_the_square_of_the_file(problems):
+    budgets = (f"{{name: t{n}, share: 1, poolShares: {{p{n}: 0}}}}" for n in range(2000))
+    grant = "    - {from: t1x, to: t2x, percentOfPool: 1, start: 2030-01-01, end: 2030-01-02, reason: x}\n"
+    started = time.process_time()
+
+    found = problems(f"{file_with(*budgets)}  grants:\n{grant * 256}")
+
+    assert time.process_time() - started < 5
+    assert len(found) == 2000 + 2 * 256

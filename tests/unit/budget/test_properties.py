@@ -1,6 +1,7 @@
 """Whatever the input, the parser returns a sound tree or problems that can be acted on."""
 
 import json
+from copy import deepcopy
 
 import networkx as nx
 import pytest
@@ -16,6 +17,16 @@ from tests.unit.budget.support import REPO, file_with
 seeded = settings(derandomize=True, deadline=None, max_examples=200, suppress_health_check=[HealthCheck.too_slow])
 
 LAB = (REPO / "policies/lab.yaml").read_text()
+EVERY_SECTION = yaml.safe_load(
+    file_with(
+        "{name: language, share: 1, poolShares: {training: 2}, maxGpus: 8, poolMaxGpus: {training: 4}}",
+        "{name: evals, parent: language, share: 1, namespaces: [evals], formerNames: [tests], queueAliases: [gpu]}",
+        "{name: robotics, share: 1}",
+        policy="defaultMinRuntime: 1h",
+    )
+    + "  grants: [{from: evals, to: robotics, percentOfPool: 1, start: '2030-01-01', end: '2030-01-02', reason: a}]\n"
+    + "  health: {conditions: [GpuOk=False], brakeAbove: 5%}\n"
+)
 TOKENS = [
     *"{}[]:,-#&*!|>?%'\"\t\n\r \x85\u2028\ufeff",
     *["---\n", "<<: ", "&a ", "*a ", "!!set ", "!%ff ", "no", "~", "1.10", "0x", '"\\ud800"', '"\\U99999999"'],
@@ -89,12 +100,11 @@ def test_noise(load, content):
 @seeded
 @given(st.data())
 def test_any_value_in_any_field(load, data):
-    team = "{name: evals, parent: language, share: 1, namespaces: [evals], formerNames: [tests]}"
-    tree = yaml.safe_load(file_with("{name: language, share: 1}", team, policy="defaultMinRuntime: 1h"))
+    tree = deepcopy(EVERY_SECTION)
     places = list(slots(tree))
     for index in data.draw(st.lists(st.integers(0, len(places) - 1), min_size=1, max_size=2)):
         holder, key = places[index]
         holder[key] = data.draw(values)
 
-    check_outcome(lambda: load(yaml.safe_dump(tree)))
+    check_outcome(lambda: load(json.dumps(tree, ensure_ascii=False)))
     check_outcome(lambda: read_tree({"metadata": {"name": "lab"}, "spec": tree["spec"]}))

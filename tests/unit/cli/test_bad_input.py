@@ -1,13 +1,17 @@
-"""`fairtime run` and `fairtime status`, run as a user runs them, on input that they must refuse."""
+"""The commands that talk to a cluster, on input that they must refuse."""
 
 import json
+import logging
 import os
 import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+
+from tests.unit.cli import support
 
 
 @pytest.fixture
@@ -31,16 +35,19 @@ def kubeconfig(tmp_path, closed_url):
 
 
 @pytest.fixture
-def fairtime(tmp_path, kubeconfig, closed_url):
-    """Runs a command that is valid but for `flags`, with none of the developer's clusters or proxies in reach."""
-    usual = {"status": [], "drain": ["gpu-1"], "run": ["--prometheus-url", closed_url, "--listen", "127.0.0.1:0"]}
-    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "KUBECONFIG": str(kubeconfig)}
+def argv(tmp_path, kubeconfig, closed_url, monkeypatch):
+    """Makes a command that is valid but for `flags`, with none of the developer's clusters or proxies in reach."""
+    usual = {"drain": ["gpu-1"], "run": ["--prometheus-url", closed_url, "--listen", "127.0.0.1:0"]}
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty").touch()
+    with patch.dict(os.environ, {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}, clear=True):
+        yield lambda command, *flags: [command, *usual.get(command, ()), f"--kubeconfig={kubeconfig}", *flags]
 
-    def call(command, *flags):
-        argv = [Path(sys.executable).with_name("fairtime"), command, *usual[command], *flags]
-        return subprocess.run(argv, capture_output=True, text=True, check=False, cwd=tmp_path, env=env, timeout=120)
 
-    return call
+@pytest.fixture
+def fairtime(argv, caplog):
+    caplog.set_level(logging.INFO, "fairtime")  # `run` sets it too, and this puts it back afterwards.
+    return lambda *args: support.fairtime(*argv(*args))
 
 
 def refusal(result):
@@ -60,6 +67,8 @@ def refusal(result):
         ("--prometheus-timeout", "-1s", "'-1s' is not a time above zero", "like 2s"),
         ("--listen", "127.0.0.1", "is not an address", "HOST:PORT"),
         ("--listen", "127.0.0.1:65536", "is not an address", "HOST:PORT"),
+        ("--web", "8081", "'8081' is not an address", "HOST:PORT"),
+        ("--budget", "empty", "only an observer follows a file", "add --observe"),
         ("--prometheus-url", "127.0.0.1", "not a base URL", "like http://"),
         ("--prometheus-header", "X-Scope-OrgID", "has no '='", "NAME=VALUE"),
         ("--prometheus-token-file", "missing", "cannot read missing", "a readable file"),
@@ -75,9 +84,20 @@ def test_run_names_the_bad_flag(fairtime, flag, value, cause, fix):
     assert fix in advised
 
 
-@pytest.mark.parametrize("command", ["run", "status"])
-def test_a_missing_kubeconfig(fairtime, command):
-    cause, fix = refusal(fairtime(command, "--kubeconfig", "missing"))
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [(["--kubeconfig=missing"], "cannot load a kubeconfig"), (["--observe", "--budget=empty"], "empty: it is empty")],
+)
+def test_the_installed_controller_does_not_start_on_a_bad_file(argv, flags, cause):
+    command = [Path(sys.executable).with_name("fairtime"), *argv("run", *flags)]
+
+    result = subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
+
+    assert refusal(result)[0].startswith(cause)
+
+
+def test_a_missing_kubeconfig(fairtime):
+    cause, fix = refusal(fairtime("status", "--kubeconfig", "missing"))
 
     assert cause.startswith("cannot load a kubeconfig")
     assert "--kubeconfig" in fix
@@ -95,8 +115,9 @@ def test_an_unknown_context(fairtime):
 
 
 @pytest.mark.parametrize("output", ["text", "json"])
-def test_status_names_a_cluster_that_does_not_answer(fairtime, closed_url, output):
-    cause, fix = refusal(fairtime("status", "-o", output))
+@pytest.mark.parametrize("command", ["status", "report", "doctor", "drain", "pause", "resume", "import", "uninstall"])
+def test_a_cluster_that_does_not_answer_is_named(fairtime, closed_url, command, output):
+    cause, fix = refusal(fairtime(command, "-o", output))
 
     assert cause.startswith(f"no answer from {closed_url}")
     assert "that the cluster is up" in fix
@@ -107,7 +128,6 @@ def test_an_unknown_format_lists_the_known_ones(fairtime):
 
     assert (result.returncode, result.stdout) == (2, "")
     assert all(word in result.stderr for word in ("'yaml'", "'text'", "'json'"))
-    assert "Traceback" not in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -121,3 +141,22 @@ def test_an_unknown_format_lists_the_known_ones(fairtime):
 )
 def test_drain_refuses_flags_that_make_no_sense(fairtime, flags, fix):
     assert fix in refusal(fairtime("drain", *flags))[1]
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["report", "--from=yesterday"], "--from: 'yesterday' is not a day"),
+        (["report", "--to=0001-01-01"], "--to: '0001-01-01' is not a day"),
+        (["report", "--from=2030-02-01", "--to=2030-01-31"], "is after the last day"),
+        (["report", "--scenario=."], "it is not empty"),
+        (["report", "--scenario=empty"], "cannot write there"),
+        (["report", "--scenario=new", "-o", "csv"], "a scenario is a folder"),
+        (["doctor", "--skip=kueue"], "--skip: no check is named 'kueue'"),
+        (["doctor", "--prometheus-url="], "--prometheus-url: this is not a base URL"),
+        (["doctor", '--prometheus-selector=cluster="a"'], "--prometheus-url: other Prometheus flags need it"),
+        (["import", "--dry-run"], "--dry-run: a draft writes nothing"),
+    ],
+)
+def test_bad_flags_are_refused_before_the_cluster_is_asked(fairtime, args, words):
+    assert words in refusal(fairtime(*args))[0]

@@ -1,13 +1,6 @@
-"""The checks as a whole, their report, and the command's refusals."""
+"""The checks as a whole, and their report."""
 
-import json
-import os
-import socket
-import subprocess
-import sys
 from dataclasses import replace
-
-import pytest
 
 from fairtime.doctor.diagnosis import diagnose
 from fairtime.doctor.facts import Facts, UnknownError
@@ -43,30 +36,3 @@ def test_a_label_cannot_drive_the_terminal():
     text = as_text(diagnose(replace(SOUND, gpu_series=dcgm(Hostname="\x1b[2J\nok [red]")), {}))
 
     assert r"drain nothing: \x1b[2J\nok [red]." in text
-
-
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [
-        ([], "no answer from http://127.0.0.1"),
-        (["--skip=kueue"], "--skip: no check is named 'kueue'"),
-        (["--prometheus-url="], "--prometheus-url: this is not a base URL"),
-        (['--prometheus-selector=cluster="a"'], "--prometheus-url: other Prometheus flags need it"),
-    ],
-)
-def test_errors_exit_2(tmp_path, flags, cause):
-    with socket.socket() as closed:  # Bound and never listening, so nothing else can answer there.
-        closed.bind(("127.0.0.1", 0))
-        config = {
-            "clusters": [{"name": "closed", "cluster": {"server": f"http://127.0.0.1:{closed.getsockname()[1]}"}}],
-            "contexts": [{"name": "closed", "context": {"cluster": "closed"}}],
-            "current-context": "closed",
-        }
-        (tmp_path / "kubeconfig").write_text(json.dumps(config))
-        argv = [sys.executable, "-m", "fairtime", "doctor", f"--kubeconfig={tmp_path / 'kubeconfig'}", *flags]
-        env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
-        result = subprocess.run(argv, capture_output=True, text=True, check=False, env=env)
-
-    assert (result.returncode, result.stdout) == (2, "")
-    assert result.stderr.startswith(cause)
-    assert ". Fix: " in result.stderr

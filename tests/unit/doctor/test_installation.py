@@ -108,6 +108,13 @@ def test_the_rights_that_are_checked_are_those_that_are_shipped():
     assert {*ESSENTIAL, *ON_JOBS} == shipped, "bring doctor/rights.py into line"
 
 
+def test_the_admission_policies_that_are_checked_are_those_that_are_shipped():
+    files = (CHECKOUT / "manifests" / "admission").glob("*.yaml")
+    objects = [obj for file in files for obj in yaml.safe_load_all(file.read_text()) if isinstance(obj, dict)]
+
+    assert {obj["metadata"]["name"] for obj in objects if obj.get("kind") == "ValidatingAdmissionPolicy"} == POLICIES
+
+
 @pytest.mark.parametrize(
     ("args", "mount", "items"),
     [

@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from fairtime.model.change import Edit, Period, Shift
 from fairtime.model.durations import format_duration
+from fairtime.model.pools import Toleration
 from fairtime.model.reasons import format_time
 from fairtime.model.tree import Tree
 
@@ -21,6 +22,7 @@ _RENAMED = {
     "debug_window": "debugMinRuntime",
     "brake_percent": "brakeAbove",
     "costs": "resources",
+    "card_memory": "cardMemoryGb",
 }
 
 _Entries = dict[str, dict[str, str | None]]
@@ -99,11 +101,19 @@ def _text(value: object) -> str | None:
     if isinstance(value, Mapping):
         return ", ".join(f"{key}={_text(inner) or ''}" for key, inner in sorted(value.items())) or None
     if isinstance(value, tuple):
-        items = (":".join(filter(None, each)) if isinstance(each, tuple) else str(each) for each in value)
-        return ", ".join(sorted(items)) or None
+        return ", ".join(sorted(map(_item, value))) or None
     if isinstance(value, float):
         return f"{value:.15g}"
     return None if value in (None, "") else str(value)
+
+
+def _item(item: object) -> str:
+    match item:
+        case Toleration(key, value, effect):  # As kubectl writes a taint. An empty value is not the same as any.
+            return key + ("" if value is None else f"={value}") + (f":{effect}" if effect else "")
+        case (condition, status):
+            return f"{condition}={status}"
+    return str(item)
 
 
 def _summary(entry: Mapping[str, str | None] | None) -> str | None:

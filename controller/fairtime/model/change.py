@@ -24,7 +24,7 @@ class Shift:
 
 @dataclass(frozen=True)
 class Period:
-    """A stretch in which no grant starts or ends."""
+    """A stretch in which the shifts in one pool stay the same."""
 
     pool: str
     gpus: float | None

@@ -10,7 +10,9 @@ import pytest
 
 from fairtime.budget import read_tree
 from fairtime.cluster.preview.change import against_tree
+from fairtime.model.change import Edit
 from fairtime.reporting.change import as_json, as_markdown, as_text
+from tests.unit.cli.support import fairtime
 
 BIN = Path(sys.executable).parent
 CHECK = Path(__file__).parents[3] / "examples/gitops/check.sh"
@@ -97,6 +99,18 @@ def test_a_renamed_team_loses_nothing_and_keeps_its_queue_names():
     }
 
 
+def test_tolerating_only_the_empty_value_is_a_change():
+    old, new = (tree(pools=[POOL | {"tolerations": [{"key": "gpu", **value}]}]) for value in ({}, {"value": ""}))
+
+    assert compare(new, old).edits == (Edit("pools[main].tolerations", "gpu", "gpu="),)
+
+
+def test_an_edit_names_the_field_as_the_file_does():
+    old, new = (tree(pools=[POOL | {"migProfiles": ["1g.10gb"], "cardMemoryGb": size}]) for size in (80, 94))
+
+    assert compare(new, old).edits == (Edit("pools[main].cardMemoryGb", "80", "94"),)
+
+
 def test_an_alias_is_a_new_local_queue():
     assert objects(compare(tree(A | {"queueAliases": ["train"]}, B))) == {("create", "LocalQueue", "a/train")}
 
@@ -124,14 +138,10 @@ def test_markdown_stays_within_a_comment_for_a_thousand_teams():
 
 
 @pytest.fixture
-def run(tmp_path):
-    def call(*argv):
-        env = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "HOME": str(tmp_path)}
-        return subprocess.run(argv, capture_output=True, text=True, check=False, cwd=tmp_path, env=env)
-
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for name, content in {"old": tree(), "new": tree(A | {"share": 1}, B), "bad": tree(A | {"share": "x"})}.items():
         (tmp_path / name).write_text(json.dumps(content))
-    return call
 
 
 @pytest.mark.parametrize(
@@ -144,14 +154,18 @@ def run(tmp_path):
         (["new", "--gpus", "mian=8"], 2, "no pool is named 'mian'. Fix: use main"),
     ],
 )
-def test_exit_codes(run, args, code, says):
-    result = run("fairtime", "plan", *args, "--against", "old")
+def test_exit_codes(files, args, code, says):
+    result = fairtime("plan", *args, "--against", "old")
 
     assert result.returncode == code
     assert says in (result.stderr if code == 2 else result.stdout)
 
 
-def test_the_pull_request_check_fails_only_for_an_invalid_budget(run, tmp_path):
+def test_the_pull_request_check_fails_only_for_an_invalid_budget(files, tmp_path):
+    def run(*argv):
+        env = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "HOME": str(tmp_path)}
+        return subprocess.run(argv, capture_output=True, text=True, check=False, env=env)
+
     run("git", "init")
     run("git", "add", "old")
     run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--message=Add the budget")

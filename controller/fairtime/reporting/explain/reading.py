@@ -49,11 +49,12 @@ _MEANINGS: dict[str, _Meaning] = {
 }
 _WHILE_RUNNING = (Code.PROTECTED, Code.SPARE, Code.IDLE_GPUS, Code.NOTICE_GIVEN)
 
-# These quote policy.explanations and policy.misfits. The end-to-end tests hold them to it.
+# These quote policy.explanations and policy.misfits. tests/unit/explain/test_reading.py holds them to it.
 _ESTIMATE = re.compile(r"(?:are protected until|is tried again from) (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)")
 _SHORTER_WINDOW = re.compile(r"With min-runtime: (\S+) it would start now")
 _FIX = re.compile(r"Fix: (.+)", re.DOTALL)
 _TOO_LITTLE = re.compile(r"Other jobs leave too little (.+?) where")
+_ABOVE_MAX_GPUS = re.compile(r"may hold at most")
 _TOO_BIG_FOR_A_HOST = re.compile(r"the largest host has (?!0\.?$)|asks for no pods")
 
 
@@ -67,6 +68,8 @@ def read_wait(verdict: Remark, reserved_for: float | None) -> Answer:
     helps = [usual] if usual else []
     if match := _TOO_LITTLE.search(verdict.message):
         layer, helps = Layer.POOL, [f"Ask for less {match[1]}."]
+    if _ABOVE_MAX_GPUS.search(verdict.message) and verdict.code == Code.NEVER_FITS:
+        layer = Layer.BUDGET
     if match := _SHORTER_WINDOW.search(verdict.message):
         helps.insert(
             0, f"Set `fairtime.dev/min-runtime` so that its window ends before that reservation: {match[1]} at most."
@@ -87,7 +90,8 @@ def read_event(event: Remark) -> Answer:
 
 def lacks_hosts(verdict: Remark) -> bool:
     """Whether new hosts might let it fit."""
-    return verdict.code == Code.NEVER_FITS and not _TOO_BIG_FOR_A_HOST.search(verdict.message)
+    beyond_help = _TOO_BIG_FOR_A_HOST.search(verdict.message) or _ABOVE_MAX_GPUS.search(verdict.message)
+    return verdict.code == Code.NEVER_FITS and not beyond_help
 
 
 def _start(verdict: Remark, reserved_for: float | None) -> Start | None:

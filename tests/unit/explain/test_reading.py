@@ -1,0 +1,74 @@
+"""`fairtime explain` reads some facts out of the policy's messages. These cases take the real ones."""
+
+from fairtime.model.dossier import Remark
+from fairtime.model.jobs import Miss, PodGroup
+from fairtime.model.tree import HOUR, Budget
+from fairtime.reporting.explain.reading import lacks_hosts, read_wait
+from tests.unit.policy.harness import Lab, hosts, tree
+
+
+def verdict(lab, job):
+    reason = lab.plan().reasons[job]
+    return Remark(reason.code, str(reason))
+
+
+def test_a_job_above_max_gpus_is_held_by_the_budget_and_needs_no_new_host():
+    lab = Lab(tree(Budget("a", 1, max_gpus=2)), hosts(8))
+    told = verdict(lab, lab.submit("a", 4))
+
+    answer = read_wait(told, None)
+
+    assert (answer.outlook, answer.layer, lacks_hosts(told)) == ("never", "budget", False)
+    assert answer.help == ("Ask for fewer, or for a higher maxGpus.",)
+
+
+def test_new_hosts_might_help_only_a_job_whose_pods_fit_one():
+    lab = Lab(tree(a=1), hosts(8))
+
+    assert lacks_hosts(verdict(lab, lab.submit("a", [PodGroup(2, 8)])))
+    assert not lacks_hosts(verdict(lab, lab.submit("a", 16)))
+    assert not lacks_hosts(verdict(lab, lab.submit("a", [PodGroup(0, 8)])))
+
+
+def test_the_end_of_the_windows_in_the_way_is_an_estimate():
+    lab = Lab(tree(a=1, b=1), hosts(8, 8), a=100)
+    lab.submit("a", 8, hours=2, on="h0")
+    lab.submit("a", 8, hours=3, on="h1")
+    *_, unreserved = (lab.submit("b", 4) for _ in range(3))  # Each host takes one reserved start.
+
+    start = read_wait(verdict(lab, unreserved), None).start
+
+    assert (start.basis, start.at) == ("estimated", lab.now + 2 * HOUR)
+
+
+def test_a_shorter_window_is_advised_where_it_would_end_before_a_reservation():
+    lab = Lab(tree(a=1, b=1), hosts(8), a=100)
+    lab.submit("a", 4, hours=2, on="h0")
+    lab.submit("b", 8)
+    lab.settle()
+
+    [advice] = read_wait(verdict(lab, lab.submit("a", 4, hours=8)), None).help
+
+    assert "ends before that reservation: 1h59m at most" in advice
+
+
+def test_the_next_try_after_a_refusal_is_an_estimate():
+    lab = Lab(tree(a=1), hosts(8))
+    job = lab.submit("a", 8)
+    lab.update(job, miss=Miss(count=3, at=lab.now, hosts=frozenset(), refusal="no room"))
+
+    start = read_wait(verdict(lab, job), None).start
+
+    assert start.basis == "estimated"
+    assert start.at > lab.now
+
+
+def test_a_job_that_lacks_another_resource_is_told_which():
+    lab = Lab(tree(a=1, b=1), hosts(8, cpu=8))
+    needy = [PodGroup(1, 1, (("cpu", 8),))]
+    lab.submit("a", needy, on="h0")
+    *_, unreserved = (lab.submit("a", needy) for _ in range(2))
+
+    answer = read_wait(verdict(lab, unreserved), None)
+
+    assert (answer.layer, answer.help) == ("pool", ("Ask for less cpu.",))

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +16,6 @@ from fairtime.model.errors import InputError, Problem
 from fairtime.model.reasons import format_time, plural
 
 _DEFAULT_DAYS = 30
-_WIDE = 400
 
 
 class ReportFormat(StrEnum):
@@ -52,8 +51,6 @@ def report(
 def _show(
     period: tuple[date, date], kubeconfig: Path | None, context: str | None, namespace: str, output: ReportFormat
 ) -> None:
-    from rich.console import Console
-
     from fairtime.cluster.reader import connected
     from fairtime.cluster.totals.store import TotalsStore
     from fairtime.reporting.report import build_report
@@ -62,7 +59,7 @@ def _show(
     with connected(kubeconfig, context) as api:
         result = build_report(TotalsStore(api, namespace).read(*period), *period, time.time())
     if output is ReportFormat.TEXT:
-        Console(width=_WIDE).print(render_report(result))  # Fitted to a narrow terminal, numbers would lose digits.
+        print(render_report(result))
         return
     print(
         report_csv(result).rstrip("\n")
@@ -112,10 +109,10 @@ def _export(
 
 
 def _period(first: str | None, last: str | None) -> tuple[date, date]:
-    from fairtime.model.totals import DAY, day_of, start_of
+    from fairtime.model.totals import day_of
 
     end = day_of(time.time()) if last is None else _day(last, "--to")
-    begin = day_of(start_of(end) - (_DEFAULT_DAYS - 1) * DAY) if first is None else _day(first, "--from")
+    begin = end - timedelta(days=_DEFAULT_DAYS - 1) if first is None else _day(first, "--from")
     if begin > end:
         raise InputError([Problem(f"{begin} is after the last day, {end}", "name an earlier day", "--from")])
     return begin, end

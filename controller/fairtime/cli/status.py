@@ -3,12 +3,11 @@
 import json
 
 from fairtime.cli.options import Context, Format, Kubeconfig, Output
+from fairtime.model.wording import printable
 
 
 def status(kubeconfig: Kubeconfig = None, context: Context = None, output: Output = Format.TEXT) -> None:
     """Show each budget's share and use, and the GPUs it holds, waits for and has quota for."""
-    from rich.console import Console
-
     from fairtime.cluster.reader import connected, followed_tree
     from fairtime.reporting.status import render_summary
 
@@ -24,6 +23,6 @@ def status(kubeconfig: Kubeconfig = None, context: Context = None, output: Outpu
         print("The controller has not seen this version yet. If this lasts, check that it is running.")
     for condition in conditions:
         if condition["status"] != "True":
-            print(f"{condition['reason']}: {condition['message']}")
+            print(printable(f"{condition['reason']}: {condition['message']}"))
     if summary:
-        Console().print(render_summary(summary))
+        print(render_summary(summary))

@@ -3,17 +3,12 @@
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from fairtime.cli.options import Format, Output
-from fairtime.model.durations import format_duration
 from fairtime.model.errors import InputError
-from fairtime.model.reasons import format_time
-
-if TYPE_CHECKING:
-    from fairtime.model.tree import Tree
 
 
 def validate(
@@ -22,6 +17,7 @@ def validate(
 ) -> None:
     """Check a budget file and show what each budget comes to. Needs no cluster."""
     from fairtime.budget import load_tree, warnings_for
+    from fairtime.reporting.tree import as_json, as_text
 
     try:
         tree = load_tree(file)
@@ -34,84 +30,8 @@ def validate(
     warnings = [replace(warning, source=str(file)) for warning in warnings_for(tree)]
     if output is Format.JSON:
         verdict = {"valid": True, "problems": [], "warnings": [asdict(warning) for warning in warnings]}
-        print(json.dumps(verdict | _as_json(tree), indent=2))
+        print(json.dumps(verdict | as_json(tree), indent=2))
         return
-    print(_as_text(tree))
+    print(as_text(tree))
     for warning in warnings:
         typer.echo(f"Warning: {warning}", err=True)
-
-
-def _as_json(tree: "Tree") -> dict[str, Any]:
-    return {
-        "name": tree.name,
-        "pools": [
-            {
-                "name": p.name,
-                "nodeLabels": p.node_labels,
-                "costs": {name: float(cost) for name, cost in p.costs.items()},
-            }
-            for p in tree.pools
-        ],
-        "budgets": [
-            {
-                "name": budget.name,
-                "parent": budget.parent or None,
-                "share": budget.share,
-                "percentOfPool": round(100 * tree.pool_share[budget.name], 6),
-                "poolShares": budget.pool_shares,
-                "maxGpus": budget.max_gpus,
-                "poolMaxGpus": budget.pool_max_gpus,
-                "queueAliases": budget.queue_aliases,
-                "namespaces": budget.namespaces,
-                "formerNames": budget.former_names,
-            }
-            for budget in (tree.by_name[name] for name in tree.top_down)
-        ],
-        "grants": [
-            {
-                "from": grant.giver,
-                "to": grant.taker,
-                "percentOfPool": round(100 * grant.fraction, 6),
-                "start": format_time(grant.start),
-                "end": format_time(grant.end),
-                "reason": grant.reason,
-                "pool": grant.pool,
-            }
-            for grant in tree.grants
-        ],
-        "policy": {
-            "usageWindowSeconds": tree.rules.usage_window,
-            "maxMinRuntimeSeconds": tree.rules.max_window,
-            "defaultMinRuntimeSeconds": tree.rules.default_window,
-            "debugMinRuntimeSeconds": tree.rules.debug_window,
-            "debugGpus": tree.rules.debug_gpus,
-            "idleAfterSeconds": tree.rules.idle_after,
-        },
-    }
-
-
-def _as_text(tree: "Tree") -> str:
-    lines = [f"BudgetTree {tree.name} is valid.", ""]
-    for pool in tree.pools:
-        selector = ",".join(f"{key}={value}" for key, value in pool.node_labels.items())
-        offers = [name if cost == 1 else f"{name} ({cost} of a card)" for name, cost in pool.costs.items()]
-        lines.append(f"Pool {pool.name}: {', '.join(offers) or 'no GPUs'} on nodes with {selector}")
-    lines.append(
-        f"Usage counts for {format_duration(tree.rules.usage_window)}. "
-        f"Jobs are protected for {format_duration(tree.rules.default_window)} by default, "
-        f"and {format_duration(tree.rules.max_window)} at most."
-    )
-
-    labels = {name: "  " * (len(tree.paths[name]) - 1) + name for name in tree.top_down}
-    width = max(map(len, ["BUDGET", *labels.values()]))
-    lines += ["", f"{'BUDGET':<{width}}  OF PARENT  OF POOL  NAMESPACES"]
-    for name, label in labels.items():
-        shares = f"{tree.sibling_share[name]:>9.1%}  {tree.pool_share[name]:>7.1%}"
-        lines.append(f"{label:<{width}}  {shares}  {', '.join(tree.by_name[name].namespaces)}".rstrip())
-    lines += [""] if tree.grants else []
-    for grant in tree.grants:
-        period = f"from {format_time(grant.start)} until {format_time(grant.end)}"
-        lines.append(
-            f"{grant.giver} grants {grant.taker} {grant.fraction:.1%} of {grant.pool} {period}: {grant.reason!r}"
-        )
-    return "\n".join(lines)

@@ -10,6 +10,7 @@ from fairtime.model.pools import format_cards
 from fairtime.model.reasons import format_time
 from fairtime.model.tree import HOUR
 from fairtime.model.wording import printable
+from fairtime.reporting.tables import table
 
 _MARKDOWN_ROWS = 40
 _MARKDOWN_CELL = 300
@@ -26,13 +27,8 @@ class _Section(NamedTuple):
 def as_text(change: Change) -> str:
     blocks = []
     for title, header, rows, numeric in _sections(change):
-        table = [[*map(str.upper, header)], *([*map(printable, row)] for row in rows)] if rows else []
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = (
-            [cell.rjust(widths[at]) if numeric and at else cell.ljust(widths[at]) for at, cell in enumerate(row)]
-            for row in table
-        )
-        blocks.append("\n".join([title, *(f"  {'  '.join(line)}".rstrip() for line in lines)]))
+        lines = table([*map(str.upper, header)], rows, range(1, len(header)) if numeric else ()) if rows else []
+        blocks.append("\n".join([title, *(f"  {line}" for line in lines)]))
     return "\n\n".join([*blocks, *(f"Warning: {printable(each)}" for each in change.warnings)])
 
 

@@ -4,14 +4,11 @@ import csv
 import io
 from collections.abc import Iterator
 
-from rich.console import Group, RenderableType
-from rich.table import Table
-from rich.text import Text
-
 from fairtime.model.durations import format_roughly
 from fairtime.model.reasons import Code
 from fairtime.model.wording import printable
 from fairtime.reporting.report import PoolReport, Report, Row
+from fairtime.reporting.tables import table
 
 _CAUSES = (
     Code.TURN_OVER,
@@ -27,15 +24,11 @@ _FIGURES = tuple(name for name in Row.model_fields if name not in ("name", "pare
 _WHOLE_POOL = "(pool)"
 
 
-def render_report(report: Report) -> RenderableType:
-    parts: list[RenderableType] = [Text(f"GPU-hours from {report.first_day} to {report.last_day}, UTC")]
+def render_report(report: Report) -> str:
+    lines = [f"GPU-hours from {report.first_day} to {report.last_day}, UTC"]
     for pool in report.pools:
-        parts += [
-            Text(f"\nPool {printable(pool.name)}: the data covers {pool.coverage:.1%} of the period"),
-            _table(pool),
-        ]
-    parts.append(Text("\n" + "\n".join(_notes(report))))
-    return Group(*parts)
+        lines += ["", f"Pool {printable(pool.name)}: the data covers {pool.coverage:.1%} of the period", *_table(pool)]
+    return "\n".join([*lines, "", *_notes(report)])
 
 
 def report_csv(report: Report) -> str:
@@ -69,23 +62,22 @@ def _notes(report: Report) -> Iterator[str]:
     yield from caveats(report)
 
 
-def _table(pool: PoolReport) -> Table:
-    table = Table(box=None, pad_edge=False)
-    table.add_column("BUDGET", no_wrap=True)
-    for title in ("SHARE", "OWED", "DELIVERED", "SPARE", "IDLE", "STARTS", "MEAN WAIT", "LONGEST"):
-        table.add_column(title, justify="right", no_wrap=True)
-    table.add_column("STOPS")
+def _table(pool: PoolReport) -> list[str]:
+    header = ("BUDGET", "SHARE", "OWED", "DELIVERED", "SPARE", "IDLE", "STARTS", "MEAN WAIT", "LONGEST", "STOPS")
     digits = 0 if pool.total.share_gpu_hours >= 1000 else 2
-    for row in (pool.total, *pool.budgets):
-        hours = row.share_gpu_hours, row.owed_gpu_hours, row.delivered_gpu_hours, row.spare_gpu_hours
-        table.add_row(
-            Text("  " * row.depth + (printable(row.name) or _WHOLE_POOL)),
-            *(f"{amount:,.{digits}f}" for amount in (*hours, row.idle_gpu_hours)),
-            f"{row.starts:,}",
-            *map(_wait, (row.mean_wait_seconds, row.longest_wait_seconds)),
-            Text(", ".join(f"{count:,} {printable(cause)}" for cause, count in row.stops.items()) or "-"),
-        )
-    return table
+    rows = [_cells(row, digits) for row in (pool.total, *pool.budgets)]
+    return table(header, rows, figures=range(1, len(header) - 1))
+
+
+def _cells(row: Row, digits: int) -> list[str]:
+    hours = row.share_gpu_hours, row.owed_gpu_hours, row.delivered_gpu_hours, row.spare_gpu_hours, row.idle_gpu_hours
+    return [
+        "  " * row.depth + (row.name or _WHOLE_POOL),
+        *(f"{amount:,.{digits}f}" for amount in hours),
+        f"{row.starts:,}",
+        *map(_wait, (row.mean_wait_seconds, row.longest_wait_seconds)),
+        ", ".join(f"{count:,} {cause}" for cause, count in row.stops.items()) or "-",
+    ]
 
 
 def _wait(seconds: float | None) -> str:

@@ -1,15 +1,13 @@
 """`fairtime status` as text."""
 
-from rich.console import Group, RenderableType
-from rich.table import Table
-from rich.text import Text
-
 from fairtime.model.durations import format_duration
 from fairtime.model.health import HostState
 from fairtime.model.pools import format_cards
 from fairtime.model.reasons import format_time
 from fairtime.model.summary import BudgetSummary, HostSummary, PoolSummary, Summary
 from fairtime.model.tree import HOUR, ROOT
+from fairtime.model.wording import printable
+from fairtime.reporting.tables import table
 
 _OUTLOOKS = {
     HostState.SUSPECT: "kept in service by the brake",
@@ -20,43 +18,41 @@ _OUTLOOKS = {
 }
 
 
-def render_summary(summary: Summary) -> RenderableType:
+def render_summary(summary: Summary) -> str:
     window = format_duration(summary.usage_window_seconds)
-    parts: list[RenderableType] = []
+    lines = []
     for pool in summary.pools:
         size = f"{format_cards(pool.gpus)} GPU{'' if pool.gpus == 1 else 's'}"
-        parts += [Text(f"\nPool {pool.name}: {size}, {format_cards(pool.idle)} idle"), _table(pool, window)]
-        parts += [_parked(team) for team in pool.teams if team.parked]
+        lines += ["", f"Pool {pool.name}: {size}, {format_cards(pool.idle)} idle", *_table(pool, window)]
+        lines += [_parked(team) for team in pool.teams if team.parked]
     if hosts := summary.health.hosts:
-        parts += [Text("\nSick hosts"), *map(_host, hosts)]
-    parts.append(Text(f"\nPrometheus covers {summary.coverage:.0%} of the last {window}."))
-    return Group(*parts)
+        lines += ["", "Sick hosts", *map(_host, hosts)]
+    return "\n".join([*lines, "", f"Prometheus covers {summary.coverage:.0%} of the last {window}."])
 
 
-def _host(host: HostSummary) -> Text:
+def _host(host: HostSummary) -> str:
     outlook = _OUTLOOKS[host.state].format(format_time(host.empty_by or 0))
-    return Text(f"{host.name}: {host.state}, {outlook}\n  {host.reason}")
+    return f"{host.name}: {host.state}, {outlook}\n  {printable(host.reason)}"
 
 
-def _parked(team: BudgetSummary) -> Text:
+def _parked(team: BudgetSummary) -> str:
     idle, cost = format_cards(team.parked), format_cards(24 * team.parked)
-    return Text(f"{team.name} leaves {idle} of its GPUs idle, which costs it {cost} GPU-hours a day.")
+    return f"{team.name} leaves {idle} of its GPUs idle, which costs it {cost} GPU-hours a day."
 
 
-def _table(pool: PoolSummary, window: str) -> Table:
-    table = Table(box=None, pad_edge=False)
-    table.add_column("BUDGET", no_wrap=True)
-    for title in ("SHARE", f"USE ({window})", "GPU-HOURS", "HELD", "WAITING", "QUOTA", "SPARE"):
-        table.add_column(title, justify="right")
+def _table(pool: PoolSummary, window: str) -> list[str]:
+    header = ("BUDGET", "SHARE", f"USE ({window})", "GPU-HOURS", "HELD", "WAITING", "QUOTA", "SPARE")
     total = sum(budget.used_gpu_seconds for budget in pool.budgets if budget.parent == ROOT)
-    depth = {ROOT: -1}
+    depth, rows = {ROOT: -1}, []
     for budget in pool.budgets:
         depth[budget.name] = depth[budget.parent] + 1
-        table.add_row(
-            Text("  " * depth[budget.name] + budget.name),
-            f"{budget.share:.1%}",
-            f"{budget.used_gpu_seconds / total:.1%}" if total else "-",
-            f"{budget.used_gpu_seconds / HOUR:,.{1 if total > 100 * HOUR else 2}f}",
-            *map(format_cards, (budget.held, budget.waiting, budget.quota, budget.spare)),
+        rows.append(
+            (
+                "  " * depth[budget.name] + budget.name,
+                f"{budget.share:.1%}",
+                f"{budget.used_gpu_seconds / total:.1%}" if total else "-",
+                f"{budget.used_gpu_seconds / HOUR:,.{1 if total > 100 * HOUR else 2}f}",
+                *map(format_cards, (budget.held, budget.waiting, budget.quota, budget.spare)),
+            )
         )
-    return table
+    return table(header, rows, figures=range(1, len(header)))

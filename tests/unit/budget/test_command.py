@@ -1,18 +1,15 @@
-"""`fairtime validate`, run as a user runs it."""
+"""`fairtime validate`: its output and its exit codes."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
-from tests.unit.budget.support import REPO, file_with
+from tests.unit.budget.support import REPO, file_with, pools
+from tests.unit.cli.support import fairtime
 
 BROKEN = file_with("{name: a, share: lots}", "{name: b, parent: c, share: 1}")
 
 
 def validate(*args):
-    command = [Path(sys.executable).with_name("fairtime"), "validate", *args]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    return fairtime("validate", *args)
 
 
 def test_a_valid_file_shows_what_each_budget_comes_to():
@@ -20,6 +17,15 @@ def test_a_valid_file_shows_what_each_budget_comes_to():
 
     assert (result.returncode, result.stderr) == (0, "")
     assert ["video", "50.0%", "12.5%", "video"] in [line.split() for line in result.stdout.splitlines()]
+
+
+def test_each_pool_is_shown_with_the_shares_that_hold_there(write):
+    path = write(file_with("{name: a, share: 1, poolShares: {p0: 3}}", "{name: b, share: 1}", pools=pools(3)))
+
+    lines = [line.split() for line in validate(path).stdout.splitlines() if line.startswith(("In ", "a "))]
+
+    assert lines == [["In", "p0:"], ["a", "75.0%", "75.0%"], ["In", "p1,", "p2:"], ["a", "50.0%", "50.0%"]]
+    assert json.loads(validate(path, "-o", "json").stdout)["budgets"][0]["percentOfPool"] == 75
 
 
 def test_a_warning_does_not_fail(write):

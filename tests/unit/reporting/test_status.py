@@ -1,9 +1,6 @@
 """The table that `fairtime status` prints."""
 
-import io
-
 import pytest
-from rich.console import Console
 
 from fairtime.model.health import HostState
 from fairtime.model.summary import BudgetSummary, HealthSummary, HostSummary, PoolSummary, Summary
@@ -12,10 +9,8 @@ from fairtime.reporting.status import render_summary
 
 
 def lines(*pools, **more):
-    out = io.StringIO()
     summary = Summary(usage_window_seconds=168 * HOUR, coverage=0.143, pools=pools, **more)
-    Console(file=out, width=120, color_system=None).print(render_summary(summary))
-    return [line for line in out.getvalue().splitlines() if line.strip()]
+    return [line for line in render_summary(summary).splitlines() if line]
 
 
 def pool(*budgets):
@@ -61,3 +56,15 @@ def test_a_sick_host_shows_its_state_and_its_reason_as_typed(state):
     assert heading.startswith(f"gpu-1: {state}, ")
     assert heading.endswith("1970-01-01T00:01:00Z") == (state not in (HostState.SUSPECT, HostState.DISMISSED))
     assert reason == "  a [red] fan"
+
+
+def test_no_figure_loses_digits_beside_a_long_name():
+    budget = BudgetSummary(name="t" * 40, share=1, used_gpu_seconds=172_032 * 3600, held=1024, waiting=20_480)
+
+    assert lines(pool(budget))[2].split()[1:6] == ["100.0%", "100.0%", "172,032.0", "1024", "20480"]
+
+
+def test_a_reason_cannot_drive_the_terminal():
+    host = HostSummary(name="gpu-1", state=HostState.SUSPECT, reason="fan\x1b[2J")
+
+    assert lines(health=HealthSummary(hosts=[host]))[2] == r"  fan\x1b[2J"

@@ -4,7 +4,6 @@ from collections import Counter
 from datetime import date
 
 import pytest
-from rich.console import Console
 
 from fairtime.model.summary import BudgetSummary, PoolSummary, Summary
 from fairtime.model.totals import DAY, PoolTotals, Tally, Totals
@@ -32,12 +31,6 @@ def report_of(days, last=SECOND, now=MIDNIGHT + 9 * DAY):
 def rows_of(books):
     (pool,) = report_of(books.days).pools
     return {row.name: row for row in (pool.total, *pool.budgets)}
-
-
-def text_of(report):
-    console = Console(file=io.StringIO(), width=200)
-    console.print(render_report(report))
-    return console.file.getvalue()
 
 
 def test_owed_is_the_lesser_of_share_and_demand_at_each_level():
@@ -90,11 +83,11 @@ def test_names_stay_text(name, cell):
     _, row = csv.DictReader(io.StringIO(report_csv(report)))
 
     assert (row["budget"], row["stops_TurnOver"], row["stops_HostSick"]) == (cell, "3", "0")
-    assert name in text_of(report)
+    assert name in render_report(report)
 
 
 def test_missing_data_is_named():
-    text = text_of(report_of({SECOND: None}))
+    text = render_report(report_of({SECOND: None}))
 
     assert "There are no totals for these days" in text
     assert "newer fairtime: 2026-01-02" in text

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fairtime.budget.checks import MAX_LEVELS
+from fairtime.budget.values import LONGEST_BUDGET_NAME
 from fairtime.cluster.adoption.pools import DraftPool
 from fairtime.cluster.adoption.stock import Namer, Stock, selects
 from fairtime.cluster.client.kinds import Key, Object
 from fairtime.cluster.observe.resources import number
 from fairtime.model.tree import SPARE_QUEUE
-
-_LONGEST_NAME = 40
 
 
 class Source(NamedTuple):
@@ -29,7 +28,7 @@ _TOP = Source("", "")
 class BudgetDrafter:
     def __init__(self, stock: Stock, pools: list[DraftPool], notes: list[str]) -> None:
         self._stock, self._pools, self._notes = stock, pools, notes
-        self._namer = Namer(_LONGEST_NAME, SPARE_QUEUE)
+        self._namer = Namer(LONGEST_BUDGET_NAME, SPARE_QUEUE)
         self._children: dict[Source, list[Source]] = defaultdict(list)
         self._locals: dict[str, list[Key]] = defaultdict(list)
         self._aliased: set[Key] = set()

@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import dataclass
 
 from fairtime.budget import read_tree
+from fairtime.budget.scalars import resolve
 from fairtime.budget.schema import GROUP, KIND, VERSION
 from fairtime.cluster.adoption.budgets import BudgetDrafter
 from fairtime.cluster.adoption.losses import losses
@@ -15,8 +16,7 @@ from fairtime.cluster.client.kinds import Object
 from fairtime.model.errors import InputError, Problem
 
 _NAME = "cluster"
-_PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z][-\w./]*", re.ASCII)
-"""What every YAML parser reads as text."""
+_WORD = re.compile(r"[A-Za-z][-\w./]*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -67,4 +67,6 @@ def _flow(value: object) -> str:
         return "{" + ", ".join(f"{_flow(key)}: {_flow(inner)}" for key, inner in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_flow, value))}]"
-    return value if isinstance(value, str) and _PLAIN.fullmatch(value) else json.dumps(value)
+    if isinstance(value, str) and _WORD.fullmatch(value) and resolve(value) == value:  # It needs no quotes.
+        return value
+    return json.dumps(value)

@@ -4,16 +4,13 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from fairtime.budget.pools import PoolSpec
+from fairtime.budget.pools import MAX_PROFILES, MAX_TOLERATIONS, PoolSpec, overlap
+from fairtime.budget.values import LONGEST_POOL_NAME
 from fairtime.cluster.adoption.stock import GPU_LIKE, Namer, Stock, quotas
 from fairtime.cluster.client.kinds import Object
 from fairtime.cluster.names import HOSTNAME
 from fairtime.cluster.observe.resources import number
 from fairtime.model.pools import DEFAULT_RESOURCE, MIG_PREFIX, MIG_PROFILE
-
-_LONGEST_NAME = 22
-_MOST_TOLERATIONS = 8
-_MOST_PROFILES = 16
 
 
 @dataclass
@@ -42,13 +39,13 @@ def draft_pools(stock: Stock, notes: list[str]) -> list[DraftPool]:
             if GPU_LIKE.fullmatch(entry["name"]):
                 offers[flavor][entry["name"]] += int(number(entry["nominalQuota"]))
     pools: list[DraftPool] = []
-    namer = Namer(_LONGEST_NAME)
+    namer = Namer(LONGEST_POOL_NAME)
     for flavor in sorted(offers, key=lambda name: (-offers[name].total(), name)):
         if (found := stock.flavors.get(flavor)) is None:
             notes.append(f"ResourceFlavor {flavor} has quota but does not exist, so it gets no pool.")
             continue
         labels = found.get("nodeLabels") or _guess_labels(stock, flavor, offers[flavor], notes)
-        if twin := next((pool for pool in pools if _overlap(pool.entry["nodeLabels"], labels)), None):
+        if twin := next((pool for pool in pools if overlap(pool.entry["nodeLabels"], labels)), None):
             notes.append(f"ResourceFlavor {flavor} overlaps pool {twin.name}, and is merged into it. Check its labels.")
             twin.flavors.append(flavor)
             continue
@@ -57,10 +54,6 @@ def draft_pools(stock: Stock, notes: list[str]) -> list[DraftPool]:
         if found.get("topologyName"):
             notes.append(f"The Topology of ResourceFlavor {flavor}: fairtime's has one level, the host.")
     return pools
-
-
-def _overlap(one: Object, other: Object) -> bool:
-    return one.items() <= other.items() or other.items() <= one.items()
 
 
 def _guess_labels(stock: Stock, flavor: str, offer: Counter[str], notes: list[str]) -> Object:
@@ -78,7 +71,7 @@ def _guess_labels(stock: Stock, flavor: str, offer: Counter[str], notes: list[st
 
 def _resources(flavor: str, offer: Counter[str], notes: list[str]) -> Object:
     names = [name for name, _ in offer.most_common()]
-    profiles = [name for name in names if re.match(MIG_PROFILE, name.removeprefix(MIG_PREFIX))][:_MOST_PROFILES]
+    profiles = [name for name in names if re.match(MIG_PROFILE, name.removeprefix(MIG_PREFIX))][:MAX_PROFILES]
     kept = profiles if names[0] in profiles else names[:1]
     if lost := [name for name in names if name not in kept]:
         notes.append(f"The quota for {', '.join(lost)} in ResourceFlavor {flavor}: a pool offers one kind of GPU.")
@@ -90,9 +83,9 @@ def _resources(flavor: str, offer: Counter[str], notes: list[str]) -> Object:
 def _tolerations(flavor: str, spec: Object, notes: list[str]) -> Object:
     stated = [*spec.get("tolerations", ()), *spec.get("nodeTaints", ())]
     found = [{part: each[part] for part in ("key", "value", "effect") if each.get(part)} for each in stated]
-    kept = [each for at, each in enumerate(found) if "key" in each and each not in found[:at]][:_MOST_TOLERATIONS]
+    kept = [each for at, each in enumerate(found) if "key" in each and each not in found[:at]][:MAX_TOLERATIONS]
     if any(each not in kept for each in found):
-        notes.append(f"Some tolerations of ResourceFlavor {flavor}: a pool takes 8, each with a key.")
+        notes.append(f"Some tolerations of ResourceFlavor {flavor}: a pool takes {MAX_TOLERATIONS}, each with a key.")
     if spec.get("nodeTaints"):
         notes.append(
             f"The nodeTaints of ResourceFlavor {flavor} keep no job out: every job of its pool tolerates them."

@@ -25,12 +25,12 @@ def budget_rows(pool: PoolSummary, focus: Focus, query: Query) -> list[BudgetRow
     tree = focus.tree
     total = sum(each.used_gpu_seconds for each in pool.budgets if each.parent == ROOT) or 1
     inside = [each for each in pool.budgets if focus.includes(each.name) and query.matches(each.name)]
+    if query["q"]:
+        return [BudgetRow(each, 0, each.used_gpu_seconds / total, 0) for each in inside]
     depths = {each.name: len(tree.paths.get(each.name, (each.name,))) - max(1, len(focus.path)) for each in inside}
     levels, deepest = Counter(depths.values()), 1 if focus.path else 0
     while levels[deepest + 1] and sum(levels[depth] for depth in range(deepest + 2)) <= ROWS:
         deepest += 1
-    if query["q"]:
-        return [BudgetRow(each, 0, each.used_gpu_seconds / total, 0) for each in inside]
     teams = Counter(budget for team in tree.teams for budget in tree.paths[team][:-1])
     return [
         BudgetRow(each, depth, each.used_gpu_seconds / total, teams[each.name] if depth == deepest else 0)

@@ -11,7 +11,7 @@ from fairtime.model.timeline import Step, Timeline
 from fairtime.model.totals import DAY
 from fairtime.model.tree import HOUR
 from fairtime.reporting.html import colors
-from fairtime.reporting.html.charts import Band, Series, stacked_areas
+from fairtime.reporting.html.charts import Series, stacked_areas
 from fairtime.web.focus import OTHERS, Focus
 
 _UNITS = (("days", DAY), ("hours", HOUR), ("minutes", 60.0))
@@ -40,7 +40,7 @@ def usage_chart(timeline: Timeline, pool: str, focus: Focus) -> Chart | None:
     edges = [index * timeline.step / seconds for index in range(len(steps) + 1)]
     start = datetime.fromtimestamp(timeline.start + first * timeline.step, UTC)
     units = (f"{unit} since {start:%d %b, %H:%M} UTC", "GPUs")
-    return Chart(stacked_areas("GPUs held over time", edges, layers, limit, units, Band("", 0, 0)), [*layers, limit])
+    return Chart(stacked_areas("GPUs held over time", edges, layers, limit, units), [*layers, limit])
 
 
 def _layers(steps: list[Step], focus: Focus) -> list[Series]:

@@ -69,7 +69,12 @@ class _Frame:
 
 
 def stacked_areas(
-    title: str, edges: Sequence[float], layers: Sequence[Series], limit: Series, units: tuple[str, str], band: Band
+    title: str,
+    edges: Sequence[float],
+    layers: Sequence[Series],
+    limit: Series,
+    units: tuple[str, str],
+    band: Band | None = None,
 ) -> Markup:
     """Each value is a mean between two of the `edges`, which start at zero. `units` are those of x and y."""
     floors: list[list[float]] = [[0.0] * (len(edges) - 1)]

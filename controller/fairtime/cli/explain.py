@@ -24,15 +24,17 @@ def explain(
     output: Output = Format.TEXT,
 ) -> None:
     """Say why a job waits or was stopped, when it starts, and what would help."""
-    from fairtime.cluster.inquiry.caller import calling
+    from fairtime.cluster.inquiry.caller import Caller
     from fairtime.cluster.inquiry.dossiers import gather
     from fairtime.cluster.inquiry.wanted import Wanted, checked_namespace
+    from fairtime.cluster.reader import advising
     from fairtime.reporting.explain.causes import explain_job
     from fairtime.reporting.explain.text import render
 
     wanted = Wanted.parse(job)
     home = checked_namespace(controller_namespace, "--controller-namespace")
-    with calling(kubeconfig, context) as caller:
+    with advising():
+        caller = Caller(kubeconfig, context)
         namespace = checked_namespace(caller.default_namespace() if namespace is None else namespace, "--namespace")
         explanation = explain_job(gather(caller, namespace, wanted, home))
     if output is Format.JSON:

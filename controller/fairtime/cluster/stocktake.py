@@ -1,13 +1,11 @@
 """The cluster as the controller would see it, from one list of each kind. For commands, with the caller's rights."""
 
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from http import HTTPStatus
-from typing import TypeVar
 
 from fairtime.cluster.client.api import Api, ApiError
-from fairtime.cluster.client.kinds import BUDGET_TREE, CONFIG_MAP, NAMESPACE, NODE, WORKLOAD, Key, Kind, Object
+from fairtime.cluster.client.kinds import BUDGET_TREE, CONFIG_MAP, NAMESPACE, NODE, WORKLOAD, Key, Object
 from fairtime.cluster.observe import queues, trees
 from fairtime.cluster.observe.nodes import read_node
 from fairtime.cluster.observe.owners import Owners
@@ -15,14 +13,12 @@ from fairtime.cluster.observe.pools import Pools
 from fairtime.cluster.observe.scene import Scene, Timing, observe
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import Workload, read_workload
+from fairtime.cluster.reader import find, wait_for
 from fairtime.model.snapshot import PoolState, Snapshot
 from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
 
-T = TypeVar("T")
-
 _OWNERS_SECONDS = 5.0
-_POLL_SECONDS = 0.2
 
 
 def take_stock(api: Api, namespace: str) -> View:
@@ -71,23 +67,6 @@ def owners_in(api: Api, view: View) -> Owners:
 def job_name(workload: Workload) -> str:
     owner = workload.owner
     return f"{owner.kind.name} {workload.key.namespace}/{owner.name}" if owner else f"Workload {workload.key}"
-
-
-def find(api: Api, kind: Kind, key: Key) -> Object | None:
-    try:
-        return api.get(kind, key)
-    except ApiError as error:
-        if error.status != HTTPStatus.NOT_FOUND:
-            raise
-        return None
-
-
-def wait_for(look: Callable[[], T], seconds: float) -> T:
-    """The first answer that is true, or else the last one."""
-    deadline = time.monotonic() + seconds
-    while not (answer := look()) and time.monotonic() < deadline:
-        time.sleep(_POLL_SECONDS)
-    return answer
 
 
 def _budget_trees(api: Api) -> list[Object]:

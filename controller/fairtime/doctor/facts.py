@@ -49,11 +49,6 @@ class Kueue:
     args: tuple[str, ...] = ()
 
 
-class Lease(NamedTuple):
-    holder: str
-    expires_at: float
-
-
 class PriorityClass(NamedTuple):
     name: str
     value: int
@@ -80,7 +75,8 @@ class Facts:
     """By ClusterQueue."""
 
     controller: Deployment | UnknownError | None = _UNREAD
-    lease: Lease | UnknownError | None = _UNREAD
+    lease_end: float | UnknownError | None = _UNREAD
+    """None if no replica holds the Lease."""
     denied: Sequence[Right] | UnknownError = _UNREAD
     """The rights that the controller lacks."""
     policies: frozenset[str] | UnknownError = _UNREAD

@@ -10,7 +10,7 @@ from fairtime.cluster.observe.queues import Configured
 from fairtime.cluster.observe.trees import Draft, TreeObject
 from fairtime.doctor.checks.controller import POLICIES
 from fairtime.doctor.diagnosis import examine
-from fairtime.doctor.facts import Deployment, Facts, Kueue, Lease, PriorityClass
+from fairtime.doctor.facts import Deployment, Facts, Kueue, PriorityClass
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Budget, Tree
 from fairtime.model.usage import Usage
@@ -63,7 +63,7 @@ SOUND = Facts(
     flavors={},
     waiting={},
     controller=Deployment(Key("fairtime-system", "fairtime"), 2, 2, {}),
-    lease=Lease("a", NOW + 10),
+    lease_end=NOW + 10,
     denied=[],
     policies=POLICIES,
     enforced_policies=POLICIES,

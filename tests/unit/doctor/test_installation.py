@@ -8,7 +8,7 @@ import yaml
 
 from e2e.stack.tools import CHECKOUT
 from fairtime.doctor.checks.controller import POLICIES
-from fairtime.doctor.facts import Lease, PriorityClass, UnknownError
+from fairtime.doctor.facts import PriorityClass, UnknownError
 from fairtime.doctor.gather.kueue import config_path, mounted_at, parse_settings
 from fairtime.doctor.rights import ESSENTIAL, ON_JOBS, Right
 from fairtime.model.errors import Problem
@@ -56,8 +56,8 @@ def below(parent):
             settings(resources={"transformations": [{"input": GPU, "strategy": "Replace"}]}),
             f"error: count {GPU}",
         ),
-        ("controller", {"lease": None}, "error: no replica holds"),
-        ("controller", {"lease": Lease("a", NOW - 60)}, "error: no replica holds"),
+        ("controller", {"lease_end": None}, "error: no replica holds"),
+        ("controller", {"lease_end": NOW - 60}, "error: no replica holds"),
         ("controller", {"controller": replace(SOUND.controller, ready=1)}, "warning: the other pod's"),
         ("controller", {"controller": None}, None),
         ("rbac", {"denied": [ESSENTIAL[2]]}, "error: may not patch budgettrees.fairtime.dev/status"),

@@ -16,7 +16,8 @@ from fairtime.cluster.client.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, Key, Objec
 from fairtime.cluster.observe.queues import read_configured
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import Workload
-from fairtime.cluster.stocktake import find, job_name, owners_in, scene_of, take_stock, unfinished, wait_for
+from fairtime.cluster.reader import find, wait_for
+from fairtime.cluster.stocktake import job_name, owners_in, scene_of, take_stock, unfinished
 from fairtime.model.errors import InputError, Problem
 
 _PATIENCE = 20.0

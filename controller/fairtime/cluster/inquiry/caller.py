@@ -11,7 +11,6 @@ from kubernetes.config.kube_config import list_kube_config_contexts
 from fairtime.cluster.client.api import Api, ApiError, Query
 from fairtime.cluster.client.kinds import Kind, Object
 from fairtime.model.dossier import Gap
-from fairtime.model.errors import InputError, Problem
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -69,15 +68,3 @@ class Caller(Api):
             "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
             "current-context": "it",
         }
-
-
-@contextmanager
-def calling(kubeconfig: Path | None, context: str | None) -> Iterator[Caller]:
-    try:
-        yield Caller(kubeconfig, context)
-    except ApiError as error:
-        fixes: dict[int, str] = {
-            0: "check the kubeconfig and its context, and that the cluster is up",
-            HTTPStatus.UNAUTHORIZED: "log in to the cluster again",
-        }
-        raise InputError([Problem(str(error).rstrip("."), fixes.get(error.status, "try again"))]) from None

@@ -6,6 +6,7 @@ from fairtime.cluster.client.kinds import LEASE, Key
 from fairtime.cluster.inquiry.caller import Caller
 from fairtime.cluster.names import LEASE_NAME
 from fairtime.cluster.observe.fields import seconds
+from fairtime.cluster.reader import held_until
 from fairtime.model.dossier import Outage
 
 _LONGEST_WAIT = 5.0
@@ -14,10 +15,11 @@ _LONGEST_WAIT = 5.0
 def find_outage(caller: Caller, namespace: str) -> Outage | None:
     key = Key(namespace, LEASE_NAME)
     with caller.optional(f"the Lease {key}, which tells whether the controller is running"):
-        spec = caller.get(LEASE, key).get("spec", {})
-        renewed, term = spec.get("renewTime"), spec.get("leaseDurationSeconds", 0)
-        if spec.get("holderIdentity") and renewed and time.time() < seconds(renewed) + term:
+        lease = caller.get(LEASE, key)
+        if time.time() < (held_until(lease) or 0):
             return None
+        spec = lease.get("spec", {})
+        renewed, term = spec.get("renewTime"), spec.get("leaseDurationSeconds", 0)
         # This machine's clock may be off, or a standby may be taking over. Either shows in two renewals' time.
         time.sleep(min(term / 5, _LONGEST_WAIT))
         if caller.get(LEASE, key).get("spec", {}) == spec:

@@ -4,8 +4,7 @@ import time
 
 from fairtime.cluster.client.api import Api
 from fairtime.cluster.client.kinds import DEPLOYMENT, LEASE, Key
-from fairtime.cluster.observe.fields import seconds
-from fairtime.cluster.stocktake import wait_for
+from fairtime.cluster.reader import held_until, wait_for
 
 _NAMED = {"fieldSelector": "metadata.name=fairtime"}
 _MARGIN = 0.25
@@ -17,10 +16,9 @@ def live_in(api: Api) -> str | None:
     leases = list(api.items(LEASE, query=_NAMED))
     versions = {(Key.of(lease), lease["metadata"]["resourceVersion"]) for lease in leases}
     patience = 0.0
-    for spec in (lease.get("spec", {}) for lease in leases):
-        term = spec.get("leaseDurationSeconds", 0)
-        # A standby waits out the term of a leader that died.
-        ends = seconds(spec["renewTime"]) + term if spec.get("holderIdentity") and spec.get("renewTime") else 0
+    for lease in leases:
+        term = lease.get("spec", {}).get("leaseDurationSeconds", 0)
+        ends = held_until(lease) or 0  # A standby waits out the term of a leader that died.
         patience = max(patience, min(term, max(0, ends - time.time())) + _MARGIN * term)
 
     def renewed() -> str | None:

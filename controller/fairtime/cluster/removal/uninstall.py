@@ -13,11 +13,12 @@ from fairtime.cluster.client.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, NODE, 
 from fairtime.cluster.observe.pods import ON_A_NODE, read_pod
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import read_workload
+from fairtime.cluster.reader import find, wait_for
 from fairtime.cluster.removal import controller
 from fairtime.cluster.removal.jobs import job_step, must_leave_first
 from fairtime.cluster.removal.objects import checks_of, host_step, pod_steps, queue_steps
 from fairtime.cluster.removal.steps import Step
-from fairtime.cluster.stocktake import find, job_name, owners_in, scene_of, take_stock, unfinished, wait_for
+from fairtime.cluster.stocktake import job_name, owners_in, scene_of, take_stock, unfinished
 from fairtime.model.errors import InputError, Problem
 
 _AT_ONCE = 8

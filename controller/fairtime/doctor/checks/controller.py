@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fairtime.cluster.names import LEASE_NAME
 from fairtime.doctor.facts import Facts, known
 from fairtime.doctor.findings import Finding, error, some, warning
 from fairtime.doctor.rights import ON_JOBS
@@ -15,10 +16,10 @@ _APPLY = "apply the manifests again, with `kubectl apply -k`"
 
 
 def running(facts: Facts) -> Iterator[Finding]:
-    lease = known(facts.lease)
-    if not lease or facts.now > lease.expires_at + _CLOCK_SKEW:
+    lease_end = known(facts.lease_end)
+    if lease_end is None or facts.now > lease_end + _CLOCK_SKEW:
         fix = f"check --namespace, then read `kubectl -n {facts.namespace} describe pods` and the controller's log"
-        yield error(f"no replica holds the Lease {facts.namespace}/fairtime, so no job starts", fix)
+        yield error(f"no replica holds the Lease {facts.namespace}/{LEASE_NAME}, so no job starts", fix)
     elif (deployment := known(facts.controller)) and deployment.ready == 1:
         cause = f"Deployment {deployment.key} has one ready replica, so no job starts while that one restarts"
         yield warning(cause, "run two" if deployment.wanted < 2 else "read the other pod's Events and log")

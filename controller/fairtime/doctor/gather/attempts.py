@@ -4,8 +4,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import TypeVar
 
-from fairtime.cluster.client.api import Api, ApiError
-from fairtime.cluster.client.kinds import Key, Kind, Object
+from fairtime.cluster.client.api import ApiError
 from fairtime.doctor.facts import UnknownError
 from fairtime.usage.reading import ReadingError
 
@@ -29,12 +28,3 @@ def attempt(what: str, read: Callable[[], T]) -> T | UnknownError:
         if error.status in (0, HTTPStatus.UNAUTHORIZED):
             raise
         return UnknownError(f"cannot read {what}: {str(error).rstrip('.')}", _FIXES.get(error.status, "try again"))
-
-
-def find(api: Api, kind: Kind, key: Key) -> Object | None:
-    try:
-        return api.get(kind, key)
-    except ApiError as error:
-        if error.status == HTTPStatus.NOT_FOUND:
-            return None
-        raise

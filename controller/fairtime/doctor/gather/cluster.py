@@ -33,7 +33,7 @@ def ask_cluster(api: Api, namespace: str, now: float) -> Facts:
         flavors=attempt("ResourceFlavors", lambda: _configured(api, FLAVOR)),
         waiting=attempt("the waiting jobs", lambda: _waiting(api)),
         controller=controller,
-        lease=attempt("the Lease", lambda: installation.find_lease(api, namespace)),
+        lease_end=attempt("the Lease", lambda: installation.lease_end(api, namespace)),
         denied=attempt("its rights", lambda: installation.denied_rights(api, namespace, known(controller))),
         policies=attempt("admission policies", lambda: frozenset(Key.of(obj).name for obj in api.items(_POLICY))),
         enforced_policies=attempt("the bindings of admission policies", lambda: _enforced(api)),

@@ -2,28 +2,32 @@
 
 from fairtime.cluster.client.api import Api
 from fairtime.cluster.client.kinds import BUDGET_TREE, CONFIG_MAP, DEPLOYMENT, LEASE, Key, Kind
-from fairtime.cluster.observe.fields import seconds
-from fairtime.cluster.observe.trees import LAST_GOOD, LAST_GOOD_KEY, TreeObject, read_stored, read_tree_object
-from fairtime.doctor.facts import Deployment, Lease, UnknownError
-from fairtime.doctor.gather.attempts import find
+from fairtime.cluster.names import LEASE_NAME
+from fairtime.cluster.observe.trees import (
+    LAST_GOOD,
+    LAST_GOOD_KEY,
+    TreeObject,
+    read_stored,
+    read_tree_object,
+    reported_on,
+)
+from fairtime.cluster.reader import find, held_until
+from fairtime.doctor.facts import Deployment, UnknownError
 from fairtime.doctor.gather.kueue import read_deployment
 from fairtime.doctor.rights import ESSENTIAL, ON_JOBS, SERVICE_ACCOUNT, Right
 from fairtime.model.tree import Tree
 
-_NAME = "fairtime"
+_DEPLOYMENT_NAME = "fairtime"
 _REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview")
 
 
 def find_controller(api: Api, namespace: str) -> Deployment | None:
-    obj = find(api, DEPLOYMENT, Key(namespace, _NAME))
+    obj = find(api, DEPLOYMENT, Key(namespace, _DEPLOYMENT_NAME))
     return read_deployment(obj) if obj else None
 
 
-def find_lease(api: Api, namespace: str) -> Lease | None:
-    spec = (find(api, LEASE, Key(namespace, _NAME)) or {}).get("spec", {})
-    if not (spec.get("holderIdentity") and spec.get("renewTime")):
-        return None
-    return Lease(spec["holderIdentity"], seconds(spec["renewTime"]) + spec.get("leaseDurationSeconds", 0))
+def lease_end(api: Api, namespace: str) -> float | None:
+    return held_until(find(api, LEASE, Key(namespace, LEASE_NAME)) or {})
 
 
 def denied_rights(api: Api, namespace: str, controller: Deployment | None) -> list[Right]:
@@ -44,8 +48,7 @@ def denied_rights(api: Api, namespace: str, controller: Deployment | None) -> li
 
 
 def find_followed(api: Api) -> TreeObject | None:
-    found = map(read_tree_object, api.items(BUDGET_TREE))
-    return min(found, key=lambda each: ("summary" not in each.status, each.created), default=None)
+    return reported_on(map(read_tree_object, api.items(BUDGET_TREE)))
 
 
 def tree_in_force(api: Api, namespace: str, followed: TreeObject | None) -> Tree:

@@ -7,9 +7,9 @@ import yaml
 
 from fairtime.cluster.client.api import Api
 from fairtime.cluster.client.kinds import CONFIG_MAP, DEPLOYMENT, WORKLOAD, Key, Object
+from fairtime.cluster.reader import find
 from fairtime.doctor.facts import Deployment, Kueue, UnknownError
 from fairtime.doctor.findings import some
-from fairtime.doctor.gather.attempts import find
 
 _LABELS = "app.kubernetes.io/name=kueue,control-plane=controller-manager"
 """Both Kueue's manifests and its Helm chart set these."""

@@ -6,7 +6,7 @@ import statistics
 import time
 import tracemalloc
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fairtime import policy
 from fairtime.model.jobs import Job, Phase, PodGroup, Spot
@@ -29,9 +29,12 @@ class Situation:
     oldest: float = 24 * HOUR
     """How long the running jobs have run at most."""
     busy: bool = True
+    spare: float = 0.0
+    """The part of the running jobs that are spare."""
 
 
 SITUATIONS = (
+    Situation("full, a fifth spare", spare=0.2),
     Situation("full, most windows over"),
     Situation("full, all protected", oldest=0.5 * HOUR),
     Situation("full, flat tree", department=0),
@@ -46,7 +49,8 @@ def snapshot(situation: Situation, scale: int) -> Snapshot:
     jobs = list(_running(tree, hosts, situation, draw)) if situation.busy else []
     for number in range(len(jobs), _JOBS * scale):
         pods, gpus = draw.choice([(1, 1)] * 4 + [(1, 2), (1, 4), (1, 8), (2, 8), (8, 8)])
-        jobs.append(_job(number, draw.choice(tree.teams), pods, gpus, draw))
+        hours = draw.choice([0, 0, 0.25, 1, 1, 2, 2, 4, 4, 8])
+        jobs.append(_job(number, draw.choice(tree.teams), pods, gpus, hours, _NOW, draw))
     week = 8 * len(hosts) * tree.rules.usage_window
     used = {team: draw.expovariate(1) * week * tree.pool_share[team] for team in tree.teams}
     return Snapshot(_NOW, tree, {_POOL.name: PoolState(_POOL, hosts, jobs)}, Usage({_POOL.name: used}, 1.0, _NOW))
@@ -65,23 +69,20 @@ def _running(tree: Tree, hosts: list[Host], situation: Situation, draw: random.R
         gpus = draw.choice([1, 2, 4, 8, 8])
         for slot in range(host.gpus // gpus):
             started = _NOW - draw.uniform(0, situation.oldest)
-            yield _job(f"{index}-{slot}", draw.choice(tree.teams), 1, gpus, draw, (Spot(host.name, 0, 1),), started)
+            hours = 0 if draw.random() < situation.spare else draw.choice([1, 2, 4, 8])
+            job = _job(f"{index}-{slot}", draw.choice(tree.teams), 1, gpus, hours, started, draw)
+            yield replace(job, phase=Phase.RUNNING, spots=(Spot(host.name, 0, 1),), started_at=started)
 
 
-def _job(
-    name: object, team: str, pods: int, gpus: int, draw: random.Random, spots: tuple[Spot, ...] = (), started: float = 0
-) -> Job:
+def _job(name: object, team: str, pods: int, gpus: int, hours: float, before: float, draw: random.Random) -> Job:
     return Job(
         id=f"job-{name}",
         name=f"Job {name}",
         team=team,
         queue=team,
         groups=(PodGroup(pods, gpus, (("cpu", 8_000 * gpus),)),),
-        window=draw.choice([0, 1, 2, 4, 8] if spots else [0, 0, 0.25, 1, 1, 2, 2, 4, 4, 8]) * HOUR,
-        queued_at=(started or _NOW) - draw.uniform(0, 12 * HOUR),
-        phase=Phase.RUNNING if spots else Phase.WAITING,
-        spots=spots,
-        started_at=started,
+        window=hours * HOUR,
+        queued_at=before - draw.uniform(0, 12 * HOUR),
         deadline=_NOW + draw.uniform(0, 24 * HOUR) if draw.random() < 0.05 else None,
         remaining=HOUR,
     )

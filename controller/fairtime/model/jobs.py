@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+Seniority = tuple[float, bool, str, str]
+"""Oldest first. Creation times are whole seconds: among equals, a job that Kueue has found room for keeps it."""
+
 
 class PodGroup(NamedTuple):
     """Pods that are alike. The amounts are per pod."""
@@ -68,8 +71,12 @@ class Booking:
     at: float
     spots: tuple[Spot, ...]
 
+    @property
+    def hosts(self) -> list[str]:
+        return list(dict.fromkeys(spot.host for spot in self.spots))
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Job:
     id: str
     name: str
@@ -107,17 +114,18 @@ class Job:
     protected_until: float = field(init=False)
     gpus_on: dict[str, int] = field(init=False)
     """GPUs by host."""
+    seniority: Seniority = field(init=False)
 
     def __post_init__(self) -> None:
         gpus_on: dict[str, int] = {}
         for host, group, pods in self.spots:
             gpus_on[host] = gpus_on.get(host, 0) + pods * self.groups[group].gpus
-        vars(self).update(
-            gpus=sum([group.pods * group.gpus for group in self.groups]),
-            spare=self.window == 0,
-            protected_until=self.started_at + self.window if self.window else 0.0,
-            gpus_on=gpus_on,
-        )
+        derive = object.__setattr__
+        derive(self, "gpus", sum([group.pods * group.gpus for group in self.groups]))
+        derive(self, "spare", self.window == 0)
+        derive(self, "protected_until", self.started_at + self.window if self.window else 0.0)
+        derive(self, "gpus_on", gpus_on)
+        derive(self, "seniority", (self.queued_at, not self.spots, self.name, self.id))
 
     def stoppable_at(self, now: float) -> float:
         """The end of a running job's window, and of its notice if that were given as early as it may be."""

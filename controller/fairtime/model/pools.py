@@ -66,7 +66,8 @@ class Pool:
         return round(whole + rest / self.unit.denominator, 6) if rest else whole
 
     def describe(self, units: int) -> str:
-        return f"{format_cards(self.cards(units))} GPU{'' if self.cards(units) == 1 else 's'}"
+        cards = self.cards(units)
+        return f"{format_cards(cards)} GPU{'' if cards == 1 else 's'}"
 
 
 def format_cards(cards: float) -> str:

@@ -2,14 +2,16 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from fairtime.model.jobs import Job, Phase
+from fairtime.model.jobs import Job, Phase, Seniority
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
+
+seniority: Callable[[Job], Seniority] = attrgetter("seniority")
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ class PoolState:
         if job.phase is Phase.WAITING:
             lines = self.spare_lines if job.spare else self.lines
             lane = lines[job.team][_lane(job)]
-            del lane[bisect_left(lane, seniority(job), key=seniority)]
+            del lane[bisect_left(lane, job.seniority, key=seniority)]
             if not lane:
                 del lines[job.team][_lane(job)]
             if not lines[job.team]:
@@ -179,11 +181,6 @@ class PoolState:
         for host, gpus in job.gpus_on.items():
             if host in self.free:
                 self.free[host] -= sign * gpus
-
-
-def seniority(job: Job) -> tuple[float, bool, str, str]:
-    """Creation times are whole seconds. Among equals, a job that Kueue has found room for need not give it back."""
-    return job.queued_at, not job.spots, job.name, job.id
 
 
 def _lane(job: Job) -> Hashable:

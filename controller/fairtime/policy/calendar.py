@@ -52,8 +52,8 @@ class Calendar:
         if booking := self.bookings.pop(job.id, None):
             self.gpus[job.team] -= job.gpus
             self._closed.clear()
-            for spot in booking.spots:
-                self.holds.pop(spot.host, None)
+            for host in booking.hosts:
+                self.holds.pop(host, None)
 
     def note(self, start: Start) -> None:
         """Counts a pick against the holds that it outlasts."""
@@ -84,5 +84,5 @@ class Calendar:
             holds = self.holds.items()
             self._closed[key] = frozenset([host for host, hold in holds if hold.at < end and hold.spare_room < gpus])
         if own := self.bookings.get(job.id):
-            return self._closed[key].difference([spot.host for spot in own.spots])
+            return self._closed[key].difference(own.hosts)
         return self._closed[key]

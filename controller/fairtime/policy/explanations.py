@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from fairtime.model.durations import format_duration
 from fairtime.model.jobs import Booking, Job, PodGroup, Spot
@@ -29,10 +29,13 @@ class Explainer:
         self._round = round_
         self._standings = round_.standings
         self._pool = round_.state.pool.name
-        self._gpus = round_.state.pool.describe
+        self._gpus = cache(round_.state.pool.describe)
         self._misfits: dict[tuple[PodGroup, ...], Reason] = {}
 
-    def stop(self, victim: Job, successor: Job) -> Stop:
+    def stops(self) -> list[Stop]:
+        return [self._stop(victim, start.job) for start in self._round.turns for victim in start.victims]
+
+    def _stop(self, victim: Job, successor: Job) -> Stop:
         whom = f"{successor.name} of team {successor.team}, which needs {self._gpus(successor.gpus)}"
         if victim.spare:
             return Stop(victim, successor, Reason(Code.SPARE_NEEDED, f"This spare job makes way for {whom}."))
@@ -62,7 +65,7 @@ class Explainer:
             job = replace(withdrawal.job, miss=withdrawal.miss)
             reasons[job.id] = self._refused(job) or _WITHDRAWN
         at_the_gate = [Start(job, job.spots) for job in state.starting.values() if job.id not in round_.leaving]
-        for start in [*at_the_gate, *round_.under_way, *round_.plan.starts]:
+        for start in [*at_the_gate, *round_.turns]:
             reasons[start.job.id] = starting_reason(round_, start)
         return reasons
 
@@ -103,7 +106,7 @@ class Explainer:
 
     def _reserved(self, job: Job, booking: Booking) -> Reason:
         summary = f"Its start is reserved for {format_time(booking.at)} at the latest."
-        hosts = plural(len({spot.host for spot in booking.spots}), "host")
+        hosts = plural(len(booking.hosts), "host")
         gets = f"It gets {self._gpus(job.gpus)} on {hosts}, once the jobs there have had their turn."
         return Reason(Code.START_RESERVED, summary, f"{gets} {self._where_it_lost(job.team)}")
 
@@ -122,14 +125,19 @@ class Explainer:
                 return NEXT
             if spots := round_.place(job):
                 return self._held_for_another(job, spots)
-        asked = " or ".join(sorted({resource for group in job.groups for resource, _ in group.extras}))
-        gpus_only = tuple(group._replace(extras=()) for group in job.groups)
-        if asked and job.gpus <= round_.idle and round_.place(replace(job, groups=gpus_only)):
-            return Reason(Code.OTHERS_GO_FIRST, f"Other jobs leave too little {asked} where it could run.", self._idle)
+            if reason := self._short_of_extras(job):
+                return reason
         if job.gpus and is_owed(round_, job) and (reason := self._protected(job)):
             return reason
         summary = f"It needs {self._gpus(job.gpus)}, and team {job.team} is not owed that many more right now."
         return Reason(Code.OTHERS_GO_FIRST, summary, f"{self._where_it_lost(job.team)} {self._idle}")
+
+    def _short_of_extras(self, job: Job) -> Reason | None:
+        asked = " or ".join(sorted({resource for group in job.groups for resource, _ in group.extras}))
+        gpus_only = tuple(group._replace(extras=()) for group in job.groups)
+        if not asked or not self._round.place(replace(job, groups=gpus_only)):
+            return None
+        return Reason(Code.OTHERS_GO_FIRST, f"Other jobs leave too little {asked} where it could run.", self._idle)
 
     def _held_for_another(self, job: Job, spots: tuple[Spot, ...]) -> Reason:
         calendar = self._round.calendar
@@ -188,10 +196,9 @@ class Explainer:
 
     @cached_property
     def _idle(self) -> str:
-        idle = sum(max(0, free) for free in self._round.floor.free.values())
         stuck = sum(host.stuck_gpus for host in self._round.state.hosts.values())
         late = f" Stopped jobs that are past their grace period held {self._cards(stuck)}." if stuck else ""
-        return f"{self._cards(idle)} of {self._gpus(self._round.state.capacity)} were idle.{late}"
+        return f"{self._cards(self._round.idle)} of {self._gpus(self._round.state.capacity)} were idle.{late}"
 
 
 _WITHDRAWN = Reason(Code.NEXT, "It could not start on the hosts chosen for it, and is back at its place in line.")

@@ -16,7 +16,7 @@ _SILENCE = 10
 def follow_through(round_: Round) -> None:
     victims = _release_victims(round_)
     # When two turns clash, the one that Kueue has not acted on gives way, the younger first.
-    jobs = sorted(round_.state.starting.values(), key=lambda job: (job.phase is Phase.CHOSEN, seniority(job)))
+    jobs = sorted(round_.state.starting.values(), key=lambda job: (job.phase is Phase.CHOSEN, job.seniority))
     # Each withdrawal keeps its victims, whose GPUs a turn that was already looked at may have counted on.
     while withdrawal := next(filter(None, (_withdrawal(round_, job) for job in reversed(jobs))), None):
         jobs.remove(withdrawal.job)

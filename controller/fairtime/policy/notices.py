@@ -2,9 +2,10 @@
 
 import math
 
-from fairtime.model.jobs import Booking, Job, Phase
+from fairtime.model.jobs import Booking, Job
 from fairtime.model.plan import Notice
 from fairtime.model.reasons import Code, Reason, format_time
+from fairtime.policy.room import as_booked
 from fairtime.policy.round import Round
 from fairtime.policy.turns import Claim
 from fairtime.policy.victims import anyone, make_room
@@ -21,31 +22,28 @@ def give_notices(round_: Round) -> None:
     for start in round_.picks.values():  # A pick may yet be put off.
         for job in start.victims:
             if job.stop_at:
-                _tell(round_, job, job.stop_at, f"{start.job.name} of team {start.job.team} has its turn")
+                _tell(round_, job, job.stop_at, _has_its_turn(start.job))
     for host in sorted(round_.state.draining):
-        for job in _running_on(round_, [host]):
+        for job in round_.running_on([host]):
             at = job.stop_at or math.ceil(max(job.protected_until, _earliest(round_, job)))
             _tell(round_, job, at, f"host {host} is being emptied for repair")
 
 
 def _before_reserved_start(round_: Round, waiter: Job, booking: Booking) -> None:
-    hosts, now = [spot.host for spot in booking.spots], round_.now
+    now = round_.now
     by = max(now, booking.at) + round_.calendar.tolerance
-    tenants = [job for job in _running_on(round_, hosts) if job.stoppable_at(now) <= by]
+    tenants = [job for job in round_.running_on(booking.hosts) if job.stoppable_at(now) <= by]
     if not any(job.notice for job in tenants):
         return
-    elsewhere = frozenset(round_.floor.free).difference(hosts)
-    start = make_room(round_.floor, waiter, tenants, anyone, Claim(waiter, round_, by).price, elsewhere)
+    price = Claim(waiter, round_, by).price
+    start = make_room(round_.floor, as_booked(waiter, booking), tenants, anyone, price, frozenset())
     for job in start.victims if start else ():
         if job.stop_at or (job.notice and now >= max(job.protected_until, booking.at - job.notice)):
-            _tell(
-                round_, job, job.stop_at or _earliest(round_, job), f"{waiter.name} of team {waiter.team} has its turn"
-            )
+            _tell(round_, job, job.stop_at or _earliest(round_, job), _has_its_turn(waiter))
 
 
-def _running_on(round_: Round, hosts: list[str]) -> list[Job]:
-    tenants = dict.fromkeys(job for host in hosts for job in round_.state.tenants[host])
-    return [job for job in tenants if job.phase is Phase.RUNNING and job.id not in round_.leaving]
+def _has_its_turn(waiter: Job) -> str:
+    return f"{waiter.name} of team {waiter.team} has its turn"
 
 
 def _earliest(round_: Round, job: Job) -> float:

@@ -30,9 +30,12 @@ def shortfall(round_: Round, job: Job) -> float:
     short = job.gpus - max(0, loose - calendar.gpus.total() + own)
     if short <= 0 or has_saved_up(round_, job, booked):
         return 0
-    debts = standings.debts_to(job, booked)
-    likely = sum([debt.gpus for debt in debts])
-    if likely < short <= sum([debt.at_most for debt in debts]) and not booked:  # It depends on the size of their jobs.
+    likely = at_most = 0.0
+    for debt in standings.debts_to(job, booked):
+        likely, at_most = likely + debt.gpus, at_most + debt.at_most
+        if likely >= short:
+            return 0
+    if short <= at_most and not booked:  # It depends on the size of their jobs.
         claim = claim_within_cap(round_, job)
         if add_up_to(short, [other for other in claim.candidates() if other.team != job.team], claim.allows):
             return 0

@@ -1,6 +1,7 @@
 """Goes down the line: reserved starts that are due, debug jobs, other budgeted jobs, then spare ones."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from fairtime.model.jobs import Job
 from fairtime.model.plan import Start
@@ -29,38 +30,34 @@ def pick_booked(round_: Round) -> None:
 
 
 def pick_debug(round_: Round) -> None:
-    streams = _streams(round_, round_.state.lines, lambda job: is_debug(job, round_.rules))
     allowed: dict[str, float] = {}
-    for job in _while_effort_lasts(round_, streams) if streams else ():
+
+    def search(job: Job) -> Start | None:
         if job.team not in allowed:
             allowed[job.team] = _debug_allowance(round_, job.team)
-        if job.gpus <= allowed[job.team] and (start := find_room(round_, job) or cut_in(round_, job)):
-            round_.pick(start)
-            allowed[job.team] -= job.gpus
+        if job.gpus > allowed[job.team] or not (start := find_room(round_, job) or cut_in(round_, job)):
+            return None
+        allowed[job.team] -= job.gpus
+        return start
+
+    if streams := _streams(round_, round_.state.lines, lambda job: is_debug(job, round_.rules)):
+        _serve(round_, streams, search)
 
 
 def pick_budgeted(round_: Round) -> None:
-    booker, lines, picked = Booker(round_), round_.state.lines, len(round_.picks)
-    for job in _while_effort_lasts(round_, _streams(round_, lines, lambda job: True)):
-        start = find_room(round_, job)
-        if not start and (booking := booker.book(job)) and booking.at <= round_.now:
-            start = take_booked_hosts(round_, job)
-        if start:
-            round_.pick(start)
+    booker, picked = Booker(round_), len(round_.picks)
+
+    def search(job: Job) -> Start | None:
+        if start := find_room(round_, job):
+            return start
+        booking = booker.book(job)
+        return take_booked_hosts(round_, job) if booking and booking.at <= round_.now else None
+
+    _serve(round_, _streams(round_, round_.state.lines), search)
     if round_.effort.spent:
         if len(round_.picks) == picked:
-            _sample_the_rest(round_)
+            _serve(round_, _streams(round_, _sample_of_lines(round_)), partial(find_room, round_))
         pick_on_idle_gpus(round_)
-
-
-def _sample_the_rest(round_: Round) -> None:
-    """Jobs at the front that keep finding no room must not hide the others for ever. Each second has its teams."""
-    teams = sorted(round_.state.lines)
-    first = int(round_.now) * _SAMPLED_TEAMS % len(teams)
-    lines = {team: round_.state.lines[team] for team in (teams + teams)[first : first + _SAMPLED_TEAMS]}
-    for job in _while_effort_lasts(round_, _streams(round_, lines, lambda job: True)):
-        if start := find_room(round_, job):
-            round_.pick(start)
 
 
 def pick_on_idle_gpus(round_: Round) -> None:
@@ -80,9 +77,8 @@ def pick_spare(round_: Round) -> None:
     for job in spare_order(_streams(round_, round_.state.spare_lines, _may_fit(round_)), round_.spare_held):
         if round_.effort.out_of_picks:
             break
-        if spots := next(
-            filter(None, (round_.place(job, avoid) for avoid in hosts_to_avoid(job, changing_hands))), None
-        ):
+        places = (round_.place(job, avoid) for avoid in hosts_to_avoid(job, changing_hands))
+        if spots := next(filter(None, places), None):
             round_.pick(Start(job, spots))
 
 
@@ -94,7 +90,8 @@ def next_try(round_: Round, job: Job) -> float:
     return job.miss.at + min(_LONGEST_PAUSE, round_.snapshot.handover_timeout * ((1 << doublings) - 1))
 
 
-def _while_effort_lasts(round_: Round, streams: Streams) -> Iterator[Job]:
+def _serve(round_: Round, streams: Streams, search: Callable[[Job], Start | None]) -> None:
+    """Seeks room for each job in turn, while effort lasts. A budget at its `maxGpus` finds room only within itself."""
     round_.effort.renew()
     full: set[str] = set()
     for job in budgeted_order(streams, round_.standings):
@@ -103,13 +100,22 @@ def _while_effort_lasts(round_: Round, streams: Streams) -> Iterator[Job]:
         round_.effort.waiter()
         if job.id in round_.picks or (job.gpus and full.intersection(round_.standings.path(job.team))):
             continue
+        start = None
         if not (budget := round_.capped(job)):
-            yield job
+            start = search(job)
         elif job.gpus <= round_.tree.ceilings[budget] and round_.could_ever_fit(job):
-            if start := swap_under_ceiling(round_, job, budget):
-                round_.pick(start)
-            else:
+            start = swap_under_ceiling(round_, job, budget)
+            if not start:
                 full.add(budget)  # Or smaller jobs would keep it out for ever.
+        if start:
+            round_.pick(start)
+
+
+def _sample_of_lines(round_: Round) -> dict[str, Line]:
+    """Jobs at the front that keep finding no room must not hide the others for ever. Each second has its teams."""
+    teams = sorted(round_.state.lines)
+    first = int(round_.now) * _SAMPLED_TEAMS % max(1, len(teams))
+    return {team: round_.state.lines[team] for team in (teams + teams)[first : first + _SAMPLED_TEAMS]}
 
 
 def _may_fit(round_: Round) -> Callable[[Job], bool]:
@@ -117,13 +123,15 @@ def _may_fit(round_: Round) -> Callable[[Job], bool]:
     return lambda job: job.gpus <= idle and job.groups[0].gpus <= widest
 
 
-def _streams(round_: Round, lines: Mapping[str, Line], wanted: Callable[[Job], bool]) -> Streams:
+def _streams(round_: Round, lines: Mapping[str, Line], wanted: Callable[[Job], bool] | None = None) -> Streams:
     def served(job: Job) -> bool:
         return job.id in round_.picks or job.id in round_.calendar.bookings
 
+    if round_.effort.out_of_picks:
+        return {}
     streams = {}
     for team, line in lines.items():
-        lanes = [lane for lane in line.values() if wanted(lane[0])]
+        lanes = [lane for lane in line.values() if not wanted or wanted(lane[0])]
         if lanes := [lane for lane in lanes if not lane[0].miss or next_try(round_, lane[0]) <= round_.now]:
             streams[team] = team_order(lanes, round_.rules, round_.now, served)
     return streams

@@ -10,7 +10,7 @@ from fairtime.policy.notices import give_notices
 from fairtime.policy.picking import pick_booked, pick_budgeted, pick_debug, pick_on_idle_gpus, pick_spare
 from fairtime.policy.quotas import issue_starts, set_quotas
 from fairtime.policy.round import Round
-from fairtime.policy.upkeep import keep_bookings
+from fairtime.policy.upkeep import keep_bookings, record_bookings
 
 
 def plan(snapshot: Snapshot, explain: bool = True) -> Plan:
@@ -44,17 +44,8 @@ def _plan_pool(round_: Round, explain: bool) -> PoolPlan:
     round_.plan.unfinished = round_.effort.out_of_picks or (round_.effort.spent and bool(round_.picks))
     issue_starts(round_)
     set_quotas(round_)
-    _record_reasons(round_, explain)
+    record_bookings(round_)
+    explainer = Explainer(round_)
+    round_.plan.stops += explainer.stops()
+    round_.plan.reasons = explainer.waits() if explain else {}
     return round_.plan
-
-
-def _record_reasons(round_: Round, explain: bool) -> None:
-    result, explainer = round_.plan, Explainer(round_)
-    result.standings = round_.standings.ledger.standings
-    # A pick may yet be put off or fail, so a job keeps its reserved start until it runs.
-    kept = {id_: start.job.booking for id_, start in round_.picks.items() if start.job.booking}
-    kept |= {back.job.id: back.job.booking for back in result.withdrawals if back.job.booking and not back.miss}
-    result.bookings = kept | round_.calendar.bookings
-    turns = [*round_.under_way, *result.starts]
-    result.stops += [explainer.stop(victim, start.job) for start in turns for victim in start.victims]
-    result.reasons = explainer.waits() if explain else {}

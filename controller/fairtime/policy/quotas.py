@@ -82,8 +82,7 @@ def _quotas(
     of_leaver: Callable[[Leaver], int],
 ) -> Quotas:
     """`quotas` starts as what the chosen and running jobs of each queue have."""
-    state, plan = round_.state, round_.plan
-    turns = [*round_.under_way, *plan.starts]
+    state, plan, turns = round_.state, round_.plan, round_.turns
     for job in (start.job for start in turns):
         if job.phase is not Phase.WAITING:
             quotas[job.queue] -= of_job(job)

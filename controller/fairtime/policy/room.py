@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fairtime.model.jobs import Job, Phase
+from fairtime.model.jobs import Booking, Job
 from fairtime.model.plan import Start
 from fairtime.policy.round import Round
 from fairtime.policy.turns import Claim
@@ -34,13 +34,19 @@ def cut_in(round_: Round, job: Job) -> Start | None:
 
 def take_booked_hosts(round_: Round, job: Job) -> Start | None:
     """At its reserved time a job may stop whoever is past their window on its hosts."""
-    spots = round_.calendar.bookings[job.id].spots
-    tenants = dict.fromkeys(other for spot in spots for other in round_.state.tenants[spot.host])
-    running = [other for other in tenants if other.phase is Phase.RUNNING and other.id not in round_.leaving]
-    victims = [other for other in running if other.stoppable_at(round_.now) <= round_.now]
-    groups = [g._replace(hosts=frozenset(s.host for s in spots if s.group == i)) for i, g in enumerate(job.groups)]
-    start = _over(round_, job, victims) or _over(round_, replace(job, groups=tuple(groups)), victims)
+    booking = round_.calendar.bookings[job.id]
+    victims = [other for other in round_.running_on(booking.hosts) if other.stoppable_at(round_.now) <= round_.now]
+    start = _over(round_, job, victims) or _over(round_, as_booked(job, booking), victims)
     return start and replace(start, job=job)
+
+
+def as_booked(job: Job, booking: Booking) -> Job:
+    """With each kind of its pods kept to the hosts booked for that kind. A greedy search can miss that arrangement."""
+    groups = (
+        group._replace(hosts=frozenset(spot.host for spot in booking.spots if spot.group == index))
+        for index, group in enumerate(job.groups)
+    )
+    return replace(job, groups=tuple(groups))
 
 
 def swap_under_ceiling(round_: Round, job: Job, budget: str) -> Start | None:

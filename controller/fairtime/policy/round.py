@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property
 
-from fairtime.model.jobs import Job, PodGroup, Spot
+from fairtime.model.jobs import Job, Phase, PodGroup, Spot
 from fairtime.model.plan import PoolPlan, Start
 from fairtime.model.snapshot import PoolState, Snapshot
 from fairtime.policy.calendar import Calendar
@@ -18,9 +18,9 @@ class Round:
         self.snapshot, self.state, self.now = snapshot, state, snapshot.now
         self.tree = snapshot.tree.at(state.pool.name, snapshot.now)
         self.rules = self.tree.rules
-        self.plan = PoolPlan()
         self.floor = Floor(state)
         self.standings = Standings(self.tree, state, snapshot.usage)
+        self.plan = PoolPlan(standings=self.standings.ledger.standings)
         self.calendar = Calendar(snapshot, state)
         self.effort = Effort(state)
         self.spare_held = dict(state.spare_held)
@@ -47,9 +47,14 @@ class Round:
         return Floor.empty(self.state, self.state.free)
 
     def could_ever_fit(self, job: Job) -> bool:
-        if job.groups not in self._fits:
-            self._fits[job.groups] = bool(self.empty_floor.place(replace(job, spots=())))
-        return self._fits[job.groups]
+        if (fits := self._fits.get(job.groups)) is None:
+            fits = self._fits[job.groups] = bool(self.empty_floor.place(replace(job, spots=())))
+        return fits
+
+    @property
+    def turns(self) -> list[Start]:
+        """Those that Kueue is to carry out, once the starts are issued."""
+        return [*self.under_way, *self.plan.starts]
 
     @property
     def idle(self) -> int:
@@ -94,13 +99,17 @@ class Round:
             self.over_ceiling = [team for team in self.state.by_end if self.standings.over_ceiling(team)]
 
     def capped(self, job: Job) -> str | None:
-        """The budget whose `maxGpus` keeps the job from starting. Its team's reserved starts come first."""
+        """The budget whose `maxGpus` keeps the job from starting. The reserved starts under it come first."""
         if not self.tree.ceilings or not job.gpus or job.spare:
             return None
-        return self.standings.over_ceiling(job.team, job.gpus + (0 if job.booking else self.calendar.gpus[job.team]))
+        return self.standings.over_ceiling(job.team, job.gpus, booked=None if job.booking else self.calendar.gpus)
 
     def spare_jobs(self) -> list[Job]:
         return [job for job in self.state.spare.values() if job.id not in self.leaving]
+
+    def running_on(self, hosts: Iterable[str]) -> list[Job]:
+        tenants = dict.fromkeys(job for host in hosts for job in self.state.tenants[host])
+        return [job for job in tenants if job.phase is Phase.RUNNING and job.id not in self.leaving]
 
     def stoppable(self, teams: Iterable[str], by: float) -> list[Job]:
         """The teams' running budgeted jobs that can be stopped by the given time.

@@ -44,7 +44,7 @@ def rebooked(round_: Round, job: Job, old: Booking) -> Booking | None:
 def trade_for(round_: Round, job: Job, wanted: Booking) -> bool:
     """Frees the wanted hosts of other bookings, if each of those can keep its time elsewhere."""
     calendar = round_.calendar
-    holders = dict.fromkeys(calendar.holds[spot.host].job for spot in wanted.spots if spot.host in calendar.holds)
+    holders = dict.fromkeys(calendar.holds[host].job for host in wanted.hosts if host in calendar.holds)
     before = {holder: calendar.bookings[holder.id] for holder in holders}
     for holder in holders:
         calendar.strike(holder)

@@ -1,7 +1,7 @@
 """Promise 3: who is owed GPUs, level by level down the tree."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,6 +34,13 @@ class Debt(NamedTuple):
     """With whole jobs it may be more."""
 
 
+class Tenure(NamedTuple):
+    """A running job's right to stay, as one budget above it has it. Lower goes first."""
+
+    by_right: bool
+    lightness: float
+
+
 class Standings:
     """Each budget's usage and holdings in one pool, kept current as a pass starts and stops jobs."""
 
@@ -42,19 +49,20 @@ class Standings:
         self.ledger = ledger_for(tree, usage, state.capacity)
         self._ahead = tree.rules.usage_window * LOOKAHEAD
         self.held = _summed_up(tree, state.held, state.inherited)
-        self._debts: dict[tuple[str, int, int], list[Debt]] = {}
         self._keeps: dict[str, float] = {}
         self._heaviest: dict[str, list[str]] = {}
+        self._tenures: dict[str, dict[tuple[str, int], tuple[Tenure, ...]]] = defaultdict(dict)
+        """By top-level budget, since a start or a stop changes none under the others."""
 
     def path(self, team: str) -> tuple[str, ...]:
         """Follows a rename. Empty for a team that has left the tree."""
         return self.tree.team_paths.get(team, ())
 
     def add(self, team: str, gpus: int) -> None:
-        self._debts.clear()
         for budget in self.tree.team_paths.get(team, ()):
             self.held[budget] += gpus
             self._keeps.pop(budget, None)
+            self._tenures.pop(budget, None)
 
     def load(self, budget: str, more: int = 0) -> float:
         """Usage over share, if the budget held `more` GPUs than now. Comparable among siblings only."""
@@ -90,7 +98,7 @@ class Standings:
         """
         floor, ideal = self.floor, self.ideal
         for name in self.tree.team_paths[job.team][::-1]:
-            held = self.held[name] + booked - (self._gpus_under(name, gone) if gone else 0)
+            held = self.held[name] + booked - self._gpus_under(name, gone)
             if job.gpus > ideal[name] and job.gpus > 1:
                 if held < floor[name] and self._saved_up(name, held + job.gpus):
                     return True
@@ -104,11 +112,30 @@ class Standings:
         """The sibling with the lowest rank goes first."""
         return not self.under_floor(budget, job), self.load(budget), budget
 
-    def over_ceiling(self, team: str, more: int = 0, gone: Sequence[Job] = ()) -> str | None:
-        """The budget, of the team or above it, that would then hold more than its `maxGpus`."""
-        for name in self.path(team) if self.tree.ceilings else ():
-            if self.held[name] + more - self._gpus_under(name, gone) > self.tree.ceilings.get(name, math.inf):
-                return name
+    def tenure(self, job: Job) -> tuple[Tenure, ...]:
+        """For a running budgeted job: the order for starts in reverse, level by level from the top."""
+        if not (path := self.tree.team_paths.get(job.team)):
+            return ()
+        known, key = self._tenures[path[0]], (job.team, job.gpus)
+        if key not in known:
+            known[key] = tuple([Tenure(self.under_floor(name, job, [job]), -self.load(name)) for name in path])
+        return known[key]
+
+    def sheltered(self, budget: str, job: Job, gone: Sequence[Job]) -> bool:
+        """Whether a running job is the budget's by right, once the `gone` jobs have stopped."""
+        if gone:
+            return self.under_floor(budget, job, [*gone, job])
+        return self.tenure(job)[len(self.tree.paths[budget]) - 1].by_right
+
+    def over_ceiling(
+        self, team: str, more: int = 0, gone: Sequence[Job] = (), booked: Mapping[str, int] | None = None
+    ) -> str | None:
+        """The budget, of the team or above it, that would then hold more than its `maxGpus`. `booked` is by team."""
+        for name in self.path(team):
+            if name in self.tree.ceilings:
+                promised = sum([gpus for each, gpus in (booked or {}).items() if name in self.path(each)])
+                if self.held[name] + more + promised - self._gpus_under(name, gone) > self.tree.ceilings[name]:
+                    return name
         return None
 
     def above_share(self, budget: str, gone: Sequence[Job] = ()) -> bool:
@@ -124,28 +151,25 @@ class Standings:
         before = self.load(theirs, -taken)
         return after < before or (after == before and not waiter.has_run)
 
-    def debts_to(self, job: Job, booked: int = 0) -> list[Debt]:
+    def debts_to(self, job: Job, booked: int = 0) -> Iterator[Debt]:
         """The budgets that may have to give way to the job, each with about how many GPUs it could give.
 
         `booked` is what the job's team has been promised on top of what it holds.
         """
-        if (key := (job.team, job.gpus, booked)) in self._debts:
-            return self._debts[key]
-        debts = self._debts[key] = []
         for mine in self.path(job.team):
             by_right, after = self.under_floor(mine, job, booked=booked), self._bid(mine, job, booked)
-            limit = len(debts) + max(_MOST_DEBTS, job.gpus)
+            left = max(_MOST_DEBTS, job.gpus)
             for theirs in self.heaviest_first(self.tree.by_name[mine].parent):
                 gap = self.load(theirs) - after
-                if (gap < 0 and not by_right) or len(debts) >= limit:
+                if (gap < 0 and not by_right) or not left:
                     break
                 at_most: float = self.held[theirs]
                 if self.held[mine] + booked and not by_right:
                     at_most = min(at_most, gap * (self.tree.sibling_share[theirs] or LEAST_SHARE) / self._ahead)
                 above_floor = self.held[theirs] - self._kept(theirs)
                 if theirs != mine and at_most > 0.999 and (above_floor > 0 or (by_right and self.above_share(theirs))):
-                    debts.append(Debt(theirs, min(at_most, max(0, above_floor)), at_most))
-        return debts
+                    left -= 1
+                    yield Debt(theirs, min(at_most, max(0, above_floor)), at_most)
 
     def can_afford(self, job: Job, booked: int) -> bool:
         """Whether the job is within its team's floor, and unspent share pays for a window cap of all it would hold."""
@@ -181,7 +205,7 @@ class Standings:
         return self._heaviest[parent]
 
     def _gpus_under(self, budget: str, jobs: Sequence[Job]) -> int:
-        return sum([job.gpus for job in jobs if not job.spare and budget in self.path(job.team)])
+        return sum([job.gpus for job in jobs if not job.spare and budget in self.path(job.team)]) if jobs else 0
 
 
 def _summed_up(tree: Tree, *by_team: Mapping[str, int]) -> dict[str, int]:

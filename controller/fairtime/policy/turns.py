@@ -32,7 +32,7 @@ class Claim:
         """Jobs of one size whose claims are of one kind may stop the same jobs."""
         if self._slack is not None:
             self.kind = waiter.id
-        self._holds: dict[tuple[str, int], Cost] = {}
+        self._by_right: dict[str, bool] = {}
 
     def candidates(self) -> list[Job]:
         """The budgeted jobs that it could stop, if each were the only one."""
@@ -44,7 +44,7 @@ class Claim:
     def _find_candidates(self) -> list[Job]:
         round_, tree = self._round, self._standings.tree
         found = round_.stoppable(round_.departed + round_.over_ceiling, self._by) + self.teammates()
-        debts = self._standings.debts_to(self._waiter)
+        debts = list(self._standings.debts_to(self._waiter))
         within_reach = sum([job.gpus for job in found] + [debt.at_most for debt in debts])
         if round_.idle + round_.spare_gpus + math.ceil(within_reach) < self._waiter.gpus:
             return []
@@ -77,8 +77,9 @@ class Claim:
         if self._round.over_ceiling and standings.over_ceiling(job.team, gone=stopped):
             return True
         mine, theirs = sides
-        by_right = standings.under_floor(mine, self._waiter)
-        if standings.under_floor(theirs, job, gone=[*stopped, job]):
+        if (by_right := self._by_right.get(mine)) is None:
+            by_right = self._by_right[mine] = standings.under_floor(mine, self._waiter)
+        if standings.sheltered(theirs, job, gone=stopped):
             # Two floors can claim the same host. One that rests on borrowed GPUs is the weaker.
             if not (by_right and (self._fenced_out or standings.above_share(theirs, gone=stopped))):
                 return False
@@ -97,15 +98,15 @@ class Claim:
         Among equals it is the shortest window, which will block others least at its restart, then the longest run.
         """
         weight, gpus = 0.0, 0
-        hold: Cost = ()
+        tenure: Cost = ()
         window = started = 0.0
         for job in jobs:
             gpus += job.gpus
             window, started = max(window, job.window), max(started, job.started_at)
             if not job.spare:
                 weight += job.gpus * self._weight(job)
-                hold = max(hold, self._hold(job))
-        return weight, gpus, hold, window, started
+                tenure = max(tenure, self._standings.tenure(job))
+        return weight, gpus, tenure, window, started
 
     def _weight(self, job: Job) -> float:
         if job.stop_at or job.idle_gpus == job.gpus:
@@ -125,12 +126,3 @@ class Claim:
         if self._slack is not None or (self._debug and gives_way_to_debug):
             return 0.0
         return max(waiter.queued_at, teammate.started_at) + self._patience
-
-    def _hold(self, job: Job) -> Cost:
-        """How good a right the job has to stay: the order for starts in reverse, level by level from the top."""
-        if (key := (job.team, job.gpus)) not in self._holds:
-            standings = self._standings
-            self._holds[key] = tuple(
-                (standings.under_floor(name, job, [job]), -standings.load(name)) for name in standings.path(job.team)
-            )
-        return self._holds[key]

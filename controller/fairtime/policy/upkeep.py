@@ -31,13 +31,20 @@ def keep_bookings(round_: Round) -> None:
             calendar.enter(job, moved)
 
 
+def record_bookings(round_: Round) -> None:
+    """A pick may yet be put off or fail, so a job keeps its reserved start until it runs."""
+    jobs = [start.job for start in round_.picks.values()]
+    jobs += [back.job for back in round_.plan.withdrawals if not back.miss]
+    round_.plan.bookings = {job.id: job.booking for job in jobs if job.booking} | round_.calendar.bookings
+
+
 def _worth_moving(round_: Round, booking: Booking, to: float) -> bool:
     return to <= round_.now or booking.at - to >= WORTH_MOVING * round_.rules.max_window
 
 
 def _may_move_up(round_: Round, job: Job, booking: Booking) -> bool:
     """Not onto a teammate of its own size, which would then be owed GPUs in its turn and do the same."""
-    tenants = (other for spot in booking.spots for other in round_.state.tenants[spot.host])
+    tenants = (other for host in booking.hosts for other in round_.state.tenants[host])
     swap = any(other.team == job.team and other.gpus >= job.gpus and not other.spare for other in tenants)
     return not swap and is_owed(round_, job) and not _would_overtake(round_, job)
 

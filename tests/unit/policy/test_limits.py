@@ -85,3 +85,17 @@ def test_small_jobs_do_not_keep_an_older_larger_one_from_its_place_under_a_limit
         lab.settle()
 
     assert lab.running() == {large}
+
+
+def test_a_sibling_team_leaves_room_under_the_limit_for_a_reserved_start():
+    budgets = tree(Budget("x", 9, max_gpus=8), Budget("a", 1, "x"), Budget("b", 1, "x"), c=1)
+    lab = Lab(budgets, hosts(8, 2), c=1000)
+    lab.submit("c", 8, on="h0")
+    large = lab.submit("a", 8)
+    assert large in lab.settle().bookings
+
+    lab.submit("b", 2, hours=8)
+    lab.settle()
+    lab.wait(hours=1)
+    lab.settle()
+    assert lab.running() == {large}

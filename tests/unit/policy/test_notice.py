@@ -1,5 +1,6 @@
 """Jobs that ask to be told before a stop, and jobs that leave their GPUs idle."""
 
+from fairtime.model.jobs import PodGroup
 from fairtime.model.reasons import Code
 from fairtime.model.tree import HOUR
 from tests.unit.policy.harness import MIDNIGHT, Lab, hosts, tree
@@ -109,3 +110,20 @@ def test_an_idle_job_is_its_teams_first_to_go_but_keeps_its_window():
     lab.submit("b", 4)
     lab.settle()
     assert lab.victims()[0] == idle
+
+
+def test_notice_is_given_for_a_job_whose_kinds_of_pods_fit_only_as_they_were_booked():
+    lab = Lab(tree(a=1, b=9), hosts(6, 4), a=1000)
+    tenants = [lab.submit("a", 4, hours=2, on="h1")]
+    lab.wait(hours=1.5)
+    tenants += [lab.submit("a", 2, on="h0") for _ in range(3)]
+    for job in tenants:
+        lab.update(job, notice=NOTICE)
+    waiter = lab.submit("b", [PodGroup(1, 4), PodGroup(2, 3)])
+    assert waiter in lab.settle().bookings
+
+    lab.wait(hours=1)
+    assert lab.settle().notices.keys() == set(tenants)
+    lab.wait(seconds=NOTICE + 1)
+    lab.settle()
+    assert lab.running() == {waiter}

@@ -21,6 +21,9 @@ from e2e.stack.waiting import eventually
 
 Fault = Callable[[], object]
 
+BLINDING = ("restart the API server", "restart Prometheus", "a silent watch")
+"""While one of these lasts, starts and ends go unmeasured, and the last known figures are charged."""
+
 _REFUSALS = 12
 
 

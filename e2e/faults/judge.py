@@ -10,10 +10,11 @@ from e2e.lab.history import conditions, job_name
 
 DEFAULT_LEASE = 15.0
 LONGEST_TAKEOVER = 20.0
-USAGE = "Usage is within 2% of the truth"
 USAGE_TOLERANCE = 0.02
 SILENCE_TRUSTED = 15.0
 """A silent watch looks like a quiet one until it overstays its timeout."""
+SILENCE_HEEDED = 5.0
+"""Or until a write to its resource has shown that there should be news."""
 ERROR_HEEDED = 2.0
 """Time for a replica to read an error, and for a write that is already on its way."""
 
@@ -78,8 +79,18 @@ def _writes_without_the_lease(evidence: Evidence) -> Iterator[str]:
 
 def _stale_writes(evidence: Evidence) -> Iterator[str]:
     for write, blackout in blind_writes(evidence):
-        if (age := write.at - blackout.since) > (SILENCE_TRUSTED if blackout.silent else ERROR_HEEDED):
+        if write.at > _noticed_by(evidence, blackout):
+            age = write.at - blackout.since
             yield f"{write.replica} wrote {write.path} with no news of {blackout.resource} for {age:.1f}s"
+
+
+def _noticed_by(evidence: Evidence, blackout: Blackout) -> float:
+    if not blackout.silent:
+        return blackout.since + ERROR_HEEDED
+    telling = (
+        write for write, dark in blind_writes(evidence) if dark is blackout and f"/{dark.resource}/" in write.path
+    )
+    return min([blackout.since + SILENCE_TRUSTED, *(write.at + SILENCE_HEEDED for write in telling)])
 
 
 def _rests_on_a_view(write: Write) -> bool:
@@ -90,7 +101,8 @@ def _wrong_charges(evidence: Evidence) -> Iterator[str]:
     if not any(charge.true for charge in evidence.charges.values()):
         yield "no usage was measured"
     for team, charge in evidence.charges.items():
-        if charge.error > USAGE_TOLERANCE:
+        least, most = charge.true - charge.latest, charge.true
+        if not least * (1 - USAGE_TOLERANCE) <= charge.charged <= most * (1 + USAGE_TOLERANCE):
             yield f"{team} was charged {charge.charged:.0f} GPU-seconds, and held {charge.true:.0f}"
 
 
@@ -121,7 +133,7 @@ _CHECKS: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "No job is left held": _held_jobs,
     "Only the Lease's holder writes": _writes_without_the_lease,
     "No write comes from a stale view": _stale_writes,
-    USAGE: _wrong_charges,
+    "Usage is within 2% of the truth": _wrong_charges,
     "A standby takes over in time": _slow_takeovers,
     "Jobs start after every fault": _failed_recoveries,
     "No replica logs a traceback": _tracebacks,

@@ -27,6 +27,8 @@ ODD_TEAM = "odd"
 _HOSTS = 4
 _MISSED_AGO = 8.0
 """Of the 15 seconds that a job waits after its second miss."""
+_LAG = 1.0
+"""A start shows in the gauge only after the next pass."""
 _SHARES = {"large": 45, "medium": 30, "small": 20}
 _DEMAND = {"large": 22, "medium": 16, "small": 12, "spare": 4}
 _MIX = Mix(gpus=(1, 2, 2, 4), windows=(3, 5, 8), seconds=(10, 25))
@@ -118,7 +120,9 @@ class Site:
 
         summary = eventually(fresh, "a reading of usage")
         used = {row["name"]: row.get("usedGpuSeconds", 0) for row in summary["pools"][0]["budgets"]}
-        return {team: Charge(used[team], self._held(team, summary["measuredAt"] // 1)) for team in _SHARES}
+        until = summary["measuredAt"] // 1
+        held = {team: self._held(team, until) for team in _SHARES}
+        return {team: Charge(used[team], true, true - self._held(team, until - _LAG)) for team, true in held.items()}
 
     def _submit_canary(self) -> str:
         name = f"canary-{len(self.annex.submitted)}"

@@ -36,6 +36,8 @@ class Programme:
     """More kills are dealt between the faults until there have been this many."""
     default_lease_first: bool = False
     """The first kill is of a leader with the default Lease, just after it renewed."""
+    late: tuple[str, ...] = ()
+    """Faults that are dealt only after usage has been read."""
 
 
 def run_trial(stack: Stack, programme: Programme) -> Evidence:
@@ -56,10 +58,9 @@ def run_trial(stack: Stack, programme: Programme) -> Evidence:
         cleanup.callback(enough.set)
         load = threads.submit(site.keep_busy, programme.seed, enough)
         dealer = _Dealer(site, crew, programme)
-        dealer.deal_all()
-        dealer.deal("queues come back", dealer.catalog.until_queues_are_back)
+        dealer.deal_until_the_reading()
         charges = site.charges()
-        dealer.deal("wipe Prometheus", dealer.catalog.wipe_prometheus)
+        dealer.deal_the_late_ones()
         enough.set()
         load.result()
 
@@ -85,22 +86,28 @@ def run_trial(stack: Stack, programme: Programme) -> Evidence:
 class _Dealer:
     def __init__(self, site: Site, crew: Crew, programme: Programme) -> None:
         self._site, self._crew, self._programme = site, crew, programme
-        self.catalog = Catalog(site, crew, Random(programme.seed))
+        self._catalog = Catalog(site, crew, Random(programme.seed))
         self.recoveries: list[Recovery] = []
 
-    def deal_all(self) -> None:
-        faults = list(self.catalog.each_once().items())
+    def deal_until_the_reading(self) -> None:
+        faults = [each for each in self._catalog.each_once().items() if each[0] not in self._programme.late]
         Random(self._programme.seed).shuffle(faults)
         if self._programme.default_lease_first:
-            self.deal("kill it with the default Lease", lambda: self._crew.kill(self._crew.leader(), RANDOM))
+            self._deal("kill it with the default Lease", lambda: self._crew.kill(self._crew.leader(), RANDOM))
             self._crew.roll(SHORT_LEASE)
         for volley in range(_VOLLEYS):
             for name, fault in faults[volley::_VOLLEYS]:
-                self.deal(name, fault)
+                self._deal(name, fault)
             if (due := self._programme.kills * (volley + 1) // _VOLLEYS) > len(self._crew.kills):
-                self.deal("kill one leader after another", partial(self.catalog.kill_up_to, due))
+                self._deal("kill one leader after another", partial(self._catalog.kill_up_to, due))
 
-    def deal(self, name: str, fault: Fault) -> None:
+    def deal_the_late_ones(self) -> None:
+        for name in self._programme.late:
+            self._deal(name, self._catalog.each_once()[name])
+        self._deal("queues come back", self._catalog.until_queues_are_back)
+        self._deal("wipe Prometheus", self._catalog.wipe_prometheus)
+
+    def _deal(self, name: str, fault: Fault) -> None:
         began = time.monotonic()
         try:
             fault()

@@ -56,7 +56,7 @@ class Dashboard:
             yield "Observing: this is what fairtime would do. It changes nothing in the cluster."
         if snapshot.paused:
             yield "An operator has paused fairtime: it stops no job, and starts jobs only on idle GPUs."
-        if (age := time.time() - snapshot.now) > _OLD:
+        if (age := time.time() - (self._loop.passed_at or snapshot.now)) > _OLD:
             yield f"This is {format_duration(age)} old: the controller has made no pass since."
         if not (followed and followed.draft.tree):
             yield "The budget is invalid or missing, so the last good one is in force."

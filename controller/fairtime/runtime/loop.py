@@ -96,6 +96,9 @@ class Loop:
             try:
                 if not self.watches.behind():
                     self._timed_pass()
+                elif self.latest:
+                    # Nothing is done with it, but GPUs are charged by what the watches that still work have brought.
+                    self.latest = self._decide(self._view(), self.latest.scene.snapshot.tree)
                 self._alive_at = time.monotonic()
             except NotLeaderError:
                 log.info("The pass was cut short: this replica may no longer write.")
@@ -119,7 +122,7 @@ class Loop:
     def _pass(self) -> None:
         # Asked first: a replica that won the Lease after looking could act on what its predecessor has since changed.
         spell = self._spell = self.lease.spell
-        view = self._budget.over(self.watches.view()) if self._budget else self.watches.view()
+        view = self._view()
         draft = view.in_force
         outcome = self.latest = self._decide(view, draft.tree) if draft and draft.tree else None
         if outcome:
@@ -129,6 +132,9 @@ class Loop:
         if spell is not None:
             problems = self.applier.carry_out(outcome.scene, outcome.plan, outcome.review) if outcome else []
             self.applier.report(view, draft, outcome.summary if outcome else None, problems)
+
+    def _view(self) -> View:
+        return self._budget.over(self.watches.view()) if self._budget else self.watches.view()
 
     def _decide(self, view: View, tree: Tree) -> Outcome:
         if not self.latest and view.followed and (earlier := view.followed.summary):

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 from typing import Any
 
 from fairtime.cluster.client.api import Api, ApiError
@@ -49,7 +50,13 @@ class Writer:
         if not self._leading() or self._watches.behind():
             raise NotLeaderError
         self.count[kind.name] += 1
-        answer, mirror = request(), self._watches.mirrors.get(kind)
+        mirror = self._watches.mirrors.get(kind)
+        try:
+            answer = request()
+        except ApiError as error:
+            if mirror and error.status == HTTPStatus.CONFLICT:
+                mirror.record_conflict()
+            raise
         return mirror.record(answer) if answer and mirror else None
 
 

@@ -1,6 +1,7 @@
 """A local copy of one kind of object, kept current by a watch."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +18,8 @@ T = TypeVar("T")
 _WATCH_SECONDS = 10
 """Watches can go silent without closing, so each is short."""
 _TRUSTED_SECONDS = 15.0
+_ECHO_SECONDS = 2.0
+"""Once a write has shown that there is news, a watch that brings none for this long has gone silent."""
 _RETRY_SECONDS = 1.0
 _REFUSED_RETRY_SECONDS = 10.0
 
@@ -43,11 +46,13 @@ class Mirror(Generic[T]):
         """Versions of our own writes that the watch has yet to bring back."""
         self._version = 0
         self._trusted_until = 0.0
+        self._heard_at = 0.0
+        self._news_due = math.inf
 
     @property
     def current(self) -> bool:
-        """False before the first list, and after the watch has been lost or the process frozen for a while."""
-        return time.monotonic() < self._trusted_until
+        """False before the first list, while the watch is lost or silent, and after the process was frozen."""
+        return time.monotonic() < min(self._trusted_until, self._news_due)
 
     def items(self) -> dict[Key, T]:
         with self._lock:
@@ -63,7 +68,14 @@ class Mirror(Generic[T]):
             if version > max(self._version, self._ahead.get(key, 0)):
                 self._ahead[key] = version
                 self._put(key, item)
+                self._expect_news()
         return item
+
+    def record_conflict(self) -> None:
+        """A write was refused for a change by someone else. If the watch has been quiet, it has yet to bring that."""
+        with self._lock:
+            if time.monotonic() > self._heard_at + _ECHO_SECONDS:
+                self._expect_news()
 
     def start(self, stopped: threading.Event) -> None:
         threading.Thread(target=self._run, args=(stopped,), name=f"watch-{self.kind.plural}", daemon=True).start()
@@ -90,7 +102,7 @@ class Mirror(Generic[T]):
         for page in self._api.pages(self.kind, self._namespace, self._query):
             items |= {Key.of(obj): item for obj in page["items"] if (item := self._read(obj)) is not None}
         with self._lock:
-            self._version = _version(page)
+            self._version, self._heard_at = _version(page), time.monotonic()
             self._ahead = {key: version for key, version in self._ahead.items() if version > self._version}
             self._items = items | {key: self._items[key] for key in self._ahead if key in self._items}
         self._trust(time.monotonic())
@@ -108,13 +120,16 @@ class Mirror(Generic[T]):
         self._trust(min(time.monotonic(), opened + _WATCH_SECONDS))
 
     def _trust(self, since: float) -> None:
-        self.error, self._trusted_until = None, since + _TRUSTED_SECONDS
+        self.error, self._trusted_until, self._news_due = None, since + _TRUSTED_SECONDS, math.inf
+
+    def _expect_news(self) -> None:
+        self._news_due = min(self._news_due, time.monotonic() + _ECHO_SECONDS)
 
     def _take(self, obj: Object, deleted: bool) -> None:
         key, version = Key.of(obj), _version(obj)
         item = None if deleted else self._read(obj)
         with self._lock:
-            self._version = version
+            self._version, self._heard_at, self._news_due = version, time.monotonic(), math.inf
             if version >= self._ahead.get(key, 0):
                 self._ahead.pop(key, None)
                 self._put(key, item)

@@ -27,6 +27,11 @@ class Pod:
     stop_at: str | None = None
 
 
+def read_unfinished_pod(obj: Object) -> Pod | None:
+    """The answer to a write may be a pod that has finished. The watch is done with it, and would never remove it."""
+    return None if obj.get("status", {}).get("phase") in ("Succeeded", "Failed") else read_pod(obj)
+
+
 def read_pod(obj: Object) -> Pod:
     metadata, spec, key = obj["metadata"], obj["spec"], Key.of(obj)
     annotations = metadata.get("annotations", {})

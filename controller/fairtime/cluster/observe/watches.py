@@ -23,7 +23,7 @@ from fairtime.cluster.client.mirror import Mirror
 from fairtime.cluster.observe import queues, trees
 from fairtime.cluster.observe.nodes import Node, read_node
 from fairtime.cluster.observe.owners import Owners
-from fairtime.cluster.observe.pods import ON_A_NODE, Pod, read_pod
+from fairtime.cluster.observe.pods import ON_A_NODE, Pod, read_unfinished_pod
 from fairtime.cluster.observe.queues import Configured, read_configured
 from fairtime.cluster.observe.trees import Draft, TreeObject, read_tree_object
 from fairtime.cluster.observe.workloads import Workload, read_workload
@@ -76,7 +76,7 @@ class Watches:
                 *(own if installed else ()),
                 Mirror(api, NAMESPACE, _open_namespace, on_change),
                 Mirror(api, NODE, read_node, on_change),
-                Mirror(api, POD, read_pod, on_change, query=ON_A_NODE),
+                Mirror(api, POD, read_unfinished_pod, on_change, query=ON_A_NODE),
                 Mirror(api, WORKLOAD, read_workload, on_change),
                 *(Mirror(api, kind, read_configured, on_change) for kind in queues.KINDS),
             )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from random import Random
 
 from fairtime.model.pools import Pool
+from fairtime.model.tree import Tree
 from fairtime.simulator.clock import Clock
 from fairtime.simulator.kueue import Placement
 from fairtime.simulator.scenario import Scenario, Submission
@@ -24,7 +25,7 @@ class _Stretch:
 
 class Cluster:
     def __init__(self, scenario: Scenario, pool: Pool, clock: Clock, schedule: Schedule, seed: int) -> None:
-        self.tree, self.pool, self.clock, self.schedule = scenario.tree.in_pool[pool.name], pool, clock, schedule
+        self.tree, self.pool, self.clock, self.schedule = scenario.tree, pool, clock, schedule
         self._restart, self._handover = scenario.restart_seconds, scenario.handover_seconds
         self._random = Random(f"{seed} {pool.name}")
         width = len(str(len(scenario.hosts)))
@@ -36,6 +37,11 @@ class Cluster:
         self._running: dict[str, _Stretch] = {}
         self._left: dict[str, float] = {}
         """The work that each stopped job still has to do."""
+
+    @property
+    def pool_tree(self) -> Tree:
+        """With the shares in this pool, before any grants."""
+        return self.tree.in_pool[self.pool.name]
 
     def handover(self) -> float:
         """Draws the time from a job being chosen to its start."""

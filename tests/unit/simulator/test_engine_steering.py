@@ -1,14 +1,16 @@
 """How the engine shows the cluster to the policy, and carries its plans out."""
 
 import logging
+from dataclasses import replace
 
 import pytest
 
 from fairtime import policy
+from fairtime.model.grants import Grant
 from fairtime.model.jobs import Booking, Phase, Spot
 from fairtime.model.plan import Stop
 from fairtime.model.reasons import NEXT
-from fairtime.model.tree import Rules
+from fairtime.model.tree import Budget, Rules
 from fairtime.simulator.engine import play
 from fairtime.simulator.scenario import Fault
 from fairtime.simulator.schedule import Outcome, Reservation
@@ -37,6 +39,17 @@ def test_a_waiter_takes_over_as_soon_as_a_window_ends():
     first, (waiter,) = runs_of(schedule, "holder")[0], runs_of(schedule, "waiter")
     assert (first.end, first.outcome) == (first.start + 2 * HOUR, Outcome.PREEMPTED)
     assert first.end < waiter.start < first.end + 2
+
+
+@pytest.mark.parametrize(("since", "until", "first"), [(0, 2, "b"), (0, 0.5, "a"), (2, 3, "a")])
+def test_a_grant_changes_whose_turn_it_is_while_it_holds(since, until, first):
+    budgets = Budget("a", 3), Budget("b", 2), Budget("c", 5)
+    scenario = story(job("holder", "c"), job("a", "a", at=1), job("b", "b", at=1), budgets=budgets)
+    grant = Grant("a", "b", 0.25, since * HOUR, until * HOUR, "a deadline", "main")
+
+    schedule = play(replace(scenario, tree=replace(scenario.tree, grants=(grant,))))
+
+    assert schedule.runs[1].job == first
 
 
 def test_a_job_that_is_not_resumable_is_not_requeued():

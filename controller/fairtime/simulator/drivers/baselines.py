@@ -78,9 +78,9 @@ class Baseline:
 
 def static_quotas(cluster: Cluster) -> Baseline:
     """Each team's quota is its share, which it lends out and reclaims at any time. Spare jobs have no quota."""
-    queues, capacity = Queues(cluster.tree, Preempt.ANY), sum(cluster.gpus.values())
+    queues, capacity = Queues(cluster.pool_tree, Preempt.ANY), sum(cluster.gpus.values())
     for team, queue in queues.teams.items():
-        queue.set_nominal(int(round(cluster.tree.pool_share[team] * capacity, 9)))
+        queue.set_nominal(int(round(cluster.pool_tree.pool_share[team] * capacity, 9)))
     queues.root.set_nominal(capacity - queues.root.quota)
     spare = Queue(SPARE_QUEUE, queues.root, weight=0)
     return Baseline(cluster, queues.root, lambda job: queues.teams[job.team] if job.window else spare)

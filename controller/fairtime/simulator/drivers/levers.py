@@ -15,7 +15,7 @@ LOW = 1
 
 class Levers:
     def __init__(self, cluster: Cluster) -> None:
-        self._queues = Queues(cluster.tree, Preempt.LOWER_PRIORITY)
+        self._queues = Queues(cluster.pool_tree, Preempt.LOWER_PRIORITY)
         self._budgets = {**self._queues.departments, **self._queues.teams}
         self.kueue = Kueue(self._queues.root, cluster.gpus)
 

@@ -13,7 +13,7 @@ from bench.replay.contended import contended_day
 from bench.replay.table import render
 from bench.replay.trial import run_trial
 from fairtime.model.durations import format_duration
-from fairtime.simulator.files import load_scenario, load_script
+from fairtime.simulator.files import is_script, load_scenario, load_script
 from fairtime.simulator.scenario import Scenario
 
 console = Console(highlight=False, markup=False)
@@ -56,7 +56,7 @@ def replay(
 
 
 def _load(source: Path) -> Scenario:
-    return load_script(source) if source.suffix == ".py" and not source.is_dir() else load_scenario(source)
+    return load_script(source) if is_script(source) else load_scenario(source)
 
 
 if __name__ == "__main__":

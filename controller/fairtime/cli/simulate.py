@@ -34,16 +34,15 @@ def simulate(
 
     from fairtime.simulator.engine import POLICIES, play
     from fairtime.simulator.figures import assess
-    from fairtime.simulator.files import load_scenario, load_script
+    from fairtime.simulator.files import is_script, load_scenario, load_script
     from fairtime.simulator.report import render_text
     from fairtime.simulator.results import Results, summary_json
 
     results = Results(out, _chosen(policy or POLICIES[:1], POLICIES))
-    is_script = source.suffix == ".py" and not source.is_dir()
     with redirect_stdout(sys.stderr):  # What a script prints must not spoil the JSON.
-        scenario = load_script(source) if is_script else load_scenario(source)
+        scenario = load_script(source) if is_script(source) else load_scenario(source)
     results.prepare()
-    if is_script:
+    if is_script(source):
         results.keep_scenario(scenario)
 
     assessments = {}

@@ -10,7 +10,7 @@ from fairtime.model.past import PastJob
 from fairtime.model.tree import Tree
 from fairtime.simulator.files.columns import MAX_NAME, MAX_NUMBER
 from fairtime.simulator.files.settings import MAX_DAYS
-from fairtime.simulator.scenario import DAY, HostGroup, Scenario, Submission, unplayable
+from fairtime.simulator.scenario import DAY, HostGroup, Scenario, Submission, room_for, unplayable
 
 UNKNOWN = (
     "jobs whose Workloads have been deleted",
@@ -62,8 +62,7 @@ def _flaw(job: PastJob, playable: list[str], groups: list[HostGroup]) -> str | N
         return "in a pool of mixed MIG profiles"
     if job.finished and not job.ran:
         return "that ended without a recorded run"
-    room = sum(group.count * (group.gpus // gpus) for group in groups if group.pool == job.pool)
-    return "too big for today's hosts" if pods > room else None
+    return "too big for today's hosts" if pods > room_for(groups, job.pool, gpus) else None
 
 
 def _shape(job: PastJob) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """What is played: hosts, a budget tree, jobs and faults. Times are seconds from the start."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -76,6 +76,11 @@ class Scenario:
 
     def pool_of(self, job: Submission) -> str:
         return job.pool or self.tree.pools[0].name
+
+
+def room_for(groups: Iterable[HostGroup], pool: str, gpus_per_pod: int) -> int:
+    """How many such pods the pool takes when it is empty."""
+    return sum(group.count * (group.gpus // gpus_per_pod) for group in groups if group.pool == pool)
 
 
 def unplayable(pool: Pool) -> Problem | None:

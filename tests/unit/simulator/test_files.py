@@ -8,6 +8,7 @@ import pytest
 
 from fairtime.model.errors import InputError
 from fairtime.simulator.files import load_scenario, load_script, write_schedule
+from fairtime.simulator.files.header import MAX_COLUMNS
 from fairtime.simulator.files.load import MAX_PROBLEMS
 from fairtime.simulator.files.table import MAX_LINE_LENGTH, MAX_LINES
 from fairtime.simulator.files.text import MAX_TABLE_BYTES
@@ -158,6 +159,7 @@ def test_a_bad_job_gets_its_line_and_cause(problems, row, cause):
         (TRACE.replace("deadline_s", "deadline"), "looks like 'deadline_s'"),
         (TRACE.replace("pool", "Team"), "two columns are named 'team'"),
         (HEADER.replace(",", ";") + "a;evals;0;1.500;1;1;0", "could mean 1.5 or 1500"),
+        pytest.param("," * MAX_COLUMNS + HEADER, "more than 256 columns", id="wide"),
         (b"PK\x03\x04", "workbook"),
         (TRACE.encode("utf-16-le"), "UTF-16"),
         (gzip.compress(TRACE.encode(), mtime=0)[:-12], "cut short"),
@@ -204,6 +206,27 @@ def test_the_problems_of_all_files_come_at_once(problems):
     found = problems(settings="days: x\nhosts: []", jobs=TRACE + "b,nobody,-1,1,1,1,0", faults=FAULTS + "0,9,1")
     places = [(problem.source.rpartition("/")[2], problem.line) for problem in found]
     assert places == [("scenario.yaml", 1), ("scenario.yaml", 2), *[("jobs.csv", 4)] * 3, ("faults.csv", 2)]
+
+
+@pytest.mark.parametrize(
+    ("files", "causes"),
+    [
+        (
+            {"jobs": TRACE + 'c,nobody,0,1,1,1,0\n"d"d,evals,0,1,1,1,0\ne,evals,x,1,1,1,0'},
+            ["no team", "not valid CSV", "not a number"],
+        ),
+        ({"jobs": TRACE.replace("pods,gpus", "size,gpus") + "c,nobody,0,1,1,1,0"}, ["no column", "no team"]),
+        ({"faults": "host,sick_s\n0,1\n7,1"}, ["no column", "no host 7"]),
+        (
+            {"settings": SETTINGS + "warmupDays: x", "jobs": TRACE + "c,evals,0,1,3,8,0", "faults": FAULTS + "7,0,1"},
+            ["not a number", "has room for 2", "no host 7"],
+        ),
+    ],
+    ids=["a stray quote", "a column of jobs", "a column of faults", "a setting"],
+)
+def test_one_slip_hides_no_other(problems, files, causes):
+    for problem, cause in zip(problems(**files), causes, strict=True):
+        assert cause in problem.cause
 
 
 def test_the_problems_of_one_file_are_bounded(problems):

@@ -4,24 +4,23 @@ Each check passes over what could not be read, so that one slip hides no other.
 """
 
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fairtime.budget.faults import show
 from fairtime.model.reasons import plural
 from fairtime.model.tree import Tree
-from fairtime.simulator.files.settings import unknown
+from fairtime.simulator.files.columns import FAULT_COLUMNS
+from fairtime.simulator.files.problems import Flaws, unknown
 from fairtime.simulator.files.table import Row
-from fairtime.simulator.scenario import HostGroup
-
-Flaws = Iterator[tuple[str, str]]
-"""Causes, each with its fix."""
+from fairtime.simulator.scenario import HostGroup, room_for
 
 
 @dataclass
 class JobChecks:
     tree: Tree | None
-    groups: Sequence[HostGroup] | None
+    groups: Sequence[HostGroup]
+    """Empty if they could not be read."""
     _first_line: dict[str, int] = field(default_factory=dict)
     _room: dict[tuple[str, int], int] = field(default_factory=dict)
 
@@ -45,34 +44,33 @@ class JobChecks:
         if team.lower() in tree.by_name:
             yield f"team: {show(team)} is a department", "name one of the teams under it"
         else:
-            cause, fix = unknown(team, "team", tree.teams)
-            yield f"team: {cause}", fix
+            yield unknown(team, "team", tree.teams)
 
     def _size(self, row: Row, tree: Tree) -> Flaws:
         pools = [pool.name for pool in tree.pools]
         pool, pods, gpus = row.fields.get("pool", pools[0]), row.fields.get("pods"), row.fields.get("gpus_per_pod")
         if pool.lower() not in pools:
-            cause, fix = unknown(pool, "pool", pools)
-            yield f"pool: {cause}", fix
+            yield unknown(pool, "pool", pools)
         elif self.groups and pods and gpus and pods > (room := self._room_for(pool.lower(), gpus)):
             cause = f"it asks for {plural(pods, 'pod')} of {plural(gpus, 'GPU')}, and pool {pool!r} has room for {room}"
             yield cause, "make the job smaller, or add hosts to scenario.yaml"
 
     def _room_for(self, pool: str, gpus: int) -> int:
         if (pool, gpus) not in self._room:
-            self._room[pool, gpus] = sum(g.count * (g.gpus // gpus) for g in self.groups or () if g.pool == pool)
+            self._room[pool, gpus] = room_for(self.groups, pool, gpus)
         return self._room[pool, gpus]
 
 
 @dataclass
 class FaultChecks:
-    hosts: int | None
+    hosts: int
+    """Zero if they could not be read."""
     _spells: dict[int, list[tuple[float, float, int]]] = field(default_factory=dict)
 
     def __call__(self, row: Row) -> Flaws:
         if self.hosts and row.fields.get("host", 0) >= self.hosts:
             yield f"host: there is no host {row.fields['host']}", f"write a number from 0 to {self.hosts - 1}"
-        if not row.is_sound:
+        if len(row.fields) < len(FAULT_COLUMNS):
             return
         host, sick, back = row.fields["host"], row.fields["sick"], row.fields["back"]
         if back <= sick:

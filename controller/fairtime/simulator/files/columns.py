@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from fairtime.budget.faults import RefusedError, show
-from fairtime.simulator.files.numbers import Mark, parse_number
+from fairtime.simulator.files.numbers import Mark, bounded, parse_number, whole
 
 MAX_NUMBER = 1_000_000_000
 MAX_NAME = 253
@@ -68,18 +68,6 @@ FAULT_COLUMNS = (
     Column("sick_s", "sick", Kind.SECONDS),
     Column("back_s", "back", Kind.SECONDS),
 )
-
-
-def bounded(number: float, least: int, most: int) -> float:
-    if not least <= number <= most:
-        raise RefusedError(f"{number:.12g} is out of range", f"write a number from {least:,} to {most:,}")
-    return number
-
-
-def whole(number: float, least: int, most: int) -> int:
-    if bounded(number, least, most) % 1:
-        raise RefusedError(f"{number:.12g} is not a whole number", "round it")
-    return int(number)
 
 
 def _name(text: str) -> str:

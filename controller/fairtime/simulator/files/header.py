@@ -8,9 +8,8 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from fairtime.budget.faults import show
-from fairtime.model.errors import InputError, Problem
 from fairtime.simulator.files.columns import Column
-from fairtime.simulator.files.text import refusal
+from fairtime.simulator.files.problems import Flaws, refusal
 
 MAX_COLUMNS = 256
 
@@ -35,21 +34,10 @@ def find_header(lines: Sequence[str], columns: Sequence[Column], path: Path) -> 
         raise refusal(path, cause, f"start it with the line {','.join(c.title for c in columns if c.required)}")
     if len(header.titles) > MAX_COLUMNS:
         raise refusal(path, f"it has more than {MAX_COLUMNS} columns", "drop the unused ones", header.line)
-    if problems := [Problem(cause, fix, str(path), header.line) for cause, fix in _flaws(header, columns)]:
-        raise InputError(problems)
     return header
 
 
-def _candidates(lines: Sequence[str], columns: Sequence[Column]) -> Iterator[Header]:
-    for number, line in enumerate(lines[:_SEARCHED_LINES], 1):
-        for delimiter in _DELIMITERS:
-            titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            keys = [_key(title) for title in titles]
-            places = {column: keys.index(key) for column in columns if (key := _key(column.title)) in keys}
-            yield Header(number, delimiter, titles, places)
-
-
-def _flaws(header: Header, columns: Sequence[Column]) -> Iterator[tuple[str, str]]:
+def header_flaws(header: Header, columns: Sequence[Column]) -> Flaws:
     keys = [_key(title) for title in header.titles]
     extras = {key: header.titles[place] for place, key in enumerate(keys) if place not in header.places.values()}
     for column in columns:
@@ -62,6 +50,15 @@ def _flaws(header: Header, columns: Sequence[Column]) -> Iterator[tuple[str, str
             yield f"the column {show(extras[alike[0]])} looks like {column.title!r}", "name it that, or remove it"
         elif column.required:
             yield f"there is no column {column.title!r}", "add it to the header and to each row"
+
+
+def _candidates(lines: Sequence[str], columns: Sequence[Column]) -> Iterator[Header]:
+    for number, line in enumerate(lines[:_SEARCHED_LINES], 1):
+        for delimiter in _DELIMITERS:
+            titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            keys = [_key(title) for title in titles]
+            places = {column: keys.index(key) for column in columns if (key := _key(column.title)) in keys}
+            yield Header(number, delimiter, titles, places)
 
 
 def _key(title: str) -> str:

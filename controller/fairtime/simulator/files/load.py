@@ -8,11 +8,11 @@ from typing import Any
 from fairtime.budget import load_tree
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.tree import Tree
-from fairtime.simulator.files.checks import FaultChecks, Flaws, JobChecks
+from fairtime.simulator.files.checks import FaultChecks, JobChecks
 from fairtime.simulator.files.columns import FAULT_COLUMNS, JOB_COLUMNS, Column
+from fairtime.simulator.files.problems import Flaws, refusal
 from fairtime.simulator.files.settings import load_settings
 from fairtime.simulator.files.table import Row, read_rows
-from fairtime.simulator.files.text import refusal
 from fairtime.simulator.scenario import Fault, Scenario, Submission
 
 MAX_PROBLEMS = 30
@@ -34,14 +34,16 @@ def load_scenario(folder: Path | str) -> Scenario:
         tree = load_tree(_required(folder, present, "budget.yaml"))
     with _gathering(problems):
         settings = load_settings(_required(folder, present, "scenario.yaml"), tree)
-    groups = settings.host_groups if settings else None
+        if settings.problems:
+            raise InputError(settings.problems)
+    groups = settings.host_groups if settings else ()
     with _gathering(problems):
         path = _required(folder, present, "jobs.csv")
         if not (jobs := _read(path, JOB_COLUMNS, JobChecks(tree, groups))):
             raise refusal(path, "it lists no job", "add a row for each job under the header")
     with _gathering(problems):
         if found := _find(folder, present, "faults.csv"):
-            faults = _read(found, FAULT_COLUMNS, FaultChecks(sum(g.count for g in groups) if groups else None))
+            faults = _read(found, FAULT_COLUMNS, FaultChecks(sum(group.count for group in groups)))
 
     if problems or tree is None or settings is None:
         raise InputError(problems)

@@ -47,5 +47,17 @@ def parse_number(text: str, mark: Mark | None) -> float:
     return readings[mark]
 
 
+def bounded(number: float, least: int, most: int) -> float:
+    if not least <= number <= most:
+        raise RefusedError(f"{number:.12g} is out of range", f"write a number from {least:,} to {most:,}")
+    return number
+
+
+def whole(number: float, least: int, most: int) -> int:
+    if bounded(number, least, most) % 1:
+        raise RefusedError(f"{number:.12g} is not a whole number", "round it")
+    return int(number)
+
+
 def _readings(text: str) -> dict[Mark, float]:
     return {mark: float(text.translate(_TO_PYTHON[mark])) for mark, form in _PATTERNS.items() if form.fullmatch(text)}

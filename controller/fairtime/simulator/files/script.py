@@ -10,9 +10,13 @@ from yaml import YAMLError
 
 from fairtime.model.errors import InputError, Problem
 from fairtime.simulator.files.load import load_scenario
-from fairtime.simulator.files.text import refusal
+from fairtime.simulator.files.problems import refusal
 from fairtime.simulator.files.write import write_scenario
 from fairtime.simulator.scenario import Scenario
+
+
+def is_script(source: Path) -> bool:
+    return source.suffix == ".py" and not source.is_dir()
 
 
 def load_script(path: Path) -> Scenario:

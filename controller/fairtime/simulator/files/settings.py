@@ -1,6 +1,6 @@
 """scenario.yaml: the hosts, and how long to play."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,9 +10,8 @@ from fairtime.budget.faults import RefusedError, closest, show
 from fairtime.budget.text import read_text
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.tree import Tree
-from fairtime.simulator.files.columns import bounded, whole
-from fairtime.simulator.files.numbers import parse_number
-from fairtime.simulator.files.text import refusal
+from fairtime.simulator.files.numbers import bounded, parse_number, whole
+from fairtime.simulator.files.problems import refusal, unknown
 from fairtime.simulator.scenario import HostGroup, unplayable
 
 MAX_DAYS = 1000
@@ -44,13 +43,17 @@ _SIZES = {
 
 @dataclass(frozen=True)
 class Settings:
+    """As far as they could be read."""
+
     host_groups: tuple[HostGroup, ...]
+    """Empty if anything is wrong with them."""
     times: dict[str, float]
     """By the name of the Scenario's field."""
+    problems: list[Problem]
 
 
 def load_settings(path: Path, tree: Tree | None) -> Settings:
-    """Without a tree, the names of pools go unchecked."""
+    """Raises `InputError` if nothing can be read. Without a tree, the names of pools go unchecked."""
     try:
         documents = [found for found in read_documents(read_text(path), str(path)) if found.root.value is not None]
     except InputError as error:  # The advice on a file as a whole is meant for budgets.
@@ -60,18 +63,7 @@ def load_settings(path: Path, tree: Tree | None) -> Settings:
         raise refusal(path, "this is a second YAML document", "merge the two", documents[1].root.line)
     if not documents or not isinstance(documents[0].root.value, dict):
         raise refusal(path, "it holds no settings", _EXAMPLE)
-    reader = _Reader(str(path), tree, documents[0].problems)
-    settings = reader.settings(documents[0].root)
-    if reader.problems:
-        raise InputError(sorted(reader.problems, key=lambda problem: problem.line or 0))
-    return settings
-
-
-def unknown(name: object, noun: str, known: Collection[str]) -> tuple[str, str]:
-    """The cause and the fix for a name that budget.yaml lacks."""
-    meant = closest(str(name), known)
-    hint = f" (did you mean {meant!r}?)" if meant else ""
-    return f"no {noun} is named {show(name)}{hint}", f"name a {noun} in budget.yaml, or add it there"
+    return _Reader(str(path), tree, documents[0].problems).settings(documents[0].root)
 
 
 @dataclass
@@ -86,11 +78,12 @@ class _Reader:
             self._note(root.children["days"], "days: it cannot be zero", "write how many days to play")
         elif "days" in times and times.get("warmup_days", 0) >= times["days"]:
             self._note(root.children["warmupDays"], "warmupDays: it leaves no time to measure", "keep it below days")
-        hosts = root.children.get("hosts", Node(None, root.line))
+        hosts, earlier = root.children.get("hosts", Node(None, root.line)), len(self.problems)
         groups = tuple(self._groups(hosts))
         if sum(group.count for group in groups) > MAX_HOSTS:
             self._note(hosts, f"hosts: there are more than {MAX_HOSTS:,}", "use fewer")
-        return Settings(groups, times)
+        by_line = sorted(self.problems, key=lambda problem: problem.line or 0)
+        return Settings(groups if len(self.problems) == earlier else (), times, by_line)
 
     def _groups(self, hosts: Node) -> Iterator[HostGroup]:
         if not (hosts.value and isinstance(hosts.value, list) and all(isinstance(g, dict) for g in hosts.value)):
@@ -101,8 +94,7 @@ class _Reader:
             sizes, named = self._numbers(group, _SIZES, "pool"), group.children.get("pool")
             pool = pools[0] if named is None or named.value is None else named.typed or show(named.value)
             if self.tree and pool not in pools:
-                cause, fix = unknown(pool, "pool", pools)
-                self._note(named or group, f"pool: {cause}", fix)
+                self._note(named or group, *unknown(pool, "pool", pools))
             elif self.tree and (misfit := unplayable(self.tree.pools[pools.index(pool)])):
                 self._note(named or group, f"pool: {misfit.cause}", misfit.fix)
             elif len(sizes) == len(_SIZES):

@@ -8,23 +8,26 @@ from typing import Any, NamedTuple
 from fairtime.budget.faults import RefusedError, show
 from fairtime.model.errors import Problem
 from fairtime.simulator.files.columns import Column
-from fairtime.simulator.files.header import Header, find_header
+from fairtime.simulator.files.header import Header, find_header, header_flaws
 from fairtime.simulator.files.numbers import Mark, decimal_mark
-from fairtime.simulator.files.text import read_table_text, refusal
+from fairtime.simulator.files.problems import refusal
+from fairtime.simulator.files.text import read_table_text
 
 MAX_LINES = 500_000
 MAX_LINE_LENGTH = 65_536
+
+_Records = Iterator[tuple[int, list[str] | csv.Error]]
+"""Each row under the header that is not blank: its first line, and its cells or why they cannot be told apart."""
 
 
 class Row(NamedTuple):
     line: int
     fields: dict[str, Any]
     """The cells that could be read, by `Column.field`."""
-    is_sound: bool
 
 
 def read_rows(path: Path, columns: Sequence[Column]) -> Iterator[Row | Problem]:
-    """Yields each row after its problems. Raises `InputError` if the file is no table with these columns."""
+    """Yields each row after its problems. Raises `InputError` if the file is too large, or has no header."""
     text = read_table_text(path)
     if text.count("\n") > MAX_LINES:
         raise refusal(path, f"it has more than {MAX_LINES:,} lines", "cut the trace to fewer days")
@@ -33,36 +36,39 @@ def read_rows(path: Path, columns: Sequence[Column]) -> Iterator[Row | Problem]:
         cause = f"this line has more than {MAX_LINE_LENGTH:,} characters"
         raise refusal(path, cause, "write one row on each line", lines.index(longest) + 1)
     header = find_header(lines, columns, path)
-    mark = _mark(_records(lines, header, path), header)
-    for line, cells in _records(lines, header, path):
-        if flaw := _misfit(cells, header):
+    yield from (Problem(*flaw, str(path), header.line) for flaw in header_flaws(header, columns))
+    mark = _mark(_records(lines, header), header)
+    for line, cells in _records(lines, header):
+        if isinstance(cells, csv.Error):
+            yield Problem(f"this is not valid CSV: {cells}", "check the quotes in this row", str(path), line)
+        elif flaw := _misfit(cells, header):
             yield Problem(*flaw, str(path), line)
-            continue
-        fields, is_sound = {}, True
-        for column, place in header.places.items():
-            try:
-                value = column.parse(cells[place] if place < len(cells) else "", mark)
-            except RefusedError as refused:
-                is_sound = False
-                yield Problem(f"{column.title}: {refused.cause}", refused.fix, str(path), line)
-            else:
-                if value is not None:
-                    fields[column.field] = value
-        yield Row(line, fields, is_sound)
+        else:
+            yield from _parsed(cells, header, mark, path, line)
 
 
-def _records(lines: Sequence[str], header: Header, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The rows under the header that are not blank, each with its first line."""
+def _records(lines: Sequence[str], header: Header) -> _Records:
     body = (f"{line}\n" for line in lines[header.line :])
     reader = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True, strict=True)
-    line = header.line + 1
-    try:
-        for record in reader:
-            if any(cells := [cell.strip() for cell in record]):
+    while (line := header.line + reader.line_num + 1) <= len(lines):
+        try:
+            if any(cells := [cell.strip() for cell in next(reader)]):
                 yield line, cells
-            line = header.line + reader.line_num + 1
-    except csv.Error as error:
-        raise refusal(path, f"this is not valid CSV: {error}", "check the quotes in this row", line) from None
+        except csv.Error as error:
+            yield line, error
+
+
+def _parsed(cells: Sequence[str], header: Header, mark: Mark | None, path: Path, line: int) -> Iterator[Row | Problem]:
+    fields = {}
+    for column, place in header.places.items():
+        try:
+            value = column.parse(cells[place] if place < len(cells) else "", mark)
+        except RefusedError as refused:
+            yield Problem(f"{column.title}: {refused.cause}", refused.fix, str(path), line)
+        else:
+            if value is not None:
+                fields[column.field] = value
+    yield Row(line, fields)
 
 
 def _misfit(cells: Sequence[str], header: Header) -> tuple[str, str] | None:
@@ -77,8 +83,9 @@ def _misfit(cells: Sequence[str], header: Header) -> tuple[str, str] | None:
     return None
 
 
-def _mark(records: Iterator[tuple[int, list[str]]], header: Header) -> Mark | None:
+def _mark(records: _Records, header: Header) -> Mark | None:
     """Where commas part the cells, the decimal mark is a point unless the numbers show otherwise."""
     places = {place for column, place in header.places.items() if column.kind.is_numeric}
-    numbers = (cell for _, cells in records for place, cell in enumerate(cells) if cell and place in places)
+    rows = (cells for _, cells in records if isinstance(cells, list))
+    numbers = (cell for cells in rows for place, cell in enumerate(cells) if cell and place in places)
     return decimal_mark(numbers) or ("." if header.delimiter == "," else None)

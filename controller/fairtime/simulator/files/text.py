@@ -5,7 +5,7 @@ import gzip
 import zlib
 from pathlib import Path
 
-from fairtime.model.errors import InputError, Problem
+from fairtime.simulator.files.problems import refusal
 
 MAX_TABLE_BYTES = 64 * 2**20
 """Once unpacked."""
@@ -13,10 +13,6 @@ MAX_TABLE_BYTES = 64 * 2**20
 _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SAVE_AS_CSV = "save it as CSV in UTF-8"
-
-
-def refusal(path: Path, cause: str, fix: str, line: int | None = None) -> InputError:
-    return InputError([Problem(cause, fix, str(path), line)])
 
 
 def read_table_text(path: Path) -> str:

@@ -14,7 +14,7 @@ TOLERANCE = 5.0
 
 @dataclass(frozen=True)
 class Figures:
-    team_pct: Mapping[str, float]
+    gpu_time_pct: Mapping[str, float]
     """Each team's part of the GPU time that budgeted jobs held."""
     occupancy_pct: float
     spare_pct: float
@@ -30,7 +30,7 @@ class Figures:
         assessment = assess(scenario, schedule)
         figures, held = assessment.figures, {team: each.held for team, each in assessment.tally.accounts.items()}
         return cls(
-            team_pct={team: round(100 * seconds / (sum(held.values()) or 1), 2) for team, seconds in held.items()},
+            gpu_time_pct={team: round(100 * seconds / (sum(held.values()) or 1), 2) for team, seconds in held.items()},
             occupancy_pct=figures["occupancy_pct"] or 0.0,
             spare_pct=figures["spare_pct"] or 0.0,
             demand_over_capacity=figures["demand_over_capacity"],
@@ -51,7 +51,7 @@ class Comparison:
     @property
     def largest_gap(self) -> float:
         """Over the teams' percentages and occupancy."""
-        gaps = [percent - self.simulated.team_pct[team] for team, percent in self.live.team_pct.items()]
+        gaps = [percent - self.simulated.gpu_time_pct[team] for team, percent in self.live.gpu_time_pct.items()]
         return round(max(map(abs, [*gaps, self.live.occupancy_pct - self.simulated.occupancy_pct])), 2)
 
     @property

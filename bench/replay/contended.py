@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from random import Random
 
 from fairtime.model.pools import Pool
+from fairtime.model.totals import DAY
 from fairtime.model.tree import HOUR, Budget, Rules, Tree
-from fairtime.simulator.scenario import DAY, HostGroup, Scenario, Submission
+from fairtime.simulator.scenario import HostGroup, Scenario, Submission
 
 _POOL = "training"
 _HOSTS, _HOST_GPUS = 16, 8

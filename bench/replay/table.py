@@ -19,8 +19,8 @@ def render(policy: str, comparison: Comparison) -> Group:
         style = "red" if abs(one - other) > TOLERANCE else None
         table.add_row(label, f"{one:.1f}", f"{other:.1f}", f"{one - other:+.1f}", style=style)
 
-    for team, percent in live.team_pct.items():
-        judged(f"{team}, % of GPU time", percent, simulated.team_pct[team])
+    for team, percent in live.gpu_time_pct.items():
+        judged(f"{team}, % of GPU time", percent, simulated.gpu_time_pct[team])
     judged("Occupancy, %", live.occupancy_pct, simulated.occupancy_pct)
     table.add_section()
     both = (live, simulated)

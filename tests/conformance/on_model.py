@@ -25,8 +25,8 @@ class OnModel:
         holding = [job for job in self._jobs.values() if job.placement]
         getattr(self, step.action)(*step.arguments)
         self._stops.update(job.name for job in holding if not job.placement)
-        while grants := self._kueue.schedule():
-            self._stops.update(victim.name for grant in grants for victim in grant.victims)
+        while admissions := self._kueue.schedule():
+            self._stops.update(victim.name for admission in admissions for victim in admission.victims)
         return {name: self._state(job) for name, job in self._jobs.items()}
 
     def submit(self, job, queue, gpus, pods):

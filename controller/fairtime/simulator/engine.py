@@ -56,7 +56,7 @@ def play(
 
 
 def _set_faults(cluster: Cluster, driver: Driver, faults: Iterable[Fault]) -> None:
-    """A host's faults may overlap. It is back when the last is over."""
+    """Counts each host's faults, since one may begin in the instant in which another ends, and be set first."""
     open_faults: Counter[str] = Counter()
 
     def change(host: str, by: int) -> None:

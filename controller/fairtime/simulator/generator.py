@@ -9,8 +9,9 @@ from operator import attrgetter
 from random import Random
 
 from fairtime.model.pools import Pool
+from fairtime.model.totals import DAY
 from fairtime.model.tree import HOUR, Budget, Tree
-from fairtime.simulator.scenario import DAY, Fault, HostGroup, Scenario, Submission
+from fairtime.simulator.scenario import Fault, HostGroup, Scenario, Submission
 
 HOST_GPUS = 8
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.past import PastJob
+from fairtime.model.totals import DAY
 from fairtime.model.tree import Tree
 from fairtime.simulator.files.columns import MAX_NAME, MAX_NUMBER
 from fairtime.simulator.files.settings import MAX_DAYS
-from fairtime.simulator.scenario import DAY, HostGroup, Scenario, Submission, room_for, unplayable
+from fairtime.simulator.scenario import HostGroup, Scenario, Submission, room_for, unplayable
 
 UNKNOWN = (
     "jobs whose Workloads have been deleted",

@@ -6,9 +6,8 @@ from functools import cached_property
 
 from fairtime.model.errors import Problem
 from fairtime.model.pools import Pool
+from fairtime.model.totals import DAY
 from fairtime.model.tree import Tree
-
-DAY = 86_400.0
 
 
 @dataclass(frozen=True)

@@ -69,8 +69,8 @@ def test_a_job_goes_elsewhere_when_its_host_falls_sick_during_the_handover(polic
 
 
 @every_policy
-def test_a_host_is_back_only_when_all_its_faults_are_over(policy):
-    (run,) = play(story(job("job", "a"), faults=[Fault(0, 0, HOUR), Fault(0, 60, 2 * HOUR)]), policy).runs
+def test_a_host_stays_sick_when_one_fault_follows_another(policy):
+    (run,) = play(story(job("job", "a"), faults=[Fault(0, HOUR, 2 * HOUR), Fault(0, 0, HOUR)]), policy).runs
 
     assert run.start == pytest.approx(2 * HOUR, abs=2)
 

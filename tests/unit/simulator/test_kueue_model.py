@@ -20,7 +20,7 @@ def submit(kueue, name, queue, gpus, priority=0):
     """Returns the Workload, and the names of those that were preempted."""
     workload = Workload(name, queue, 1, gpus, priority)
     kueue.submit(workload)
-    return workload, [victim.name for grant in kueue.schedule() for victim in grant.victims]
+    return workload, [victim.name for admission in kueue.schedule() for victim in admission.victims]
 
 
 def test_a_tainted_host_keeps_its_jobs_and_gets_no_more():
@@ -76,7 +76,7 @@ def test_lowering_a_running_job_wakes_nobody():
     assert kueue.schedule() == []
 
     kueue.edit(waiter, priority=2)
-    assert [grant.victims for grant in kueue.schedule()] == [[holder]]
+    assert [admission.victims for admission in kueue.schedule()] == [[holder]]
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 3), st.integers(1, 8), st.integers(0, 2)), max_size=30))
@@ -89,9 +89,9 @@ def test_hosts_and_quotas_are_never_overdrawn_and_only_lower_priorities_are_pree
         workloads.append(Workload(str(number), queues[queue], pods, gpus, priority))
         kueue.submit(workloads[-1])
 
-        for grant in kueue.schedule():
-            assert sum(pods for _, pods in grant.placement) == grant.workload.pods
-            assert all(victim.priority < grant.workload.priority for victim in grant.victims)
+        for admission in kueue.schedule():
+            assert sum(pods for _, pods in admission.placement) == admission.workload.pods
+            assert all(victim.priority < admission.workload.priority for victim in admission.victims)
 
         held = [(host, pods * each.gpus_per_pod) for each in workloads for host, pods in each.placement]
         assert sum(gpus for _, gpus in held) == root.usage <= 20

@@ -9,11 +9,12 @@ import pytest
 from rich.console import Console
 
 from fairtime.model.pools import Pool
+from fairtime.model.totals import DAY
 from fairtime.model.tree import Budget, Tree
 from fairtime.simulator.figures import assess
 from fairtime.simulator.report import render_page, render_text
 from fairtime.simulator.report.holdings import MAX_LAYERS, layers_of
-from fairtime.simulator.scenario import DAY, HostGroup, Scenario, Submission
+from fairtime.simulator.scenario import HostGroup, Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Run, Schedule
 
 TREE = Tree("lab", (Pool("main"), Pool("side")), (Budget("a", 1), Budget("b", 1)))

@@ -3,9 +3,10 @@
 import pytest
 
 from fairtime.model.pools import Pool
+from fairtime.model.totals import DAY
 from fairtime.model.tree import HOUR, Budget, Tree
 from fairtime.simulator.engine import play
-from fairtime.simulator.scenario import DAY, HostGroup, Scenario, Submission
+from fairtime.simulator.scenario import HostGroup, Scenario, Submission
 
 GPUS = 64
 

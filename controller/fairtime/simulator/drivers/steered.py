@@ -17,8 +17,7 @@ from fairtime.simulator.schedule import Outcome
 
 log = logging.getLogger(__name__)
 
-_TIMEOUT = 15.0
-"""How long Kueue gets to place a chosen job."""
+_TIMEOUT = Snapshot.handover_timeout
 _LONGEST_PAUSE = 300.0
 """The policy tries a refused job again after a whole number of timeouts, and within this time."""
 _SHORTEST_GAP = 0.01
@@ -59,7 +58,7 @@ class Steered:
         self._at_gate.clear()
 
     def _snapshot(self) -> Snapshot:
-        return Snapshot(self._clock.now, self._cluster.tree, self._pools, self._meter.usage, _TIMEOUT)
+        return Snapshot(self._clock.now, self._cluster.tree, self._pools, self._meter.usage)
 
     def _carry_out(self, plan: PoolPlan) -> None:
         moves = self._moves
@@ -104,7 +103,7 @@ class Steered:
             case, successor = moves.cases[stop.job.id], stop.successor
             if successor and case.yields_to != successor.id:
                 moves.name_as_victim(case, successor.id)
-            elif not successor or successor.phase is Phase.RESERVED:
+            elif stop.outright:
                 self._levers.evict(case.workload)
                 moves.end_turn(case, Outcome.PREEMPTED if successor else Outcome.DRAINED)
 

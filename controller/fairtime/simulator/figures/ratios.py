@@ -1,4 +1,4 @@
-"""A tally to the figures that are printed. A figure with nothing to measure is None."""
+"""A tally to the figures that are printed. Most are None if there is nothing to measure."""
 
 import math
 from collections.abc import Sequence

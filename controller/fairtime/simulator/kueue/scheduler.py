@@ -12,7 +12,7 @@ from fairtime.simulator.kueue.quotas import Cohort, Node
 from fairtime.simulator.kueue.workloads import Check, Placement, Workload
 
 
-class Grant(NamedTuple):
+class Admission(NamedTuple):
     """Quota and hosts were reserved for a workload, after these victims were evicted."""
 
     workload: Workload
@@ -79,22 +79,22 @@ class Kueue:
         self._cache.hosts.taint(host, tainted)
         self._changed = True
 
-    def schedule(self) -> list[Grant]:
+    def schedule(self) -> list[Admission]:
         """Runs cycles until nothing more fits. Victims are back in line from the next call on."""
-        grants: list[Grant] = []
+        admissions: list[Admission] = []
         while True:
             if self._changed:
                 self._changed = False
                 self._pending.wake()
             if not self._pending:
                 break
-            grants += self._cycle()
-        for grant in grants:
-            for victim in grant.victims:
+            admissions += self._cycle()
+        for admission in admissions:
+            for victim in admission.victims:
                 self._enqueue(victim)
-        return grants
+        return admissions
 
-    def _cycle(self) -> Iterator[Grant]:
+    def _cycle(self) -> Iterator[Admission]:
         """Tries the head of each queue. One whose room goes to another is nominated again in the next cycle."""
         cache = self._cache
         nominees: dict[Workload, list[Workload]] = {}
@@ -121,13 +121,13 @@ class Kueue:
             self._cache.count(victim, +1)
         return fits
 
-    def _reserve(self, workload: Workload, victims: list[Workload]) -> Grant:
+    def _reserve(self, workload: Workload, victims: list[Workload]) -> Admission:
         for victim in victims:
             self._evict(victim)
         self._pending.remove(workload)
         workload.reserved = next(self._order)
         self._cache.add(workload, self._cache.hosts.place(workload))
-        return Grant(workload, workload.placement, victims)
+        return Admission(workload, workload.placement, victims)
 
     def _evict(self, workload: Workload) -> None:
         self._release(workload)

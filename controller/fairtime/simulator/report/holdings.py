@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from fairtime.model.totals import DAY
 from fairtime.model.tree import HOUR, Tree
 from fairtime.reporting.html import colors
 from fairtime.reporting.html.charts import Band, Series, stacked_areas
 from fairtime.simulator.figures.timeline import Timeline
-from fairtime.simulator.scenario import DAY, Scenario
+from fairtime.simulator.scenario import Scenario
 
 MAX_LAYERS = 24
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from fairtime.model.durations import format_duration
 from fairtime.model.reasons import plural
+from fairtime.model.totals import DAY
 from fairtime.model.tree import HOUR
-from fairtime.simulator.scenario import DAY, Scenario
+from fairtime.simulator.scenario import Scenario
 
 Figures = Mapping[str, Any]
 

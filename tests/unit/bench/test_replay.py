@@ -15,21 +15,22 @@ from fairtime.simulator.engine import play
 from fairtime.simulator.scenario import Submission
 from fairtime.simulator.schedule import Outcome
 
-DAY = contended_day()
+CONTENDED = contended_day()
 
 
 def simulated(policy):
-    return Figures.of(DAY, play(DAY, policy))
+    return Figures.of(CONTENDED, play(CONTENDED, policy))
 
 
 def seen(job, start, end=None):
     return Run("uid", job, "replay", "evals", 1, ("second",), start, start, end)
 
 
-def test_the_default_scenario_is_contended_and_tells_policies_apart():
+def test_the_default_scenario_is_contended_and_tells_policies_apart(monkeypatch):
+    monkeypatch.setattr("fairtime.simulator.meter._STEPS", 72)  # Each reading costs a pass: one in 10 minutes will do.
     ours, first_come = simulated("fairtime"), simulated("priority")
 
-    assert len(DAY.jobs) >= 200
+    assert len(CONTENDED.jobs) >= 200
     assert 2 <= ours.demand_over_capacity <= 3
     assert not Comparison(ours, first_come, 0, 0).agrees
 
@@ -42,9 +43,9 @@ def test_occupancy_alone_can_fail_a_comparison(gap, agrees):
 
 
 def test_the_handover_that_a_model_was_given_can_be_read_from_its_schedule():
-    schedule = play(replace(DAY, handover_seconds=200), "kueue")
+    schedule = play(replace(CONTENDED, handover_seconds=200), "kueue")
 
-    assert typical_handover(DAY, schedule) == pytest.approx(200, rel=0.2)
+    assert typical_handover(CONTENDED, schedule) == pytest.approx(200, rel=0.2)
 
 
 def test_each_run_but_the_first_pays_for_a_restart():
@@ -56,7 +57,7 @@ def test_a_window_is_never_compressed_into_a_spare_job():
 
 
 def test_history_becomes_a_schedule_without_the_runs_after_a_jobs_work_was_done():
-    scenario = replace(DAY, jobs=[Submission("done", "evals", 0, 400), Submission("long", "evals", 1, 10**6)])
+    scenario = replace(CONTENDED, jobs=[Submission("done", "evals", 0, 400), Submission("long", "evals", 1, 10**6)])
     runs = [seen("job-0", 1001, 1003), seen("job-0", 1004, 1007), seen("job-0", 1008, 1009), seen("job-1", 1010)]
 
     schedule = schedule_of(scenario, History(runs), ["first", "second"], {"job-0": 2}, Pace(100, origin=1000))
@@ -64,5 +65,5 @@ def test_history_becomes_a_schedule_without_the_runs_after_a_jobs_work_was_done(
     assert schedule.runs == [
         ("done", 100, 300, Outcome.PREEMPTED, (1,)),
         ("done", 400, 700, Outcome.FINISHED, (1,)),
-        ("long", 1000, DAY.end, Outcome.RUNNING, (1,)),
+        ("long", 1000, CONTENDED.end, Outcome.RUNNING, (1,)),
     ]

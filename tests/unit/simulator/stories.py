@@ -3,10 +3,8 @@
 from random import Random
 
 from fairtime.model.pools import Pool
-from fairtime.model.tree import Budget, Rules, Tree
+from fairtime.model.tree import HOUR, Budget, Rules, Tree
 from fairtime.simulator.scenario import Fault, HostGroup, Scenario, Submission
-
-HOUR = 3600.0
 
 
 def story(*jobs, hosts=1, budgets=None, pools=("main",), rules=None, days=1, **more):

@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
-from fairtime.model.tree import Budget
+from fairtime.model.tree import HOUR, Budget
 from fairtime.simulator.engine import play
 from fairtime.simulator.scenario import Fault
 from fairtime.simulator.schedule import Outcome
-from tests.unit.simulator.stories import HOUR, job, runs_of, story
+from tests.unit.simulator.stories import job, runs_of, story
 
 
 def test_static_quotas_are_reclaimed_inside_a_window():

@@ -4,15 +4,22 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
+from fairtime.model.tree import HOUR
 from fairtime.simulator.engine import POLICIES, play
 from fairtime.simulator.scenario import Fault
 from fairtime.simulator.schedule import Outcome
-from tests.unit.simulator.stories import HOUR, crowd, job, runs_of, story
+from tests.unit.simulator.stories import crowd, job, runs_of, story
 
 every_policy = pytest.mark.parametrize("policy", POLICIES)
+
+
+@cache
+def crowded(policy):
+    return play(crowd(), policy)
 
 
 @every_policy
@@ -76,27 +83,25 @@ def test_a_host_stays_sick_when_one_fault_follows_another(policy):
 
 
 @every_policy
-def test_the_seed_decides_the_schedule(policy):
-    assert play(crowd(), policy, seed=1) == play(crowd(), policy, seed=1) != play(crowd(), policy, seed=2)
+def test_another_seed_gives_another_schedule(policy):
+    assert play(crowd(), policy, seed=1) != crowded(policy)
 
 
-def test_the_schedule_does_not_depend_on_the_process(pytestconfig):
+def test_the_same_seed_gives_the_same_schedule_in_another_process(pytestconfig):
     script = (
         "from fairtime.simulator.engine import POLICIES, play; from tests.unit.simulator.stories import crowd;"
         "print([play(crowd(), policy) for policy in POLICIES])"
     )
+    env = os.environ | {"PYTHONHASHSEED": "random"}
 
-    def output(hash_seed):
-        env = os.environ | {"PYTHONHASHSEED": hash_seed}
-        return subprocess.check_output([sys.executable, "-c", script], env=env, cwd=pytestconfig.rootpath, text=True)
+    output = subprocess.check_output([sys.executable, "-c", script], env=env, cwd=pytestconfig.rootpath, text=True)
 
-    assert output("1") == output("2") == f"{[play(crowd(), policy) for policy in POLICIES]}\n"
+    assert output == f"{[crowded(policy) for policy in POLICIES]}\n"
 
 
 @every_policy
 def test_nothing_before_a_job_finishes_depends_on_its_duration(policy):
-    scenario, noon = crowd(), 12 * HOUR
-    schedule = play(scenario, policy)
+    scenario, schedule, noon = crowd(), crowded(policy), 12 * HOUR
     done = {run.job for run in schedule.runs if run.outcome is Outcome.FINISHED and run.end <= noon}
     jobs = [each if each.job in done else replace(each, duration=each.duration * 10) for each in scenario.jobs]
 
@@ -112,12 +117,12 @@ def test_nothing_before_a_job_finishes_depends_on_its_duration(policy):
 def test_progress_is_reported_sparingly_and_up_to_the_end():
     scenario, reports = crowd(), []
 
-    schedule = play(scenario, progress=reports.append)
+    schedule = play(scenario, "priority", progress=reports.append)
 
     assert reports == sorted(reports)
     assert reports[-1] == scenario.end
     assert 10 < len(reports) < 300
-    assert schedule == play(scenario)
+    assert schedule == crowded("priority")
 
 
 def test_an_unknown_policy_is_refused_with_the_choices():

@@ -8,13 +8,11 @@ import pytest
 from fairtime import policy
 from fairtime.model.grants import Grant
 from fairtime.model.jobs import Booking, Phase, Spot
-from fairtime.model.plan import Stop
-from fairtime.model.reasons import NEXT
-from fairtime.model.tree import Budget, Rules
+from fairtime.model.tree import HOUR, Budget, Rules
 from fairtime.simulator.engine import play
 from fairtime.simulator.scenario import Fault
 from fairtime.simulator.schedule import Outcome, Reservation
-from tests.unit.simulator.stories import HOUR, crowd, job, runs_of, story
+from tests.unit.simulator.stories import crowd, job, runs_of, story
 
 
 @pytest.fixture
@@ -58,14 +56,7 @@ def test_a_job_that_is_not_resumable_is_not_requeued():
     assert [run.outcome for run in runs_of(schedule, "spare")] == [Outcome.PREEMPTED]
 
 
-def test_a_stop_with_no_successor_drains_a_job_from_its_sick_host(on_each_pass):
-    def drain(snapshot, plan):
-        state = snapshot.pools["main"]
-        due = [each for each in state.tenants["gpu-0"] if each.protected_until <= snapshot.now]
-        if state.hosts["gpu-0"].draining:
-            plan.stops = [Stop(each, None, NEXT) for each in due]
-
-    on_each_pass(drain)
+def test_a_job_is_drained_from_its_sick_host_when_its_window_ends():
     schedule = play(story(job("job", "a", hours=3), hosts=2, faults=[Fault(0, 60, 10 * HOUR)]))
 
     drained, moved = schedule.runs
@@ -110,6 +101,16 @@ def test_a_job_is_shown_with_what_its_owner_declared_less_what_it_has_run(on_eac
         ("a", False, 0, 3 * HOUR, 20 * HOUR),
         ("a", True, HOUR, 2 * HOUR, 20 * HOUR),
     ]
+
+
+@pytest.mark.parametrize(("expected", "first"), [(0, "sooner"), (None, "later")])
+def test_an_expected_runtime_of_zero_is_not_the_window(expected, first):
+    sooner = job("sooner", "a", at=1, deadline=5 * HOUR, expected=HOUR)
+    later = job("later", "a", at=1, deadline=6 * HOUR, window=4 * HOUR, expected=expected)
+
+    schedule = play(story(job("holder", "a"), sooner, later))
+
+    assert min(("sooner", "later"), key=lambda name: runs_of(schedule, name)[0].start) == first
 
 
 def test_usage_slides_over_its_window_and_leaves_spare_jobs_out(on_each_pass):

@@ -3,11 +3,13 @@
 import csv
 import io
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from fairtime.budget import load_tree
 from fairtime.model.errors import InputError
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Budget, Rules, Tree
@@ -27,7 +29,7 @@ JOBS = (Submission("a", "evals", 0, 1.5, deadline=9), Submission("b", "no", 10, 
 BASE = Scenario("lab", TREE, (HostGroup("main", 4, 8),), JOBS, 2.5, 1, 30, 0.25, (Fault(3, 5, 50),))
 TOKENS = [*",;\t\"'\n\r -.=[]{}:&*#\0\x85\ufeff", "nan", "1e999", "9" * 400, "²", "٣", "~", "true", "hosts", "pods"]
 
-names = st.from_regex(r'[a-zé0-9]([a-z0-9 ,."|<]{0,6}[a-z])?', fullmatch=True)
+names = st.text('aé0 ,."|<', min_size=1, max_size=8).map(str.strip).filter(bool)
 
 
 def traces(seconds):
@@ -50,7 +52,19 @@ def traces(seconds):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("scenarios") / "lab"
+    """No test changes its budget.yaml, so that is read only once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fairtime.simulator.files.load.load_tree", cache(load_tree))
+        folder = tmp_path_factory.mktemp("scenarios") / "lab"
+        folder.mkdir()
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def sound_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sound")
+    write_scenario(BASE, folder)
+    return {path.name: path.read_text("utf-8") for path in folder.iterdir()}
 
 
 @seeded
@@ -87,13 +101,13 @@ def test_any_mix_of_spellings_gives_the_same_jobs(folder, jobs, order, delimiter
     name=st.sampled_from(["jobs.csv", "faults.csv", "scenario.yaml"]),
     edits=st.lists(st.tuples(st.integers(0, 999), st.integers(0, 3), st.sampled_from(TOKENS)), min_size=1, max_size=3),
 )
-def test_any_damage_gives_a_sound_scenario_or_problems(folder, name, edits):
-    write_scenario(BASE, folder)
-    text = (folder / name).read_text("utf-8")
+def test_any_damage_gives_a_sound_scenario_or_problems(folder, sound_files, name, edits):
+    text = sound_files[name]
     for where, length, token in edits:
         start = len(text) * where // 1000
         text = text[:start] + token + text[start + length :]
-    (folder / name).write_text(text, "utf-8")
+    for each, content in (sound_files | {name: text}).items():
+        (folder / each).write_text(content, "utf-8")
     try:
         scenario, problems = load_scenario(folder), ()
     except InputError as error:

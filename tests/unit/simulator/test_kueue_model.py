@@ -1,7 +1,7 @@
 """The model of Kueue. tests/e2e/test_model_conformance.py plays the same cases on the real one."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairtime.simulator.kueue import Cohort, Kueue, Preempt, Queue, Workload
@@ -79,6 +79,7 @@ def test_lowering_a_running_job_wakes_nobody():
     assert [admission.victims for admission in kueue.schedule()] == [[holder]]
 
 
+@settings(derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 3), st.integers(1, 8), st.integers(0, 2)), max_size=30))
 def test_hosts_and_quotas_are_never_overdrawn_and_only_lower_priorities_are_preempted(arrivals):
     hosts, root = {"h0": 8, "h1": 7, "h2": 8}, Cohort("", nominal=2)

@@ -17,7 +17,7 @@ from fairtime.simulator.files import load_scenario, write_scenario
 from fairtime.simulator.meter import Meter
 from fairtime.simulator.scenario import HostGroup, Scenario
 from tests.unit.budget.support import REPO
-from tests.unit.simulator.stories import HOUR, job, runs_of, story
+from tests.unit.simulator.stories import job, runs_of, story
 
 THREE_POOLS = load_tree(REPO / "policies/three-pools.yaml")
 QUARTERS = {"nvidia.com/gpu.shared": Fraction(1, 4)}
@@ -61,16 +61,6 @@ def test_the_meter_reports_whole_cards():
     meter.read(300)
 
     assert meter.usage.gpu_seconds["dev"]["evals"] == 1.5 * 300
-
-
-@pytest.mark.parametrize(("expected", "first"), [(0, "sooner"), (None, "later")])
-def test_an_expected_runtime_of_zero_is_not_the_window(expected, first):
-    sooner = job("sooner", "a", at=1, deadline=5 * HOUR, expected=HOUR)
-    later = job("later", "a", at=1, deadline=6 * HOUR, window=4 * HOUR, expected=expected)
-
-    schedule = play(story(job("holder", "a"), sooner, later))
-
-    assert min(("sooner", "later"), key=lambda name: runs_of(schedule, name)[0].start) == first
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""A scenario made of a cluster's past jobs."""
+
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path

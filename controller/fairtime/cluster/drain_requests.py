@@ -13,7 +13,6 @@ from fairtime.cluster.observe.nodes import Node, read_node
 from fairtime.cluster.observe.pools import Pools
 from fairtime.cluster.observe.workloads import read_workload
 from fairtime.cluster.reader import followed_tree
-from fairtime.cluster.stocktake import job_name
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.health import BrokenWindow, Drain, HostRecord
 
@@ -83,7 +82,7 @@ def _update(api: Api, node: Node, change: Callable[[HostRecord], HostRecord], tr
 
 def _open_windows(api: Api, host: str, now: float) -> tuple[BrokenWindow, ...]:
     windows = [
-        BrokenWindow(job_name(workload), (workload.admitted_at or now) + 1 + turn.window)
+        BrokenWindow(workload.job_name, workload.started_by(now) + turn.window)
         for workload in map(read_workload, api.items(WORKLOAD))
         if workload and workload.running and (turn := workload.marks.turn) and turn.window
         if any(spot.host == host for spot in workload.spots)

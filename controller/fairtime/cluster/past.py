@@ -6,11 +6,11 @@ from contextlib import suppress
 from http import HTTPStatus
 
 from fairtime.cluster.client.api import Api, ApiError
-from fairtime.cluster.client.kinds import NODE, POD, WORKLOAD, Key, Kind, Object
+from fairtime.cluster.client.kinds import NODE, WORKLOAD, Key, Kind, Object
 from fairtime.cluster.observe.contract import Contract, Goal, Terms, read_contract, read_goal
 from fairtime.cluster.observe.fields import conditions
 from fairtime.cluster.observe.nodes import read_node
-from fairtime.cluster.observe.owners import Owner, read_owner
+from fairtime.cluster.observe.owners import Owner, owner_query, read_owner
 from fairtime.cluster.observe.pools import Pools
 from fairtime.cluster.observe.workloads import Workload, read_workload
 from fairtime.model.errors import InputError
@@ -31,7 +31,6 @@ class PastReader:
     def __init__(self, api: Api, tree: Tree, now: float) -> None:
         self._api, self._tree, self._now = api, tree, now
         self._pools = {pool.name: pool for pool in tree.pools}
-        self._spare_team = {ns: team for team in tree.teams[::-1] for ns in tree.by_name[team].namespaces}
         self._aliases = {
             Key(namespace, alias): budget.name
             for budget in tree.budgets
@@ -77,7 +76,7 @@ class PastReader:
             return team, self._tree.pools[0].name
         queue, _, pool = workload.local_queue.partition(".")
         spare = queue == SPARE_QUEUE
-        team = self._spare_team.get(workload.key.namespace) if spare else self._tree.team_named.get(queue)
+        team = self._tree.spare_team.get(workload.key.namespace) if spare else self._tree.team_named.get(queue)
         pool = pool or self._tree.pools[0].name
         return (team, pool) if team and pool in self._pools else None
 
@@ -94,9 +93,9 @@ class PastReader:
 
     def _owner(self, kind: Kind, namespace: str, name: str) -> Owner | None:
         if kind not in self._owners:
-            query = {"labelSelector": "kueue.x-k8s.io/managed=true"} if kind == POD else None
             try:
-                self._owners[kind] = {Key.of(obj): read_owner(kind, obj) for obj in self._api.items(kind, query=query)}
+                found = self._api.items(kind, query=owner_query(kind))
+                self._owners[kind] = {Key.of(obj): read_owner(kind, obj) for obj in found}
             except ApiError as error:
                 if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
                     raise

@@ -11,7 +11,7 @@ from fairtime.cluster.observe.nodes import read_node
 from fairtime.cluster.observe.owners import Owners
 from fairtime.cluster.observe.pools import Pools
 from fairtime.cluster.observe.scene import Scene, Timing, observe
-from fairtime.cluster.observe.watches import View
+from fairtime.cluster.observe.watches import View, open_namespace
 from fairtime.cluster.observe.workloads import Workload, read_workload
 from fairtime.cluster.reader import find, wait_for
 from fairtime.model.snapshot import PoolState, Snapshot
@@ -26,9 +26,7 @@ def take_stock(api: Api, namespace: str) -> View:
     return View(
         trees=[trees.read_tree_object(obj) for obj in _budget_trees(api)],
         last_good=_last_good(api, namespace),
-        namespaces=frozenset(
-            obj["metadata"]["name"] for obj in api.items(NAMESPACE) if "deletionTimestamp" not in obj["metadata"]
-        ),
+        namespaces=frozenset(filter(None, map(open_namespace, api.items(NAMESPACE)))),
         nodes=[read_node(obj) for obj in api.items(NODE)],
         pods=[],
         workloads={workload.key: workload for workload in unfinished(api)},
@@ -62,11 +60,6 @@ def owners_in(api: Api, view: View) -> Owners:
         lambda: None not in [owners.lineage(each.key.namespace, each.owner) for each in workloads], _OWNERS_SECONDS
     )
     return owners
-
-
-def job_name(workload: Workload) -> str:
-    owner = workload.owner
-    return f"{owner.kind.name} {workload.key.namespace}/{owner.name}" if owner else f"Workload {workload.key}"
 
 
 def _budget_trees(api: Api) -> list[Object]:

@@ -155,6 +155,11 @@ class Tree:
         return {name: team for team in self.teams for name in (team, *self.by_name[team].former_names)}
 
     @cached_property
+    def spare_team(self) -> Mapping[str, str]:
+        """By namespace, who answers for its jobs in the spare queue: the first team that lists it."""
+        return {namespace: team for team in self.teams[::-1] for namespace in self.by_name[team].namespaces}
+
+    @cached_property
     def team_names_under(self) -> Mapping[str, list[str]]:
         """The present and former names of the teams at or below each budget."""
         names: dict[str, list[str]] = {budget: [] for budget in self.top_down}

@@ -111,9 +111,8 @@ def hardest_first(job: Job) -> list[tuple[int, PodGroup]]:
     """The groups with the fewest hosts to choose from, then those that need most on one host."""
 
     def ease(group: PodGroup) -> tuple[int, int]:
-        return sys.maxsize if group.hosts is None else len(group.hosts), -group.gpus * (
-            group.pods if group.together else 1
-        )
+        choice = sys.maxsize if group.hosts is None else len(group.hosts)
+        return choice, -group.gpus * (group.pods if group.together else 1)
 
     if len(job.groups) == 1:
         return [(0, job.groups[0])]

@@ -12,7 +12,8 @@ from fairtime.policy.room import cut_in, find_room, hosts_to_avoid, swap_under_c
 from fairtime.policy.round import Round
 from fairtime.policy.urgency import is_debug
 
-_LONGEST_PAUSE = 300.0
+LONGEST_PAUSE = 300.0
+"""A refused job is tried again after a whole number of timeouts, and within this time."""
 _SAMPLED_TEAMS = 20
 _DEBUG_OF_POOL = 0.25
 """What a team that has used less than its share, and so may burst anyway, may hold in debug jobs that go first."""
@@ -87,7 +88,7 @@ def next_try(round_: Round, job: Job) -> float:
     if not job.miss:
         return 0.0
     doublings = min(job.miss.count - 1, 10)
-    return job.miss.at + min(_LONGEST_PAUSE, round_.snapshot.handover_timeout * ((1 << doublings) - 1))
+    return job.miss.at + min(LONGEST_PAUSE, round_.snapshot.handover_timeout * ((1 << doublings) - 1))
 
 
 def _serve(round_: Round, streams: Streams, search: Callable[[Job], Start | None]) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from http import HTTPStatus
 
-from fairtime.cluster.observe.changes import team_of
 from fairtime.model.durations import format_duration
 from fairtime.runtime.loop import Loop, Outcome
 from fairtime.runtime.server import Reply
@@ -44,7 +43,7 @@ class Dashboard:
     def _picture(self, outcome: Outcome) -> Picture:
         scene = outcome.scene
         sidelined = [
-            Sidelined(case.name, team_of(case, scene.snapshot.tree), case.pool, case.workload.created_at, case.obstacle)
+            Sidelined(case.name, case.team(scene.snapshot.tree), case.pool, case.workload.created_at, case.obstacle)
             for case in scene.cases.values()
             if case.obstacle
         ]

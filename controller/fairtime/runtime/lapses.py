@@ -6,17 +6,18 @@ from collections.abc import Iterable
 from fairtime.cluster.observe.cases import Case
 from fairtime.model.plan import PoolPlan
 from fairtime.model.reasons import Code
-from fairtime.model.snapshot import PoolState
-from fairtime.model.tree import HOUR, Tree
+from fairtime.model.snapshot import PoolState, Snapshot
+from fairtime.model.tree import HOUR
 
 _NO_TURN_HELPS = {Code.NEVER_FITS, Code.HOSTS_OUT_OF_SERVICE, Code.AT_MAX_GPUS}
 
 
-def owed_gpus(tree: Tree, state: PoolState, plan: PoolPlan) -> dict[str, float]:
+def owed_gpus(snapshot: Snapshot, pool: str, plan: PoolPlan) -> dict[str, float]:
     """By team, the cards that it waits for and its share has room for.
 
     None are owed while the team, or a department above it, has used more than its share: then it waits by design.
     """
+    tree, state = snapshot.tree.at(pool, snapshot.now), snapshot.pools[pool]
     wanted = Counter(state.asked)
     for job in (job for line in state.lines.values() for lane in line.values() for job in lane):
         if (reason := plan.reasons.get(job.id)) and reason.code in _NO_TURN_HELPS:

@@ -102,7 +102,7 @@ def _troubles(outcome: Outcome) -> Iterator[Metric]:
     late, owed = [], []
     for pool, state in snapshot.pools.items():
         late += [((pool, job), by) for job, by in late_starts(state, snapshot.now).items()]
-        teams = owed_gpus(snapshot.tree.in_pool[pool], state, outcome.plan[pool])
+        teams = owed_gpus(snapshot, pool, outcome.plan[pool])
         owed += [((pool, team), gpus) for team, gpus in teams.items()]
     yield _gauge("fairtime_reserved_start_late_seconds", "How late a reserved start is.", ("pool", "name"), late)
     yield _gauge("fairtime_gpus_owed", "GPUs that a team waits for within an unspent share.", ("pool", "budget"), owed)

@@ -53,6 +53,6 @@ def _line(picture: Picture, pool: str) -> Iterator[Job]:
         standing = tuple(plan.standings[budget].of_share for budget in tree.paths.get(team, ()))
         jobs = [job for lane in line.values() for job in lane]
         jobs.sort(key=lambda job: place_in_team(job, tree.rules, snapshot.now))
-        ranked += [((ahead(job), job.spare, place, standing, seniority(job)), job) for place, job in enumerate(jobs)]
+        ranked += [((ahead(job), job.spare, place, standing, job.seniority), job) for place, job in enumerate(jobs)]
     yield from sorted(state.starting.values(), key=seniority)
     yield from (job for _, job in sorted(ranked, key=itemgetter(0)))

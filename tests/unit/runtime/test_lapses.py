@@ -1,10 +1,12 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 from fairtime.cluster.marks import Marks, StopMark
+from fairtime.model.grants import Grant
 from fairtime.model.jobs import Booking, Job, Phase
 from fairtime.model.tree import HOUR, Budget
 from fairtime.runtime.lapses import late_starts, owed_gpus, recent_stops
-from tests.unit.policy.harness import MIDNIGHT, Lab, hosts, tree
+from tests.unit.policy.harness import MIDNIGHT, POOL, Lab, hosts, tree
 
 
 def full(budgets=None, **used):
@@ -16,7 +18,7 @@ def full(budgets=None, **used):
 
 
 def owed(lab):
-    return owed_gpus(lab.tree, lab.state, lab.plan())
+    return owed_gpus(lab.snapshot(), POOL.name, lab.plan())
 
 
 def test_a_team_is_owed_what_it_waits_for_up_to_its_share():
@@ -27,6 +29,15 @@ def test_a_team_is_owed_what_it_waits_for_up_to_its_share():
 
     lab.submit("a", 8)
     assert owed(lab) == {"a": 8, "b": 0}
+
+
+def test_a_grant_counts_towards_what_is_owed():
+    grant = Grant("b", "a", 0.25, MIDNIGHT, MIDNIGHT + HOUR, "a paper", POOL.name)
+    lab = full(replace(tree(a=1, b=1), grants=(grant,)), b=100)
+    for _ in range(2):
+        lab.submit("a", 8)
+
+    assert owed(lab)["a"] == 12
 
 
 def test_nothing_is_owed_for_spare_jobs_or_those_that_never_fit():

@@ -17,7 +17,7 @@ from fairtime.cluster.observe.queues import read_configured
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import Workload
 from fairtime.cluster.reader import find, wait_for
-from fairtime.cluster.stocktake import job_name, owners_in, scene_of, take_stock, unfinished
+from fairtime.cluster.stocktake import owners_in, scene_of, take_stock, unfinished
 from fairtime.model.errors import InputError, Problem
 
 _PATIENCE = 20.0
@@ -81,7 +81,7 @@ def classed_jobs(due: list[Handover]) -> list[ClassedJob]:
     """fairtime refuses a WorkloadPriorityClass, so these jobs will not start, or not start again."""
     workloads = (workload for handover in due for workload in handover.workloads)
     return sorted(
-        ClassedJob(job_name(each), each.priority_class, each.running) for each in workloads if each.priority_class
+        ClassedJob(each.job_name, each.priority_class, each.running) for each in workloads if each.priority_class
     )
 
 

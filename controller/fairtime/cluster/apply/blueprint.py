@@ -45,9 +45,8 @@ class _PoolBlueprint:
         self._flavor = names.flavor(pool)
         # A job that asks for a resource which its queue does not cover would wait for ever.
         offered = {name for node in scene.pools.nodes[pool.name] for name, amount in node.allocatable.items() if amount}
-        self._unlimited = sorted((offered | _ALWAYS_COVERED) - {*pool.costs, "pods"})[
-            : _MOST_RESOURCES - len(pool.costs)
-        ]
+        unlimited = (offered | _ALWAYS_COVERED) - {*pool.costs, "pods"}
+        self._unlimited = sorted(unlimited)[: _MOST_RESOURCES - len(pool.costs)]
         self._quotas = plan.profile_quotas or {name: Quotas(plan.quotas, plan.unassigned) for name in pool.costs}
 
     def objects(self) -> Iterator[Wanted]:

@@ -25,8 +25,8 @@ class Sync:
         """Returns what could not be done, for the operator."""
         due = [each for each in self._wanted.values() if self._is_due(each)]
         # Quota writes are not atomic. Growing first never leaves GPUs that no quota covers.
-        shrinking = [each for each in due if lowers_a_quota(self._spec_now(each), each.spec) and self._in_place(each)]
-        rest = [each for each in due if each not in shrinking]
+        shrinking = [each for each in due if self._shrinks(each)]
+        rest = [each for each in due if not self._shrinks(each)]
         for each in rest:
             if each.kind not in (CLUSTER_QUEUE, LOCAL_QUEUE) and not self._do([partial(self._apply, each)]):
                 break  # A Cohort written before its parent could close a loop.
@@ -43,12 +43,11 @@ class Sync:
             return False
         return not found or (not found.deleting and not (found.labelled and satisfies(found.spec, wanted.spec)))
 
-    def _spec_now(self, wanted: Wanted) -> dict[str, object]:
+    def _shrinks(self, wanted: Wanted) -> bool:
+        """A Cohort that moves keeps its place in the order all the same."""
         found = self._actual[wanted.kind].get(wanted.key)
-        return found.spec if found else {}
-
-    def _in_place(self, wanted: Wanted) -> bool:
-        return self._spec_now(wanted).get("parentName") == wanted.spec.get("parentName")
+        spec = found.spec if found else {}
+        return lowers_a_quota(spec, wanted.spec) and spec.get("parentName") == wanted.spec.get("parentName")
 
     def _apply(self, wanted: Wanted) -> None:
         kind, key, spec = wanted

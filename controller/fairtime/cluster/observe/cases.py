@@ -46,6 +46,12 @@ class Case:
     def name(self) -> str:
         return f"{self.subject.kind.name} {self.workload.key.namespace}/{self.subject.name}"
 
+    def team(self, tree: Tree) -> str:
+        """Who answers for it, whether or not it is in line."""
+        if self.queue == SPARE_QUEUE:
+            return tree.spare_team.get(self.workload.key.namespace, SPARE_QUEUE)
+        return tree.team_named.get(self.queue, self.queue)
+
     def still_waits(self, workload: Workload, lineage: tuple[Owner, ...] | None, cluster_queue: str) -> bool:
         """Most of a long line is the same from pass to pass, and need not be read again."""
         if workload is not self.workload or not self.job or self.job.phase is not Phase.WAITING:
@@ -75,7 +81,6 @@ class CaseReader:
     ) -> None:
         self._view, self._tree, self._pools, self._owners = view, tree, pools, owners
         self._now, self._settle, self._rehearsal = now, settle, rehearsal
-        self._spare_team = {ns: team for team in tree.teams[::-1] for ns in tree.by_name[team].namespaces}
 
     def cases(self, known: Mapping[str, Case]) -> dict[str, Case]:
         """By the Workload's uid, which is also its job's id. `known` were read with the same tree and nodes."""
@@ -124,23 +129,21 @@ class CaseReader:
             case = replace(case, contract=contract)
         if not case.pool:
             return case
-        # Conditions carry whole seconds, so the start may have been up to a second later than they say.
-        started_at = self._now if workload.admitted_at is None else workload.admitted_at + 1
         successor = workload.marks.stop.successor if workload.marks.stop else None
-        job = self._job(case, contract, Phase.RUNNING, started_at=started_at, yields_to=successor)
+        job = self._job(case, contract, Phase.RUNNING, started_at=workload.started_by(self._now), yields_to=successor)
         return replace(case, job=job)
 
     def _waiting(self, case: Case) -> Case:
-        workload = case.workload
+        workload, team = case.workload, case.team(self._tree)
         if workload.interrupted or (workload.leaving and not workload.marks.held):
             return case
         if not workload.active and not workload.marks.held:
             return replace(case, obstacle=_deactivated(workload))
-        if case.pool not in self._pools.by_name or self._team(case) not in self._tree.team_named:
+        if case.pool not in self._pools.by_name or team not in self._tree.team_named:
             return replace(case, obstacle=_no_such_queue(workload))
-        if workload.key.namespace not in self._tree.by_name[self._tree.team_named[self._team(case)]].namespaces:
+        if workload.key.namespace not in self._tree.by_name[team].namespaces:
             return replace(case, obstacle=_no_such_queue(workload))  # Someone has made a LocalQueue of their own.
-        if case.queue not in (SPARE_QUEUE, self._team(case)):  # Its team was renamed, and its queue is being moved.
+        if case.queue not in (SPARE_QUEUE, team):  # Its team was renamed, and its queue is being moved.
             return replace(case, obstacle=NEXT)
         try:
             contract = self._contract(case)
@@ -194,7 +197,7 @@ class CaseReader:
         return Job(
             id=workload.uid,
             name=case.name,
-            team=self._team(case),
+            team=case.team(self._tree),
             queue=case.queue,
             groups=self._pools.groups(case.pool, workload.pod_sets),
             window=contract.window,
@@ -212,11 +215,6 @@ class CaseReader:
             remaining=max(0.0, expected - workload.marks.ran),
             booking=_booking(workload) if contract.window and phase is not Phase.RUNNING else None,
         )
-
-    def _team(self, case: Case) -> str:
-        if case.queue == SPARE_QUEUE:
-            return self._spare_team.get(case.workload.key.namespace, SPARE_QUEUE)
-        return self._tree.team_named.get(case.queue, case.queue)
 
     def _contract(self, case: Case) -> Contract:
         if turn := case.workload.marks.turn:

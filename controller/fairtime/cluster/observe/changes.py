@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fairtime.cluster.observe.cases import Case
 from fairtime.cluster.observe.scene import Scene
 from fairtime.model.jobs import Phase
-from fairtime.model.tree import SPARE_QUEUE, Tree
 
 
 class Started(NamedTuple):
@@ -33,12 +31,4 @@ def stops(before: Scene, after: Scene) -> Iterator[Stopped]:
     for uid, case in after.cases.items():
         stop, earlier = case.workload.marks.last_stop, before.cases.get(uid)
         if stop and earlier and earlier.pool and stop != earlier.workload.marks.last_stop:
-            yield Stopped(earlier.pool, team_of(earlier, after.snapshot.tree), stop.code)
-
-
-def team_of(case: Case, tree: Tree) -> str:
-    """Also for a case that is no job at the moment."""
-    if case.queue != SPARE_QUEUE:
-        return tree.team_named.get(case.queue, case.queue)
-    namespace = case.workload.key.namespace
-    return next((team for team in tree.teams if namespace in tree.by_name[team].namespaces), SPARE_QUEUE)
+            yield Stopped(earlier.pool, earlier.team(after.snapshot.tree), stop.code)

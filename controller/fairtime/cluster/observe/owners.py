@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from typing import NamedTuple
 
-from fairtime.cluster.client.api import Api
+from fairtime.cluster.client.api import Api, Query
 from fairtime.cluster.client.kinds import POD, Key, Kind, Object
 from fairtime.cluster.client.mirror import Mirror
 from fairtime.cluster.observe.contract import Terms, terms_on
@@ -13,7 +13,6 @@ from fairtime.cluster.observe.fields import Ref, owner
 
 _FOLLOWED = {"ReplicaSet", "Deployment", "StatefulSet", "LeaderWorkerSet"}
 """Kueue queues the pods of these kinds, but people write the annotations further up."""
-_QUEUED_PODS = {"labelSelector": "kueue.x-k8s.io/managed=true"}
 
 
 class Owner(NamedTuple):
@@ -47,11 +46,17 @@ class Owners:
 
     def _mirror(self, kind: Kind) -> Mirror[Owner]:
         if kind not in self._mirrors:
-            query = _QUEUED_PODS if kind == POD else None
-            mirror = Mirror(self._api, kind, lambda obj: read_owner(kind, obj), self._on_change, query=query)
+            mirror = Mirror(
+                self._api, kind, lambda obj: read_owner(kind, obj), self._on_change, query=owner_query(kind)
+            )
             mirror.start(self._stopped)
             self._mirrors[kind] = mirror
         return self._mirrors[kind]
+
+
+def owner_query(kind: Kind) -> Query:
+    """Few of a cluster's pods own a Workload."""
+    return {"labelSelector": "kueue.x-k8s.io/managed=true"} if kind == POD else {}
 
 
 def read_owner(kind: Kind, obj: Object) -> Owner:

@@ -74,7 +74,7 @@ class Watches:
             mirror.kind: mirror
             for mirror in (
                 *(own if installed else ()),
-                Mirror(api, NAMESPACE, _open_namespace, on_change),
+                Mirror(api, NAMESPACE, open_namespace, on_change),
                 Mirror(api, NODE, read_node, on_change),
                 Mirror(api, POD, read_unfinished_pod, on_change, query=ON_A_NODE),
                 Mirror(api, WORKLOAD, read_workload, on_change),
@@ -102,5 +102,5 @@ class Watches:
         )
 
 
-def _open_namespace(obj: Object) -> str | None:
+def open_namespace(obj: Object) -> str | None:
     return None if "deletionTimestamp" in obj["metadata"] else obj["metadata"]["name"]

@@ -66,6 +66,15 @@ class Workload:
     """fairtime's own condition: the last reason given, and true from the opening of the gate."""
 
     @property
+    def job_name(self) -> str:
+        owner = self.owner
+        return f"{owner.kind.name} {self.key.namespace}/{owner.name}" if owner else f"Workload {self.key}"
+
+    def started_by(self, now: float) -> float:
+        """For one that is running. Conditions carry whole seconds, so the start may be a second later than they say."""
+        return now if self.admitted_at is None else self.admitted_at + 1
+
+    @property
     def reserved(self) -> bool:
         return self.cluster_queue is not None
 

@@ -9,7 +9,6 @@ from fairtime.cluster.client.kinds import LOCAL_QUEUE, Key
 from fairtime.cluster.observe.cases import Case
 from fairtime.cluster.observe.scene import Scene
 from fairtime.cluster.observe.workloads import Workload
-from fairtime.cluster.stocktake import job_name
 from fairtime.model.change import JobEffect, Period
 from fairtime.model.durations import format_duration
 from fairtime.model.tree import SPARE_QUEUE, Tree
@@ -34,7 +33,7 @@ class JobEffects:
             after = self._new.cases.get(workload.uid)
             if not (before and before.queue and after):
                 if effect := self._adopted(workload):
-                    direct.append(JobEffect(job_name(workload), workload.running, effect))
+                    direct.append(JobEffect(workload.job_name, workload.running, effect))
             elif effect := self._running(before, after) if workload.running else self._waiting(before, after):
                 direct.append(JobEffect(after.name, workload.running, effect))
             elif effect := self._share(after):

@@ -8,7 +8,6 @@ from fairtime.cluster.apply.moves import LOW, TOP
 from fairtime.cluster.client.kinds import WORKLOAD, Object
 from fairtime.cluster.observe.workloads import Workload
 from fairtime.cluster.removal.steps import Patch, Step
-from fairtime.cluster.stocktake import job_name
 
 OwnPriority = Callable[[Object | None], int]
 """From a Workload's `priorityClassRef`."""
@@ -25,7 +24,7 @@ def job_step(obj: Object, workload: Workload, own_priority: OwnPriority) -> Step
     if not found:
         return None
     patches = (_merged([patch for patch in found.values() if patch.subresource == part]) for part in ("", "status"))
-    return Step(job_name(workload), tuple(found), WORKLOAD, workload.key, workload.version, (*filter(None, patches),))
+    return Step(workload.job_name, tuple(found), WORKLOAD, workload.key, workload.version, (*filter(None, patches),))
 
 
 def must_leave_first(workload: Workload) -> bool:

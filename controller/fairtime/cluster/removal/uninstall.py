@@ -18,7 +18,7 @@ from fairtime.cluster.removal import controller
 from fairtime.cluster.removal.jobs import job_step, must_leave_first
 from fairtime.cluster.removal.objects import checks_of, host_step, pod_steps, queue_steps
 from fairtime.cluster.removal.steps import Step
-from fairtime.cluster.stocktake import job_name, owners_in, scene_of, take_stock, unfinished
+from fairtime.cluster.stocktake import owners_in, scene_of, take_stock, unfinished
 from fairtime.model.errors import InputError, Problem
 
 _AT_ONCE = 8
@@ -109,7 +109,7 @@ class Uninstall:
 
     def _free_leavers(self) -> None:
         def leavers() -> list[str]:
-            return [job_name(workload) for workload in unfinished(self._api) if must_leave_first(workload)]
+            return [workload.job_name for workload in unfinished(self._api) if must_leave_first(workload)]
 
         if self._dry_run:
             for name in leavers():

@@ -7,6 +7,7 @@ from fairtime import policy
 from fairtime.model.jobs import Job, Phase
 from fairtime.model.plan import PoolPlan, Stop, Withdrawal
 from fairtime.model.snapshot import Host, PoolState, Snapshot
+from fairtime.policy.picking import LONGEST_PAUSE
 from fairtime.simulator.cluster import Cluster
 from fairtime.simulator.drivers.cases import Case
 from fairtime.simulator.drivers.levers import Levers
@@ -18,8 +19,6 @@ from fairtime.simulator.schedule import Outcome
 log = logging.getLogger(__name__)
 
 _TIMEOUT = Snapshot.handover_timeout
-_LONGEST_PAUSE = 300.0
-"""The policy tries a refused job again after a whole number of timeouts, and within this time."""
 _SHORTEST_GAP = 0.01
 """Between a pass and one that it asks for, so that time moves on even when handovers take none."""
 
@@ -92,7 +91,7 @@ class Steered:
 
     def _withdraw(self, withdrawal: Withdrawal) -> None:
         self._moves.withdraw(self._moves.cases[withdrawal.job.id], withdrawal.miss)
-        for timeouts in range(1, int(_LONGEST_PAUSE / _TIMEOUT) + 1) if withdrawal.miss else ():
+        for timeouts in range(1, int(LONGEST_PAUSE / _TIMEOUT) + 1) if withdrawal.miss else ():
             self._clock.at(self._clock.now + timeouts * _TIMEOUT, self._wake)
 
     def _name_victims(self, stops: list[Stop]) -> None:

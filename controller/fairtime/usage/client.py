@@ -54,7 +54,7 @@ def _connected(settings: PrometheusSettings) -> Iterator[tuple[PrometheusConnect
         session.mount("", adapter)
         try:
             yield client, session
-        except (OSError, ReadingError, ValueError, LookupError, TypeError) as error:
+        except Exception as error:
             raise _explain(error, settings, adapter.expired) from None
 
 
@@ -116,4 +116,6 @@ def _explain(error: Exception, settings: PrometheusSettings, expired: bool) -> R
         return ReadingError(*_NOT_THE_API)
     if isinstance(error, requests.RequestException):
         return ReadingError(f"cannot reach Prometheus at {settings.url}", "check --prometheus-url, and that it is up")
-    return ReadingError(f"cannot read {settings.ca_file}", "restore the file named by --prometheus-ca-file")
+    if isinstance(error, OSError):
+        return ReadingError(f"cannot read {settings.ca_file}", "restore the file named by --prometheus-ca-file")
+    return ReadingError(f"asking Prometheus failed with {type(error).__name__}", "report this as a bug in fairtime")

@@ -1,6 +1,5 @@
 """Where Prometheus is and how to ask it. Messages here never quote a URL, a token or a header's value."""
 
-import math
 import re
 import ssl
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from urllib.parse import urlsplit
 from fairtime.model.errors import InputError, Problem
 from fairtime.usage.queries import PLACEHOLDERS
 
+_LONGEST_TIMEOUT = 86_400
 _HEADER_NAME = r"[\w!#$%&'*+.^`|~-]+"
 _HEADER_VALUE = r"[!-~]([ -~]*[!-~])?"
 _MATCHER = r"""\s*[A-Za-z_]\w*\s*(=|!=|=~|!~)\s*("([^"\\\n]|\\.)*"|'([^'\\\n]|\\.)*'|`[^`]*`)\s*"""
@@ -67,8 +67,9 @@ def _check_url(settings: PrometheusSettings) -> Iterator[Problem]:
 
 
 def _check_timeout(settings: PrometheusSettings) -> Iterator[Problem]:
-    if not 0 < settings.timeout < math.inf:
-        yield Problem(f"{settings.timeout:g} is not a timeout", "give a positive time", "--prometheus-timeout")
+    if not 0 < settings.timeout <= _LONGEST_TIMEOUT:
+        fix = "give a time above zero, of one day at most"
+        yield Problem(f"{settings.timeout:g}s is not a usable timeout", fix, "--prometheus-timeout")
 
 
 def _check_token(settings: PrometheusSettings) -> Iterator[Problem]:

@@ -15,7 +15,7 @@ URL = "http://127.0.0.1:9090"
             ({"url": url}, "--prometheus-url")
             for url in ("", "host:9090", "http://", "http://host:x", "http://[", f"{URL}?k=secret", "http://u:secret@h")
         ],
-        *[({"timeout": timeout}, "--prometheus-timeout") for timeout in (0, -1, math.nan, math.inf)],
+        *[({"timeout": timeout}, "--prometheus-timeout") for timeout in (0, -1, math.nan, math.inf, 1e13)],
         ({"headers": {"Authorization: Bearer secret": ""}}, "--prometheus-header"),
         ({"headers": {"X-Key": "secret\n"}}, "--prometheus-header"),
         *[({"selector": text}, "--prometheus-selector") for text in ("cluster=a", '{cluster="a"}', 'a="b" c="d"')],

@@ -1,10 +1,14 @@
 import os
+import subprocess
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import pytest
+import yaml
 
+from e2e.stack import StackError
+from e2e.stack.promtool import ensure_promtool
 from e2e.stack.tools import ensure_control_plane
 from tests.prometheus.support import Cluster, run_prometheus
 
@@ -24,3 +28,24 @@ def prometheus_url(prometheus_binary: Path, tmp_path_factory: pytest.TempPathFac
 @pytest.fixture
 def cluster(prometheus_url: str) -> Cluster:
     return Cluster(prometheus_url, uuid.uuid4().hex)
+
+
+@pytest.fixture(scope="session")
+def promtool() -> Path:
+    try:
+        return ensure_promtool()
+    except StackError as error:
+        pytest.skip(f"THE ALERT RULES ARE NOT TESTED. {error}")
+
+
+@pytest.fixture
+def check_rules(promtool: Path, tmp_path: Path) -> Callable[[Mapping[str, object]], None]:
+    """Asserts that a suite passes `promtool test rules`."""
+
+    def check(suite: Mapping[str, object]) -> None:
+        file = tmp_path / "suite.yaml"
+        file.write_text(yaml.safe_dump(suite))
+        result = subprocess.run([promtool, "test", "rules", file], capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stdout + result.stderr
+
+    return check

@@ -1,8 +1,5 @@
 """A real Prometheus on loopback, and made-up clusters whose history it holds."""
 
-import socket
-import subprocess
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +9,8 @@ from typing import Any
 import requests
 import yaml
 
+from e2e.stack import Process, free_port
+from e2e.stack.web import answers
 from fairtime.model.usage import Usage
 from fairtime.usage import HELD_METRIC, POOL_METRIC, PrometheusSettings, UsageMeter
 from tests.prometheus.remote_write import STALE, encode_request, encode_samples
@@ -19,19 +18,6 @@ from tests.prometheus.remote_write import STALE, encode_request, encode_samples
 HOUR, DAY, WEEK = 3_600, 86_400, 604_800
 NOW = 1_750_000_200
 """The present, for the meters that read loaded history. It falls exactly on a step."""
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
-def wait_until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 120
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError("the condition never held")
-        time.sleep(0.05)
 
 
 @contextmanager
@@ -46,23 +32,12 @@ def run_prometheus(binary: Path, folder: Path, config: Mapping[str, object], por
         "--storage.tsdb.min-block-duration=60d",
         "--storage.tsdb.retention.time=2y",
     ]
-    with (folder / "log").open("w") as log:
-        process = subprocess.Popen([binary, *flags], cwd=folder, stdout=log, stderr=log)
-
-    def ready() -> bool:
-        if process.poll() is not None:
-            raise RuntimeError((folder / "log").read_text())
-        try:
-            return requests.get(f"http://{address}/-/ready", timeout=30).ok
-        except requests.ConnectionError:
-            return False
-
+    process = Process("prometheus", [binary, *flags], folder / "log", cwd=folder)
     try:
-        wait_until(ready)
+        process.wait_until(lambda: answers(f"http://{address}/-/ready"))
         yield f"http://{address}"
     finally:
         process.kill()
-        process.wait()
 
 
 @dataclass

@@ -37,7 +37,7 @@ def test_a_failover_is_charged_once(cluster):
     [(WEEK, 30, HOUR), (WEEK, 30, 300), (6 * HOUR, 30, 600), (120, 1, 10), (30, 1, 5)],
     ids=["week", "week of short jobs", "step below the scrape interval", "two minutes", "30 seconds"],
 )
-def test_random_load_seen_by_two_replicas(cluster, window, every, typical_job, record_property):
+def test_random_load_seen_by_two_replicas(cluster, window, every, typical_job):
     rng = random.Random(1)
     changes, at = [], -window - 600.0
     while at < 0:
@@ -51,7 +51,6 @@ def test_random_load_seen_by_two_replicas(cluster, window, every, typical_job, r
 
     usage = cluster.read(window)
 
-    record_property("error", gpu_hours(usage) * HOUR / truth - 1)
     assert gpu_hours(usage) * HOUR == pytest.approx(truth, rel=0.02)
     assert (usage.coverage, usage.problem) == (1, None)
 
@@ -80,6 +79,6 @@ def test_a_thousand_teams_over_a_week_fit_the_default_limits(cluster):
 
 def test_an_overriding_query_gets_its_placeholders(cluster):
     cluster.scrape({"evals": 8}, -HOUR)
-    query = "sum_over_time(max by (pool, budget) (fairtime_gpus_held{$selector})[$window:$step]) * $step_seconds / 2"
+    query = "sum_over_time(avg by (pool, budget) (fairtime_gpus_held{$selector})[$window:$step]) * $step_seconds / 2"
 
     assert gpu_hours(cluster.read(query=query)) == pytest.approx(4)

@@ -1,13 +1,9 @@
 """Every shipped alert under `promtool test rules`: when it fires, once for both replicas, and when it does not."""
 
-import subprocess
 from typing import NamedTuple
 
 import pytest
-import yaml
 
-from e2e.stack import StackError
-from e2e.stack.promtool import ensure_promtool
 from tests.unit.monitoring.rules import ALERTS, FILES
 
 JOB = {"name": "Job evals/nightly"}
@@ -203,14 +199,6 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module")
-def promtool():
-    try:
-        return ensure_promtool()
-    except StackError as error:
-        pytest.skip(f"THE ALERT RULES ARE NOT TESTED. {error}")
-
-
 def as_test(alert, case):
     rule, expected = ALERTS[alert], []
     if case.labels is not None:
@@ -221,12 +209,7 @@ def as_test(alert, case):
 
 
 @pytest.mark.parametrize("alert", ALERTS)
-def test_an_alert_fires_when_it_should_and_not_otherwise(promtool, tmp_path, alert):
+def test_an_alert_fires_when_it_should_and_not_otherwise(check_rules, alert):
     assert {case.labels is None for case in CASES[alert]} == {True, False}
-    suite = {"rule_files": list(map(str, FILES)), "tests": [as_test(alert, case) for case in CASES[alert]]}
-    (tmp_path / "suite.yaml").write_text(yaml.safe_dump(suite))
 
-    argv = [promtool, "test", "rules", tmp_path / "suite.yaml"]
-    result = subprocess.run(argv, capture_output=True, text=True, check=False)
-
-    assert result.returncode == 0, result.stdout + result.stderr
+    check_rules({"rule_files": list(map(str, FILES)), "tests": [as_test(alert, case) for case in CASES[alert]]})

@@ -1,17 +1,11 @@
 """The shipped rules for dcgm-exporter, under `promtool test rules`."""
 
-import subprocess
-
 import pytest
-import yaml
 
-from e2e.stack import StackError
 from e2e.stack.exporter import ROW_REMAP_FAILURE, XID
-from e2e.stack.promtool import ensure_promtool
-from e2e.stack.tools import CHECKOUT
-from fairtime.model.health import HealthRules
+from tests.unit.monitoring.rules import FOLDER
 
-RULES = CHECKOUT / "manifests" / "monitoring" / "gpu-faults.rules.yaml"
+RULES = FOLDER / "gpu-faults.rules.yaml"
 FATAL = (46, 48, 62, 64, 74, 79, 95, 119, 120, 140)
 DISPUTED = (63, 92, 94, 109, 121)
 HARMLESS = (0, 13, 31, 43, 45, 68)
@@ -48,30 +42,12 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module")
-def promtool():
-    try:
-        return ensure_promtool()
-    except StackError as error:
-        pytest.skip(f"THE ALERT RULES ARE NOT TESTED. {error}")
-
-
 @pytest.mark.parametrize(("series", "firing"), CASES.values(), ids=CASES)
-def test_the_rules(promtool, tmp_path, series, firing):
+def test_exactly_these_alerts_fire(check_rules, series, firing):
     checks = [
         {"expr": FIRING, "eval_time": at, "exp_samples": [{"labels": labels, "value": 1} for labels in alerts]}
         for at, alerts in firing.items()
     ]
     test = {"interval": "15s", "input_series": series, "promql_expr_test": checks}
-    case = tmp_path / "case.yaml"
-    case.write_text(yaml.safe_dump({"rule_files": [str(RULES)], "evaluation_interval": "1m", "tests": [test]}))
 
-    result = subprocess.run([promtool, "test", "rules", case], capture_output=True, text=True, check=False)
-
-    assert result.returncode == 0, result.stdout + result.stderr
-
-
-def test_the_default_alerts_are_shipped():
-    (group,) = yaml.safe_load(RULES.read_text())["groups"]
-
-    assert set(HealthRules.alerts) <= {rule.get("alert") for rule in group["rules"]}
+    check_rules({"rule_files": [str(RULES)], "evaluation_interval": "1m", "tests": [test]})

@@ -4,10 +4,11 @@ import math
 
 import pytest
 
+from e2e.stack import free_port
 from fairtime.usage import PrometheusSettings
 from fairtime.usage.idle import IdleMeter
 from tests.prometheus.remote_write import STALE, encode_samples
-from tests.prometheus.support import NOW, free_port
+from tests.prometheus.support import NOW
 
 UTILISATION, ENGINE = "DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_PROF_GR_ENGINE_ACTIVE"
 PERIOD = 1800

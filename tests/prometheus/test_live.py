@@ -5,8 +5,10 @@ import threading
 import pytest
 from prometheus_client import CollectorRegistry, Gauge, start_http_server
 
+from e2e.stack import free_port
+from e2e.stack.waiting import eventually
 from fairtime.usage import HELD_METRIC, POOL_METRIC, PrometheusSettings, UsageMeter
-from tests.prometheus.support import free_port, run_prometheus, wait_until
+from tests.prometheus.support import run_prometheus
 
 
 @pytest.fixture
@@ -33,12 +35,12 @@ def test_the_meter_outlasts_its_prometheus_and_a_failing_listener(prometheus_bin
     meter.start()
     try:
         meter.follow(30, {"training": 8})
-        wait_until(notified.is_set)
+        eventually(notified.is_set, "the first poll")
         assert "cannot reach" in meter.usage.problem
 
         with run_prometheus(prometheus_binary, tmp_path, {"scrape_configs": [job]}, port):
-            wait_until(lambda: meter.usage.coverage >= 0.1)
-        wait_until(lambda: "cannot reach" in (meter.usage.problem or ""))
+            eventually(lambda: meter.usage.coverage >= 0.1, "scrapes to be read back", timeout=120)
+        eventually(lambda: "cannot reach" in (meter.usage.problem or ""), "a poll to fail")
     finally:
         meter.stop()
 

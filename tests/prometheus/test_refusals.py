@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from e2e.stack import free_port
 from fairtime.model.usage import Usage
-from tests.prometheus.support import HOUR, NOW, Cluster, free_port, gpu_hours, run_prometheus
+from tests.prometheus.support import HOUR, NOW, Cluster, gpu_hours, run_prometheus
 
 LAST_GOOD = Usage({"training": {"evals": 100.0}}, coverage=0.005, measured_at=NOW - 300)
 

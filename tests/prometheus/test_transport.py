@@ -15,7 +15,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.prometheus.support import DAY, HOUR, WEEK, gpu_hours, wait_until
+from e2e.stack.waiting import eventually
+from tests.prometheus.support import DAY, HOUR, WEEK, gpu_hours
 
 
 class Gateway(BaseHTTPRequestHandler):
@@ -146,12 +147,11 @@ def test_a_stuck_server_is_reported_and_polling_goes_on(cluster, gateway, fault)
     meter = cluster.meter(**gateway.settings, timeout=1)
     meter.start()
     try:
-        wait_until(lambda: meter.usage.problem)
-        assert "did not answer within 1s" in meter.usage.problem
+        assert "did not answer within 1s" in eventually(lambda: meter.usage.problem, "a poll to fail")
 
         gateway.fault = None
         meter.follow(HOUR, {"training": 64})
-        wait_until(lambda: meter.usage.problem is None)
+        eventually(lambda: meter.usage.problem is None, "a poll to succeed")
         assert meter.usage.coverage > 0.9
     finally:
         meter.stop()

@@ -6,6 +6,7 @@ import yaml
 
 from e2e.stack.tools import CHECKOUT
 from fairtime.doctor.diagnosis import CHECKS
+from fairtime.model.health import HealthRules
 from tests.unit.monitoring.rules import ALERTS, FOLDER, GROUPS
 
 RUNBOOK = (CHECKOUT / "docs" / "runbook.md").read_text()
@@ -18,6 +19,10 @@ def test_the_prometheus_rule_is_what_the_rules_files_generate():
     assert shipped == generated.stdout, "run the command at the top of prometheus-rule.yaml"
     assert yaml.safe_load(shipped)["spec"]["groups"] == GROUPS
     assert "prometheus-rule.yaml" in yaml.safe_load((FOLDER / "kustomization.yaml").read_text())["resources"]
+
+
+def test_the_alerts_that_drain_a_host_by_default_are_shipped():
+    assert set(HealthRules.alerts) <= ALERTS.keys()
 
 
 def test_each_alert_has_an_entry_in_the_runbook_and_points_to_it():

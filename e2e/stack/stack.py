@@ -122,11 +122,11 @@ class Stack:
         self.stop_component(name)
         self.start_component(name)
 
-    def spawn(self, name: str, argv: Argv, env: Mapping[str, str] | None = None) -> Process:
+    def spawn(self, name: str, argv: Argv) -> Process:
         """Runs a child in the checkout until the stack stops. A name can be used again once its process has ended."""
         if name in self.processes and self.processes[name].alive:
             raise StackError(f"{name} is running already: stop it first, or choose another name.")
-        process = Process(name, argv, self._logs / f"{name}.log", {**_NO_PROXY, **(env or {})}, CHECKOUT)
+        process = Process(name, argv, self._logs / f"{name}.log", _NO_PROXY, CHECKOUT)
         self.processes[name] = process
         return process
 

@@ -4,7 +4,7 @@ metadata:
   name: fairtime
   namespace: fairtime-system
 spec:
-  # New budgeted jobs wait while no replica holds the Lease, so a second one stands by.
+  # No queued job starts while no replica holds the Lease, so a second one stands by.
   replicas: 2
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}

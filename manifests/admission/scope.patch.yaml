@@ -1,4 +1,5 @@
-# What both policies look at: which requests, and where each kind of job keeps its annotations and labels.
+# What the policies that read a job's annotations and labels share: which requests they see, and where each kind of
+# job keeps those.
 
 # Every pod in the cluster passes through here, and the gate checks each job again. With Fail, nothing could start
 # while the BudgetTree CRD is missing or too new for the API server to have discovered.

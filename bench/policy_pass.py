@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from fairtime import policy
+from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Job, Phase, PodGroup, Spot
 from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, PoolState, Snapshot
-from fairtime.model.tree import HOUR, Budget, Tree
+from fairtime.model.tree import Budget, Tree
 from fairtime.model.usage import Usage
 
 _POOL = Pool("training")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
+from fairtime.model.durations import DAY, HOUR
 from fairtime.model.pools import Pool
-from fairtime.model.totals import DAY
-from fairtime.model.tree import HOUR, Budget, Rules, Tree
+from fairtime.model.tree import Budget, Rules, Tree
 from fairtime.simulator.scenario import HostGroup, Scenario, Submission
 
 _POOL = "training"

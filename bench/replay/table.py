@@ -5,7 +5,7 @@ from rich.console import Group
 from rich.table import Table
 
 from bench.replay.comparison import TOLERANCE, Comparison
-from fairtime.model.tree import HOUR
+from fairtime.model.durations import HOUR
 from fairtime.simulator.figures.yardsticks import LARGE_GPUS
 
 

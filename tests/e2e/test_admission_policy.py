@@ -8,8 +8,8 @@ import pytest
 
 from e2e.stack.crds import wait_for_crd
 from e2e.stack.waiting import eventually
-from fairtime.model.durations import PATTERN
-from fairtime.model.tree import HOUR, Rules
+from fairtime.model.durations import HOUR, PATTERN
+from fairtime.model.tree import Rules
 
 WINDOW = "fairtime.dev/min-runtime"
 NOTICE = "fairtime.dev/notice"

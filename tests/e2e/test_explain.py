@@ -18,7 +18,7 @@ from e2e.lab.manifests import QUEUE, Work
 from e2e.stack.waiting import eventually
 from fairtime.cli.explain import explain
 from fairtime.model.errors import InputError
-from fairtime.model.reasons import format_time
+from fairtime.model.wording import format_time
 
 LONG = "10m"
 POOLS = ("shares", "owed", "big", "sick", "bare", "mig", "pods", "turns")

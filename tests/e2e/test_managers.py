@@ -3,7 +3,7 @@
 import time
 
 from e2e.stack.waiting import eventually
-from fairtime.model.reasons import format_time
+from fairtime.model.wording import format_time
 
 LONG = "10m"
 

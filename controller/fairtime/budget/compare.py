@@ -9,8 +9,8 @@ from pydantic.alias_generators import to_camel
 from fairtime.model.change import Edit, Period, Shift
 from fairtime.model.durations import format_duration
 from fairtime.model.pools import Toleration
-from fairtime.model.reasons import format_time
 from fairtime.model.tree import Tree
+from fairtime.model.wording import format_time
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

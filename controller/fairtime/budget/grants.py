@@ -12,9 +12,10 @@ from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema, fiel
 from fairtime.budget import values
 from fairtime.budget.faults import Fault, RefusedError, show
 from fairtime.budget.section import Section
+from fairtime.model.durations import HOUR
 from fairtime.model.grants import Grant, lend
-from fairtime.model.reasons import format_time
-from fairtime.model.tree import HOUR, Tree
+from fairtime.model.tree import Tree
+from fairtime.model.wording import format_time
 
 MAX_GRANTS = 256
 _MOMENT = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2}))?$"

@@ -7,7 +7,7 @@ import typer
 
 from fairtime.cli.options import Context, Format, Kubeconfig, Output, one_line
 from fairtime.model.errors import InputError, Problem
-from fairtime.model.reasons import format_time
+from fairtime.model.wording import format_time
 
 if TYPE_CHECKING:
     from fairtime.cluster.client.api import Api

@@ -13,7 +13,7 @@ import typer
 
 from fairtime.cli.options import OWN_NAMESPACE, Context, Kubeconfig, Namespace
 from fairtime.model.errors import InputError, Problem
-from fairtime.model.reasons import format_time, plural
+from fairtime.model.wording import format_time, plural
 
 _DEFAULT_DAYS = 30
 

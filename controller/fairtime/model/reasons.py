@@ -1,7 +1,6 @@
 """Why a job waits, starts or stops."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from enum import StrEnum
 
 
@@ -58,11 +57,3 @@ class Reason:
 
 
 NEXT = Reason(Code.NEXT, "It is next in line, and gets its turn when a handover under way is done.")
-
-
-def format_time(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

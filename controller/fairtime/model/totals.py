@@ -7,8 +7,6 @@ from datetime import UTC, date, datetime, time
 
 from fairtime.model.tree import ROOT
 
-DAY = 86_400.0
-
 WAIT_BOUNDS = (10, 60, 300, 900, 1800, 3600, 7200, 14_400, 28_800, 86_400)
 """The upper ends of the classes that waits are counted in, in seconds. A last class takes the longer ones."""
 

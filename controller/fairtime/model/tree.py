@@ -6,6 +6,7 @@ from functools import cached_property
 
 import networkx as nx
 
+from fairtime.model.durations import HOUR
 from fairtime.model.grants import Grant, lend
 from fairtime.model.health import HealthRules
 from fairtime.model.pools import Pool
@@ -15,8 +16,6 @@ ROOT = ""
 
 SPARE_QUEUE = "spare"
 """The queue for jobs that ask for no protection and pay nothing. No budget may take this name."""
-
-HOUR = 3600.0
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+READINGS_PER_WINDOW = 2016
+"""One every 5 minutes for 7 days."""
+
 
 @dataclass(frozen=True)
 class Usage:

@@ -1,6 +1,7 @@
-"""Text that others wrote, made fit for a message."""
+"""The small pieces that messages are made of."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 
 def printable(text: str) -> str:
@@ -12,3 +13,11 @@ def abridged(names: Sequence[str], most: int = 5, separator: str = ", ") -> str:
     """Such as `a, b and 3 more`: a list that stays short on a cluster of any size."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return separator.join(names[:most]) + more
+
+
+def format_time(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

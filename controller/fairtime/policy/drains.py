@@ -2,8 +2,9 @@
 
 from fairtime.model.jobs import Job, Phase
 from fairtime.model.plan import Stop
-from fairtime.model.reasons import Code, Reason, format_time
+from fairtime.model.reasons import Code, Reason
 from fairtime.model.snapshot import Host
+from fairtime.model.wording import format_time
 from fairtime.policy.round import Round
 
 

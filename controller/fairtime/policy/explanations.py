@@ -8,8 +8,9 @@ from fairtime.model.durations import format_duration
 from fairtime.model.jobs import Booking, Job, PodGroup, Spot
 from fairtime.model.plan import Start, Stop
 from fairtime.model.pools import format_cards
-from fairtime.model.reasons import NEXT, Code, Reason, format_time, plural
+from fairtime.model.reasons import NEXT, Code, Reason
 from fairtime.model.snapshot import Line
+from fairtime.model.wording import format_time, plural
 from fairtime.policy.handovers import starting_reason
 from fairtime.policy.misfits import misfit
 from fairtime.policy.order import place_in_team

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from fairtime.model.jobs import Job, Miss, Phase
 from fairtime.model.plan import Start, Withdrawal
-from fairtime.model.reasons import Code, Reason, plural
+from fairtime.model.reasons import Code, Reason
 from fairtime.model.snapshot import Leaver, seniority
+from fairtime.model.wording import plural
 from fairtime.policy.round import Round
 
 _SILENCE = 10

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from fairtime.model.jobs import Job
 from fairtime.model.pools import format_cards
-from fairtime.model.reasons import Code, Reason, plural
+from fairtime.model.reasons import Code, Reason
+from fairtime.model.wording import plural
 from fairtime.policy.floor import Floor
 
 _HOSTS_NAMED = 5

@@ -4,7 +4,8 @@ import math
 
 from fairtime.model.jobs import Booking, Job
 from fairtime.model.plan import Notice
-from fairtime.model.reasons import Code, Reason, format_time
+from fairtime.model.reasons import Code, Reason
+from fairtime.model.wording import format_time
 from fairtime.policy.room import as_booked
 from fairtime.policy.round import Round
 from fairtime.policy.turns import Claim

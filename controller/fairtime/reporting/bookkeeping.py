@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date
 
+from fairtime.model.durations import DAY
 from fairtime.model.summary import PoolSummary, Summary
-from fairtime.model.totals import DAY, PoolTotals, Tally, Totals, day_of, start_of
+from fairtime.model.totals import PoolTotals, Tally, Totals, day_of, start_of
 from fairtime.model.tree import ROOT, Tree
 
 

@@ -6,10 +6,9 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from fairtime.model.change import WEEK_HOURS, Action, Change, Period, Shift
+from fairtime.model.durations import HOUR
 from fairtime.model.pools import format_cards
-from fairtime.model.reasons import format_time
-from fairtime.model.tree import HOUR
-from fairtime.model.wording import printable
+from fairtime.model.wording import format_time, printable
 from fairtime.reporting.tables import table
 
 _MARKDOWN_ROWS = 40

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fairtime.model.health import BrokenWindow, Drain, HostState, Review, Verdict
-from fairtime.model.reasons import format_time, plural
 from fairtime.model.summary import BrakeSummary, HealthSummary, HostSummary, StrayAlert
+from fairtime.model.wording import format_time, plural
 
 _MOST_STRAYS = 20
 """A store that several clusters share may hold any number."""

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from itertools import accumulate
 
-from fairtime.model.reasons import format_time
+from fairtime.model.durations import DAY, HOUR
 from fairtime.model.record import Record
-from fairtime.model.totals import DAY, WAIT_BOUNDS, PoolTotals, Tally, Totals, start_of
-from fairtime.model.tree import HOUR, ROOT
+from fairtime.model.totals import WAIT_BOUNDS, PoolTotals, Tally, Totals, start_of
+from fairtime.model.tree import ROOT
+from fairtime.model.wording import format_time
 
 
 class Row(Record):

@@ -1,12 +1,11 @@
 """`fairtime status` as text."""
 
-from fairtime.model.durations import format_duration
+from fairtime.model.durations import HOUR, format_duration
 from fairtime.model.health import HostState
 from fairtime.model.pools import format_cards
-from fairtime.model.reasons import format_time
 from fairtime.model.summary import BudgetSummary, HostSummary, PoolSummary, Summary
-from fairtime.model.tree import HOUR, ROOT
-from fairtime.model.wording import printable
+from fairtime.model.tree import ROOT
+from fairtime.model.wording import format_time, printable
 from fairtime.reporting.tables import table
 
 _OUTLOOKS = {

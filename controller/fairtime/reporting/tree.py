@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fairtime.model.durations import format_duration
-from fairtime.model.reasons import format_time
 from fairtime.model.tree import Tree
+from fairtime.model.wording import format_time
 from fairtime.reporting.tables import table
 
 

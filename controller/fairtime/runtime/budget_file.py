@@ -10,7 +10,7 @@ from fairtime.budget import load_tree
 from fairtime.cluster.observe.trees import Draft, TreeObject
 from fairtime.cluster.observe.watches import View
 from fairtime.model.errors import InputError
-from fairtime.model.reasons import format_time
+from fairtime.model.wording import format_time
 
 log = logging.getLogger(__name__)
 

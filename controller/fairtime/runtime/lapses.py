@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from fairtime.cluster.observe.cases import Case
+from fairtime.model.durations import HOUR
 from fairtime.model.plan import PoolPlan
 from fairtime.model.reasons import Code
 from fairtime.model.snapshot import PoolState, Snapshot
-from fairtime.model.tree import HOUR
 
 _NO_TURN_HELPS = {Code.NEVER_FITS, Code.HOSTS_OUT_OF_SERVICE, Code.AT_MAX_GPUS}
 

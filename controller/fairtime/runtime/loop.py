@@ -88,9 +88,9 @@ class Loop:
             log.info("Observing: nothing will be written to the cluster.")
         else:
             election.start()
-        self._meter.start()
-        self._poller.start()
-        self._idle.start(self._stopped)
+        pollers = (self._meter, self._poller, self._idle)
+        for poller in pollers:
+            poller.start()
         while not self._stopped.wait(_GATHER):
             self._changed.clear()
             try:
@@ -106,8 +106,8 @@ class Loop:
                 log.exception("The pass failed.")
                 self._stopped.wait(1)
             self._changed.wait(max(_TICK, 2 * self.pass_seconds))
-        self._meter.stop()
-        self._poller.stop()
+        for poller in pollers:
+            poller.stop()
         self._scribe.finish(self._accountant.take())
         if election.is_alive():
             election.join(timeout=5)

@@ -8,9 +8,9 @@ from heapq import heappop, heappush
 from operator import attrgetter
 from random import Random
 
+from fairtime.model.durations import DAY, HOUR
 from fairtime.model.pools import Pool
-from fairtime.model.totals import DAY
-from fairtime.model.tree import HOUR, Budget, Tree
+from fairtime.model.tree import Budget, Tree
 from fairtime.simulator.scenario import Fault, HostGroup, Scenario, Submission
 
 HOST_GPUS = 8

@@ -4,10 +4,8 @@ from collections import deque
 
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Tree
-from fairtime.model.usage import Usage
+from fairtime.model.usage import READINGS_PER_WINDOW, Usage
 
-_STEPS = 2016
-"""Readings in a usage window: one every 5 minutes for 7 days."""
 _SHORTEST_STEP = 1.0
 
 
@@ -16,7 +14,7 @@ class Meter:
 
     def __init__(self, tree: Tree, pool: Pool) -> None:
         self._pool, self._price, self._window = pool.name, float(pool.unit), tree.rules.usage_window
-        steps = max(1, min(_STEPS, int(self._window / _SHORTEST_STEP)))
+        steps = max(1, min(READINGS_PER_WINDOW, int(self._window / _SHORTEST_STEP)))
         self.step = self._window / steps
         self.usage = Usage()
         """The latest reading."""

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from fairtime.model.durations import DAY
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.past import PastJob
-from fairtime.model.totals import DAY
 from fairtime.model.tree import Tree
 from fairtime.simulator.files.columns import MAX_NAME, MAX_NUMBER
 from fairtime.simulator.files.settings import MAX_DAYS

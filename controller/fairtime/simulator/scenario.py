@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from fairtime.model.durations import DAY
 from fairtime.model.errors import Problem
 from fairtime.model.pools import Pool
-from fairtime.model.totals import DAY
 from fairtime.model.tree import Tree
 
 

@@ -25,12 +25,16 @@ class IdleMeter:
 
     def __init__(self, settings: PrometheusSettings) -> None:
         self._settings = settings
+        self._stopped = threading.Event()
         self.period = 0.0
         """How long a GPU must have done nothing. Nothing is asked while it is zero."""
         self.idle: Mapping[tuple[str, str], int] = {}
 
-    def start(self, stopped: threading.Event) -> None:
-        threading.Thread(target=self._run, args=(stopped,), name="idle-meter", daemon=True).start()
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="idle-meter", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
 
     def refresh(self, now: float) -> None:
         try:
@@ -41,9 +45,9 @@ class IdleMeter:
             log.debug("No figures on idle GPUs: %s", error)
             self.idle = {}
 
-    def _run(self, stopped: threading.Event) -> None:
+    def _run(self) -> None:
         period, due = 0.0, 0.0
-        while not stopped.wait(1):
+        while not self._stopped.wait(1):
             if self.period != period or time.monotonic() >= due:
                 period, due = self.period, time.monotonic() + min(_LONGEST_PAUSE, self.period / 4)
                 self.refresh(time.time())

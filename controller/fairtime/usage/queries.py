@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 from string import Template
 
+from fairtime.model.usage import READINGS_PER_WINDOW
+
 HELD_METRIC = "fairtime_gpus_held"
 POOL_METRIC = "fairtime_pool_gpus"
 PLACEHOLDERS = ("window", "window_seconds", "step", "step_seconds", "selector")
 
-_STEPS = 2016
 _LOOKBACK = 300
 """How many seconds Prometheus looks back for the latest sample of a series, by default."""
 
@@ -21,7 +22,7 @@ class Grid:
 
     @property
     def step(self) -> int:
-        return math.ceil(self.window / _STEPS)
+        return math.ceil(self.window / READINGS_PER_WINDOW)
 
     @property
     def steps(self) -> int:

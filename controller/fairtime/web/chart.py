@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from fairtime.model.durations import DAY, HOUR
 from fairtime.model.timeline import Step, Timeline
-from fairtime.model.totals import DAY
-from fairtime.model.tree import HOUR
 from fairtime.reporting.html import colors
 from fairtime.reporting.html.charts import Series, stacked_areas
 from fairtime.web.focus import OTHERS, Focus

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 
-from fairtime.model.durations import format_duration, format_roughly
+from fairtime.model.durations import DAY, HOUR, format_duration, format_roughly
 from fairtime.model.pools import format_cards
 from fairtime.model.summary import Summary
 from fairtime.model.timeline import Timeline
-from fairtime.model.totals import DAY
-from fairtime.model.tree import HOUR, ROOT
+from fairtime.model.tree import ROOT
 from fairtime.reporting.html.pages import render
 from fairtime.web import budgets, hosts, line
 from fairtime.web.chart import usage_chart

@@ -27,7 +27,8 @@ def seen(job, start, end=None):
 
 
 def test_the_default_scenario_is_contended_and_tells_policies_apart(monkeypatch):
-    monkeypatch.setattr("fairtime.simulator.meter._STEPS", 72)  # Each reading costs a pass: one in 10 minutes will do.
+    # Each reading costs a pass: one in 10 minutes will do.
+    monkeypatch.setattr("fairtime.simulator.meter.READINGS_PER_WINDOW", 72)
     ours, first_come = simulated("fairtime"), simulated("priority")
 
     assert len(CONTENDED.jobs) >= 200

@@ -7,8 +7,9 @@ import yaml
 
 from fairtime.budget import load_tree, read_tree, warnings_for
 from fairtime.budget.crd import REGENERATE, render
+from fairtime.model.durations import HOUR
 from fairtime.model.pools import Pool
-from fairtime.model.tree import HOUR, Budget, Rules, Tree
+from fairtime.model.tree import Budget, Rules, Tree
 from tests.unit.budget.support import POOL, REPO, file_with
 
 EXAMPLES = sorted((REPO / "policies").glob("*.yaml"))

@@ -3,8 +3,9 @@
 import pytest
 
 from fairtime.cluster.observe.contract import Contract, read_contract, terms_on
+from fairtime.model.durations import HOUR
 from fairtime.model.errors import InputError
-from fairtime.model.tree import HOUR, Rules
+from fairtime.model.tree import Rules
 
 
 def terms(stated):

@@ -1,8 +1,9 @@
 """`fairtime explain` reads some facts out of the policy's messages. These cases take the real ones."""
 
 from fairtime.model.dossier import Remark
+from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Miss, PodGroup
-from fairtime.model.tree import HOUR, Budget
+from fairtime.model.tree import Budget
 from fairtime.reporting.explain.reading import lacks_hosts, read_wait
 from tests.unit.policy.harness import Lab, hosts, tree
 

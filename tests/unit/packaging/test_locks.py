@@ -9,7 +9,8 @@ from packaging.utils import canonicalize_name
 
 from e2e.stack.tools import CHECKOUT
 
-PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+PYPROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
+PROJECT = PYPROJECT["project"]
 DECLARED = {
     "runtime": PROJECT["dependencies"],
     "dev": PROJECT["dependencies"] + PROJECT["optional-dependencies"]["dev"],
@@ -53,6 +54,11 @@ def test_a_lock_holds_what_is_declared_and_what_that_needs_and_no_more(lock):
             waiting += applying(metadata.requires(name) or (), need.extras)
 
     assert pins.keys() == {name for name, *_ in met}
+
+
+def test_the_build_backend_is_locked_too():
+    for pin in map(Requirement, PYPROJECT["build-system"]["requires"]):
+        assert [each.operator for each in pin.specifier] == ["=="], pin
 
 
 def test_the_tests_run_on_the_versions_that_are_shipped():

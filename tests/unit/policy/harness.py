@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
+from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Job, Phase, PodGroup, Spot, Turn
 from fairtime.model.plan import PoolPlan, Stop
 from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver, PoolState, Snapshot
-from fairtime.model.tree import HOUR, Budget, Tree
+from fairtime.model.tree import Budget, Tree
 from fairtime.model.usage import Usage
 from fairtime.policy import plan
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairtime.model.tree import HOUR, ROOT
+from fairtime.model.durations import HOUR
+from fairtime.model.tree import ROOT
 from tests.unit.policy.harness import Lab, hosts
 from tests.unit.policy.strategies import labs, seeded, trees
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from fairtime.model.durations import HOUR
 from fairtime.model.jobs import PodGroup
 from fairtime.model.reasons import Code
-from fairtime.model.tree import HOUR
 from tests.unit.policy.harness import MIDNIGHT, Lab, hosts, tree
 
 

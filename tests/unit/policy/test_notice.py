@@ -1,8 +1,8 @@
 """Jobs that ask to be told before a stop, and jobs that leave their GPUs idle."""
 
+from fairtime.model.durations import HOUR
 from fairtime.model.jobs import PodGroup
 from fairtime.model.reasons import Code
-from fairtime.model.tree import HOUR
 from tests.unit.policy.harness import MIDNIGHT, Lab, hosts, tree
 
 NOTICE = 600

@@ -1,8 +1,8 @@
 """Debug jobs and deadlines."""
 
+from fairtime.model.durations import HOUR
 from fairtime.model.jobs import PodGroup
 from fairtime.model.reasons import Code
-from fairtime.model.tree import HOUR
 from tests.unit.policy.harness import Lab, hosts, tree
 
 QUARTER = 0.25

@@ -2,9 +2,9 @@
 
 import pytest
 
+from fairtime.model.durations import HOUR
 from fairtime.model.health import HostState
 from fairtime.model.summary import BudgetSummary, HealthSummary, HostSummary, PoolSummary, Summary
-from fairtime.model.tree import HOUR
 from fairtime.reporting.status import render_summary
 
 

@@ -1,11 +1,12 @@
 """A snapshot and its plan, summed up by budget."""
 
 from fairtime import policy
+from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Job, Phase, PodGroup, Spot, Turn
 from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver, PoolState, Snapshot
 from fairtime.model.summary import Summary
-from fairtime.model.tree import HOUR, Budget, Tree
+from fairtime.model.tree import Budget, Tree
 from fairtime.model.usage import Usage
 from fairtime.reporting.summary import summarize
 

@@ -5,9 +5,10 @@ from datetime import date
 
 import pytest
 
+from fairtime.model.durations import DAY, HOUR
 from fairtime.model.summary import BudgetSummary, PoolSummary, Summary
-from fairtime.model.totals import DAY, PoolTotals, Tally, Totals
-from fairtime.model.tree import HOUR, Budget
+from fairtime.model.totals import PoolTotals, Tally, Totals
+from fairtime.model.tree import Budget
 from fairtime.reporting.bookkeeping import Books
 from fairtime.reporting.report import build_report
 from fairtime.reporting.report_formats import render_report, report_csv

@@ -2,9 +2,10 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from fairtime.cluster.marks import Marks, StopMark
+from fairtime.model.durations import HOUR
 from fairtime.model.grants import Grant
 from fairtime.model.jobs import Booking, Job, Phase
-from fairtime.model.tree import HOUR, Budget
+from fairtime.model.tree import Budget
 from fairtime.runtime.lapses import late_starts, owed_gpus, recent_stops
 from tests.unit.policy.harness import MIDNIGHT, POOL, Lab, hosts, tree
 

@@ -2,8 +2,9 @@
 
 from random import Random
 
+from fairtime.model.durations import HOUR
 from fairtime.model.pools import Pool
-from fairtime.model.tree import HOUR, Budget, Rules, Tree
+from fairtime.model.tree import Budget, Rules, Tree
 from fairtime.simulator.scenario import Fault, HostGroup, Scenario, Submission
 
 

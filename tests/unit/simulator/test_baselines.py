@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-from fairtime.model.tree import HOUR, Budget
+from fairtime.model.durations import HOUR
+from fairtime.model.tree import Budget
 from fairtime.simulator.engine import play
 from fairtime.simulator.scenario import Fault
 from fairtime.simulator.schedule import Outcome

@@ -8,7 +8,7 @@ from functools import cache
 
 import pytest
 
-from fairtime.model.tree import HOUR
+from fairtime.model.durations import HOUR
 from fairtime.simulator.engine import POLICIES, play
 from fairtime.simulator.scenario import Fault
 from fairtime.simulator.schedule import Outcome

@@ -6,9 +6,10 @@ from dataclasses import replace
 import pytest
 
 from fairtime import policy
+from fairtime.model.durations import HOUR
 from fairtime.model.grants import Grant
 from fairtime.model.jobs import Booking, Phase, Spot
-from fairtime.model.tree import HOUR, Budget, Rules
+from fairtime.model.tree import Budget, Rules
 from fairtime.simulator.engine import play
 from fairtime.simulator.scenario import Fault
 from fairtime.simulator.schedule import Outcome, Reservation

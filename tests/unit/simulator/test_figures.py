@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from fairtime.model.durations import DAY, HOUR
 from fairtime.model.pools import Pool
-from fairtime.model.totals import DAY
-from fairtime.model.tree import HOUR, Budget, Tree
+from fairtime.model.tree import Budget, Tree
 from fairtime.simulator.figures import figures
 from fairtime.simulator.scenario import Fault, HostGroup, Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Reservation, Run, Schedule

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 import pytest
 from rich.console import Console
 
+from fairtime.model.durations import DAY
 from fairtime.model.pools import Pool
-from fairtime.model.totals import DAY
 from fairtime.model.tree import Budget, Tree
 from fairtime.simulator.figures import assess
 from fairtime.simulator.report import render_page, render_text

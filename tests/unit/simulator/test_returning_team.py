@@ -2,9 +2,9 @@
 
 import pytest
 
+from fairtime.model.durations import DAY, HOUR
 from fairtime.model.pools import Pool
-from fairtime.model.totals import DAY
-from fairtime.model.tree import HOUR, Budget, Tree
+from fairtime.model.tree import Budget, Tree
 from fairtime.simulator.engine import play
 from fairtime.simulator.scenario import HostGroup, Scenario, Submission
 

@@ -10,7 +10,8 @@ from fairtime.cluster.apply.writer import NotLeaderError, Writer
 from fairtime.cluster.client.api import ApiError
 from fairtime.cluster.client.kinds import EVENT, Object
 from fairtime.cluster.observe.cases import Case
-from fairtime.model.reasons import Reason, format_time
+from fairtime.model.reasons import Reason
+from fairtime.model.wording import format_time
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,8 @@ from fairtime.cluster.client.api import ApiError
 from fairtime.cluster.client.kinds import WORKLOAD, Object
 from fairtime.cluster.marks import Marks
 from fairtime.cluster.observe.workloads import Workload
-from fairtime.model.reasons import Reason, format_time
+from fairtime.model.reasons import Reason
+from fairtime.model.wording import format_time
 
 _LONGEST_MESSAGE = 2000
 

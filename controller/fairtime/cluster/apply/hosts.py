@@ -10,7 +10,7 @@ from fairtime.cluster.apply.writer import Writer
 from fairtime.cluster.client.kinds import EVENT, NODE, Key, Object
 from fairtime.cluster.observe.nodes import Node
 from fairtime.model.health import HostState, Review, Verdict
-from fairtime.model.reasons import format_time
+from fairtime.model.wording import format_time
 from fairtime.reporting.hosts import News, news
 
 log = logging.getLogger(__name__)

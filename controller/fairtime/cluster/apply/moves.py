@@ -16,7 +16,8 @@ from fairtime.cluster.marks import BookingMark, MissMark, StopMark, TurnMark
 from fairtime.cluster.observe.cases import Case
 from fairtime.model.jobs import Booking, Miss, Spot
 from fairtime.model.plan import Stop
-from fairtime.model.reasons import Code, Reason, format_time
+from fairtime.model.reasons import Code, Reason
+from fairtime.model.wording import format_time
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,8 @@ from fairtime.cluster.observe.cases import Case
 from fairtime.model.durations import format_duration
 from fairtime.model.jobs import Job
 from fairtime.model.pools import Pool, format_cards
-from fairtime.model.reasons import Code, Reason, format_time
+from fairtime.model.reasons import Code, Reason
+from fairtime.model.wording import format_time
 
 _EXCUSED = ("Deactivated", "NodeFailures")
 """Evictions that the promise of protection does not cover: by the job's owner, and for a lost host."""

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from fairtime.cluster.apply.writer import Writer
 from fairtime.cluster.client.kinds import BUDGET_TREE, Key, Object
 from fairtime.cluster.observe.trees import Draft, TreeObject
-from fairtime.model.reasons import format_time
 from fairtime.model.summary import HealthSummary, Summary
+from fairtime.model.wording import format_time
 
 _PAUSE = 2.0
 _PAUSE_PER_ROW = 0.01

@@ -14,7 +14,8 @@ from fairtime.cluster.observe.cases import Case
 from fairtime.cluster.observe.scene import Scene
 from fairtime.model.jobs import Phase
 from fairtime.model.plan import Plan, Start
-from fairtime.model.reasons import NEXT, Code, Reason, format_time
+from fairtime.model.reasons import NEXT, Code, Reason
+from fairtime.model.wording import format_time
 
 _REWORDINGS = 50
 """The most parked jobs that get a new reason in one pass, so that a long line never delays a handover."""

@@ -11,7 +11,7 @@ from fairtime.cluster.apply.writer import Task, Writer
 from fairtime.cluster.client.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, Key, Kind
 from fairtime.cluster.observe.queues import Configured
 from fairtime.cluster.observe.scene import Scene
-from fairtime.model.reasons import format_time
+from fairtime.model.wording import format_time
 
 
 class Sync:

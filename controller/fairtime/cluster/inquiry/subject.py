@@ -11,7 +11,7 @@ from fairtime.cluster.inquiry.search import search
 from fairtime.cluster.inquiry.wanted import Wanted
 from fairtime.cluster.observe.fields import Ref, owner
 from fairtime.model.errors import InputError, Problem
-from fairtime.model.reasons import format_time
+from fairtime.model.wording import format_time
 
 
 def find_subject(caller: Caller, namespace: str, wanted: Wanted, workloads: Sequence[Object]) -> Object:

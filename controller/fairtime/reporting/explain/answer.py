@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import PlainSerializer
 
-from fairtime.model.reasons import format_time
 from fairtime.model.record import Record
+from fairtime.model.wording import format_time
 
 Time = Annotated[float, PlainSerializer(format_time, when_used="json")]
 

@@ -1,7 +1,8 @@
 """Follows a job's path from its label to its pods, and names the first thing that holds it up."""
 
 from fairtime.model.dossier import Dossier, Queue, Remark, WorkloadRecord
-from fairtime.model.reasons import Code, format_time
+from fairtime.model.reasons import Code
+from fairtime.model.wording import format_time
 from fairtime.reporting.explain.admitted import explain_admitted
 from fairtime.reporting.explain.answer import Answer, Explanation, Layer, Outlook, PastStop, Unread, found
 from fairtime.reporting.explain.pools import with_pool

@@ -4,9 +4,8 @@ from fairtime.model.dossier import Dossier, Queue, Remark
 from fairtime.model.durations import format_duration
 from fairtime.model.health import HostState
 from fairtime.model.pools import format_cards
-from fairtime.model.reasons import plural
 from fairtime.model.summary import PoolSummary, Summary
-from fairtime.model.wording import abridged
+from fairtime.model.wording import abridged, plural
 from fairtime.reporting.explain.answer import Answer, Finding, Layer, Outlook, found
 from fairtime.reporting.explain.reading import lacks_hosts, quote
 

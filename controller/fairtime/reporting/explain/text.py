@@ -4,8 +4,7 @@ import textwrap
 from collections.abc import Iterator
 
 from fairtime.model.durations import format_roughly
-from fairtime.model.reasons import format_time, plural
-from fairtime.model.wording import printable
+from fairtime.model.wording import format_time, plural, printable
 from fairtime.reporting.explain.answer import Answer, Explanation, Finding, Layer, Outlook
 
 _MOST_SHOWN = 5

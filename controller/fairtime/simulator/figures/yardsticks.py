@@ -1,6 +1,6 @@
 """What the figures measure against. They ignore a tree's own rules, so that no setting can flatter a policy."""
 
-from fairtime.model.tree import HOUR
+from fairtime.model.durations import HOUR
 
 GRACE = 60.0
 """How late a handover, a drain or a promised start may be."""

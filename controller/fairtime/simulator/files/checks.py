@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fairtime.budget.faults import show
-from fairtime.model.reasons import plural
 from fairtime.model.tree import Tree
+from fairtime.model.wording import plural
 from fairtime.simulator.files.columns import FAULT_COLUMNS
 from fairtime.simulator.files.problems import Flaws, unknown
 from fairtime.simulator.files.table import Row

@@ -12,8 +12,8 @@ from fairtime.model.durations import format_duration
 from fairtime.model.grants import Grant
 from fairtime.model.health import HealthRules
 from fairtime.model.pools import MIG_PREFIX, MIG_PROFILE, Pool, Toleration, mig_cost
-from fairtime.model.reasons import format_time
 from fairtime.model.tree import Budget, Rules, Tree
+from fairtime.model.wording import format_time
 
 
 class Name(str):

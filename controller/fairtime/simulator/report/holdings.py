@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from fairtime.model.totals import DAY
-from fairtime.model.tree import HOUR, Tree
+from fairtime.model.durations import DAY, HOUR
+from fairtime.model.tree import Tree
 from fairtime.reporting.html import colors
 from fairtime.reporting.html.charts import Band, Series, stacked_areas
 from fairtime.simulator.figures.timeline import Timeline

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from fairtime.model.tree import HOUR
+from fairtime.model.durations import HOUR
 from fairtime.reporting.html import colors
 from fairtime.reporting.html.axes import log_seconds
 from fairtime.reporting.html.charts import Series, distributions

@@ -6,10 +6,8 @@ from functools import reduce
 from operator import getitem
 from typing import Any, NamedTuple
 
-from fairtime.model.durations import format_duration
-from fairtime.model.reasons import plural
-from fairtime.model.totals import DAY
-from fairtime.model.tree import HOUR
+from fairtime.model.durations import DAY, HOUR, format_duration
+from fairtime.model.wording import plural
 from fairtime.simulator.scenario import Scenario
 
 Figures = Mapping[str, Any]

@@ -75,7 +75,8 @@ def _export(
 ) -> None:
     from fairtime.cluster.past import PastReader, host_sizes
     from fairtime.cluster.reader import connected, followed_tree
-    from fairtime.model.totals import DAY, start_of
+    from fairtime.model.durations import DAY
+    from fairtime.model.totals import start_of
     from fairtime.simulator.files import write_scenario
     from fairtime.simulator.recording import UNKNOWN, record
 

@@ -16,7 +16,7 @@ seniority: Callable[[Job], Seniority] = attrgetter("seniority")
 
 @dataclass(frozen=True)
 class Leaver:
-    """GPUs still in the hands of a job that has been told to stop."""
+    """What is still in the hands of a job that has been told to stop."""
 
     name: str
     gpus: int
@@ -24,8 +24,8 @@ class Leaver:
     charged_to: str | None = None
     overdue: bool = False
     """It is past its grace period, so nobody should count on it going."""
-    devices: Mapping[str, int] = field(default_factory=dict)
-    """The same GPUs by resource."""
+    extras: Mapping[str, int] = field(default_factory=dict)
+    """All else that it holds on the host, as in `Host`."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ Line = dict[Hashable, list[Job]]
 class PoolState:
     """A pool's hosts and jobs, indexed so that a pass need not walk every job.
 
-    Observers keep it current with `add`, `remove` and `put_host`. The policy only reads it.
+    The controller builds one for each pass, and the simulator keeps its own current. The policy only reads it.
     """
 
     def __init__(self, pool: Pool, hosts: Iterable[Host] = (), jobs: Iterable[Job] = ()) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+_LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
+
 
 def printable(text: str) -> str:
     """With control characters as escapes, so that none can drive a terminal or break a table."""
@@ -16,7 +18,8 @@ def abridged(names: Sequence[str], most: int = 5, separator: str = ", ") -> str:
 
 
 def format_time(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    """A job's deadline can be any time at all, and one on the calendar's last second rounds up to beyond it."""
+    return datetime.fromtimestamp(min(max(moment, 0), _LAST_SECOND), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def plural(count: int, noun: str) -> str:

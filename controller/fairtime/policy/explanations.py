@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 from fairtime.model.durations import format_duration
-from fairtime.model.jobs import Booking, Job, PodGroup, Spot
+from fairtime.model.jobs import Booking, Job, Phase, PodGroup, Spot
 from fairtime.model.plan import Start, Stop
 from fairtime.model.pools import format_cards
 from fairtime.model.reasons import NEXT, Code, Reason
 from fairtime.model.snapshot import Line
 from fairtime.model.wording import format_time, plural
-from fairtime.policy.handovers import starting_reason
+from fairtime.policy.handovers import leavers_in_the_way
 from fairtime.policy.misfits import misfit
 from fairtime.policy.order import place_in_team
 from fairtime.policy.owed import is_owed
@@ -67,8 +67,19 @@ class Explainer:
             reasons[job.id] = self._refused(job) or _WITHDRAWN
         at_the_gate = [Start(job, job.spots) for job in state.starting.values() if job.id not in round_.leaving]
         for start in [*at_the_gate, *round_.turns]:
-            reasons[start.job.id] = starting_reason(round_, start)
+            reasons[start.job.id] = self._starting(start)
         return reasons
+
+    def _starting(self, start: Start) -> Reason:
+        round_, job = self._round, start.job
+        if job.phase is not Phase.WAITING and (leavers := leavers_in_the_way(round_, job)):
+            names = ", ".join(sorted({leaver.name for leaver in leavers})[:3])
+            late = " It is past its grace period." if any(leaver.overdue for leaver in leavers) else ""
+            return Reason(Code.AWAITING_EXIT, f"It is this job's turn; it starts when {names} has exited.{late}")
+        hosts = len({spot.host for spot in start.spots})
+        stops = f", after stopping {plural(len(start.victims), 'job')}" if start.victims else ""
+        gets = f"It gets {self._gpus(job.gpus)} on {plural(hosts, 'host')}{stops}."
+        return Reason(Code.STARTING, "It is this job's turn.", gets)
 
     def _line(self, team: str, line: Line) -> dict[str, Reason]:
         round_ = self._round

@@ -4,6 +4,8 @@ import heapq
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import accumulate
 
 from fairtime.model.jobs import Job, PodGroup, Spot
 from fairtime.model.snapshot import PoolState
@@ -64,6 +66,17 @@ class Floor:
         for host, group, pods in spots:
             self.use(host, job.groups[group], -pods)
         return fits
+
+    def has_room_for(self, job: Job) -> bool:
+        """Most jobs have one kind of pod, and need no look at more hosts than they would fill."""
+        if len(job.groups) > 1:
+            return bool(self.place(replace(job, spots=())))
+        (group,) = job.groups
+        so_far = accumulate(self.room(host, group) for host in self.free)
+        return group.pods > 0 and any(room >= group.pods for room in so_far)
+
+    def left(self, host: str, extra: str) -> int:
+        return self._extras_on(host)[extra]
 
     def place(self, job: Job, avoid: frozenset[str] = frozenset()) -> tuple[Spot, ...] | None:
         """Spots for all of the job's pods on what is free, or None. Fills broken hosts first, to keep others whole."""

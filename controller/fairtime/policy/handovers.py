@@ -5,9 +5,7 @@ from dataclasses import replace
 
 from fairtime.model.jobs import Job, Miss, Phase
 from fairtime.model.plan import Start, Withdrawal
-from fairtime.model.reasons import Code, Reason
 from fairtime.model.snapshot import Leaver, seniority
-from fairtime.model.wording import plural
 from fairtime.policy.round import Round
 
 _SILENCE = 10
@@ -29,7 +27,9 @@ def follow_through(round_: Round) -> None:
         if not withdrawal.miss and (spots := round_.floor.place(replace(withdrawal.job, spots=()))):
             round_.floor.take(withdrawal.job, spots)
     for job in jobs:
-        if job.phase is Phase.CHOSEN or victims[job.id]:
+        if job.phase is Phase.CHOSEN and not victims[job.id] and _behind_a_stuck_job(round_, job):
+            round_.stalled.append(job)
+        elif job.phase is Phase.CHOSEN or victims[job.id]:
             round_.under_way.append(Start(job, job.spots, tuple(victims[job.id])))
         elif _may_start(round_, job):
             round_.plan.ready.append(job)
@@ -59,17 +59,21 @@ def _withdrawal(round_: Round, job: Job) -> Withdrawal | None:
             or not job.groups[group].may_use(host)
         ):
             return Withdrawal(job)
-    if any(floor.free[host] < 0 for host in job.gpus_on):
+    if _behind_a_stuck_job(round_, job):
         # Stopping yet another job because the first will not go could empty the cluster. Only idle GPUs will do.
         idle = floor.copy()
         idle.release(job)
-        return Withdrawal(job) if idle.place(replace(job, spots=())) else None
+        return Withdrawal(job) if idle.has_room_for(job) else None
     if job.phase is Phase.CHOSEN and job.turn and not leavers_in_the_way(round_, job):
         timeout = round_.snapshot.handover_timeout * (1 if job.turn.refusal else _SILENCE)
         if round_.now >= job.turn.chosen_at + timeout:
             count, tried = (job.miss.count, job.miss.hosts) if job.miss else (0, frozenset[str]())
             return Withdrawal(job, Miss(count + 1, round_.now, tried.union(job.gpus_on), job.turn.refusal or "nothing"))
     return None
+
+
+def _behind_a_stuck_job(round_: Round, job: Job) -> bool:
+    return any(round_.floor.free[host] < 0 for host in job.gpus_on)
 
 
 def _may_start(round_: Round, job: Job) -> bool:
@@ -83,20 +87,26 @@ def _clashes(round_: Round, job: Job) -> bool:
 
 
 def leavers_in_the_way(round_: Round, job: Job) -> list[Leaver]:
-    """Stopped jobs whose GPUs this one needs.
+    """Stopped jobs whose GPUs, CPU or memory this one needs.
 
     Starting before they are gone would burn its window on pending pods, and would let kube-scheduler make room for a
     pod of high priority by evicting a protected neighbour.
     """
     found: list[Leaver] = []
-    for host in job.gpus_on:
+    for host in (host for host in job.gpus_on if round_.state.hosts[host].leavers):
         leavers = round_.state.hosts[host].leavers
         if job.phase is Phase.CHOSEN:
             left = round_.floor.free[host] + round_.state.hosts[host].stuck_gpus
         else:
             left = -_shortfall(round_, host)
         if left < sum(leaver.gpus for leaver in leavers):
-            found += leavers
+            found += [leaver for leaver in leavers if leaver.gpus]
+        # Only for GPUs is there a way round a job that never exits, so for the rest the wait ends with its grace.
+        prompt = [leaver for leaver in leavers if not leaver.overdue]
+        for extra in {extra for group in job.groups for extra, amount in group.extras if amount}:
+            holders = [leaver for leaver in prompt if leaver.extras.get(extra)]
+            if round_.floor.left(host, extra) < sum(leaver.extras[extra] for leaver in holders):
+                found += holders
     return found
 
 
@@ -104,15 +114,3 @@ def _shortfall(round_: Round, host: str) -> int:
     """How far the running and reserved jobs on a host exceed it."""
     tenants = round_.state.tenants[host]
     return sum(gpus for job, gpus in tenants.items() if job.phase is not Phase.CHOSEN) - round_.state.hosts[host].gpus
-
-
-def starting_reason(round_: Round, start: Start) -> Reason:
-    job = start.job
-    if job.phase is not Phase.WAITING and (leavers := leavers_in_the_way(round_, job)):
-        names = ", ".join(sorted({leaver.name for leaver in leavers})[:3])
-        late = " It is past its grace period." if any(leaver.overdue for leaver in leavers) else ""
-        return Reason(Code.AWAITING_EXIT, f"It is this job's turn; it starts when {names} has exited.{late}")
-    hosts = len({spot.host for spot in start.spots})
-    stops = f", after stopping {plural(len(start.victims), 'job')}" if start.victims else ""
-    gets = f"It gets {round_.state.pool.describe(job.gpus)} on {plural(hosts, 'host')}{stops}."
-    return Reason(Code.STARTING, "It is this job's turn.", gets)

@@ -1,7 +1,5 @@
 """Why a job would not fit even an empty pool."""
 
-from dataclasses import replace
-
 from fairtime.model.jobs import Job
 from fairtime.model.pools import format_cards
 from fairtime.model.reasons import Code, Reason
@@ -13,7 +11,7 @@ _HOSTS_NAMED = 5
 
 def misfit(job: Job, empty: Floor) -> Reason:
     state = empty.state
-    if not Floor.empty(state, state.hosts).place(replace(job, spots=())):
+    if not Floor.empty(state, state.hosts).has_room_for(job):
         return _never_fits(job, empty)
     out = sorted(state.hosts.keys() - state.free.keys())
     hosts = ", ".join(f"{name} (sick)" if name in state.draining else name for name in out[:_HOSTS_NAMED])

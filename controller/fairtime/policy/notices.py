@@ -20,10 +20,10 @@ def give_notices(round_: Round) -> None:
     if round_.state.want_notice:
         for hold in {hold.job.id: hold for hold in round_.calendar.holds.values()}.values():
             _before_reserved_start(round_, hold.job, round_.calendar.bookings[hold.job.id])
-    for start in round_.picks.values():  # A pick may yet be put off.
+    for start in (*round_.picks.values(), *round_.awaiting_notice):  # A pick may yet be put off.
         for job in start.victims:
-            if job.stop_at:
-                _tell(round_, job, job.stop_at, _has_its_turn(start.job))
+            if job.stop_at or job.notice:
+                _tell(round_, job, job.stop_at or _earliest(round_, job), _has_its_turn(start.job))
     for host in sorted(round_.state.draining):
         for job in round_.running_on([host]):
             at = job.stop_at or math.ceil(max(job.protected_until, _earliest(round_, job)))

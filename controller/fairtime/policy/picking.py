@@ -1,14 +1,15 @@
 """Goes down the line: reserved starts that are due, debug jobs, other budgeted jobs, then spare ones."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from itertools import islice
 
 from fairtime.model.jobs import Job
 from fairtime.model.plan import Start
 from fairtime.model.snapshot import Line
 from fairtime.policy.bookings import Booker
+from fairtime.policy.ceilings import swap_under_ceiling
 from fairtime.policy.order import Streams, budgeted_order, spare_order, team_order
-from fairtime.policy.room import cut_in, find_room, hosts_to_avoid, swap_under_ceiling, take_booked_hosts
+from fairtime.policy.room import cut_in, find_room, hosts_to_avoid, take_booked_hosts
 from fairtime.policy.round import Round
 from fairtime.policy.urgency import is_debug
 
@@ -17,6 +18,8 @@ LONGEST_PAUSE = 300.0
 _SAMPLED_TEAMS = 20
 _DEBUG_OF_POOL = 0.25
 """What a team that has used less than its share, and so may burst anyway, may hold in debug jobs that go first."""
+
+Search = Callable[[Job], Start | None]
 
 
 def pick_booked(round_: Round) -> None:
@@ -57,7 +60,7 @@ def pick_budgeted(round_: Round) -> None:
     _serve(round_, _streams(round_, round_.state.lines), search)
     if round_.effort.spent:
         if len(round_.picks) == picked:
-            _serve(round_, _streams(round_, _sample_of_lines(round_)), partial(find_room, round_))
+            _serve_a_sample(round_, search)
         pick_on_idle_gpus(round_)
 
 
@@ -91,32 +94,36 @@ def next_try(round_: Round, job: Job) -> float:
     return job.miss.at + min(LONGEST_PAUSE, round_.snapshot.handover_timeout * ((1 << doublings) - 1))
 
 
-def _serve(round_: Round, streams: Streams, search: Callable[[Job], Start | None]) -> None:
+def _serve(round_: Round, streams: Streams, search: Search, bounded: bool = True) -> None:
     """Seeks room for each job in turn, while effort lasts. A budget at its `maxGpus` finds room only within itself."""
     round_.effort.renew()
     full: set[str] = set()
     for job in budgeted_order(streams, round_.standings):
-        if round_.effort.spent:
+        if round_.effort.spent if bounded else round_.effort.out_of_picks:
             return
-        round_.effort.waiter()
-        if job.id in round_.picks or (job.gpus and full.intersection(round_.standings.path(job.team))):
+        shut_out = job.gpus and full.intersection(round_.standings.path(job.team))
+        if job.id in round_.picks or shut_out or not round_.could_ever_fit(job):
             continue
+        round_.effort.waiter()
         start = None
         if not (budget := round_.capped(job)):
             start = search(job)
-        elif job.gpus <= round_.tree.ceilings[budget] and round_.could_ever_fit(job):
-            start = swap_under_ceiling(round_, job, budget)
-            if not start:
-                full.add(budget)  # Or smaller jobs would keep it out for ever.
+        elif job.gpus <= round_.tree.ceilings[budget] and not (start := swap_under_ceiling(round_, job, budget)):
+            full.add(budget)  # Or smaller jobs would keep it out for ever.
         if start:
             round_.pick(start)
 
 
-def _sample_of_lines(round_: Round) -> dict[str, Line]:
-    """Jobs at the front that keep finding no room must not hide the others for ever. Each second has its teams."""
+def _serve_a_sample(round_: Round, search: Search) -> None:
+    """Jobs at the front that keep finding no room must not hide the others for ever.
+
+    Each second has its teams, and only the first few jobs of each are tried.
+    """
     teams = sorted(round_.state.lines)
     first = int(round_.now) * _SAMPLED_TEAMS % max(1, len(teams))
-    return {team: round_.state.lines[team] for team in (teams + teams)[first : first + _SAMPLED_TEAMS]}
+    sample = {team: round_.state.lines[team] for team in (teams + teams)[first : first + _SAMPLED_TEAMS]}
+    fronts = {team: islice(jobs, _SAMPLED_TEAMS // len(sample)) for team, jobs in _streams(round_, sample).items()}
+    _serve(round_, fronts, search, bounded=False)
 
 
 def _may_fit(round_: Round) -> Callable[[Job], bool]:

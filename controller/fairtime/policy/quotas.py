@@ -71,7 +71,7 @@ def _profile_quotas(round_: Round, profile: str, stranded: set[Job]) -> Quotas:
     for job in (*state.running.values(), *state.starting.values()):
         queued[job.queue] += job.needs(profile)
     total = state.offers(profile) + sum(job.needs(profile) for job in stranded)
-    return _quotas(round_, queued, total, lambda job: job.needs(profile), lambda leaver: leaver.devices.get(profile, 0))
+    return _quotas(round_, queued, total, lambda job: job.needs(profile), lambda leaver: leaver.extras.get(profile, 0))
 
 
 def _quotas(
@@ -87,8 +87,9 @@ def _quotas(
         if job.phase is not Phase.WAITING:
             quotas[job.queue] -= of_job(job)
         quotas[_destination(round_, job)] += of_job(job)
-    for withdrawal in plan.withdrawals:
-        quotas[withdrawal.job.queue] -= of_job(withdrawal.job)
+    # Quota that a stalled job cannot use would keep Kueue from preempting anywhere in its department.
+    for job in (*(withdrawal.job for withdrawal in plan.withdrawals), *round_.stalled):
+        quotas[job.queue] -= of_job(job)
     # Kueue counts a team's own outgoing jobs when it asks whether the team is within its quota.
     preempting = {_destination(round_, start.job) for start in turns if start.victims}
     outgoing = [victim for start in turns for victim in start.victims]

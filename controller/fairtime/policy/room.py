@@ -49,21 +49,6 @@ def as_booked(job: Job, booking: Booking) -> Job:
     return replace(job, groups=tuple(groups))
 
 
-def swap_under_ceiling(round_: Round, job: Job, budget: str) -> Start | None:
-    """A budget at its `maxGpus` still takes turns within itself."""
-    claim, standings = Claim(job, round_, round_.now), round_.standings
-    inside = [other for other in claim.candidates() if budget in standings.path(other.team)]
-    floor, victims = round_.floor.copy(), list[Job]()
-    for other in sorted(inside, key=lambda other: (claim.price([other]), other.id)):
-        if standings.over_ceiling(job.team, job.gpus, victims) and claim.allows(victims, other):
-            victims.append(other)
-            floor.release(other)
-    if not victims or standings.over_ceiling(job.team, job.gpus, victims):
-        return None
-    spots = floor.place(replace(job, spots=()), round_.calendar.closed_to(job))
-    return Start(job, spots, tuple(victims)) if spots else None
-
-
 def hosts_to_avoid(job: Job, always: frozenset[str]) -> Iterator[frozenset[str]]:
     """Hosts where Kueue has refused the job are the last resort."""
     if job.miss:

@@ -1,7 +1,6 @@
 """One pass over one pool: what has been decided so far, and the room and standings that result."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
 from functools import cached_property
 
 from fairtime.model.jobs import Job, Phase, PodGroup, Spot
@@ -10,6 +9,7 @@ from fairtime.model.snapshot import PoolState, Snapshot
 from fairtime.policy.calendar import Calendar
 from fairtime.policy.effort import Effort
 from fairtime.policy.floor import Floor
+from fairtime.policy.refusals import Refusals
 from fairtime.policy.standing import Standings
 
 
@@ -26,6 +26,10 @@ class Round:
         self.spare_held = dict(state.spare_held)
         self.under_way: list[Start] = []
         """Turns from earlier passes that Kueue has yet to carry out."""
+        self.stalled: list[Job] = []
+        """Chosen jobs that Kueue cannot place until a stopped one which is past its grace period has gone."""
+        self.awaiting_notice: list[Start] = []
+        """Swaps under a `maxGpus` that will be picked once their victims have had their notice."""
         self.picks: dict[str, Start] = {}
         """The waiting jobs that this pass has found room for, in order."""
         self.leaving: set[str] = set()
@@ -40,6 +44,7 @@ class Round:
         """Whom each kind of claim may stop, as found since then."""
         self._idle: int | None = None
         self._places: dict[Hashable, tuple[Spot, ...] | None] = {}
+        self._refusals = Refusals()
         self._fits: dict[tuple[PodGroup, ...], bool] = {}
 
     @cached_property
@@ -48,7 +53,7 @@ class Round:
 
     def could_ever_fit(self, job: Job) -> bool:
         if (fits := self._fits.get(job.groups)) is None:
-            fits = self._fits[job.groups] = bool(self.empty_floor.place(replace(job, spots=())))
+            fits = self._fits[job.groups] = self.empty_floor.has_room_for(job)
         return fits
 
     @property
@@ -67,7 +72,11 @@ class Round:
         if job.gpus > self.idle:
             return None
         if (key := (job.groups, job.spots, avoid)) not in self._places:
+            if self._refusals.cover(job, avoid):
+                return None
             self._places[key] = self.floor.place(job, avoid)
+            if not self._places[key]:
+                self._refusals.add(job, avoid)
         return self._places[key]
 
     def pick(self, start: Start) -> None:
@@ -126,6 +135,7 @@ class Round:
     def _count(self, job: Job, gpus: int) -> None:
         self._idle = None
         self._places.clear()
+        self._refusals = Refusals()
         self.no_room.clear()
         self.candidates.clear()
         if job.spare:

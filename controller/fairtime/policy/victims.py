@@ -47,18 +47,27 @@ def make_room(
             return None
     start = _Search(floor.copy(), on_host, reach, allowed, price).run(job, avoid)
     if start and len(start.victims) > 1:
-        return _without_needless_stops(floor.copy(), start, price, avoid)
+        return without_needless_stops(floor, start, price, avoid)
     return start
 
 
-def _without_needless_stops(floor: Floor, start: Start, price: Price, avoid: frozenset[str]) -> Start:
-    """A later, bigger stop can leave room for the pods that an earlier one was for."""
+def without_needless_stops(
+    floor: Floor, start: Start, price: Price, avoid: frozenset[str], enough: Callable[[list[Job]], bool] | None = None
+) -> Start:
+    """A later, bigger stop can leave room for the pods that an earlier one was for.
+
+    `enough` says whether a set of stops will do in other respects than room.
+    """
+    floor = floor.copy()
     for victim in start.victims:
         floor.release(victim)
-    spots, needed = start.spots, []
-    for victim in sorted(start.victims, key=lambda victim: (price([victim]), victim.id), reverse=True):
+    spots, needed = start.spots, list[Job]()
+    untried = sorted(start.victims, key=lambda victim: (price([victim]), victim.id))
+    while untried:
+        victim = untried.pop()
         floor.take(victim, victim.spots)
-        if elsewhere := floor.place(replace(start.job, spots=spots), avoid):
+        dispensable = not enough or enough(needed + untried)
+        if dispensable and (elsewhere := floor.place(replace(start.job, spots=spots), avoid)):
             spots = elsewhere
         else:
             floor.release(victim)

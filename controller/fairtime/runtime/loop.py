@@ -99,6 +99,7 @@ class Loop:
                 elif self.latest:
                     # Nothing is done with it, but GPUs are charged by what the watches that still work have brought.
                     self.latest = self._decide(self._view(), self.latest.scene.snapshot.tree)
+                    self._stopped.wait(2 * self.pass_seconds)  # Those that are catching up need the time.
                 self._alive_at = time.monotonic()
             except NotLeaderError:
                 log.info("The pass was cut short: this replica may no longer write.")

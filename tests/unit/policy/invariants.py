@@ -110,6 +110,12 @@ def sick_hosts_get_no_job_and_keep_none_past_its_window(lab: Lab, result: PoolPl
     assert overdue <= {stop.job for stop in result.stops}
 
 
+def no_budget_runs_more_than_its_limit(lab: Lab, result: PoolPlan) -> None:
+    jobs = [job for job in (*lab.state.running.values(), *result.ready) if not job.spare]
+    for budget in (budget for budget in lab.tree.budgets if budget.max_gpus is not None):
+        assert sum(job.gpus for job in jobs if budget.name in lab.tree.paths[job.team]) <= budget.max_gpus
+
+
 def left_on(lab: Lab, host: str, jobs: Iterable[Job]) -> Counter[str]:
     left = Counter(gpus=lab.state.hosts[host].gpus, **lab.state.hosts[host].extras)
     for group, pods in ((job.groups[spot.group], spot.pods) for job in jobs for spot in job.spots if spot.host == host):

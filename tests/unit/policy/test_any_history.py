@@ -12,7 +12,7 @@ from fairtime.model.reasons import Code
 from fairtime.model.snapshot import PoolState
 from fairtime.policy import plan
 from tests.unit.policy import invariants
-from tests.unit.policy.harness import POOL, Lab
+from tests.unit.policy.harness import POOL, Lab, tree
 from tests.unit.policy.strategies import labs, seeded, upheaval
 
 histories = given(labs(), st.integers(0, 2**32))
@@ -43,6 +43,19 @@ def test_every_plan_keeps_the_promises(lab, seed):
         invariants.reserved_starts_are_within_a_cap_and_share_no_host(lab, result)
         invariants.sick_hosts_get_no_job_and_keep_none_past_its_window(lab, result)
         invariants.quotas_cover_each_waiter_and_leave_each_victims_queue_borrowing(lab, result)
+
+
+@seeded(30)
+@histories
+def test_under_random_limits_none_is_passed_and_no_window_is_broken(lab, seed):
+    random = Random(seed)
+    lab.tree = tree(*(replace(budget, max_gpus=random.choice([None, 2, 4, 8])) for budget in lab.tree.budgets))
+    for result in rounds(lab, seed):
+        invariants.no_job_is_stopped_inside_its_window(lab, result)
+        invariants.every_stop_is_for_a_budgeted_job_that_then_starts(lab, result)
+        invariants.every_wait_and_every_stop_has_a_reason(lab, result)
+        invariants.no_host_is_overfilled_and_every_pod_has_a_spot_it_may_use(lab, result)
+        invariants.no_budget_runs_more_than_its_limit(lab, result)
 
 
 @seeded(8)

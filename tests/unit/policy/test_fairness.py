@@ -2,6 +2,9 @@
 
 import math
 
+import pytest
+
+from fairtime.model.jobs import PodGroup
 from fairtime.model.tree import Budget
 from tests.unit.policy.harness import Lab, hosts, tree
 
@@ -119,3 +122,17 @@ def test_in_a_very_large_pool_a_waiter_far_back_is_served_though_those_before_it
         lab.wait(seconds=1)
         lab.round()
     assert last in lab.running()
+
+
+@pytest.mark.parametrize("pod", [PodGroup(1, 16), PodGroup(1, 2)], ids=["never fits", "finds no room"])
+def test_in_a_very_large_pool_one_teams_hopeless_jobs_hide_no_other_team(pod):
+    lab = Lab(tree(hog=1, hopeless=1, last=1), hosts(*[2] * 1000), hog=100_000, last=1)
+    for host in lab.state.hosts:
+        lab.submit("hog", 1, hours=1, on=host)
+        lab.submit("hog", 1, hours=8, on=host)
+    for _ in range(80):
+        lab.due(lab.submit("hopeless", [pod]), in_hours=1000, needs_hours=1)
+    last = lab.submit("last", 1)
+    lab.wait(hours=1)
+
+    assert [start.job.id for start in lab.plan().starts] == [last]

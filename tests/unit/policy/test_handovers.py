@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from fairtime.model.jobs import Phase, PodGroup, Turn
+from fairtime.model.jobs import Phase, PodGroup, Spot, Turn
 from fairtime.model.reasons import Code
+from fairtime.model.snapshot import Leaver
+from fairtime.model.tree import Budget
 from tests.unit.policy.harness import Lab, hosts, tree
 
 
@@ -181,3 +183,27 @@ def test_a_silent_kueue_gets_longer_than_one_that_refuses(lab):
 
     lab.wait(seconds=1)
     assert [back.miss.count for back in lab.plan().withdrawals] == [1]
+
+
+def test_a_job_that_waits_behind_a_stuck_one_does_not_shield_its_department():
+    lab = Lab(tree(Budget("x", 1), Budget("a", 1, "x"), Budget("heavy", 1, "x"), b=1), hosts(8, 8, 8), heavy=5000)
+    for host in ("h1", "h2"):
+        lab.submit("heavy", 8, on=host)
+    lab.update_host("h0", leavers=(Leaver("Job stuck", 8, "heavy", overdue=True),))
+    lab.update(lab.submit("a", 8), phase=Phase.CHOSEN, spots=(Spot("h0", 0, 1),), turn=Turn(lab.now))
+    owed = lab.submit("b", 8)
+    lab.wait(hours=1)
+
+    result = lab.plan()
+    assert [start.job.id for start in result.starts] == [owed]
+    assert result.quotas == {"a": 0, "heavy": 8, "b": 8}
+
+
+@pytest.mark.parametrize(("memory", "overdue", "opens"), [(90, False, False), (10, False, True), (90, True, True)])
+def test_the_gate_waits_for_a_stopped_jobs_memory_until_its_grace_is_over(memory, overdue, opens):
+    lab = Lab(tree(a=1), hosts(8, memory=100))
+    lab.update_host("h0", leavers=(Leaver("Job old", 2, overdue=overdue, extras={"memory": memory}),))
+    job = lab.submit("a", [PodGroup(1, 2, (("memory", 90),))])
+
+    lab.settle()
+    assert (job in lab.running()) == opens

@@ -99,3 +99,48 @@ def test_a_sibling_team_leaves_room_under_the_limit_for_a_reserved_start():
     lab.wait(hours=1)
     lab.settle()
     assert lab.running() == {large}
+
+
+def department(limit):
+    return tree(Budget("x", 1, max_gpus=limit), Budget("a", 1, "x"), Budget("b", 3, "x"), c=1)
+
+
+def test_a_swap_under_a_limit_stops_no_more_than_it_needs():
+    lab = Lab(department(11), hosts(8, 8, 8), a=900)
+    for _ in range(3):
+        lab.submit("a", 1, on="h1")
+    large = lab.submit("a", 8, on="h0")
+    lab.wait(hours=2)
+    lab.submit("b", 8)
+
+    assert [stop.job.id for stop in lab.plan().stops] == [large]
+
+
+def test_a_swap_under_a_limit_clears_a_host_among_scattered_jobs():
+    lab = Lab(department(16), hosts(8, 8, 8, 8), a=900)
+    for index in range(16):
+        lab.submit("a", 1, on=f"h{index % 4}")
+        lab.submit("c", 1, hours=0, on=f"h{index % 4}")
+    large = lab.submit("b", 8)
+    lab.wait(hours=1)
+
+    lab.settle()
+    assert large in lab.running()
+    assert lab.held() == {"a": 8, "b": 8}
+
+
+def test_a_swap_under_a_limit_gives_notice_once_the_window_is_over_and_then_takes_place():
+    lab = Lab(department(8), hosts(8, 8), a=500)
+    careful, waiter = lab.submit("a", 8, on="h0"), lab.submit("b", 8)
+    lab.update(careful, notice=60)
+    assert lab.settle().notices == {}
+
+    lab.wait(hours=1)
+    at = lab.settle().notices[careful].at
+    assert at >= lab.now + 60
+    lab.wait(seconds=at - lab.now - 1)
+    assert (lab.settle().notices[careful].at, lab.running()) == (at, {careful})
+
+    lab.wait(seconds=1)
+    lab.settle()
+    assert lab.running() == {waiter}

@@ -120,3 +120,13 @@ def test_requests_of_zero_and_groups_with_no_pods_need_no_room():
 
     lab.settle()
     assert lab.running() == {job}
+
+
+def test_a_job_that_finds_too_little_memory_keeps_out_none_that_asks_for_less_of_it():
+    lab = Lab(tree(a=1), hosts(8, cpu=100, memory=100))
+    holder = lab.submit("a", [PodGroup(1, 1, (("cpu", 50), ("memory", 50)))], on="h0")
+    asks = [(10, 60), (20, 70), (60, 10), (40, 40)]
+    *_, fits = [lab.submit("a", [PodGroup(1, 1, (("cpu", cpu), ("memory", memory)))], hours=0) for cpu, memory in asks]
+
+    lab.settle()
+    assert lab.running() == {holder, fits}

@@ -1,5 +1,9 @@
 """Debug jobs and deadlines."""
 
+from datetime import UTC, datetime
+
+import pytest
+
 from fairtime.model.durations import HOUR
 from fairtime.model.jobs import PodGroup
 from fairtime.model.reasons import Code
@@ -112,3 +116,15 @@ def test_a_deadline_out_of_reach_is_reported_and_no_longer_jumps_the_line():
     assert lab.running() == {older}
     assert reason.code is Code.DEADLINE_OUT_OF_REACH
     assert reason.summary.startswith("It has 2h left to run and cannot meet its deadline, 2026-01-01T01:00:00Z")
+
+
+@pytest.mark.parametrize("deadline", [datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)])
+def test_a_deadline_at_either_end_of_the_calendar_can_be_put_in_words(deadline):
+    lab = Lab(tree(a=1), hosts(8))
+    lab.submit("a", 8, on="h0")
+    lab.wait(hours=2)
+    lab.update(lab.submit("a", 8), deadline=deadline.timestamp(), remaining=3600)
+
+    result = lab.plan()
+    words = " ".join(map(str, [*result.reasons.values(), *(stop.reason for stop in result.stops)]))
+    assert ("9999-12-31T23:59:59Z" if deadline.year > 1 else "cannot meet its deadline") in words

@@ -67,13 +67,10 @@ class _PoolBlueprint:
         yield from self._local_queues(SPARE_QUEUE, everywhere, names.local_queues(tree, pool, SPARE_QUEUE))
         # With no quota, the jobs of a team that has gone can be preempted once their windows end.
         busy = {case.workload.cluster_queue for case in self._scene.cases.values()}
-        for pool_name, name in sorted(names.split(queue) for queue in busy if queue and self._is_ours(queue)):
+        ours = (queue for queue in busy if queue and self._scene.view.is_ours(queue))
+        for pool_name, name in sorted(map(names.split, ours)):
             if pool_name == pool.name and name not in plan.quotas and name != SPARE_QUEUE:
                 yield self._queue(name, ROOT, (), "0")
-
-    def _is_ours(self, queue: str) -> bool:
-        found = self._scene.view.configured[CLUSTER_QUEUE].get(Key("", queue))
-        return bool(found and found.ours)
 
     def _queue(self, name: str, parent: str, namespaces: Iterable[str], weight: str) -> Wanted:
         listed = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": sorted(namespaces)}

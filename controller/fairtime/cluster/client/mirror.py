@@ -1,7 +1,6 @@
 """A local copy of one kind of object, kept current by a watch."""
 
 import logging
-import math
 import threading
 import time
 from collections.abc import Callable
@@ -47,15 +46,21 @@ class Mirror(Generic[T]):
         self._version = 0
         self._trusted_until = 0.0
         self._heard_at = 0.0
-        self._news_due = math.inf
+        self._awaited = (0, 0.0)
+        """A version that is known to exist, and since when."""
+        self._version_copied = 0
 
     @property
     def current(self) -> bool:
-        """False before the first list, while the watch is lost or silent, and after the process was frozen."""
-        return time.monotonic() < min(self._trusted_until, self._news_due)
+        """False before the first list, while the watch is lost, silent or lagging, and after the process was frozen."""
+        (version, since), until = self._awaited, self._trusted_until
+        if version > self._version:
+            until = min(until, max(since, self._heard_at) + _ECHO_SECONDS, since + _TRUSTED_SECONDS)
+        return time.monotonic() < until
 
     def items(self) -> dict[Key, T]:
         with self._lock:
+            self._version_copied = self._version
             return dict(self._items)
 
     def get(self, key: Key) -> T | None:
@@ -68,14 +73,14 @@ class Mirror(Generic[T]):
             if version > max(self._version, self._ahead.get(key, 0)):
                 self._ahead[key] = version
                 self._put(key, item)
-                self._expect_news()
+                self._await(version)
         return item
 
     def record_conflict(self) -> None:
-        """A write was refused for a change by someone else. If the watch has been quiet, it has yet to bring that."""
+        """A write was refused for a change by someone else. That is still to come, unless news followed `items`."""
         with self._lock:
-            if time.monotonic() > self._heard_at + _ECHO_SECONDS:
-                self._expect_news()
+            if self._version == self._version_copied:
+                self._await(self._version + 1)
 
     def start(self, stopped: threading.Event) -> None:
         threading.Thread(target=self._run, args=(stopped,), name=f"watch-{self.kind.plural}", daemon=True).start()
@@ -102,7 +107,7 @@ class Mirror(Generic[T]):
         for page in self._api.pages(self.kind, self._namespace, self._query):
             items |= {Key.of(obj): item for obj in page["items"] if (item := self._read(obj)) is not None}
         with self._lock:
-            self._version, self._heard_at = _version(page), time.monotonic()
+            self._version, self._awaited = _version(page), (0, 0.0)
             self._ahead = {key: version for key, version in self._ahead.items() if version > self._version}
             self._items = items | {key: self._items[key] for key in self._ahead if key in self._items}
         self._trust(time.monotonic())
@@ -116,20 +121,23 @@ class Mirror(Generic[T]):
                 self._version = _version(event["object"])
             else:
                 self._take(event["object"], deleted=event["type"] == "DELETED")
+        if self._heard_at < opened:  # It ran to its end with no news, so there is none.
+            self._awaited = (0, 0.0)
         # Timed from its start, the watch is no proof of anything if the process was frozen in the middle of it.
         self._trust(min(time.monotonic(), opened + _WATCH_SECONDS))
 
     def _trust(self, since: float) -> None:
-        self.error, self._trusted_until, self._news_due = None, since + _TRUSTED_SECONDS, math.inf
+        self.error, self._trusted_until = None, since + _TRUSTED_SECONDS
 
-    def _expect_news(self) -> None:
-        self._news_due = min(self._news_due, time.monotonic() + _ECHO_SECONDS)
+    def _await(self, version: int) -> None:
+        if self._awaited[0] <= self._version:
+            self._awaited = (version, time.monotonic())
 
     def _take(self, obj: Object, deleted: bool) -> None:
         key, version = Key.of(obj), _version(obj)
         item = None if deleted else self._read(obj)
         with self._lock:
-            self._version, self._heard_at, self._news_due = version, time.monotonic(), math.inf
+            self._version, self._heard_at = version, time.monotonic()
             if version >= self._ahead.get(key, 0):
                 self._ahead.pop(key, None)
                 self._put(key, item)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fairtime.cluster import names
-from fairtime.cluster.client.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, Key
+from fairtime.cluster.client.kinds import LOCAL_QUEUE, Key
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import Workload
 from fairtime.model.jobs import Spot
@@ -19,17 +19,12 @@ def inherited(view: View, tree: Tree) -> Iterator[tuple[str, str, int]]:
     """
     pools = {pool.name: pool for pool in tree.pools}
     for workload in view.workloads.values():
-        if not workload.running or is_ours(view, workload.cluster_queue or ""):
+        if not workload.running or view.is_ours(workload.cluster_queue or ""):
             continue
         local = view.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
         pool, team = names.split(local.spec.get("clusterQueue", "")) if local and local.ours else ("", "")
         if pool in pools and team in tree.team_named:
             yield pool, team, sum(each.pods * pools[pool].units_of(dict(each.requests)) for each in workload.pod_sets)
-
-
-def is_ours(view: View, cluster_queue: str) -> bool:
-    queue = view.configured[CLUSTER_QUEUE].get(Key("", cluster_queue))
-    return bool(queue and queue.ours)
 
 
 class Rehearsal:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from fairtime.cluster import names
 from fairtime.cluster.client.kinds import LOCAL_QUEUE, POD, WORKLOAD, Key
-from fairtime.cluster.observe.adoption import Rehearsal, is_ours
+from fairtime.cluster.observe.adoption import Rehearsal
 from fairtime.cluster.observe.contract import Contract, Goal, Terms, read_contract, read_goal
 from fairtime.cluster.observe.fields import Ref
 from fairtime.cluster.observe.owners import Owner, Owners
@@ -96,7 +96,7 @@ class CaseReader:
     def _case(self, workload: Workload, known: Case | None) -> Case | None:
         local = self._view.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
         name = workload.cluster_queue or (local.spec.get("clusterQueue", "") if local else "")
-        ours = is_ours(self._view, name)
+        ours = self._view.is_ours(name)
         if not ours and self._rehearsal and (would_be := self._rehearsal.queue_of(workload)):
             workload, name, ours = self._rehearsal.placed(workload), would_be, True
         if not ours and not (workload.verdict or workload.marks.turn or workload.marks.held):

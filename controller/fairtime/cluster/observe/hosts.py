@@ -41,7 +41,7 @@ class HostReader:
                 leavers.append(self._lingering(pod, case, pool))
             else:
                 room.subtract(pod.requests)
-        holding = tuple(leaver for leaver in leavers if leaver.gpus)
+        holding = tuple(leaver for leaver in leavers if leaver.gpus or not leaver.overdue)
         draining, dead = bool(node.drain), bool(node.drain and node.drain.dead)
         return Host(node.host, pool.units_of(room), pool.extras_of(room), node.usable, holding, draining, dead)
 
@@ -55,19 +55,19 @@ class HostReader:
         workload = case.workload
         held: Counter[str] = Counter()
         for _, group, pods in (spot for spot in workload.spots if spot.host == node.host):
-            held.update(
-                {name: pods * amount for name, amount in workload.pod_sets[group].requests if name in pool.costs}
-            )
+            held.update({name: pods * amount for name, amount in workload.pod_sets[group].requests})
         since = workload.eviction.since if workload.eviction else self._now
         overdue = self._overdue(since, max(pod_set.grace for pod_set in workload.pod_sets))
         budgeted = any(pod.budgeted for pod in self._pods.get(node.name, ()) if pod.workload == workload.key)
-        return Leaver(case.name, pool.units_of(held), case.queue, self._payer(case.queue, budgeted), overdue, held)
+        payer = self._payer(case.queue, budgeted)
+        return Leaver(case.name, pool.units_of(held), case.queue, payer, overdue, pool.extras_of(held))
 
     def _lingering(self, pod: Pod, case: Case | None, pool: Pool) -> Leaver:
         """A pod of a job that Kueue no longer counts."""
         overdue = pod.deleted_at is None or self._overdue(pod.deleted_at, pod.grace)
         payer = self._payer(case.queue if case else names.split(self._view.queue_of(pod))[1], pod.budgeted)
-        return Leaver(case.name if case else f"Pod {pod.key}", pool.units_of(pod.requests), None, payer, overdue)
+        name = case.name if case else f"Pod {pod.key}"
+        return Leaver(name, pool.units_of(pod.requests), None, payer, overdue, pool.extras_of(pod.requests))
 
     def _overdue(self, since: float, grace: float) -> bool:
         return self._now > since + min(grace, _LONGEST_GRACE) + _SLACK

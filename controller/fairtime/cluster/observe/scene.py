@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fairtime.cluster.observe.adoption import Rehearsal, inherited
 from fairtime.cluster.observe.cases import Case, CaseReader
@@ -49,7 +49,7 @@ def observe(
 ) -> Scene:
     pools = Pools(tree, view.nodes)
     rehearsal = Rehearsal(view, tree) if observing else None
-    known = earlier.cases if earlier and earlier.snapshot.tree is tree and earlier.view.nodes == view.nodes else {}
+    known = earlier.cases if earlier and earlier.snapshot.tree is tree and _same_nodes(earlier.view, view) else {}
     cases = CaseReader(view, tree, pools, owners, now, timing.settle, rehearsal).cases(known)
     cases = with_idle_gpus(cases, view.pods, idle, pools)
     jobs: dict[str, list[Job]] = defaultdict(list)
@@ -70,6 +70,14 @@ def observe(
     paused = bool(view.followed and view.followed.pause is not None)
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)
     return Scene(view, pools, cases, snapshot, _podless(view, cases, now))
+
+
+def _same_nodes(before: View, after: View) -> bool:
+    """Apart from their heartbeats, of which a large cluster has some in every pass."""
+    return len(before.nodes) == len(after.nodes) and all(
+        old is new or replace(old, version=new.version) == new
+        for old, new in zip(before.nodes, after.nodes, strict=True)
+    )
 
 
 def _podless(view: View, cases: Mapping[str, Case], now: float) -> frozenset[str]:

@@ -9,6 +9,7 @@ from typing import Any
 from fairtime.cluster.client.api import Api
 from fairtime.cluster.client.kinds import (
     BUDGET_TREE,
+    CLUSTER_QUEUE,
     CONFIG_MAP,
     LOCAL_QUEUE,
     NAMESPACE,
@@ -47,6 +48,10 @@ class View:
         """A second BudgetTree never displaces the first, however it is named."""
         name = self.last_good.name if self.last_good else None
         return min(self.trees, key=lambda each: (each.draft.name != name, each.created, each.draft.name), default=None)
+
+    def is_ours(self, cluster_queue: str) -> bool:
+        queue = self.configured[CLUSTER_QUEUE].get(Key("", cluster_queue))
+        return bool(queue and queue.ours)
 
     def queue_of(self, pod: Pod) -> str:
         """The ClusterQueue that the pod's LocalQueue leads to, or nothing."""

@@ -57,8 +57,6 @@ class Charge(NamedTuple):
 
     charged: float
     true: float
-    latest: float = 0.0
-    """The part of `true` that is too recent for a reading to be sure of having it."""
 
     @property
     def error(self) -> float:

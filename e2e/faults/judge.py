@@ -11,6 +11,8 @@ from e2e.lab.history import conditions, job_name
 DEFAULT_LEASE = 15.0
 LONGEST_TAKEOVER = 20.0
 USAGE_TOLERANCE = 0.02
+USAGE_GRAIN = 20.0
+"""In GPU-seconds, about one scrape of the largest team. It matters only in a run too short to charge a team 1,000."""
 SILENCE_TRUSTED = 15.0
 """A silent watch looks like a quiet one until it overstays its timeout."""
 SILENCE_HEEDED = 5.0
@@ -101,8 +103,7 @@ def _wrong_charges(evidence: Evidence) -> Iterator[str]:
     if not any(charge.true for charge in evidence.charges.values()):
         yield "no usage was measured"
     for team, charge in evidence.charges.items():
-        least, most = charge.true - charge.latest, charge.true
-        if not least * (1 - USAGE_TOLERANCE) <= charge.charged <= most * (1 + USAGE_TOLERANCE):
+        if charge.error > USAGE_TOLERANCE and abs(charge.charged - charge.true) > USAGE_GRAIN:
             yield f"{team} was charged {charge.charged:.0f} GPU-seconds, and held {charge.true:.0f}"
 
 

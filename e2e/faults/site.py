@@ -27,8 +27,6 @@ ODD_TEAM = "odd"
 _HOSTS = 4
 _MISSED_AGO = 8.0
 """Of the 15 seconds that a job waits after its second miss."""
-_LAG = 1.0
-"""A start shows in the gauge only after the next pass."""
 _SHARES = {"large": 45, "medium": 30, "small": 20}
 _DEMAND = {"large": 22, "medium": 16, "small": 12, "spare": 4}
 _MIX = Mix(gpus=(1, 2, 2, 4), windows=(3, 5, 8), seconds=(10, 25))
@@ -58,6 +56,8 @@ class Site:
     def __init__(self, stack: Stack) -> None:
         history, self._holdings, self._closed = GaplessHistory(), Holdings(), threading.Event()
         self.lab, self.annex = PatientLab(stack, history), PatientLab(stack, history)
+        self.unscraped: list[tuple[float, float]] = []
+        """From when until when Prometheus was down."""
         for follower in (
             Follower(stack.admin, WORKLOADS, history.see, self._holdings.see_workload),
             Follower(stack.admin, self.lab.path("Pod"), self._holdings.see_pod),
@@ -120,13 +120,19 @@ class Site:
 
         summary = eventually(fresh, "a reading of usage")
         used = {row["name"]: row.get("usedGpuSeconds", 0) for row in summary["pools"][0]["budgets"]}
-        until = summary["measuredAt"] // 1
-        held = {team: self._held(team, until) for team in _SHARES}
-        return {team: Charge(used[team], true, true - self._held(team, until - _LAG)) for team, true in held.items()}
+        return {team: Charge(used[team], self._due(team, summary["measuredAt"] // 1)) for team in _SHARES}
 
     def _submit_canary(self) -> str:
         name = f"canary-{len(self.annex.submitted)}"
         return self.annex.submit(name, ODD_TEAM, 0, "1s", seconds=0.5, requests={"cpu": "1"})
+
+    def _due(self, team: str, until: float) -> float:
+        """Prometheus has no data for a time when it was down: its last sample stands in, and so it does here."""
+        due = self._held(team, until)
+        for since, back in self.unscraped:
+            before, at_stop, after = (self._held(team, moment) for moment in (since - 1, since, back))
+            due += (at_stop - before) * (back - since) - (after - at_stop)
+        return due
 
     def _held(self, team: str, until: float) -> float:
         jobs = [work for work in list(self.lab.submitted.values()) if work.queue == team]

@@ -64,7 +64,7 @@ BREACHES = [
             "blackouts": [Blackout("two", "clusterqueues", True, 123)],
         },
     ),
-    ("Usage is within 2% of the truth", {"charges": {"a": Charge(969, 1000, latest=10)}}),
+    ("Usage is within 2% of the truth", {"charges": {"a": Charge(279, 300)}}),
     ("Usage is within 2% of the truth", {"charges": {"a": Charge(1021, 1000)}}),
     ("Usage is within 2% of the truth", {"charges": {"a": Charge(979, 1000), "b": Charge(1021, 1021)}}),
     ("Usage is within 2% of the truth", {"charges": {"a": Charge(0, 0)}}),
@@ -103,7 +103,7 @@ def test_every_check_is_shown_to_fail():
         {"blackouts": [Blackout("two", "workloads", True, 116)]},
         {"blackouts": [Blackout("two", "workloads", False, 100, 129)]},
         {"blackouts": [Blackout("three", "workloads", False, 100)]},
-        {"charges": {"a": Charge(971, 1000, latest=10)}},
+        {"charges": {"a": Charge(281, 300)}},
         {"kills": [Kill("one", 50, "random", 3)]},
     ],
 )

@@ -13,6 +13,8 @@ demo: $(INSTALLED) ## Watch fairtime share GPUs on real Kueue, with time compres
 	@$(BIN)/python -m e2e.demo
 
 test: lint ## Lint, then run every test, end-to-end ones included
+	@# The tests start the command hundreds of times, and where Python may not cache bytecode each start would compile it.
+	@$(BIN)/python -m compileall -q controller e2e
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 quick: lint ## Lint, then run the unit tests

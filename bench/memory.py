@@ -1,5 +1,6 @@
-"""The controller's memory with 20,000 Workloads of a real size in its cache."""
+"""The controller's memory, and the time of a whole pass, with 20,000 Workloads of a real size in its cache."""
 
+import statistics
 import time
 from pathlib import Path
 
@@ -30,12 +31,14 @@ def memory(out: Path = RESULTS / "memory") -> None:
         crowd.add_waiting(lab, "team", range(_WORKLOADS))
         running = start_controller(stack)
         eventually(lambda: total(running, "fairtime_gpus_waiting") == 8 * _WORKLOADS, "the whole line", timeout=300)
-        process, sizes = psutil.Process(running.process.pid), []
+        process, sizes, passes = psutil.Process(running.process.pid), [], []
         for _ in range(_SAMPLES):
             time.sleep(1)
             sizes.append(process.memory_info().rss)
-    megabytes = round(max(sizes) / 1e6)
-    print(f"{megabytes} MB with {_WORKLOADS:,} Workloads. Kept in {keep({'megabytes': megabytes}, out)}")
+            passes.append(total(running, "fairtime_pass_duration_seconds"))
+    figures = {"megabytes": round(max(sizes) / 1e6), "passSeconds": round(statistics.median(passes), 2)}
+    print(f"With {_WORKLOADS:,} Workloads: {figures['megabytes']} MB, and {figures['passSeconds']} s a pass.")
+    print(f"Kept in {keep(figures, out)}")
 
 
 if __name__ == "__main__":

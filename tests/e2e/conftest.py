@@ -27,9 +27,10 @@ def replicas(stack):
 
 
 @pytest.fixture
-def lab(stack, history, replicas):
-    """An empty lab, with the usual controller running."""
-    replicas.usual()
+def lab(stack, history, replicas, request):
+    """An empty lab, with a controller running."""
+    flags = request.node.get_closest_marker("flags")
+    replicas.only(*flags.args if flags else ())
     lab = Lab(stack, history)
     yield lab
     lab.close()

@@ -7,7 +7,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from e2e.stack.controller import start_controller
 from e2e.stack.web import direct_session
 
-SHORT_LEASE = ("--lease-duration", "6s")
+HASTE = ("--lease-duration=6s", "--settle=0.3s")
+"""Nearly every test starts a job on idle GPUs, and would sit out the settle time. Those under load ask for it
+with the mark `flags`."""
 
 
 class Replicas:
@@ -18,7 +20,7 @@ class Replicas:
         self._read = {}
 
     def start(self, *args, name="controller"):
-        self.started[name] = start_controller(self.stack, name, [*SHORT_LEASE, *args])
+        self.started[name] = start_controller(self.stack, name, [*HASTE, *args])
         self._args[name] = args
         return self.started[name]
 

@@ -19,6 +19,7 @@ def promises(lab, job):
     return [verdict for verdict in lab.verdicts(job) if verdict.promised]
 
 
+@pytest.mark.flags("--settle=2s")
 @pytest.mark.parametrize("team", ["other", "small"], ids=["of another team", "of the same team"])
 def test_half_the_cluster_starts_within_a_cap_amid_endless_small_protected_jobs(lab, team):
     lab.add_hosts(4)

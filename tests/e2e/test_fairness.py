@@ -8,6 +8,8 @@ from e2e.lab.load import Load, Mix, broken_windows, percent_held, pointless_stop
 
 MIX = Mix(gpus=(1, 2, 2, 4), windows=(3, 5, 8), seconds=(10, 25))
 
+pytestmark = pytest.mark.flags("--settle=2s")
+
 
 def test_three_hungry_teams_get_their_shares_with_no_broken_window_and_no_pointless_stop(lab):
     shares = {"large": 60, "medium": 30, "small": 10}

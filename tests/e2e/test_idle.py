@@ -26,14 +26,13 @@ def report(exporter, lab, job, values, metric=UTILISATION, prefix=""):
         exporter.set(metric, value, [pod["spec"]["nodeName"]], UUID=f"{job}-{gpu}", **labels)
 
 
-@pytest.mark.parametrize("prefix", ["", "exported_"])
-def test_an_idle_job_is_shown_and_goes_before_a_busy_one_and_one_with_no_data(lab, exporter, prefix):
+def test_an_idle_job_is_shown_and_goes_before_a_busy_one_and_one_with_no_data(lab, exporter):
     lab.add_hosts(1, gpus=6)
     lab.commit({"a": 1, "b": 1}, idleAfter="2s", debugMinRuntime="0")
     for job in ("unknown", "busy", "idle"):  # Of jobs that are alike, the oldest would go first.
         lab.until_running(lab.submit(job, "a", 2, "1s"))
-    report(exporter, lab, "busy", [90, 90], prefix=prefix)
-    report(exporter, lab, "idle", [0, 1], prefix=prefix)
+    report(exporter, lab, "busy", [90, 90])
+    report(exporter, lab, "idle", [0, 1], prefix="exported_")
 
     assert "Of its 2 GPUs, 2 did nothing in the last 2s" in lab.until_told("idle", "IdleGPUs")
     eventually(lambda: lab.standing("a").get("parked") == 2, "the status to show it")

@@ -45,7 +45,7 @@ class Catalog:
             "freeze it past its Lease": self._freeze,
             "restart Kueue": partial(self._stack.restart, "kueue"),
             "restart the API server": self._crash_api_server,
-            "restart Prometheus": self._restart_prometheus,
+            "restart Prometheus": partial(self._stack.restart, "prometheus"),
             "a silent watch": partial(self._break_watch, Sabotage(silenced="workloads")),
             "a 410": partial(self._break_watch, Sabotage(watch_error=HTTPStatus.GONE)),
             "429s": partial(self._refuse, HTTPStatus.TOO_MANY_REQUESTS),
@@ -90,11 +90,6 @@ class Catalog:
     def _crash_api_server(self) -> None:
         self._stack.processes["apiserver"].kill()
         self._stack.start_component("apiserver")
-
-    def _restart_prometheus(self) -> None:
-        since = time.time()
-        self._stack.restart("prometheus")
-        self._site.unscraped.append((since, time.time()))
 
     def _break_watch(self, sabotage: Sabotage) -> None:
         with self._sabotaged(sabotage) as leader:

@@ -1,6 +1,7 @@
 """The lab in which faults are dealt: its budget, its load, and a canary that shows whether jobs still start."""
 
 import json
+import math
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -20,6 +21,7 @@ from e2e.lab.manifests import Work
 from e2e.stack import Stack
 from e2e.stack.access import Object
 from e2e.stack.waiting import eventually
+from e2e.stack.web import direct_session
 
 ODD_TEAM = "odd"
 """It has the canaries and the malformed Workloads, in a namespace of its own. Its usage is not judged."""
@@ -27,6 +29,8 @@ ODD_TEAM = "odd"
 _HOSTS = 4
 _MISSED_AGO = 8.0
 """Of the 15 seconds that a job waits after its second miss."""
+_LAST_SCRAPE = "max(timestamp(up) and up == 1)"
+"""While Prometheus is down, its last scrape stands in. While every scrape fails, it has no data."""
 _SHARES = {"large": 45, "medium": 30, "small": 20}
 _DEMAND = {"large": 22, "medium": 16, "small": 12, "spare": 4}
 _MIX = Mix(gpus=(1, 2, 2, 4), windows=(3, 5, 8), seconds=(10, 25))
@@ -56,8 +60,7 @@ class Site:
     def __init__(self, stack: Stack) -> None:
         history, self._holdings, self._closed = GaplessHistory(), Holdings(), threading.Event()
         self.lab, self.annex = PatientLab(stack, history), PatientLab(stack, history)
-        self.unscraped: list[tuple[float, float]] = []
-        """From when until when Prometheus was down."""
+        self._opened_at = int(time.time())
         for follower in (
             Follower(stack.admin, WORKLOADS, history.see, self._holdings.see_workload),
             Follower(stack.admin, self.lab.path("Pod"), self._holdings.see_pod),
@@ -111,7 +114,7 @@ class Site:
         return jobs, workloads + odd_ones
 
     def charges(self) -> Mapping[str, Charge]:
-        """The next usage that the leader reports, beside what was held up to the moment that it measured."""
+        """The next usage that the leader reports, beside what was held in the time that Prometheus has data for."""
         asked = time.time()
 
         def fresh() -> Object | None:
@@ -120,19 +123,22 @@ class Site:
 
         summary = eventually(fresh, "a reading of usage")
         used = {row["name"]: row.get("usedGpuSeconds", 0) for row in summary["pools"][0]["budgets"]}
-        return {team: Charge(used[team], self._due(team, summary["measuredAt"] // 1)) for team in _SHARES}
+        seconds = self._scraped(int(summary["measuredAt"]))
+        return {
+            team: Charge(used[team], sum(self._held(team, end) - self._held(team, end - 1) for end in seconds))
+            for team in _SHARES
+        }
 
     def _submit_canary(self) -> str:
         name = f"canary-{len(self.annex.submitted)}"
         return self.annex.submit(name, ODD_TEAM, 0, "1s", seconds=0.5, requests={"cpu": "1"})
 
-    def _due(self, team: str, until: float) -> float:
-        """Prometheus has no data for a time when it was down: its last sample stands in, and so it does here."""
-        due = self._held(team, until)
-        for since, back in self.unscraped:
-            before, at_stop, after = (self._held(team, moment) for moment in (since - 1, since, back))
-            due += (at_stop - before) * (back - since) - (after - at_stop)
-        return due
+    def _scraped(self, until: int) -> list[float]:
+        """For each second of which Prometheus has data, the end of the second that this data is from."""
+        query = {"query": _LAST_SCRAPE, "start": str(self._opened_at), "end": str(until), "step": "1"}
+        answer = direct_session().get(f"{self.lab.stack.prometheus_url}/api/v1/query_range", params=query, timeout=30)
+        answer.raise_for_status()
+        return [math.ceil(float(at)) for series in answer.json()["data"]["result"] for _, at in series["values"]]
 
     def _held(self, team: str, until: float) -> float:
         jobs = [work for work in list(self.lab.submitted.values()) if work.queue == team]

@@ -55,8 +55,8 @@ class Metrics(Collector):
         # Started at zero, or increase() would miss the first broken window.
         stops = dict.fromkeys(map(str, _STOP_CODES), 0) | dict(loop.applier.stops)
         yield _counter("fairtime_stops", "Running jobs that were stopped.", "reason", stops)
-        # Old figures would be charged as if they were measured. A gap shows as missing coverage instead.
-        if time.time() > loop.passed_at + _OLDEST_FIGURES:
+        # Old figures would be charged as if they were measured. The other replica's count, or a gap in coverage shows.
+        if time.time() > loop.passed_at + _OLDEST_FIGURES or loop.watches.outrun():
             return
         outcome = loop.latest
         followed = outcome.scene.view.followed if outcome else None

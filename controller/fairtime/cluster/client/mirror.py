@@ -21,6 +21,7 @@ _ECHO_SECONDS = 2.0
 """Once a write has shown that there is news, a watch that brings none for this long has gone silent."""
 _RETRY_SECONDS = 1.0
 _REFUSED_RETRY_SECONDS = 10.0
+_NOTHING = (0, 0.0)
 
 
 class Mirror(Generic[T]):
@@ -46,17 +47,21 @@ class Mirror(Generic[T]):
         self._version = 0
         self._trusted_until = 0.0
         self._heard_at = 0.0
-        self._awaited = (0, 0.0)
+        self._awaited = _NOTHING
         """A version that is known to exist, and since when."""
         self._version_copied = 0
 
     @property
     def current(self) -> bool:
         """False before the first list, while the watch is lost, silent or lagging, and after the process was frozen."""
-        (version, since), until = self._awaited, self._trusted_until
-        if version > self._version:
-            until = min(until, max(since, self._heard_at) + _ECHO_SECONDS, since + _TRUSTED_SECONDS)
-        return time.monotonic() < until
+        return time.monotonic() < self._trusted_until and not self.outrun
+
+    @property
+    def outrun(self) -> bool:
+        """A write has proved that there is news, and the watch is overdue with it."""
+        version, since = self._awaited
+        due = min(max(since, self._heard_at) + _ECHO_SECONDS, since + _TRUSTED_SECONDS)
+        return version > self._version and time.monotonic() >= due
 
     def items(self) -> dict[Key, T]:
         with self._lock:
@@ -100,6 +105,7 @@ class Mirror(Generic[T]):
                 if self.error is None and error.status != HTTPStatus.GONE:
                     log.warning("Cannot watch %s: %s", self.kind.plural, error)
                 self.error, self._trusted_until = error, 0.0
+                self._awaited = _NOTHING  # The list will bring it, and may be long in coming to every replica alike.
                 stopped.wait(_REFUSED_RETRY_SECONDS if error.status == HTTPStatus.FORBIDDEN else _RETRY_SECONDS)
 
     def _list(self) -> None:
@@ -107,7 +113,7 @@ class Mirror(Generic[T]):
         for page in self._api.pages(self.kind, self._namespace, self._query):
             items |= {Key.of(obj): item for obj in page["items"] if (item := self._read(obj)) is not None}
         with self._lock:
-            self._version, self._awaited = _version(page), (0, 0.0)
+            self._version = _version(page)
             self._ahead = {key: version for key, version in self._ahead.items() if version > self._version}
             self._items = items | {key: self._items[key] for key in self._ahead if key in self._items}
         self._trust(time.monotonic())
@@ -122,7 +128,7 @@ class Mirror(Generic[T]):
             else:
                 self._take(event["object"], deleted=event["type"] == "DELETED")
         if self._heard_at < opened:  # It ran to its end with no news, so there is none.
-            self._awaited = (0, 0.0)
+            self._awaited = _NOTHING
         # Timed from its start, the watch is no proof of anything if the process was frozen in the middle of it.
         self._trust(min(time.monotonic(), opened + _WATCH_SECONDS))
 

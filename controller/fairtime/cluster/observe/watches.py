@@ -93,6 +93,10 @@ class Watches:
         """The kinds that may be out of date. Nothing is decided until there is none."""
         return [kind.plural for kind, mirror in self.mirrors.items() if not mirror.current]
 
+    def outrun(self) -> bool:
+        """Whether this replica is known to be missing news that others can have."""
+        return any(mirror.outrun for mirror in self.mirrors.values())
+
     def view(self) -> View:
         items = defaultdict(dict, {kind: mirror.items() for kind, mirror in self.mirrors.items()})
         stored = items[CONFIG_MAP].get(Key(self.namespace, trees.LAST_GOOD), {}).get(trees.LAST_GOOD_KEY)

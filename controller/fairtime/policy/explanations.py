@@ -57,11 +57,12 @@ class Explainer:
 
     def waits(self) -> dict[str, Reason]:
         round_, state = self._round, self._round.state
-        reasons: dict[str, Reason] = {}
+        lines = [*sorted(state.lines.items()), *state.spare_lines.items()]
+        # This stays only for the picks.
+        reasons = {job.id: NEXT for _, line in lines for lane in line.values() for job in lane}
         round_.effort.renew()
-        for team, line in [*sorted(state.lines.items()), *state.spare_lines.items()]:
+        for team, line in lines:
             reasons |= self._line(team, line)
-        reasons |= dict.fromkeys(round_.picks, NEXT)
         for withdrawal in round_.plan.withdrawals:
             job = replace(withdrawal.job, miss=withdrawal.miss)
             reasons[job.id] = self._refused(job) or _WITHDRAWN

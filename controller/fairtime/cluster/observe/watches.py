@@ -91,11 +91,11 @@ class Watches:
 
     def behind(self) -> list[str]:
         """The kinds that may be out of date. Nothing is decided until there is none."""
-        return [kind.plural for kind, mirror in self.mirrors.items() if not mirror.current]
+        return [kind.plural for kind, mirror in self.mirrors.items() if not mirror.freshness.current]
 
     def outrun(self) -> bool:
         """Whether this replica is known to be missing news that others can have."""
-        return any(mirror.outrun for mirror in self.mirrors.values())
+        return any(mirror.freshness.outrun for mirror in self.mirrors.values())
 
     def view(self) -> View:
         items = defaultdict(dict, {kind: mirror.items() for kind, mirror in self.mirrors.items()})

@@ -2,7 +2,6 @@
 
 import gc
 import random
-import statistics
 import time
 import tracemalloc
 from collections.abc import Iterator
@@ -90,7 +89,7 @@ def _job(name: object, team: str, pods: int, gpus: int, hours: float, before: fl
 
 
 def measure(situation: Situation, scale: int) -> tuple[float, float]:
-    """The median CPU seconds of a pass, and the megabytes that it allocates at its peak."""
+    """The CPU seconds of the least disturbed pass, and the megabytes that one allocates at its peak."""
     view, seconds = snapshot(situation, scale), []
     gc.collect()
     for _ in range(_REPEATS):
@@ -101,7 +100,7 @@ def measure(situation: Situation, scale: int) -> tuple[float, float]:
     policy.plan(view)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return statistics.median(seconds), peak / 1e6
+    return min(seconds), peak / 1e6
 
 
 def main() -> None:

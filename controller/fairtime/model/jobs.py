@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 Seniority = tuple[float, bool, str, str]
@@ -121,6 +122,7 @@ class Job:
         for host, group, pods in self.spots:
             gpus_on[host] = gpus_on.get(host, 0) + pods * self.groups[group].gpus
         derive = object.__setattr__
+        derive(self, "groups", _shared(self.groups))
         derive(self, "gpus", sum([group.pods * group.gpus for group in self.groups]))
         derive(self, "spare", self.window == 0)
         derive(self, "protected_until", self.started_at + self.window if self.window else 0.0)
@@ -135,3 +137,9 @@ class Job:
 
     def needs(self, extra: str) -> int:
         return sum(group.pods * amount for group in self.groups for name, amount in group.extras if name == extra)
+
+
+@lru_cache(maxsize=1024)
+def _shared(groups: tuple[PodGroup, ...]) -> tuple[PodGroup, ...]:
+    """A long line has few shapes. With one object for each, a walk down it stays in the processor's cache."""
+    return groups

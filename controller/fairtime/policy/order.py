@@ -19,16 +19,15 @@ Streams = Mapping[str, Iterator[Job]]
 
 def budgeted_order(streams: Streams, standings: Standings) -> Iterator[Job]:
     """A tournament down the tree: at each level, the sibling that is owed most sends its best job."""
-    waiting = {budget for team in streams for budget in standings.path(team)}
+    return _under(ROOT, {budget for team in streams for budget in standings.path(team)}, streams, standings)
 
-    def under(budget: str) -> Iterator[Job]:
-        children = standings.tree.children[budget]
-        if not children:
-            return streams[budget]
-        below = {child: under(child) for child in children if child in waiting}
-        return below.popitem()[1] if len(below) == 1 else _merge(below, standings.rank)
 
-    return under(ROOT)
+def _under(budget: str, waiting: set[str], streams: Streams, standings: Standings) -> Iterator[Job]:
+    children = standings.tree.children[budget]
+    if not children:
+        return streams[budget]
+    below = {child: _under(child, waiting, streams, standings) for child in children if child in waiting}
+    return below.popitem()[1] if len(below) == 1 else _merge(below, standings.rank)
 
 
 def spare_order(streams: Streams, held: Mapping[str, int]) -> Iterator[Job]:

@@ -178,7 +178,8 @@ class Standings:
 
     def sides(self, team: str, other: str) -> tuple[str, str] | None:
         """The two siblings under which two teams compete, or None if they do not: they are one, or one has left."""
-        for mine, theirs in zip(self.path(team), self.path(other), strict=False):
+        paths = self.tree.team_paths
+        for mine, theirs in zip(paths.get(team, ()), paths.get(other, ()), strict=False):
             if mine != theirs:
                 return mine, theirs
         return None

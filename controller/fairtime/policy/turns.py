@@ -69,11 +69,11 @@ class Claim:
     def allows(self, stopped: Sequence[Job], job: Job) -> bool:
         """Whether `job` should make way once its window is over, given that `stopped` already do."""
         standings = self._standings
-        if job.spare or not standings.path(job.team):
+        if job.spare:
             return True
         sides = standings.sides(self._waiter.team, job.team)
         if sides is None:
-            return self._turn_at(job) <= self._by
+            return not standings.path(job.team) or self._turn_at(job) <= self._by
         if self._round.over_ceiling and standings.over_ceiling(job.team, gone=stopped):
             return True
         mine, theirs = sides
@@ -97,6 +97,8 @@ class Claim:
 
         Among equals it is the shortest window, which will block others least at its restart, then the longest run.
         """
+        if len(jobs) == 1 and not (job := jobs[0]).spare:  # A search asks this of every job that it could stop.
+            return job.gpus * self._weight(job), job.gpus, self._standings.tenure(job), job.window, job.started_at
         weight, gpus = 0.0, 0
         tenure: Cost = ()
         window = started = 0.0

@@ -167,7 +167,7 @@ class Explainer:
             return Reason(Code.PROTECTED_JOBS, f"{owed}, or other owed jobs are ahead of it.", self._idle)
         claim = Claim(job, round_, by=round_.now + round_.rules.max_window)
         candidates = round_.spare_jobs() + claim.candidates()
-        round_.effort.search(4 * len(candidates))
+        round_.effort.search(12 * len(candidates))  # An estimate is worth less effort than a start.
         start = make_room(round_.floor, job, candidates, claim.allows, _soonest, frozenset())
         if not start and not round_.calendar.bookings:
             return None

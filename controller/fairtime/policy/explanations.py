@@ -14,10 +14,9 @@ from fairtime.model.wording import format_time, plural
 from fairtime.policy.handovers import leavers_in_the_way
 from fairtime.policy.misfits import misfit
 from fairtime.policy.order import place_in_team
-from fairtime.policy.owed import is_owed
+from fairtime.policy.owed import claim_within_cap, is_owed
 from fairtime.policy.picking import next_try
 from fairtime.policy.round import Round
-from fairtime.policy.turns import Claim
 from fairtime.policy.urgency import is_debug, slack
 from fairtime.policy.victims import Cost, make_room
 
@@ -165,7 +164,7 @@ class Explainer:
         round_, owed = self._round, f"It is owed {self._gpus(job.gpus)}, but the jobs that hold them are protected"
         if self._round.effort.spent:
             return Reason(Code.PROTECTED_JOBS, f"{owed}, or other owed jobs are ahead of it.", self._idle)
-        claim = Claim(job, round_, by=round_.now + round_.rules.max_window)
+        claim = claim_within_cap(round_, job)
         candidates = round_.spare_jobs() + claim.candidates()
         round_.effort.search(12 * len(candidates))  # An estimate is worth less effort than a start.
         start = make_room(round_.floor, job, candidates, claim.allows, _soonest, frozenset())

@@ -93,8 +93,9 @@ def leavers_in_the_way(round_: Round, job: Job) -> list[Leaver]:
     pod of high priority by evicting a protected neighbour.
     """
     found: list[Leaver] = []
-    for host in (host for host in job.gpus_on if round_.state.hosts[host].leavers):
-        leavers = round_.state.hosts[host].leavers
+    for host in job.gpus_on:
+        if not (leavers := round_.state.hosts[host].leavers):
+            continue
         if job.phase is Phase.CHOSEN:
             left = round_.floor.free[host] + round_.state.hosts[host].stuck_gpus
         else:

@@ -55,7 +55,7 @@ class Metrics(Collector):
         # Started at zero, or increase() would miss the first broken window.
         stops = dict.fromkeys(map(str, _STOP_CODES), 0) | dict(loop.applier.stops)
         yield _counter("fairtime_stops", "Running jobs that were stopped.", "reason", stops)
-        # Old figures would be charged as if they were measured. The other replica's count, or a gap in coverage shows.
+        # Old figures would be charged as if they were measured. Without them the other replica's are used.
         if time.time() > loop.passed_at + _OLDEST_FIGURES or loop.watches.outrun():
             return
         outcome = loop.latest

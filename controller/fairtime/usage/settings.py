@@ -8,10 +8,10 @@ from pathlib import Path
 from string import Template
 from urllib.parse import urlsplit
 
+from fairtime.model.durations import DAY
 from fairtime.model.errors import InputError, Problem
 from fairtime.usage.queries import PLACEHOLDERS
 
-_LONGEST_TIMEOUT = 86_400
 _HEADER_NAME = r"[\w!#$%&'*+.^`|~-]+"
 _HEADER_VALUE = r"[!-~]([ -~]*[!-~])?"
 _MATCHER = r"""\s*[A-Za-z_]\w*\s*(=|!=|=~|!~)\s*("([^"\\\n]|\\.)*"|'([^'\\\n]|\\.)*'|`[^`]*`)\s*"""
@@ -67,7 +67,7 @@ def _check_url(settings: PrometheusSettings) -> Iterator[Problem]:
 
 
 def _check_timeout(settings: PrometheusSettings) -> Iterator[Problem]:
-    if not 0 < settings.timeout <= _LONGEST_TIMEOUT:
+    if not 0 < settings.timeout <= DAY:
         fix = "give a time above zero, of one day at most"
         yield Problem(f"{settings.timeout:g}s is not a usable timeout", fix, "--prometheus-timeout")
 

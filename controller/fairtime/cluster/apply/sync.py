@@ -25,8 +25,10 @@ class Sync:
         """Returns what could not be done, for the operator."""
         due = [each for each in self._wanted.values() if self._is_due(each)]
         # Quota writes are not atomic. Growing first never leaves GPUs that no quota covers.
-        shrinking = [each for each in due if self._shrinks(each)]
-        rest = [each for each in due if not self._shrinks(each)]
+        rest: list[Wanted] = []
+        shrinking: list[Wanted] = []
+        for each in due:
+            (shrinking if self._shrinks(each) else rest).append(each)
         for each in rest:
             if each.kind not in (CLUSTER_QUEUE, LOCAL_QUEUE) and not self._do([partial(self._apply, each)]):
                 break  # A Cohort written before its parent could close a loop.

@@ -90,7 +90,7 @@ class Watches:
             mirror.start(stopped)
 
     def behind(self) -> list[str]:
-        """The kinds that may be out of date. Nothing is decided until there is none."""
+        """The kinds that may be out of date. Nothing is written until there is none."""
         return [kind.plural for kind, mirror in self.mirrors.items() if not mirror.freshness.current]
 
     def outrun(self) -> bool:

@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test quick lint up down bench bench-replay bench-policy bench-controller bench-faults
+.PHONY: help demo programs test quick lint up down bench bench-replay bench-policy bench-controller bench-faults
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -12,10 +12,13 @@ help: ## List these targets
 demo: $(INSTALLED) ## Watch fairtime share GPUs on real Kueue, with time compressed
 	@$(BIN)/python -m e2e.demo
 
-test: lint ## Lint, then run every test, end-to-end ones included
+test: lint programs ## Lint, then run every test, end-to-end ones included
 	@# The tests start the command hundreds of times, and where Python may not cache bytecode each start would compile it.
 	@$(BIN)/python -m compileall -q controller e2e
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+
+programs: $(INSTALLED) ## Install and build the programs that the tests run
+	@$(BIN)/python -m e2e.stack prepare
 
 quick: lint ## Lint, then run the unit tests
 	$(BIN)/python -m pytest tests/unit

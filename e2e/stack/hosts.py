@@ -15,7 +15,7 @@ def ready_node(
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, **labels}},
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", **labels}},
         "spec": {"taints": [dict(taint) for taint in taints]},
         "status": {"capacity": capacity, "allocatable": capacity, "conditions": [ready]},
     }

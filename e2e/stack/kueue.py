@@ -13,7 +13,7 @@ from e2e.stack.crds import wait_for_crd
 from e2e.stack.kubectl import Kubectl
 from e2e.stack.ports import LOOPBACK, free_port
 from e2e.stack.process import Argv
-from e2e.stack.tools import CHECKOUT, KueueRelease
+from e2e.stack.tools import CHECKOUT, Release
 from e2e.stack.web import answers
 
 NAMESPACE = "kueue-system"
@@ -27,7 +27,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class Kueue:
-    def __init__(self, release: KueueRelease, state: Path, admin: Access) -> None:
+    def __init__(self, release: Release, state: Path, admin: Access) -> None:
         self._release = release
         self._admin = admin
         self._folder = state / "kueue"

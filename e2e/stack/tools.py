@@ -1,4 +1,4 @@
-"""The programs that the stack runs: the control plane from conda-forge, and Kueue built from its pinned module."""
+"""The programs that the stack runs: some from conda-forge, the others built from the modules in `e2e/programs`."""
 
 import os
 import platform
@@ -14,39 +14,66 @@ from e2e.stack.errors import StackError
 CHECKOUT = Path(__file__).resolve().parents[2]
 
 _CONTROL_PLANE = ("kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16", "prometheus=2.34.0")
-_GO_MODULE = CHECKOUT / "e2e" / "kueue"
-_KUEUE = "sigs.k8s.io/kueue"
+_GO_MODULES = CHECKOUT / "e2e" / "programs"
+# Debug symbols cost build time, and the tag leaves Prometheus' cloud SDKs out.
+_GO_FLAGS = ("-gcflags=all=-dwarf=false", "-ldflags=-s -w", "-tags=remove_all_sd")
 
 
 @dataclass(frozen=True)
-class KueueRelease:
+class Release:
     binary: Path
     config: Path
-    """Kueue's own kustomize tree, from the same module version as the binary."""
+    """The program's own kustomize tree, from the same version as the binary."""
 
 
 def ensure_control_plane() -> Path:
     """The folder that holds etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl and prometheus."""
-    return _conda_environment("control-plane", "Kubernetes, etcd and Prometheus", _CONTROL_PLANE)
+    return conda_environment("control-plane", "Kubernetes, etcd and Prometheus", _CONTROL_PLANE)
 
 
-def ensure_kueue() -> KueueRelease:
-    pins = "".join((_GO_MODULE / name).read_text() for name in ("go.mod", "go.sum"))
-    entry = cached("kueue", _platform() + pins, _build_kueue)
-    return KueueRelease(binary=entry / "kueue", config=entry / "config")
+def ensure_kueue() -> Release:
+    """The pinned version, unless FAIRTIME_KUEUE names a folder with another."""
+    if not (chosen := os.environ.get("FAIRTIME_KUEUE")):
+        return go_release("kueue")
+    folder = Path(chosen).expanduser().absolute()
+    release = Release(folder / "kueue", folder / "config")
+    if not (shutil.which(release.binary) and (release.config / "default").is_dir()):
+        raise StackError(
+            f"FAIRTIME_KUEUE is {folder}, which must hold the program `kueue` and that version's folder `config`. "
+            "Put both there, or unset it to use the pinned version."
+        )
+    return release
 
 
-def _platform() -> str:
-    """Part of each key, since machines of different kinds may share a home folder."""
-    return f"{platform.system()}-{platform.machine()}"
+def ensure_prometheus_3() -> Path:
+    return go_release("prometheus", config=None).binary
 
 
-def _conda_environment(name: str, contents: str, packages: tuple[str, ...]) -> Path:
+def ensure_helm() -> Path:
+    return conda_environment("helm", "Helm", ("kubernetes-helm=4.2.0",)) / "helm"
+
+
+def go_release(name: str, config: str | None = "config") -> Release:
+    """Builds the tool of `e2e/programs/<name>/go.mod`. `config` is the folder of its module to keep beside it."""
+    module = _GO_MODULES / name
+    pins = "".join((module / file).read_text() for file in ("go.mod", "go.sum"))
+    entry = cached(name, f"{_platform()} {config} {pins}", lambda entry: _build(module, config, entry))
+    return Release(entry / name, entry / "config")
+
+
+def conda_environment(name: str, contents: str, packages: tuple[str, ...]) -> Path:
+    """The folder that holds the packages' programs."""
+
     def install(entry: Path) -> None:
         create = ["create", "--yes", "--prefix", str(entry), "--channel", "conda-forge", "--override-channels"]
         run_step(f"Installing {contents} from conda-forge", [_find_conda(contents), *create, *packages], entry)
 
     return cached(name, " ".join((_platform(), *packages)), install) / "bin"
+
+
+def _platform() -> str:
+    """Part of each key, since machines of different kinds may share a home folder."""
+    return f"{platform.system()}-{platform.machine()}"
 
 
 def _find_conda(needed_for: str) -> str:
@@ -57,31 +84,33 @@ def _find_conda(needed_for: str) -> str:
     raise StackError(f"Install micromamba (or mamba, or conda): it is needed to fetch {needed_for} from conda-forge.")
 
 
-def _build_kueue(entry: Path) -> None:
-    go, env = _find_go()
-    env["GOWORK"] = "off"  # A go.work above the checkout would replace the pinned versions.
-    build = [go, "build", "-v", "-o", str(entry / "kueue"), f"{_KUEUE}/cmd/kueue"]
-    run_step("Building Kueue, which takes 5 to 10 minutes on 2 cores", build, entry, env, _GO_MODULE)
-    locate = [go, "list", "-m", "-f", "{{.Dir}}", _KUEUE]
-    source = Path(subprocess.check_output(locate, cwd=_GO_MODULE, env=os.environ | env, text=True).strip())
+def _build(module: Path, config: str | None, entry: Path) -> None:
+    go, env = _find_go(module)
+    env |= {"GOWORK": "off", "CGO_ENABLED": "0"}  # A go.work above the checkout would replace the pinned versions.
+    build = [go, "build", "-v", *_GO_FLAGS, "-o", str(entry / module.name), "tool"]
+    run_step(f"Building {module.name}, which takes up to 10 minutes on 2 cores", build, entry, env, module)
+    if config is None:
+        return
+    locate = [go, "list", "-f", "{{.Module.Dir}}", "tool"]
+    source = Path(subprocess.check_output(locate, cwd=module, env=os.environ | env, text=True).strip()) / config
     # Not copytree: it would keep the module cache's read-only modes, and the entry could then not be deleted.
-    for file in (source / "config").rglob("*"):
+    for file in source.rglob("*"):
         if file.is_file():
-            copy = entry / file.relative_to(source)
+            copy = entry / "config" / file.relative_to(source)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
 
 
-def _find_go() -> tuple[str, dict[str, str]]:
+def _find_go(module: Path) -> tuple[str, dict[str, str]]:
     """A Go that is new enough for the module, and the environment to run it in."""
-    needed = _go_version((_GO_MODULE / "go.mod").read_text())
+    needed = _go_version((module / "go.mod").read_text())
     if go := shutil.which("go"):
         reported = subprocess.run([go, "version"], capture_output=True, text=True, check=False).stdout
         if _go_version(reported) >= needed:
             return go, {}
-    folder = _conda_environment("go", "Go", (f"go-nocgo>={'.'.join(map(str, needed))}",))
+    folder = conda_environment("go", "Go", (f"go-nocgo>={'.'.join(map(str, needed))}",))
     # A GOROOT left over from an older Go would pair this compiler with the wrong standard library.
-    return str(folder / "go"), {"GOROOT": "", "CGO_ENABLED": "0"}
+    return str(folder / "go"), {"GOROOT": ""}
 
 
 def _go_version(text: str) -> tuple[int, ...]:

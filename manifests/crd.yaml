@@ -356,6 +356,17 @@ spec:
                     minimum: 0
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$
                     x-kubernetes-int-or-string: true
+                  maxGracePeriod:
+                    description: 'The longest terminationGracePeriodSeconds that a job may have. The next
+                      job waits that long for a stopped one to
+
+                      exit. By default 5m.'
+                    maxLength: 80
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than zero
+                      rule: self.matches('[1-9]')
                 type: object
               health:
                 description: What makes a host sick. A sick host takes no new job, and empties as the

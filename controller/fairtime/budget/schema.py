@@ -82,6 +82,10 @@ class PolicySpec(Section):
     idle_after: values.Duration = Rules.idle_after
     """How long a GPU must do nothing, by dcgm-exporter, to count as idle; 0 turns that off. By default 30m."""
 
+    max_grace_period: values.PositiveDuration = Rules.max_grace
+    """The longest terminationGracePeriodSeconds that a job may have. The next job waits that long for a stopped one to
+    exit. By default 5m."""
+
     @field_validator("default_min_runtime")
     @classmethod
     def _within_cap(cls, default: float, info: ValidationInfo) -> float:
@@ -101,7 +105,15 @@ class PolicySpec(Section):
         debug = self.debug_min_runtime
         if debug is None:
             debug = min(Rules.debug_window, self.max_min_runtime / 8)
-        return Rules(self.usage_window, self.max_min_runtime, default, debug, self.debug_gpus, self.idle_after)
+        return Rules(
+            self.usage_window,
+            self.max_min_runtime,
+            default,
+            debug,
+            self.debug_gpus,
+            self.idle_after,
+            self.max_grace_period,
+        )
 
 
 class TreeSpec(Section):

@@ -45,6 +45,7 @@ class Rules:
     debug_window: float = HOUR / 4
     debug_gpus: int = 2
     idle_after: float = HOUR / 2
+    max_grace: float = 300.0
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,7 @@ def as_json(tree: Tree) -> dict[str, object]:
             "debugMinRuntimeSeconds": tree.rules.debug_window,
             "debugGpus": tree.rules.debug_gpus,
             "idleAfterSeconds": tree.rules.idle_after,
+            "maxGracePeriodSeconds": tree.rules.max_grace,
         },
     }
 

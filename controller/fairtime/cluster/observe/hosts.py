@@ -13,8 +13,6 @@ from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver
 from fairtime.model.tree import Tree
 
-_LONGEST_GRACE = 300.0
-"""A job cannot keep its successor waiting by declaring a longer one."""
 _SLACK = 30.0
 
 
@@ -70,7 +68,7 @@ class HostReader:
         return Leaver(name, pool.units_of(pod.requests), None, payer, overdue, pool.extras_of(pod.requests))
 
     def _overdue(self, since: float, grace: float) -> bool:
-        return self._now > since + min(grace, _LONGEST_GRACE) + _SLACK
+        return self._now > since + min(grace, self._tree.rules.max_grace) + _SLACK
 
     def _payer(self, queue: str, budgeted: bool) -> str | None:
         return self._tree.team_named.get(queue, queue) if budgeted else None

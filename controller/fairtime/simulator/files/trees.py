@@ -89,6 +89,7 @@ def _policy(rules: Rules) -> dict[str, Any]:
         "debugMinRuntime": _duration(rules.debug_window),
         "debugGpus": rules.debug_gpus,
         "idleAfter": _duration(rules.idle_after),
+        "maxGracePeriod": _duration(rules.max_grace),
     }
 
 

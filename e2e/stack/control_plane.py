@@ -15,6 +15,7 @@ from e2e.stack.web import answers
 
 _CONTROLLERS = (
     "clusterrole-aggregation",
+    "cronjob",
     "deployment",
     "garbagecollector",
     "job",

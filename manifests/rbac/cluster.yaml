@@ -17,6 +17,22 @@ rules:
     resources: [events]
     verbs: [create]
 
+  # Where a job's volumes let it run.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
+
+  # What Kueue adds to a pod's size: default requests, and overhead.
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+
   # The annotation that gives a job notice of its stop.
   - apiGroups: [""]
     resources: [pods]
@@ -45,7 +61,7 @@ rules:
     resources: [deployments, replicasets, statefulsets]
     verbs: [list, watch]
   - apiGroups: [batch]
-    resources: [jobs]
+    resources: [cronjobs, jobs] # a CronJob's annotations count for its Jobs
     verbs: [list, watch]
   - apiGroups: [jobset.x-k8s.io]
     resources: [jobsets]

@@ -1,5 +1,6 @@
 # What fairtime needs in Kueue's own configuration. This is not an object to apply: merge it into
 # `controller_manager_config.yaml` in the ConfigMap kueue-system/kueue-manager-config, then restart Kueue.
+# It suits every version from v0.17 on, and sets no feature gate. docs/versions.md has the reasons.
 # The end-to-end tests run Kueue with exactly this, laid over its defaults.
 apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration
@@ -8,4 +9,9 @@ kind: Configuration
 fairSharing:
   preemptionStrategies: [LessThanOrEqualToFinalShare, LessThanInitialShare]
 
-# waitForPodsReady must stay off: it evicts a job whose pods are slow to start, whatever is left of its window.
+# Kueue evicts a job whose pods are not all ready in time, whatever is left of its window. From v0.19 it does so by
+# default, after 30 minutes. A timeout of ten years turns that off on every version.
+waitForPodsReady:
+  timeout: 87600h
+  recoveryTimeout: 0s
+  blockAdmission: false

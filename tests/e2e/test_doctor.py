@@ -40,7 +40,7 @@ def released(stack):
     text = stack.kubectl("kustomize", str(ensure_kueue().config / "default")).stdout
     documents = (each for each in text.split("\n---\n") if re.search("^kind: (Deployment|ConfigMap)$", each, re.M))
     objects = {each["kind"]: each for each in map(yaml.safe_load, documents)}
-    objects["Deployment"]["spec"]["template"]["spec"]["containers"][0]["image"] = "registry.k8s.io/kueue/kueue:v0.17.0"
+    objects["Deployment"]["spec"]["template"]["spec"]["containers"][0]["image"] = "registry.k8s.io/kueue/kueue:v0.19.2"
     return objects
 
 

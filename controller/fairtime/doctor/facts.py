@@ -48,6 +48,15 @@ class Kueue:
     image: str
     args: tuple[str, ...] = ()
 
+    def flag(self, name: str) -> str | None:
+        """As Go reads it: with one dash or two, with `=` or a space, and the last one counts."""
+        found = None
+        for arg, following in zip(self.args, [*self.args[1:], ""], strict=False):
+            flag, equals, value = arg.partition("=")
+            if flag in (f"-{name}", f"--{name}"):
+                found = value if equals else following
+        return found
+
 
 class PriorityClass(NamedTuple):
     name: str

@@ -28,7 +28,7 @@ _KUEUE = "kueue.x-k8s.io"
 _GENERATED = "admissionchecks clusterqueues cohorts localqueues resourceflavors topologies"
 _OWNERS = {
     "apps": "deployments replicasets statefulsets",
-    "batch": "jobs",
+    "batch": "cronjobs jobs",
     "jobset.x-k8s.io": "jobsets",
     "kubeflow.org": "jaxjobs mpijobs paddlejobs pytorchjobs tfjobs xgboostjobs",
     "leaderworkerset.x-k8s.io": "leaderworkersets",
@@ -42,6 +42,9 @@ ESSENTIAL = (
     *_rule("list watch", "fairtime.dev", "budgettrees"),
     *_rule("patch", "fairtime.dev", "budgettrees/status"),
     *_rule("list watch", "", "namespaces nodes pods"),
+    *_rule("list watch", "", "limitranges persistentvolumeclaims persistentvolumes"),
+    *_rule("list watch", "storage.k8s.io", "storageclasses"),
+    *_rule("list watch", "node.k8s.io", "runtimeclasses"),
     *_rule("patch", "", "nodes pods"),
     *_rule("create", "", "events"),
     *_rule("list watch patch", _KUEUE, "workloads"),

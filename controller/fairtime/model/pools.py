@@ -38,6 +38,12 @@ class Pool:
     card_memory: int | None = None
     """In GB, if the costs of MIG profiles allow for it."""
 
+    def tolerates(self, key: str, value: str, effect: str) -> bool:
+        return any(
+            each.key == key and each.value in (None, value) and each.effect in (None, effect)
+            for each in self.tolerations
+        )
+
     @property
     def mixed(self) -> bool:
         return len(self.costs) > 1

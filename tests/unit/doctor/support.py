@@ -44,7 +44,7 @@ def configured(ours=False, **spec):
     return Configured(spec, ours, labelled=ours, active=True, deleting=False, uid="")
 
 
-def kueue(image="registry.k8s.io/kueue/kueue:v0.17.0", ready=1, args=(), pod=None):
+def kueue(image="registry.k8s.io/kueue/kueue:v0.17.8", ready=1, args=(), pod=None):
     return Kueue(Deployment(Key("kueue-system", "kueue"), 1, ready, pod or {}), image, args)
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fairtime.model.pools import Pool
+from fairtime.model.pools import Pool, Toleration
 from tests.unit.doctor.support import GPU, POOL, SOUND, assert_found, node, pod, tree
 
 SMALL, BIG = "nvidia.com/mig-1g.10gb", "nvidia.com/mig-3g.40gb"
@@ -17,6 +17,15 @@ SINGLE = {"product": "NVIDIA-H100-80GB-HBM3-MIG-1g.10gb"}
 def priced(cost, resource=GPU, more=None, **labels):
     labels = {f"{resource.removesuffix('.shared')}.{name}": value for name, value in labels.items()} | (more or {})
     return {"tree": tree(costs={resource: Fraction(cost)}), "nodes": [node(offers={resource: 8}, labels=labels)]}
+
+
+def named(name, host):
+    return replace(node(host), name=name)
+
+
+def tainted(*tolerations, **taint):
+    taints = ({"key": "model", "value": "new", "effect": "NoSchedule"} | taint,)
+    return {"tree": tree(tolerations=tolerations), "nodes": [replace(node(), foreign_taints=taints)]}
 
 
 def mig(small_held, big_held=1, queue="fairtime.training.evals"):
@@ -40,6 +49,14 @@ def mig(small_held, big_held=1, queue="fairtime.training.evals"):
         ("nodes", {"nodes": [node(offers={})], "tree": tree(costs={})}, None),
         ("nodes", {"nodes": [node(offers={GPU: 0, SMALL: 7})]}, f"warning: no price for {SMALL}"),
         ("nodes", {"nodes": [replace(node(), labels=POOL.node_labels)]}, "warning: kubernetes.io/hostname: gpu-1"),
+        ("nodes", {"nodes": [named("ip-1.internal", "ip-1"), named("ip-2.internal", "ip-2")]}, None),
+        ("nodes", {"nodes": [named("new", "ip-1"), named("old", "ip-1")]}, "error: one host: ip-1 (new, old)."),
+        ("nodes", tainted(), "warning: does not tolerate model=new:NoSchedule, so only jobs that do can run on gpu-1"),
+        ("nodes", tainted(Toleration("model", "old")), "warning: does not tolerate"),
+        ("nodes", tainted(Toleration("model", effect="NoExecute")), "warning: does not tolerate"),
+        ("nodes", tainted(Toleration("model")), None),
+        ("nodes", tainted(effect="PreferNoSchedule"), None),
+        ("nodes", tainted(key="node.kubernetes.io/disk-pressure"), None),
         ("prices", priced(1, replicas="4"), "error: perCard: 4"),
         ("prices", priced("1/4", replicas="4"), None),
         ("prices", priced("1/2", f"{GPU}.shared", replicas="4"), "error: charges 1/2 of a card"),

@@ -8,14 +8,21 @@ import yaml
 
 from e2e.stack.tools import CHECKOUT
 from fairtime.doctor.checks.controller import POLICIES
+from fairtime.doctor.checks.kueue import TESTED
 from fairtime.doctor.facts import PriorityClass, UnknownError
 from fairtime.doctor.gather.kueue import config_path, mounted_at, parse_settings
 from fairtime.doctor.rights import ESSENTIAL, ON_JOBS, Right
 from fairtime.model.errors import Problem
-from tests.unit.doctor.support import GPU, NOW, SOUND, assert_found, configured, followed, kueue, pod
+from fairtime.model.tree import Rules
+from tests.unit.doctor.support import DAY, GPU, NOW, SOUND, assert_found, configured, followed, kueue, pod
 
 OLD_API = {"apiVersion": "config.kueue.x-k8s.io/v1beta1"}
 ANY = {"reclaimWithinCohort": "Any"}
+LONG_WINDOWS = {"tree": replace(SOUND.tree, rules=Rules(max_window=DAY))}
+
+
+def gated(version, gates):
+    return {"kueue": kueue(f"kueue:{version}", args=["--feature-gates", gates])}
 
 
 def settings(**sections):
@@ -39,14 +46,40 @@ def below(parent):
         ("kueue-version", {"kueue_api": False}, "error: does not serve kueue.x-k8s.io/v1beta2"),
         ("kueue-version", {"kueue": kueue(ready=0)}, "error: no ready replica"),
         ("kueue-version", {"kueue": kueue("kueue:v0.9.1")}, "error: older"),
-        ("kueue-version", {"kueue": kueue("kueue:v0.18.0-rc.1")}, "warning: newer"),
-        ("kueue-version", {"kueue": kueue("mirror:5000/kueue:v0.17.3@sha256:ab")}, None),
+        ("kueue-version", {"kueue": kueue("kueue:v0.17.0")}, "error: v0.17.0 never readmits a JobSet"),
+        (
+            "kueue-version",
+            {"kueue": kueue("kueue:v0.17.2")},
+            "error: v0.17.2 can mark a new job's Workload as finished; fails",
+        ),
+        ("kueue-version", {"kueue": kueue("kueue:v0.17.3")}, "error: v0.17.3 can wait for ever"),
+        ("kueue-version", {"kueue": kueue("kueue:v0.17.4")}, "warning: v0.17.4 requeues a StatefulSet"),
+        ("kueue-version", {"kueue": kueue("kueue:v0.18.3")}, "warning: v0.18.3 can crash"),
+        ("kueue-version", {"kueue": kueue("kueue:v0.18.4")}, "warning: not among those"),
+        ("kueue-version", {"kueue": kueue("kueue:v0.19.1")}, "warning: not among those"),
+        ("kueue-version", {"kueue": kueue("kueue:v0.19.2")}, None),
+        ("kueue-version", {"kueue": kueue("kueue:v0.20.0-rc.1")}, "warning: newer"),
+        ("kueue-version", {"kueue": kueue("mirror:5000/kueue:v0.17.10@sha256:ab")}, None),
         ("kueue-version", {"kueue": kueue("mirror:5000/kueue:main")}, "unchecked: names no version"),
         ("kueue-settings", settings(fairSharing=None), "error: fair sharing is off"),
         ("kueue-settings", settings(**OLD_API), "error: fair sharing is off"),
         ("kueue-settings", settings(**OLD_API, fairSharing={"enable": True}, waitForPodsReady={"enable": False}), None),
         ("kueue-settings", settings(waitForPodsReady={}), "error: waitForPodsReady is on"),
-        ("kueue-settings", {"kueue": kueue("kueue:v0.19.0")}, "warning: on by default"),
+        ("kueue-settings", settings(waitForPodsReady={"timeout": "7h59m0s"}), "error: not all ready for 7h59m,"),
+        ("kueue-settings", settings(waitForPodsReady={"timeout": "9h"}), None),
+        ("kueue-settings", settings(waitForPodsReady={"timeout": "9h"}) | LONG_WINDOWS, "error: for 9h,"),
+        ("kueue-settings", settings(waitForPodsReady={"timeout": "9h", "recoveryTimeout": "3m"}), "error: for 3m,"),
+        ("kueue-settings", settings(waitForPodsReady={"timeout": "9h", "blockAdmission": True}), "error: holds up"),
+        ("kueue-settings", settings(waitForPodsReady={"timeout": "soon"}), "unchecked: cannot read 'soon'"),
+        ("kueue-settings", {"kueue": kueue("kueue:v0.18.6")}, None),
+        ("kueue-settings", {"kueue": kueue("kueue:v0.19.0")}, "error: on by default in v0.19.0, and evicts"),
+        ("kueue-settings", {"kueue": kueue("kueue:main")}, "unchecked: on by default from v0.19.0"),
+        ("kueue-settings", gated("v0.19.2", "DisableWaitForPodsReady=true"), None),
+        ("kueue-settings", gated("v0.19.2", "DisableWaitForPodsReady=false"), "error: on by default"),
+        ("kueue-settings", gated("v0.17.8", "DisableWaitForPodsReady=true"), "error: does not know the feature gate"),
+        ("kueue-settings", gated("v0.17.8", "Other=true, PriorityBoost=True,"), "warning: PriorityBoost is on"),
+        ("kueue-settings", gated("v0.17.8", "PriorityBoost=false,ReclaimablePods=true"), None),
+        ("kueue-settings", gated("v0.17.8", "Other=true") | settings(featureGates={}), "error: will not start"),
         ("kueue-settings", settings(featureGates={"TopologyAwareScheduling": False}), "error: feature gate"),
         ("kueue-settings", {"kueue": kueue(args=["--feature-gates=TopologyAwareScheduling=false"])}, "error: gate"),
         ("kueue-settings", settings(resources={"excludeResourcePrefixes": ["nvidia.com/"]}), f"error: count {GPU}"),
@@ -72,7 +105,7 @@ def below(parent):
             {"followed": followed(conditions=[{"type": "Ready", "status": "False", "message": "A name is taken."}])},
             "error: not ready: A name is taken. Fix",
         ),
-        ("foreign-cohorts", rival(cohortName="fairtime.training", preemption=ANY), "error: inside their windows"),
+        ("foreign-cohorts", rival(cohortName="fairtime.training", preemption=ANY), "error: only the shield stops"),
         ("foreign-cohorts", below("fairtime.training"), "error: borrow"),
         ("foreign-cohorts", below("side"), None),
         ("foreign-cohorts", rival(cohortName="elsewhere", preemption=ANY), None),
@@ -90,6 +123,14 @@ def below(parent):
 )
 def test_a_check(check, changes, expected):
     assert_found(check, changes, expected)
+
+
+@pytest.mark.parametrize("release", TESTED, ids=str)
+def test_the_shipped_settings_pass_on_each_tested_release(release):
+    shipped = yaml.safe_load((CHECKOUT / "manifests" / "kueue" / "settings.yaml").read_text())
+
+    for check in ("kueue-version", "kueue-settings"):
+        assert_found(check, {"kueue": kueue(f"kueue:{release}"), "kueue_settings": shipped} | LONG_WINDOWS, None)
 
 
 def test_the_rights_that_are_checked_are_those_that_are_shipped():

@@ -10,6 +10,8 @@ from fairtime.doctor.rights import ON_JOBS
 POLICIES = frozenset(
     f"fairtime-{name}" for name in ("syntax", "limits", "workloads", "pods", "marks", "custody", "deletions")
 )
+SHIELD = "fairtime-shield"
+"""The policy that refuses Kueue's eviction of a protected job."""
 
 _CLOCK_SKEW = 30.0
 _APPLY = "apply the manifests again, with `kubectl apply -k`"
@@ -35,11 +37,16 @@ def rights(facts: Facts) -> Iterator[Finding]:
 
 
 def admission(facts: Facts) -> Iterator[Finding]:
-    harm = "so bad jobs are not refused at `kubectl apply`"
-    if missing := POLICIES - known(facts.policies):
-        yield warning(f"there is no ValidatingAdmissionPolicy {some(missing)}, {harm}", _APPLY)
-    if unbound := POLICIES - missing - known(facts.enforced_policies):
-        yield warning(f"no binding with the action Deny names {some(unbound)}, {harm}", _APPLY)
+    missing = POLICIES - known(facts.policies)
+    yield from _unenforced("there is no ValidatingAdmissionPolicy", missing)
+    yield from _unenforced("no binding with the action Deny names", POLICIES - missing - known(facts.enforced_policies))
+
+
+def _unenforced(lack: str, policies: frozenset[str]) -> Iterator[Finding]:
+    if SHIELD in policies:
+        yield error(f"{lack} {SHIELD}, so Kueue can evict a job inside its window", _APPLY)
+    if others := policies - {SHIELD}:
+        yield warning(f"{lack} {some(others)}, so bad jobs are not refused at `kubectl apply`", _APPLY)
 
 
 def budget(facts: Facts) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Kueue queues that are not fairtime's, and could preempt its jobs or take its GPUs."""
+"""Kueue queues that are not fairtime's, and could take its GPUs."""
 
 from collections.abc import Iterator, Mapping
 
@@ -14,7 +14,9 @@ def in_our_cohorts(facts: Facts) -> Iterator[Finding]:
     for name, queue in sorted(known(facts.cluster_queues).items()):
         if not queue.ours and (cohort := _our_cohort(queue.spec.get("cohortName"), cohorts)):
             ruthless = queue.spec.get("preemption", {}).get("reclaimWithinCohort") == "Any"
-            harm = "preempt jobs inside their windows" if ruthless else "borrow GPUs out of turn, for free"
+            harm = "borrow GPUs out of turn, for free"
+            if ruthless:
+                harm += ", and keep Kueue trying evictions that only the shield stops"
             cause = f"ClusterQueue {name} is under fairtime's Cohort {cohort}, where it can {harm}"
             yield error(cause, "take it out of that Cohort's tree, or make it a team in the BudgetTree")
 

@@ -49,11 +49,7 @@ def read_settings(api: Api, kueue: Kueue) -> Object:
 
 
 def config_path(kueue: Kueue) -> PurePosixPath | None:
-    for arg, following in zip(kueue.args, [*kueue.args[1:], ""], strict=False):
-        flag, equals, value = arg.partition("=")
-        if flag in ("-config", "--config"):
-            return PurePosixPath("/", value if equals else following)
-    return None
+    return PurePosixPath("/", path) if (path := kueue.flag("config")) else None
 
 
 def mounted_at(path: PurePosixPath, pod: Object) -> Iterator[tuple[str, str]]:

@@ -51,8 +51,8 @@ spec:
             description: The pools of GPUs, and who is owed what share of them.
             properties:
               pools:
-                description: Every pool is shared out by the same budgets. The first is the default. No
-                  node may be in two pools.
+                description: Every pool is shared out by the same budgets. The first is the default. Labels
+                  or taints must tell them apart.
                 items:
                   description: A set of hosts whose GPUs are shared out together.
                   properties:
@@ -228,8 +228,8 @@ spec:
                       type: array
                       x-kubernetes-list-type: set
                     queueAliases:
-                      description: More names for its queue to the first pool, so that jobs keep the names
-                        that they use today. Teams only.
+                      description: More names for its queue to its default pool, so that jobs keep the
+                        names that they use today. Teams only.
                       items:
                         maxLength: 63
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -237,6 +237,12 @@ spec:
                       maxItems: 16
                       type: array
                       x-kubernetes-list-type: set
+                    defaultPool:
+                      description: The pool that its aliases, and the queue named just like the team,
+                        lead to. Teams only. By default the first.
+                      maxLength: 22
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
                   required:
                   - name
                   - share

@@ -61,13 +61,12 @@ def _repeated_names(listed: list[Entry]) -> Iterator[Fault]:
 
 
 def _overlapping_pools(pools: list[Entry]) -> Iterator[Fault]:
-    selectors = [(pool, labels) for pool in pools if (labels := pool.mapping("nodeLabels"))]
-    for (first, first_labels), (second, second_labels) in combinations(selectors, 2):
-        if overlap(first_labels, second_labels):
+    for first, second in combinations([pool for pool in pools if pool.mapping("nodeLabels")], 2):
+        if overlap(first.fields, second.fields):
             yield second.fault(
                 "nodeLabels",
                 f"it overlaps pool {show(first.name)}, since one pool's labels are all among the other's",
-                "give the two pools different values for one label",
+                "give the two pools different values for one label, or the tolerations of different taints",
             )
 
 
@@ -104,7 +103,7 @@ def _too_deep(graph: "nx.DiGraph[str]", named: Mapping[str, Entry]) -> Iterator[
 def _team_fields_on_departments(graph: "nx.DiGraph[str]", named: Mapping[str, Entry]) -> Iterator[Fault]:
     for name, entry in named.items():
         child = min(set(graph.successors(name)) - {name}, default=None)
-        for field in ("namespaces", "formerNames", "queueAliases"):
+        for field in ("namespaces", "formerNames", "queueAliases", "defaultPool"):
             if child and entry.fields.get(field):
                 yield entry.fault(
                     field,

@@ -19,9 +19,16 @@ MAX_PROFILES = 16
 Profile = Annotated[str, StringConstraints(pattern=MIG_PROFILE, max_length=32)]
 
 
-def overlap(labels: Mapping[Any, object], others: Mapping[Any, object]) -> bool:
-    """Whether every node of one pool would be in the other too."""
-    return labels.items() <= others.items() or others.items() <= labels.items()
+def overlap(pool: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether every node of one pool would be in the other too. Both are as written, with their nodeLabels."""
+    labels, others = pool["nodeLabels"].items(), other["nodeLabels"].items()
+    return (labels <= others or others <= labels) and _tolerated(pool) == _tolerated(other)
+
+
+def _tolerated(pool: Mapping[str, Any]) -> set[str]:
+    stated = pool.get("tolerations")
+    listed = (each for each in stated if isinstance(each, dict)) if isinstance(stated, list) else ()
+    return {repr([each.get(part) for part in Toleration._fields]) for each in listed}
 
 
 class TolerationSpec(Section):

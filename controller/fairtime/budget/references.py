@@ -32,6 +32,7 @@ def unknown_pools(budgets: Sequence[Entry], grants: Sequence[Entry], known: Coll
         for field in ("poolShares", "poolMaxGpus")
         for pool in entry.mapping(field)
     ]
+    uses += [(entry, "defaultPool", pool) for entry in budgets if (pool := entry.text("defaultPool"))]
     uses += [(entry, "pool", pool) for entry in grants if (pool := entry.text("pool"))]
     fix = printable(f"use one of {', '.join(map(shorten, known))}")
     for entry, field, name in uses if known else ():

@@ -57,7 +57,10 @@ class BudgetSpec(Section):
     queue_aliases: Annotated[list[values.QueueName], AfterValidator(values.distinct)] = Field(
         default=[], max_length=16, json_schema_extra=SET
     )
-    """More names for its queue to the first pool, so that jobs keep the names that they use today. Teams only."""
+    """More names for its queue to its default pool, so that jobs keep the names that they use today. Teams only."""
+
+    default_pool: values.PoolName | None = None
+    """The pool that its aliases, and the queue named just like the team, lead to. Teams only. By default the first."""
 
 
 class PolicySpec(Section):
@@ -129,7 +132,7 @@ class TreeSpec(Section):
             "pools overlap: one pool's nodeLabels are all among another's",
         ),
     )
-    """Every pool is shared out by the same budgets. The first is the default. No node may be in two pools."""
+    """Every pool is shared out by the same budgets. The first is the default. Labels or taints must tell them apart."""
 
     budgets: list[BudgetSpec] = Field(min_length=1, max_length=MAX_BUDGETS, json_schema_extra=KEYED_BY_NAME)
     """The departments and teams, as a flat list in which each names its parent."""
@@ -188,6 +191,7 @@ class BudgetTree(Section):
                     max_gpus=budget.max_gpus,
                     pool_max_gpus=budget.pool_max_gpus,
                     queue_aliases=tuple(budget.queue_aliases),
+                    default_pool=budget.default_pool,
                 )
                 for budget in self.spec.budgets
             ),

@@ -36,13 +36,13 @@ def flavor(pool: Pool) -> str:
 
 
 def local_queues(tree: Tree, pool: Pool, queue: str) -> list[str]:
-    return [f"{queue}.{pool.name}", *([queue] if pool is tree.pools[0] else [])]
+    return [f"{queue}.{pool.name}", *([queue] if pool.name == tree.default_pool(queue) else [])]
 
 
 def team_queues(tree: Tree, pool: Pool, team: Budget) -> list[str]:
     """The names of a team's LocalQueues to one pool."""
     queues = [queue for name in (team.name, *team.former_names) for queue in local_queues(tree, pool, name)]
-    return [*queues, *(team.queue_aliases if pool is tree.pools[0] else ())]
+    return [*queues, *(team.queue_aliases if pool.name == tree.default_pool(team.name) else ())]
 
 
 def digest(data: object) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -24,7 +24,7 @@ class Toleration(NamedTuple):
 
 @dataclass(frozen=True)
 class Pool:
-    """The hosts that carry all of `node_labels`.
+    """The hosts that carry all of `node_labels`, less those that `pools_for` gives to another pool.
 
     Within a pool, GPUs are counted in *units*, so that every amount is whole. A unit is one device, except where MIG
     profiles of several sizes are mixed. People and Prometheus are told whole cards.
@@ -74,6 +74,21 @@ class Pool:
     def describe(self, units: int) -> str:
         cards = self.cards(units)
         return f"{format_cards(cards)} GPU{'' if cards == 1 else 's'}"
+
+
+def pools_for(pools: Iterable[Pool], labels: Mapping[str, str], taints: Sequence[tuple[str, str, str]]) -> list[Pool]:
+    """The pools that a node belongs to. If the tree is right for the cluster, that is one at most.
+
+    Of those whose labels it has, it is the one whose tolerations suit its taints best: the pool that tolerates most of
+    them, and then the one with the fewest tolerations. So pools can differ by taints alone, or by having none.
+    """
+    matches = [pool for pool in pools if pool.node_labels.items() <= labels.items()]
+    if len(matches) < 2:
+        return matches
+    # Kubernetes sets its own taints while a node is in trouble, which must not move it to another pool.
+    lasting = [taint for taint in taints if not taint[0].startswith("node.kubernetes.io/")]
+    fits = [(sum(pool.tolerates(*taint) for taint in lasting), -len(pool.tolerations)) for pool in matches]
+    return [pool for pool, fit in zip(matches, fits, strict=True) if fit == max(fits)]
 
 
 def format_cards(cards: float) -> str:

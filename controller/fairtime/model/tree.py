@@ -33,6 +33,7 @@ class Budget:
     """In cards, in each pool."""
     pool_max_gpus: Mapping[str, int] = field(default_factory=dict)
     queue_aliases: tuple[str, ...] = ()
+    default_pool: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ class Tree:
 
     def __hash__(self) -> int:
         return hash((self.name, len(self.budgets)))
+
+    def default_pool(self, queue: str) -> str:
+        """Where a team's queue, or the spare one, leads when its name has no pool in it."""
+        team = self.team_named.get(queue)
+        return (team and self.by_name[team].default_pool) or self.pools[0].name
 
     def at(self, pool: str, now: float) -> "Tree":
         """`in_pool`, with the grants that hold at that time."""

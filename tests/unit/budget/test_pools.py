@@ -4,7 +4,8 @@ from fractions import Fraction
 
 import pytest
 
-from fairtime.model.pools import Toleration
+from fairtime.cluster.names import team_queues
+from fairtime.model.pools import Toleration, pools_for
 from tests.unit.budget.support import REPO, file_with, pools
 
 MIG = "nvidia.com/mig-"
@@ -77,6 +78,68 @@ def test_a_fault_in_a_pool(refused, fields, cause, fix):
 )
 def test_a_fault_in_pool_shares(refused, first, second, cause, fix):
     budgets = f"{{name: a, share: 1, poolShares: {first}}}", f"{{name: b, share: 1, poolShares: {second}}}"
+
+    refused(file_with(*budgets, pools=pools(2)), 8, cause, fix)
+
+
+BY_TAINT = ", ".join(
+    f"{{name: {name}, nodeLabels: {{a: b}}, tolerations: [{tolerations}]}}"
+    for name, tolerations in {
+        "old": "{key: gpu}, {key: model, value: old}",
+        "new": "{key: gpu}, {key: model, value: new}",
+        "plain": "{key: gpu}",
+        "patient": "{key: gpu}, {key: node.kubernetes.io/unreachable}",
+    }.items()
+)
+
+
+@pytest.mark.parametrize(
+    ("taints", "expected"),
+    [
+        ("gpu= model=old", ["old"]),
+        ("model=new", ["new"]),
+        ("model=new repair=disk", ["new"]),
+        ("gpu= model=other", ["plain"]),
+        ("gpu= node.kubernetes.io/unreachable=", ["plain"]),
+        ("", ["plain"]),
+    ],
+)
+def test_pools_with_the_same_labels_divide_the_nodes_by_their_taints(load, taints, expected):
+    tree = load(file_with(pools=BY_TAINT))
+    carried = [(*each.split("="), "NoSchedule") for each in taints.split()]
+
+    assert [pool.name for pool in pools_for(tree.pools, {"a": "b"}, carried)] == expected
+    assert pools_for(tree.pools, {"a": "c"}, carried) == []
+    assert len(pools_for(tree.pools[:2], {"a": "b"}, [])) == 2
+
+
+def test_the_same_tolerations_in_another_order_tell_no_pools_apart(refused):
+    first, second = (
+        f"{{name: {x}, nodeLabels: {{a: b}}, tolerations: [{{key: {x}}}, {{key: {y}}}]}}" for x, y in ("pq", "qp")
+    )
+
+    refused(file_with(pools=f"{first}, {second}"), 5, "overlaps pool 'p'", "tolerations of different taints")
+
+
+def test_a_teams_short_names_lead_to_its_default_pool(load):
+    team = "{name: a, share: 1, defaultPool: p1, formerNames: [was], queueAliases: [jobs]}"
+    tree = load(file_with(team, "{name: b, share: 1}", pools=pools(2)))
+
+    assert [[set(team_queues(tree, pool, each)) for pool in tree.pools] for each in tree.budgets] == [
+        [{"a.p0", "was.p0"}, {"a.p1", "was.p1", "a", "was", "jobs"}],
+        [{"b.p0", "b"}, {"b.p1"}],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("pool", "other", "cause", "fix"),
+    [
+        ("p2", "", "no pool is named 'p2'", "use one of p0, p1"),
+        ("p1", ", parent: a", "only teams have", "a team below"),
+    ],
+)
+def test_a_fault_in_a_default_pool(refused, pool, other, cause, fix):
+    budgets = f"{{name: a, share: 1, defaultPool: {pool}}}", f"{{name: b, share: 1{other}}}"
 
     refused(file_with(*budgets, pools=pools(2)), 8, cause, fix)
 

@@ -45,7 +45,9 @@ def draft_pools(stock: Stock, notes: list[str]) -> list[DraftPool]:
             notes.append(f"ResourceFlavor {flavor} has quota but does not exist, so it gets no pool.")
             continue
         labels = found.get("nodeLabels") or _guess_labels(stock, flavor, offers[flavor], notes)
-        if twin := next((pool for pool in pools if overlap(pool.entry["nodeLabels"], labels)), None):
+        if twin := next(
+            (pool for pool in pools if overlap({"nodeLabels": pool.entry["nodeLabels"]}, {"nodeLabels": labels})), None
+        ):
             notes.append(f"ResourceFlavor {flavor} overlaps pool {twin.name}, and is merged into it. Check its labels.")
             twin.flavors.append(flavor)
             continue

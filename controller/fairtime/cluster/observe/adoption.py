@@ -9,22 +9,38 @@ from fairtime.cluster.client.kinds import LOCAL_QUEUE, Key
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import Workload
 from fairtime.model.jobs import Spot
+from fairtime.model.pools import Pool, pools_for
 from fairtime.model.tree import Tree
 
 
 def inherited(view: View, tree: Tree) -> Iterator[tuple[str, str, int]]:
-    """The pool, team and GPUs of each job that finishes in its old ClusterQueue, after its LocalQueue was taken over.
+    """The pool, team and GPUs of each pod whose job finishes in its old ClusterQueue, after a take-over of its queue.
 
-    Nothing is written to these. Their pods already count against their hosts, like any that fairtime did not start.
+    The pool is that of the pod's node: the old queue may have had several flavors, and its name now leads to only one.
+    Nothing is written to these jobs. Their pods count against their hosts, like any that fairtime did not start.
     """
-    pools = {pool.name: pool for pool in tree.pools}
-    for workload in view.workloads.values():
-        if not workload.running or view.is_ours(workload.cluster_queue or ""):
-            continue
-        local = view.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
-        pool, team = names.split(local.spec.get("clusterQueue", "")) if local and local.ours else ("", "")
-        if pool in pools and team in tree.team_named:
-            yield pool, team, sum(each.pods * pools[pool].units_of(dict(each.requests)) for each in workload.pod_sets)
+    teams = {
+        workload.key: team
+        for workload in view.workloads.values()
+        if workload.running and not view.is_ours(workload.cluster_queue or "")
+        if (team := _heir(view, workload)) in tree.team_named
+    }
+    if not teams:
+        return
+    pools = _pools_of_nodes(view, tree)
+    for pod in view.pods:
+        if pod.workload in teams and (pool := pools.get(pod.node)):
+            yield pool.name, tree.team_named[teams[pod.workload]], pool.units_of(pod.requests)
+
+
+def _heir(view: View, workload: Workload) -> str:
+    """The team that the job's LocalQueue leads to now, if that is ours."""
+    local = view.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
+    return names.split(local.spec.get("clusterQueue", ""))[1] if local and local.ours else ""
+
+
+def _pools_of_nodes(view: View, tree: Tree) -> dict[str, Pool]:
+    return {node.name: found[0] for node in view.nodes if (found := pools_for(tree.pools, node.labels, node.taints))}
 
 
 class Rehearsal:
@@ -32,7 +48,7 @@ class Rehearsal:
 
     def __init__(self, view: View, tree: Tree) -> None:
         self._queues = {
-            Key(namespace, local): names.node(pool.name, team.name)
+            Key(namespace, local): (pool.name, team.name)
             for team in (tree.by_name[name] for name in tree.teams)
             for pool in tree.pools
             for local in names.team_queues(tree, pool, team)
@@ -40,11 +56,17 @@ class Rehearsal:
         }
         hosts = {node.name: node.host for node in view.nodes}
         self._pods: dict[Key | None, Counter[str]] = defaultdict(Counter)
+        pools = _pools_of_nodes(view, tree)
+        self._runs_in = {pod.workload: pools[pod.node].name for pod in view.pods if pod.node in pools}
         for pod in view.pods:
             self._pods[pod.workload][hosts.get(pod.node, pod.node)] += 1
 
     def queue_of(self, workload: Workload) -> str | None:
-        return self._queues.get(Key(workload.key.namespace, workload.local_queue))
+        """A running job stays in the pool where it runs, wherever its queue's name would lead."""
+        if not (found := self._queues.get(Key(workload.key.namespace, workload.local_queue))):
+            return None
+        pool, team = found
+        return names.node(self._runs_in.get(workload.key, pool) if workload.running else pool, team)
 
     def placed(self, workload: Workload) -> Workload:
         """Without a topology, Kueue does not say where a job runs. Its pods do."""

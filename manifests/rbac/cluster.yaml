@@ -33,6 +33,17 @@ rules:
     resources: [runtimeclasses]
     verbs: [list, watch]
 
+  # Why a job's pods were refused, and when a changed quota lets it try again.
+  - apiGroups: [""]
+    resources: [events, resourcequotas]
+    verbs: [list, watch]
+
+  # Whether the shield against evictions is in place.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [fairtime-shield]
+    verbs: [list, watch]
+
   # The annotation that gives a job notice of its stop.
   - apiGroups: [""]
     resources: [pods]

@@ -140,7 +140,8 @@ def test_a_second_tree_is_told_that_it_is_not_in_force(lab):
     trees = TREE.rpartition("/")[0]
     lab.admin.call("POST", trees, lab.tree({"b": 1}) | {"metadata": {"name": "another"}})
     try:
-        status = eventually(lambda: lab.admin.call("GET", f"{trees}/another").get("status"), "its status")
+        eventually(lambda: lab.admin.call("GET", f"{trees}/another").get("status", {}).get("conditions"), "its status")
+        status = lab.admin.call("GET", f"{trees}/another")["status"]
     finally:
         lab.admin.call("DELETE", f"{trees}/another")
 

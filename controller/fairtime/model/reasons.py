@@ -13,6 +13,10 @@ class Code(StrEnum):
     NEVER_FITS = "NeverFits"
     NOT_OFFERED = "NotOffered"
     NOT_REQUEUED = "NotRequeued"
+    # It is not in line until something else has happened.
+    NOT_ADMISSIBLE = "NotAdmissible"
+    VOLUME_NOT_READY = "VolumeNotReady"
+    NO_SUITABLE_HOST = "NoSuitableHost"
     # It waits.
     BEHIND_TEAMMATES = "BehindTeammates"
     OTHERS_GO_FIRST = "OthersGoFirst"
@@ -40,6 +44,7 @@ class Code(StrEnum):
     HOST_SICK = "HostSick"
     HOST_LOST = "HostLost"
     DRAINED_NOW = "DrainedNow"
+    PODS_DID_NOT_START = "PodsDidNotStart"
     INTERRUPTED = "Interrupted"
     WINDOW_BROKEN = "WindowBroken"
 

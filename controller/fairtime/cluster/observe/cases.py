@@ -240,6 +240,8 @@ def _booking(workload: Workload) -> Booking | None:
 
 
 def _unrunnable(workload: Workload) -> Reason | None:
+    if workload.unsupported:
+        return Reason(Code.BAD_REQUEST, workload.unsupported)
     if workload.priority_class:
         return Reason(
             Code.BAD_REQUEST,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fairtime.cluster import marks, names, pins
 from fairtime.cluster.client.kinds import Key, Object
 from fairtime.cluster.marks import Marks
+from fairtime.cluster.observe import admissibility
 from fairtime.cluster.observe.contract import Terms, terms_on
 from fairtime.cluster.observe.fields import Condition, Ref, conditions, owner, seconds
 from fairtime.cluster.observe.nodes import placement_rules
@@ -64,6 +65,8 @@ class Workload:
     check: Check | None
     verdict: Condition | None
     """fairtime's own condition: the last reason given, and true from the opening of the gate."""
+    unsupported: str | None
+    """What it asks for that fairtime cannot give, with the fix."""
 
     @property
     def job_name(self) -> str:
@@ -136,6 +139,7 @@ def read_workload(obj: Object) -> Workload | None:
         eviction=true.get("Evicted"),
         check=Check(check["state"], check["lastTransitionTime"], check.get("podSetUpdates")) if check else None,
         verdict=found.get(names.CONDITION),
+        unsupported=admissibility.unsupported(obj),
     )
 
 

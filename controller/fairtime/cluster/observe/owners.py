@@ -11,8 +11,8 @@ from fairtime.cluster.client.mirror import Mirror
 from fairtime.cluster.observe.contract import Terms, terms_on
 from fairtime.cluster.observe.fields import Ref, owner
 
-_FOLLOWED = {"ReplicaSet", "Deployment", "StatefulSet", "LeaderWorkerSet"}
-"""Kueue queues the pods of these kinds, but people write the annotations further up."""
+_FOLLOWED = {"ReplicaSet", "Deployment", "StatefulSet", "LeaderWorkerSet", "CronJob"}
+"""Kueue queues the pods or the Jobs of these kinds, but people write the annotations further up."""
 
 
 class Owner(NamedTuple):
@@ -40,7 +40,8 @@ class Owners:
                 if not unreadable:
                     return None
                 known = Owner(ref)
-            found.insert(0, known)
+            # Each run of a CronJob is a job with a name of its own, and has its own copy of the templates.
+            found.insert(0, Owner(found[0].ref, known.terms) if found and ref.kind.name == "CronJob" else known)
             ref = known.parent if known.parent and known.parent.kind.name in _FOLLOWED else None
         return tuple(found)
 

@@ -1,4 +1,4 @@
-"""python -m e2e.stack up|down|prepare"""
+"""python -m e2e.stack up|down|prepare|prepare-operators"""
 
 import argparse
 import signal
@@ -7,6 +7,7 @@ import sys
 from e2e.stack.background import down, up
 from e2e.stack.cache import cache_folder, say
 from e2e.stack.errors import StackError
+from e2e.stack.operators import OPERATORS
 from e2e.stack.promtool import ensure_promtool
 from e2e.stack.tools import CHECKOUT, ensure_control_plane, ensure_helm, ensure_kueue, ensure_prometheus_3
 
@@ -22,7 +23,19 @@ def prepare() -> str:
     return f"The programs that the tests run are in {cache_folder()}."
 
 
-_COMMANDS = {"up": lambda: up(CHECKOUT / ".local"), "down": lambda: down(CHECKOUT / ".local"), "prepare": prepare}
+def prepare_operators() -> str:
+    """The same for `make test-operators`."""
+    for ensure in (ensure_control_plane, ensure_kueue, *(operator.ensure for operator in OPERATORS)):
+        ensure()
+    return f"The operators are in {cache_folder()}."
+
+
+_COMMANDS = {
+    "up": lambda: up(CHECKOUT / ".local"),
+    "down": lambda: down(CHECKOUT / ".local"),
+    "prepare": prepare,
+    "prepare-operators": prepare_operators,
+}
 
 
 def main() -> None:

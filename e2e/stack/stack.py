@@ -13,16 +13,17 @@ from typing import Self
 
 import kr8s
 
-from e2e.stack import kueue
 from e2e.stack.component import Component
 from e2e.stack.control_plane import ControlPlane
 from e2e.stack.errors import StackError
 from e2e.stack.hosts import ready_node
 from e2e.stack.kubectl import Kubectl
+from e2e.stack.kueue import Kueue
+from e2e.stack.operators import Operator
 from e2e.stack.ports import free_port
 from e2e.stack.process import Argv, Process
 from e2e.stack.prometheus import Prometheus
-from e2e.stack.tools import CHECKOUT, ensure_control_plane, ensure_kueue
+from e2e.stack.tools import CHECKOUT, ensure_control_plane
 
 # The API server calls Kueue's webhooks by their Service's name, which no exception for loopback would match.
 _NO_PROXY = {"NO_PROXY": "*", "no_proxy": "*"}
@@ -31,8 +32,10 @@ _NO_PROXY = {"NO_PROXY": "*", "no_proxy": "*"}
 class Stack:
     """Every start is a new, empty cluster: it replaces `folder/state` and `folder/logs`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, operators: Sequence[type[Operator]] = ()) -> None:
+        """`operators` are those to run besides Kueue."""
         self.folder = folder.absolute()
+        self._operators = (Kueue, *operators)
         self.kubeconfig = self.folder / "kubeconfig"
         self._state = self.folder / "state"
         self._logs = self.folder / "logs"
@@ -151,7 +154,7 @@ class Stack:
                 stops.callback(process.stop, grace=3)
 
     def _boot(self) -> None:
-        programs, release = ensure_control_plane(), ensure_kueue()
+        programs = ensure_control_plane()
         for folder in (self._state, self._logs):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(mode=0o700)
@@ -162,17 +165,18 @@ class Stack:
         self._kubectl = Kubectl(programs / "kubectl", self.kubeconfig, self._state / "kubectl")
         self._prometheus = Prometheus(programs, self._state)
         self.prometheus_url = self._prometheus.url
-        queueing = kueue.Kueue(release, self._state, self.admin)
+        operators = [operator(self._state, self.admin) for operator in self._operators]
 
         self._launch(plane.etcd(), self._prometheus.component())
         self._wait_for("etcd")
         self._launch(plane.apiserver())
-        manifests = queueing.render(self._kubectl)
+        manifests = {operator: operator.render(self._kubectl) for operator in operators}
         self._wait_for("apiserver")
-        queueing.install(self._kubectl, manifests)
-        # The controller manager starts after the CRDs: its garbage collector looks for new kinds only every 30s.
+        for operator, objects in manifests.items():
+            operator.install(self._kubectl, objects)
+        # These start after all the CRDs: Kueue and the garbage collector are slow to notice a new kind.
         self._launch(
-            queueing.component(self.kubeconfig_for(kueue.NAMESPACE, kueue.SERVICE_ACCOUNT)),
+            *(each.component(self.kubeconfig_for(each.namespace, each.service_account)) for each in operators),
             plane.controller_manager(),
             plane.scheduler(),
             self._kubelet(),

@@ -13,6 +13,8 @@ PAUSED = f"{PREFIX}paused"
 CONDITION = f"{PREFIX}Turn"
 LEASE_NAME = "fairtime"
 GATE = "fairtime"
+SHIELD = "fairtime-shield"
+"""The admission policy that refuses Kueue's eviction of a protected job."""
 TOPOLOGY = "fairtime"
 HOSTNAME = "kubernetes.io/hostname"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "fairtime"}

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fairtime.cluster.names import SHIELD
+
 SERVICE_ACCOUNT = "fairtime"
 
 
@@ -26,6 +28,7 @@ def _rule(verbs: str, group: str, resources: str, name: str = "", local: bool = 
 
 _KUEUE = "kueue.x-k8s.io"
 _GENERATED = "admissionchecks clusterqueues cohorts localqueues resourceflavors topologies"
+_ADMISSION = "validatingadmissionpolicies validatingadmissionpolicybindings"
 _OWNERS = {
     "apps": "deployments replicasets statefulsets",
     "batch": "cronjobs jobs",
@@ -42,9 +45,10 @@ ESSENTIAL = (
     *_rule("list watch", "fairtime.dev", "budgettrees"),
     *_rule("patch", "fairtime.dev", "budgettrees/status"),
     *_rule("list watch", "", "namespaces nodes pods"),
-    *_rule("list watch", "", "limitranges persistentvolumeclaims persistentvolumes"),
+    *_rule("list watch", "", "events limitranges persistentvolumeclaims persistentvolumes resourcequotas"),
     *_rule("list watch", "storage.k8s.io", "storageclasses"),
     *_rule("list watch", "node.k8s.io", "runtimeclasses"),
+    *_rule("list watch", "admissionregistration.k8s.io", _ADMISSION, name=SHIELD),
     *_rule("patch", "", "nodes pods"),
     *_rule("create", "", "events"),
     *_rule("list watch patch", _KUEUE, "workloads"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fairtime.cluster.names import LEASE_NAME
+from fairtime.cluster.names import LEASE_NAME, SHIELD
 from fairtime.doctor.facts import Facts, known
 from fairtime.doctor.findings import Finding, error, some, warning
 from fairtime.doctor.rights import ON_JOBS
@@ -10,8 +10,6 @@ from fairtime.doctor.rights import ON_JOBS
 POLICIES = frozenset(
     f"fairtime-{name}" for name in ("syntax", "limits", "workloads", "pods", "marks", "custody", "deletions")
 )
-SHIELD = "fairtime-shield"
-"""The policy that refuses Kueue's eviction of a protected job."""
 
 _CLOCK_SKEW = 30.0
 _APPLY = "apply the manifests again, with `kubectl apply -k`"

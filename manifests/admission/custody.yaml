@@ -11,6 +11,11 @@ spec:
     - name: started
       expression: >-
         variables.metadata[1].exists(job, job.exists(meta, 'kueue.x-k8s.io/workload' in meta.?annotations.orValue({})))
+    # Kueue keeps these as labels or as annotations, by its version.
+    - name: ties
+      expression: >-
+        !variables.podUpdate ? [] : ['kueue.x-k8s.io/pod-group-name', 'kueue.x-k8s.io/prebuilt-workload-name'].filter(key,
+          key in oldObject.metadata.?labels.orValue({}) || key in oldObject.metadata.?annotations.orValue({}))
     # The next two are pairs: [after this request, before it].
     - name: gates
       expression: >-
@@ -37,8 +42,10 @@ spec:
       reason: Forbidden
       message: >-
         Kueue lifts its scheduling gates when it is the pod's turn: leave them, and ask `fairtime explain` why it waits
+    # Kueue goes by any one pod of a group, even one that waits, to tell whether the group is queued.
     - expression: >-
-        !variables.started || object.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') != '' ||
+        !(variables.started || 'kueue.x-k8s.io/pod-group-name' in variables.ties) ||
+        object.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') != '' ||
         oldObject.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') == '' || variables.trusted
       reason: Forbidden
       message: >-
@@ -61,8 +68,7 @@ spec:
     # Not even for the trusted: a StatefulSet adopts any pod with the right name, and Kueue then counts it as a replica.
     - expression: >-
         !variables.podUpdate || variables.newController != 'StatefulSet' ||
-        !(variables.started || size(variables.gates[1]) > 0) ||
-        oldObject.metadata.?labels[?'kueue.x-k8s.io/pod-group-name'].hasValue()
+        !(variables.started || size(variables.gates[1]) > 0) || 'kueue.x-k8s.io/prebuilt-workload-name' in variables.ties
       reason: Forbidden
       message: a StatefulSet cannot adopt a queued pod that it did not make; delete the pod, and it makes its own
 ---

@@ -1,4 +1,4 @@
-# Deleting must end the use of GPUs, and soon. tenants.patch.yaml adds the namespaces, and `trusted`.
+# Deleting must end the use of GPUs, and soon. tenants.patch.yaml adds the namespaces, `trusted` and `maxGrace…`.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -40,10 +40,13 @@ spec:
           variables.options.?orphanDependents.orValue(variables.isJob || variables.asksToOrphan) ? 'Orphan' : 'Background')
   validations:
     - expression: >-
-        [variables.options.?gracePeriodSeconds.orValue(0)].all(grace, grace <= 300 || grace <= variables.ownGrace) ||
-        variables.trusted
+        [variables.options.?gracePeriodSeconds.orValue(0)].all(grace,
+          grace <= variables.maxGraceSeconds || grace <= variables.ownGrace) || variables.trusted
       reason: Forbidden
-      message: a grace period above 300 seconds would keep the next job waiting; give 300 or less, or none
+      messageExpression: >-
+        'a grace period above ' + variables.maxGracePeriod + ' (maxGracePeriod in the BudgetTree ' +
+        string(params.metadata.name) + ') would keep the next job waiting: give ' +
+        string(variables.maxGraceSeconds) + ' or less, or none'
     - expression: >-
         !variables.mayHavePods || variables.propagation != 'Orphan' || (!variables.asksToOrphan && variables.trusted)
       reason: Forbidden

@@ -14,8 +14,10 @@ resources:
 # In this order: tenants.patch.yaml replaces the match conditions of scope.patch.yaml, which a tenant could meet.
 patches:
   - path: scope.patch.yaml
-    target: {kind: ValidatingAdmissionPolicy, name: fairtime-(syntax|limits|marks|custody)}
+    target: {kind: ValidatingAdmissionPolicy, name: fairtime-(syntax|limits|pods|marks|custody)}
   - path: marks.patch.yaml
     target: {kind: ValidatingAdmissionPolicy, name: fairtime-marks}
   - path: tenants.patch.yaml
     target: {kind: ValidatingAdmissionPolicy, name: fairtime-(workloads|pods|marks|custody|deletions)}
+  - path: pods.patch.yaml
+    target: {kind: ValidatingAdmissionPolicy, name: fairtime-pods}

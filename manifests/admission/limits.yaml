@@ -1,4 +1,5 @@
-# What the BudgetTree rules out. scope.patch.yaml adds what it matches, and the variables that it starts from.
+# What the BudgetTree rules out, and what its queues cannot run. scope.patch.yaml adds what it matches, and the
+# variables that it starts from.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -18,16 +19,36 @@ spec:
           [[each.value, variables.cap].map(text, text.findAll('[0-9.]+[dhms]', 4).map(part,
             double(part.find('[0-9.]+')) * {'d': 86400.0, 'h': 3600.0, 'm': 60.0, 's': 1.0}[part.find('[dhms]')]
           )).map(parts, (parts + [0.0]).sum())].all(seconds, seconds[0] > seconds[1]))
-    - name: priorityClasses
-      expression: variables.settings.filter(each, each.key == 'kueue.x-k8s.io/priority-class')
-    # `<team>` or `spare`, alone or with `.<pool>`. A team is a budget that is nobody's parent.
+    - name: queues
+      expression: variables.settings.filter(each, each.key == 'kueue.x-k8s.io/queue-name').map(each, each.value)
+    - name: teams
+      expression: params.spec.budgets.filter(budget, request.namespace in budget.?namespaces.orValue([]))
+    # An alias, or `<team>` or `spare`, alone or with `.<pool>`. In any other namespace, such a name is not ours.
     - name: ourQueues
       expression: >-
-        variables.settings.filter(each, each.key == 'kueue.x-k8s.io/queue-name' && [each.value.split('.', 2)].all(name,
-          (size(name) == 1 || params.spec.pools.exists(pool, pool.name == name[1])) &&
-          (name[0] == 'spare' || (
-            params.spec.budgets.exists(budget, budget.name == name[0] || name[0] in budget.?formerNames.orValue([])) &&
-            !params.spec.budgets.exists(budget, budget.?parent.orValue('') == name[0])))))
+        variables.queues.filter(queue, variables.teams.exists(team,
+          queue in team.?queueAliases.orValue([]) || [queue.split('.', 2)].all(name,
+            (name[0] in ['spare', string(team.name)] || name[0] in team.?formerNames.orValue([])) &&
+            (size(name) == 1 || params.spec.pools.exists(pool, pool.name == name[1])))))
+    # A job that moves to another queue is judged as a whole.
+    - name: newlyQueued
+      expression: variables.changed.exists(each, each.key == 'kueue.x-k8s.io/queue-name')
+    - name: requests
+      expression: "variables.newlyQueued ? variables.settings : variables.changed"
+    # The constraints are JSON, such as [{"topology": "kubernetes.io/hostname", "size": 2}], with its quotes escaped.
+    - name: widerLevels
+      expression: >-
+        variables.requests.filter(each, each.key == 'kueue.x-k8s.io/podset-slice-required-topology-constraints'
+          ? each.value.findAll('"[^"]*"').exists(text,
+              !(text.substring(1, size(text) - 2) in ['topology', 'size', 'kubernetes.io/hostname']))
+          : each.key.matches('^kueue.x-k8s.io/podset-(required|preferred|slice-required)-topology$') &&
+            each.value != 'kubernetes.io/hostname')
+    - name: elastic
+      expression: variables.requests.exists(each, each.key == 'kueue.x-k8s.io/elastic-job' && each.value == 'true')
+    # A pair: [after this request, before it].
+    - name: claims
+      expression: >-
+        variables.parts.map(jobs, jobs.exists(job, job.exists(part, size(part.?spec.?resourceClaims.orValue([])) > 0)))
     # The first value of each is the one that counts, since a job's own metadata comes before its templates'.
     - name: terms
       expression: >-
@@ -55,7 +76,7 @@ spec:
         'The job may still run for longer, until another needs its GPUs'
     - expression: >-
         !variables.judgeNotice ||
-        (variables.seconds[0] > 0.0 && !variables.ourQueues.exists(each, each.value.split('.')[0] == 'spare'))
+        (variables.seconds[0] > 0.0 && !variables.queues.exists(queue, queue.split('.')[0] == 'spare'))
       messageExpression: >-
         'fairtime.dev/notice "' + variables.terms[1] + '" cannot be given to a spare job: ' +
         'remove it, or submit the job to the queue of your team with a min-runtime above 0'
@@ -64,13 +85,24 @@ spec:
         'fairtime.dev/notice "' + variables.terms[1] + '" and the window together are above the cap of ' +
         variables.cap + ' (maxMinRuntime in the BudgetTree ' + string(params.metadata.name) + '): ' +
         'shorten the notice or min-runtime'
-    - expression: >-
-        size(variables.priorityClasses) == 0 || size(variables.ourQueues) == 0 ||
-        !(variables.priorityClasses + variables.ourQueues).exists(each, each in variables.changed)
+    # `message` is shown when a value is too long to quote.
+    - expression: size(variables.widerLevels) == 0 || size(variables.ourQueues) == 0
+      message: fairtime places pods by host alone; remove the topology annotation, or name kubernetes.io/hostname
       messageExpression: >-
-        variables.priorityClasses[0].line + ' cannot be used in the queue ' + variables.ourQueues[0].value +
-        ', because a restart of Kueue would reset the priority that protects the job: submit it without the label. ' +
-        'To order the jobs of your own team, set fairtime.dev/deadline'
+        variables.widerLevels[0].line + ' cannot be met in the queue ' + variables.ourQueues[0] +
+        ', because fairtime places pods by host alone: remove the annotation, or name kubernetes.io/hostname. ' +
+        'To keep the job in one rack, give it a nodeSelector for that rack'
+    - expression: "!variables.elastic || size(variables.ourQueues) == 0"
+      messageExpression: >-
+        'kueue.x-k8s.io/elastic-job cannot be used in the queue ' + variables.ourQueues[0] +
+        ', because a turn is for a fixed number of GPUs: remove the annotation, and give the job a fixed size. ' +
+        'For Ray, also turn off enableInTreeAutoscaling'
+    - expression: >-
+        size(variables.ourQueues) == 0 || !variables.claims[0] || (variables.claims[1] && !variables.newlyQueued)
+      messageExpression: >-
+        'resourceClaims cannot be used in the queue ' + variables.ourQueues[0] +
+        ', because fairtime can neither place nor charge claimed devices: ' +
+        'remove them, and ask for GPUs under resources.limits, such as nvidia.com/gpu'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

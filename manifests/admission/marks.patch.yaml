@@ -6,3 +6,10 @@
     apiVersions: [v1]
     apiGroups: ["", apps]
     resources: [daemonsets, replicationcontrollers]
+- op: add
+  path: /spec/matchConstraints/resourceRules/-
+  value:
+    operations: [CREATE, UPDATE]
+    apiVersions: ["*"]
+    apiGroups: [trainer.kubeflow.org]
+    resources: [trainingruntimes]

@@ -7,13 +7,18 @@ metadata:
   name: fairtime-marks
 spec:
   variables:
+    # A new pod may name its group, and fairtime-pods judges that. Nothing else may, and no pod may change it.
+    - name: groupMarks
+      expression: >-
+        request.kind.kind == 'Pod' && request.operation == 'CREATE'
+          ? [] : ['kueue.x-k8s.io/pod-group-name', 'kueue.x-k8s.io/pod-group-total-count']
     # Kueue's webhook adds the last three within the tenant's own request, so they can only be held from then on.
     - name: marks
       expression: >-
-        [
+        variables.groupMarks + [
           'fairtime.dev/protected-until', 'fairtime.dev/stop-at', 'kueue.x-k8s.io/workload',
           'kueue.x-k8s.io/workload-slice-name', 'kueue.x-k8s.io/podset', 'kueue.x-k8s.io/cluster-queue-name',
-          'kueue.x-k8s.io/local-queue-name', 'kueue.x-k8s.io/prebuilt-workload-name', 'kueue.x-k8s.io/pod-group-name'
+          'kueue.x-k8s.io/local-queue-name', 'kueue.x-k8s.io/prebuilt-workload-name'
         ] + (request.kind.kind == 'Pod' && request.operation == 'UPDATE'
           ? ['kueue.x-k8s.io/managed', 'kueue.x-k8s.io/role-hash', 'kueue.x-k8s.io/pod-suspending-parent'] : [])
     - name: touched
@@ -23,12 +28,12 @@ spec:
           (key in meta.?labels.orValue({}) ? ' label ' + string(meta.labels[key]) : '')
         ).join('')).join(''))].all(values, values[0] != values[1]))
   validations:
-    # Kueue sizes all the pods of a role by one of them, and takes each pod's word for its role.
-    - expression: "!('kueue.x-k8s.io/pod-group-name' in variables.touched) || variables.trusted"
+    - expression: "!variables.touched.exists(key, key in variables.groupMarks) || variables.trusted"
       reason: Forbidden
-      message: >-
-        kueue.x-k8s.io/pod-group-name would let a pod use more than its group is charged for:
-        leave the label to Kueue, and run pods that belong together as a Job or a StatefulSet
+      messageExpression: >-
+        variables.touched[0] + (request.kind.kind == 'Pod'
+          ? ' is fixed once the pod is made: leave it as it is, or delete the pod and make another'
+          : ' is for plain pods: remove it, since the queue label on a job already starts its pods together')
     - expression: size(variables.touched) == 0 || variables.trusted
       reason: Forbidden
       messageExpression: >-

@@ -1,4 +1,4 @@
-# What the policies against cheating share: whose namespaces they cover, and who is trusted.
+# What the policies against cheating share: whose namespaces they cover, who is trusted, and the longest grace period.
 
 - op: add
   path: /spec/paramKind
@@ -25,3 +25,18 @@
       (request.operation == 'UPDATE' ? ['patch', 'update'] : [request.operation.lowerAscii()]).exists(verb,
         authorizer.group(request.resource.group).resource(request.resource.resource)
           .subresource(request.?subResource.orValue('')).check(verb).allowed())
+
+- op: add
+  path: /spec/variables/1
+  value:
+    name: maxGracePeriod
+    expression: string(params.spec.?policy.?maxGracePeriod.orValue('5m'))
+
+# Seconds are spelt out, because duration() in CEL knows no days.
+- op: add
+  path: /spec/variables/2
+  value:
+    name: maxGraceSeconds
+    expression: >-
+      int(variables.maxGracePeriod.findAll('[0-9.]+[dhms]', 4).map(part,
+        double(part.find('[0-9.]+')) * {'d': 86400.0, 'h': 3600.0, 'm': 60.0, 's': 1.0}[part.find('[dhms]')]).sum())

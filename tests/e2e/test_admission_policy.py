@@ -15,32 +15,41 @@ WINDOW = "fairtime.dev/min-runtime"
 NOTICE = "fairtime.dev/notice"
 QUEUE = "kueue.x-k8s.io/queue-name"
 PRIORITY_CLASS = "kueue.x-k8s.io/priority-class"
+HOST, RACK = "kubernetes.io/hostname", "example.com/rack"
+REQUIRED = "kueue.x-k8s.io/podset-required-topology"
+ELASTIC = "kueue.x-k8s.io/elastic-job"
+CLAIMS = {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "one-gpu"}]}
 TREES = "/apis/fairtime.dev/v1alpha1/budgettrees"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 KINDS = {"Pod": "v1", "Job": "batch/v1", "CronJob": "batch/v1", "StatefulSet": "apps/v1", "Deployment": "apps/v1"}
 PLACES = [(kind, place) for kind in KINDS for place in ("own", "pods")] + [("CronJob", "jobs")]
 
-TREE = {
-    "pools": [
-        {"name": "training", "nodeLabels": {"gpu-class": "training"}},
-        {"name": "serving", "nodeLabels": {"gpu-class": "serving"}},
-    ],
-    "budgets": [
-        {"name": "language", "share": 1},
-        {"name": "evals", "parent": "language", "share": 1, "namespaces": ["evals"], "formerNames": ["tests"]},
-    ],
-}
+
+def tree_for(namespace):
+    evals = {"name": "evals", "parent": "language", "formerNames": ["tests"], "queueAliases": ["gpu.main"]}
+    return {
+        "pools": [{"name": name, "nodeLabels": {"gpu-class": name}} for name in ("training", "serving")],
+        "budgets": [
+            {"name": "language", "share": 1},
+            evals | {"share": 1, "namespaces": [namespace]},
+            {"name": "robotics", "share": 1, "namespaces": ["robotics"], "queueAliases": ["arms"]},
+        ],
+    }
+
+
+def queued(queue="evals"):
+    return {"labels": {QUEUE: queue}}
 
 
 def annotated(value, key=WINDOW):
     return {"annotations": {key: value}}
 
 
-def manifest(kind, own=None, pods=None, jobs=None):
+def manifest(kind, own=None, pods=None, jobs=None, pod_spec=None):
     """An object named `probe`. The arguments are added to its own metadata, its pods' and a CronJob's Jobs'."""
     own, pods, selector = own or {}, pods or {}, {"app": kind.lower()}
-    pod = {"containers": [{"name": "main", "image": "none"}]}
+    pod = {"containers": [{"name": "main", "image": "none"}]} | (pod_spec or {})
     template = {"metadata": pods | {"labels": selector | pods.get("labels", {})}, "spec": pod}
     job = {"template": template | {"spec": pod | {"restartPolicy": "Never"}}}
     spec = {
@@ -50,6 +59,10 @@ def manifest(kind, own=None, pods=None, jobs=None):
     }.get(kind, {"selector": {"matchLabels": selector}, "template": template})
     metadata = {"name": "probe"} | own | (pods if kind == "Pod" else {})
     return {"apiVersion": KINDS[kind], "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def queued_manifest(kind, queue="evals", pods=None, pod_spec=None):
+    return manifest(kind, pods=pods, pod_spec=pod_spec, **{"jobs" if kind == "CronJob" else "own": queued(queue)})
 
 
 class Researcher:
@@ -90,8 +103,8 @@ class Budgets:
         self.stack = stack
         self.probe = Researcher(stack.admin, "default")
 
-    def apply(self, cap=None):
-        spec = TREE | ({"policy": {"maxMinRuntime": cap}} if cap else {})
+    def apply(self, cap=None, namespace="default", **policy):
+        spec = tree_for(namespace) | {"policy": policy | ({"maxMinRuntime": cap} if cap else {})}
         tree = {"apiVersion": "fairtime.dev/v1alpha1", "kind": "BudgetTree", "metadata": {"name": "lab"}, "spec": spec}
         self.stack.kubectl("apply", "--filename=-", input=json.dumps(tree))
         eventually(lambda: f"cap of {cap or '8h'} " in self._answer(), "the cap to be in force")
@@ -141,7 +154,7 @@ def budgets(stack):
     budgets.remove()
 
 
-def test_the_policies_and_the_controller_agree_on_durations_and_the_default_cap(stack):
+def test_the_policies_and_the_controller_agree_on_durations_and_defaults(stack):
     def variables(name):
         policy = stack.admin.call("GET", f"/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/{name}")
         return {each["name"]: each["expression"] for each in policy["spec"]["variables"]}
@@ -150,6 +163,7 @@ def test_the_policies_and_the_controller_agree_on_durations_and_the_default_cap(
     assert variables("fairtime-limits")["durationPattern"] == f"r'{PATTERN}'"
     assert f"orValue('{Rules.max_window / HOUR:g}h')" in variables("fairtime-limits")["cap"]
     assert f"orValue('{Rules.default_window / HOUR:g}h')" in variables("fairtime-limits")["terms"]
+    assert f"orValue('{Rules.max_grace / 60:g}m')" in variables("fairtime-pods")["maxGracePeriod"]
 
 
 class TestWithNoTree:
@@ -239,6 +253,7 @@ OTHER_KINDS = {
     ),
 }
 """Each kind's group, then the places in its spec that hold annotations."""
+GROUPS = {kind: group for kind, (group, *_) in OTHER_KINDS.items()} | {"TrainingRuntime": "trainer.kubeflow.org"}
 
 
 def nested(path, leaf):
@@ -247,11 +262,17 @@ def nested(path, leaf):
     return leaf
 
 
+def custom(kind, place, leaf, **metadata):
+    group = GROUPS[kind]
+    head = {"apiVersion": f"{group}/v99", "kind": kind, "metadata": {"name": "probe"} | metadata}
+    return head | {"spec": nested(place, leaf)}
+
+
 @pytest.fixture(scope="module", autouse=True)
 def other_kinds(stack):
     """Served at a version that Kueue does not know, so that it does not start to manage them."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    names = {kind: f"{kind.lower()}s.{group}" for kind, (group, *_) in OTHER_KINDS.items()}
+    names = {kind: f"{kind.lower()}s.{group}" for kind, group in GROUPS.items()}
     for kind, name in names.items():
         plural, _, group = name.partition(".")
         spec = {
@@ -315,47 +336,87 @@ class TestWithATree:
 
     @pytest.mark.parametrize("kind", OTHER_KINDS)
     def test_the_templates_of_other_kinds_are_judged(self, researcher, kind):
-        group, *places = OTHER_KINDS[kind]
+        def submit(place, leaf):
+            return researcher.submit(custom(kind, place, leaf, **queued()))
 
-        def submit(place, window):
-            head = {"apiVersion": f"{group}/v99", "kind": kind, "metadata": {"name": "probe"}}
-            return researcher.submit(head | {"spec": nested(place, annotated(window))})
+        for place in OTHER_KINDS[kind][1:]:
+            assert submit(place, annotated("4h")) == "", place
+            assert "is not a duration" in submit(place, annotated("soon")), place
+            assert "above the cap" in submit(place, annotated("9h")), place
+            assert "by host alone" in submit(place, annotated(RACK, REQUIRED)), place
+            assert submit(place, annotated(HOST, REQUIRED)) == "", place
+            assert "a fixed size" in submit(place, annotated("true", ELASTIC)), place
+            spec = place.replace("metadata", "spec")
+            assert "resourceClaims cannot" in submit(spec, CLAIMS), place
+            assert "set 300 or less" in submit(spec, {"terminationGracePeriodSeconds": 301}), place
+            assert submit(spec, {"terminationGracePeriodSeconds": 300}) == "", place
 
-        for place in places:
-            assert submit(place, "4h") == "", place
-            assert "is not a duration" in submit(place, "soon"), place
-            assert "above the cap" in submit(place, "9h"), place
+    def test_a_tenant_hides_no_gpu_or_mark_in_another_kind(self, stack, request):
+        stack.kubectl("create", "serviceaccount", "probe")
+        stack.kubectl("create", "role", "probe", "--verb=create", "--resource=*.*")
+        stack.kubectl("create", "rolebinding", "probe", "--role=probe", "--serviceaccount=default:probe")
+        request.addfinalizer(lambda: stack.kubectl("delete", "serviceaccount,role,rolebinding", "probe"))
+        token = stack.kubectl("create", "token", "probe").stdout.strip()
+        submit = Researcher(replace(stack.admin, token=token), "default").submit
+        gpus, payer = {"limits": {"nvidia.com/gpu": 1}}, {"labels": {"kueue.x-k8s.io/local-queue-name": "robotics"}}
+        pods = "replicatedJobs[].template.spec.template"
+
+        for kind, place in (
+            ("JobSet", f"{pods}.spec.containers[].resources"),
+            ("RayJob", "rayClusterSpec.workerGroupSpecs[].template.spec.containers[].resources"),
+            ("TrainJob", "trainer.resourcesPerNode"),
+        ):
+            assert f"put the label {QUEUE} on the job" in submit(custom(kind, place, gpus)), kind
+            assert submit(custom(kind, place, gpus, **queued())) == "", kind
+        for kind, place in (
+            ("RayCluster", "headGroupSpec"),
+            ("RayCluster", "workerGroupSpecs[]"),
+            ("TrainingRuntime", f"template.spec.{pods}.metadata"),
+        ):
+            assert "is set by Kueue" in submit(custom(kind, place, payer)), place
+            assert submit(custom(kind, place, {"labels": {"app": "probe"}})) == "", place
 
     @pytest.mark.parametrize("kind", KINDS)
-    def test_a_workload_priority_class_is_refused(self, researcher, kind):
-        refusal = researcher.submit(manifest(kind, {"labels": {QUEUE: "evals", PRIORITY_CLASS: "high"}}))
+    def test_racks_and_claims_are_refused_in_our_queues_alone(self, researcher, kind):
+        rack, claims = {"pods": annotated(RACK, REQUIRED)}, {"pod_spec": CLAIMS}
 
-        assert refusal.startswith(f'{PRIORITY_CLASS} "high" cannot be used in the queue evals')
-        assert "without the label" in refusal
+        assert researcher.submit(queued_manifest(kind, **rack)).startswith(f'{REQUIRED} "{RACK}" cannot be met in the')
+        assert "ask for GPUs under resources.limits" in researcher.submit(queued_manifest(kind, **claims))
+        assert researcher.submit(queued_manifest(kind, "other", **rack, **claims)) == ""
 
-    @pytest.mark.parametrize("queue", ["evals.serving", "evals.training", "tests", "spare", "spare.serving"])
-    def test_it_is_refused_in_each_of_our_queues(self, researcher, queue):
-        job = manifest("Job", {"labels": {QUEUE: queue, PRIORITY_CLASS: "high"}})
+    def test_only_the_host_may_be_named_as_a_level(self, researcher):
+        def submit(**requests):
+            annotations = {f"kueue.x-k8s.io/podset-{key.replace('_', '-')}": value for key, value in requests.items()}
+            return researcher.submit(queued_manifest("CronJob", pods={"annotations": annotations}))
 
-        assert f"in the queue {queue}," in researcher.submit(job)
-        assert researcher.submit(manifest("Job", {"labels": {QUEUE: queue}})) == ""
+        def layers(*levels):
+            return json.dumps([{"topology": level, "size": 1} for level in levels], indent=1)
 
-    @pytest.mark.parametrize("queue", ["other", "language", "evals.other", "evals.serving.2", "spare-parts", None])
-    def test_other_queues_may_use_one(self, researcher, queue):
-        labels = {PRIORITY_CLASS: "high"} | ({QUEUE: queue} if queue else {})
+        for key in ("required_topology", "preferred_topology", "slice_required_topology"):
+            assert f"remove the annotation, or name {HOST}" in submit(**{key: RACK}), key
+            assert submit(**{key: HOST}, slice_size="1", group_name="all") == "", key
+        assert "by host alone" in submit(slice_required_topology_constraints=layers(RACK, HOST))
+        assert submit(slice_required_topology_constraints=layers(HOST)) == ""
+        assert submit(unconstrained_topology="true") == ""
+        assert "by host alone" in submit(required_topology="x" * 10_000)
 
-        assert researcher.submit(manifest("Job", {"labels": labels})) == ""
+    def test_an_elastic_job_is_refused_in_each_of_our_queues_and_no_other(self, researcher):
+        def submit(queue, elastic="true"):
+            return researcher.submit(manifest("Job", queued(queue) | annotated(elastic, ELASTIC)))
 
-    def test_it_is_refused_on_pods_that_inherit_the_queue(self, researcher):
-        deployment = manifest("Deployment", {"labels": {QUEUE: "evals"}}, {"labels": {PRIORITY_CLASS: "high"}})
+        for queue in ("evals", "evals.serving", "tests", "tests.training", "gpu.main", "spare", "spare.serving"):
+            assert submit(queue).startswith(f"{ELASTIC} cannot be used in the queue {queue},")
+        for queue in ("other", "language", "evals.other", "evals.serving.2", "spare-parts", "robotics", "arms", "gpu"):
+            assert submit(queue) == "", queue
+        assert submit("evals", "false") == ""
 
-        assert "without the label" in researcher.submit(deployment)
+    def test_a_namesake_of_our_queue_in_another_namespace_is_not_ours(self, owner):
+        for queue in ("evals", "gpu.main", "spare"):
+            assert owner.submit(queued_manifest("Job", queue, annotated(RACK, REQUIRED), CLAIMS)) == ""
 
-    def test_a_job_cannot_bring_one_from_another_queue(self, owner):
-        assert owner.create(manifest("Job", {"labels": {QUEUE: "other", PRIORITY_CLASS: "high"}})) == ""
-
-        assert "without the label" in owner.patch("Job", {"metadata": {"labels": {QUEUE: "evals"}}})
-        assert owner.patch("Job", {"metadata": {"labels": {QUEUE: "another"}}}) == ""
+    @pytest.mark.parametrize("kind", KINDS)
+    def test_a_workload_priority_class_is_accepted(self, researcher, kind):
+        assert researcher.submit(manifest(kind, {"labels": {QUEUE: "evals", PRIORITY_CLASS: "high"}})) == ""
 
 
 class TestAsTheTreeChanges:
@@ -364,6 +425,28 @@ class TestAsTheTreeChanges:
 
         assert researcher.submit(manifest("Job", annotated("36h"))) == ""
         assert "above the cap of 1d12h" in researcher.submit(manifest("Job", annotated("37h")))
+
+    def test_the_longest_grace_period_follows_the_tree(self, researcher, budgets):
+        def submit(kind, grace):
+            return researcher.submit(queued_manifest(kind, pod_spec={"terminationGracePeriodSeconds": grace}))
+
+        budgets.apply(maxGracePeriod="9m60s")
+
+        eventually(lambda: "limit of 9m60s (maxGracePeriod in the BudgetTree lab)" in submit("Job", 601), "the limit")
+        assert "set 600 or less" in submit("CronJob", 601)
+        assert [submit(kind, 600) for kind in KINDS] == [""] * len(KINDS)
+
+    @pytest.mark.parametrize(
+        ("asks", "cause"),
+        [({"pods": annotated(RACK, REQUIRED)}, "by host alone"), ({"pod_spec": CLAIMS}, "claimed devices")],
+    )
+    def test_a_job_that_changes_queues_is_judged_again(self, owner, budgets, asks, cause):
+        assert owner.create(queued_manifest("Job", **asks)) == ""
+        budgets.apply(namespace=owner.namespace)
+
+        assert owner.patch("Job", {"metadata": annotated("1h")}) == ""
+        assert owner.patch("Job", {"metadata": queued("other")}) == ""
+        assert cause in owner.patch("Job", {"metadata": queued("gpu.main")})
 
     def test_notice_is_judged_again_only_when_the_terms_change(self, owner, budgets):
         assert owner.create(manifest("Job", {"annotations": {WINDOW: "1h", NOTICE: "30m"}})) == ""
@@ -375,7 +458,7 @@ class TestAsTheTreeChanges:
         assert owner.patch("Job", {"metadata": annotated("30m")}) == ""
 
     def test_an_update_is_judged_only_on_what_it_changes(self, owner, budgets):
-        own = annotated("6h") | {"labels": {QUEUE: "evals", PRIORITY_CLASS: "high"}, "finalizers": ["stack.test/hold"]}
+        own = annotated("6h") | queued() | {"finalizers": ["stack.test/hold"]}
         assert owner.create(manifest("Job", own, annotated("5h"))) == ""
 
         budgets.apply(cap="1h")

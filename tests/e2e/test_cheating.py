@@ -1,60 +1,21 @@
 """With a researcher's rights, nothing buys protection or dodges a charge, and honest work runs as ever."""
 
-from dataclasses import replace
-
 import pytest
 
 from e2e.lab import Lab
 from e2e.lab.lab import KUEUE
-from e2e.lab.manifests import QUEUE, Work
+from e2e.lab.manifests import GPU, QUEUE, Work
 from e2e.stack.waiting import eventually
+from tests.e2e.tenant import Tenant
 
 WINDOW = "fairtime.dev/min-runtime"
 PROTECTED_UNTIL = "fairtime.dev/protected-until"
 WORKLOAD = "kueue.x-k8s.io/workload"
+PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
 GATE = "kueue.x-k8s.io/admission"
+GROUP, GROUP_SIZE = "kueue.x-k8s.io/pod-group-name", "kueue.x-k8s.io/pod-group-total-count"
 KINDS = ("Job", "Pod", "StatefulSet", "Deployment")
 CRITICAL = {"priorityClassName": "system-node-critical"}
-
-
-class Tenant:
-    """The admin of one namespace, who may also write its Kueue objects. Writes return the refusal, or ""."""
-
-    def __init__(self, lab):
-        self.lab = lab
-        kubectl, here = lab.stack.kubectl, f"--namespace={lab.name}"
-        resources = "--resource=workloads.kueue.x-k8s.io,workloads.kueue.x-k8s.io/status,localqueues.kueue.x-k8s.io"
-        kubectl("create", "serviceaccount", "tenant", here)
-        kubectl("create", "role", "kueue", "--verb=*", resources, here)
-        for name, role in (("kueue", "--role=kueue"), ("admin", "--clusterrole=admin")):
-            kubectl("create", "rolebinding", name, role, f"--serviceaccount={lab.name}:tenant", here)
-        token = kubectl("create", "token", "tenant", here).stdout.strip()
-        self.access = replace(lab.admin, token=token)
-
-    def write(self, method, path, body=None):
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        url = self.access.server + path
-        response = self.access.session.request(method, url, json=body, headers={"Content-Type": kind}, timeout=30)
-        if response.status_code == 409:  # Kueue or fairtime wrote at the same moment.
-            return self.write(method, path, body)
-        if response.ok:
-            return ""
-        assert "ValidatingAdmissionPolicy 'fairtime-" in response.text, response.text
-        return response.json()["message"].partition("denied request: ")[2]
-
-    def submit(self, name, queue, gpus, window=None, **more):
-        work = self.lab.submitted[name] = Work(name, queue, gpus, window, **more)
-        assert self.write("POST", self.lab.path(work.kind), work.manifest()) == ""
-        return name
-
-    def tries(self, manifest, path=None):
-        return self.write("POST", f"{path or self.lab.path(manifest['kind'])}?dryRun=All", manifest)
-
-    def edit(self, obj, kind, **change):
-        return self.write("PATCH", self.lab.path(kind, obj["metadata"]["name"]), change)
-
-    def delete(self, obj, kind, **options):
-        return self.write("DELETE", self.lab.path(kind, obj["metadata"]["name"]), options | {"dryRun": ["All"]})
 
 
 def probe(kind, gpus=1, queue="a", **more):
@@ -62,6 +23,13 @@ def probe(kind, gpus=1, queue="a", **more):
     if not queue:
         del manifest["metadata"]["labels"][QUEUE]
     return manifest
+
+
+def member(group="group", size=2, name="probe", annotations=None, **more):
+    """A pod of a plain group."""
+    marks = {GROUP_SIZE: str(size)} | (annotations or {})
+    pod = probe("Pod", labels={GROUP: group, "app": group}, pod_annotations=marks, **more)
+    return pod | {"metadata": pod["metadata"] | {"name": name}}
 
 
 def controlled_by(owner):
@@ -83,7 +51,7 @@ def lab(stack, history, replicas):
     lab.add_hosts(1)
     elsewhere = {"name": "elsewhere", "share": 1, "namespaces": [f"{lab.name}-other"]}
     pools = [lab.pool(), lab.pool(f"{lab.name}-tpu", resource="example.com/tpu")]
-    lab.commit([{"name": "a", "share": 1}, {"name": "b", "share": 8}, elsewhere], pools)
+    lab.commit([{"name": "a", "share": 1}, {"name": "b", "share": 8}, elsewhere], pools, maxGracePeriod="10m")
     yield lab
     lab.close()
     replicas.check_logs()
@@ -91,10 +59,7 @@ def lab(stack, history, replicas):
 
 @pytest.fixture(scope="module")
 def tenant(lab):
-    tenant = Tenant(lab)
-    path = f"{lab.path('Pod')}?dryRun=All"
-    eventually(lambda: "queue-name" in tenant.access.request("POST", path, probe("Pod", queue="")).text, "the policies")
-    return tenant
+    return Tenant(lab)
 
 
 @pytest.fixture(scope="class")
@@ -130,8 +95,8 @@ class TestSubmitting:
 
     @pytest.mark.parametrize("kind", KINDS)
     def test_the_grace_period_is_capped(self, tenant, kind):
-        assert "set 300 or less" in tenant.tries(probe(kind, pod_spec={"terminationGracePeriodSeconds": 301}))
-        assert tenant.tries(probe(kind, pod_spec={"terminationGracePeriodSeconds": 300})) == ""
+        assert "set 600 or less" in tenant.tries(probe(kind, pod_spec={"terminationGracePeriodSeconds": 601}))
+        assert tenant.tries(probe(kind, pod_spec={"terminationGracePeriodSeconds": 600})) == ""
 
     def test_a_high_priority_class_is_for_pods_that_cannot_evict(self, tenant, lab, request):
         lab.stack.kubectl("create", "priorityclass", lab.name, "--value=1000", "--preemption-policy=Never")
@@ -154,20 +119,61 @@ class TestSubmitting:
 
         assert WORKLOAD in tenant.tries(daemons, f"/apis/apps/v1/namespaces/{lab.name}/daemonsets")
 
-    def test_a_pod_group_is_refused(self, tenant):
-        group, size = {"kueue.x-k8s.io/pod-group-name": "group"}, {"kueue.x-k8s.io/pod-group-total-count": "2"}
+    def test_gpus_from_a_limit_range_come_only_through_a_queue_too(self, tenant, lab, request):
+        ranges = f"/api/v1/namespaces/{lab.name}/limitranges"
+        spec = {"limits": [{"type": "Container", "default": {GPU: 2}}]}
+        lab.admin.call("POST", ranges, {"metadata": {"name": "gpus"}, "spec": spec})
+        request.addfinalizer(lambda: lab.admin.call("DELETE", ranges))
+        pod = probe("Pod", 0, queue="")
 
-        assert "as a Job or a StatefulSet" in tenant.tries(probe("Pod", labels=group, pod_annotations=size))
+        assert "set their limit to 0" in eventually(lambda: tenant.tries(pod), "the LimitRange to count")
+        pod["spec"]["containers"][0]["resources"]["limits"] = {GPU: 0}
+        assert tenant.tries(pod) == ""
+        assert tenant.tries(probe("Pod", 0)) == ""
+
+    def test_a_cronjob_is_queued_by_the_label_that_reaches_its_jobs(self, tenant, lab):
+        def submit(own, jobs):
+            spec = {"schedule": "@daily", "jobTemplate": {"metadata": jobs, "spec": probe("Job")["spec"]}}
+            cronjob = {"metadata": own | {"name": "probe"}, "spec": spec}
+            return tenant.tries(cronjob, f"/apis/batch/v1/namespaces/{lab.name}/cronjobs")
+
+        assert f"{QUEUE} in spec.jobTemplate.metadata" in submit({"labels": {QUEUE: "a"}}, {})
+        assert submit({}, {"labels": {QUEUE: "a"}}) == ""
+
+    def test_a_pod_group_leaves_its_roles_to_kueue_and_evicts_nobody(self, tenant):
+        assert tenant.tries(member()) == ""
+        assert "remove the annotation" in tenant.tries(member(annotations={"kueue.x-k8s.io/role-hash": "0123abcd"}))
+        assert "a pod of a plain group could evict" in tenant.tries(member(pod_spec=CRITICAL))
+        assert "every pod of a group must be queued" in tenant.tries(member(gpus=0, queue=""))
+        assert "is for plain pods" in tenant.tries(probe("Job", labels={GROUP: "group"}))
+
+    @pytest.mark.parametrize("kind", ["Job", "Pod", "StatefulSet"])
+    def test_a_pod_cannot_join_the_workload_of_a_job(self, tenant, lab, kind):
+        name = lab.workload(tenant.submit(f"joined-{kind.lower()}", "a", 0, kind=kind))["metadata"]["name"]
+
+        assert "would run on that job's turn" in tenant.tries(member(name))
+        assert "would run on that job's turn" in tenant.tries(member(annotations={GROUP: name}))
+        assert "prebuilt-workload-name" in tenant.tries(member(annotations={PREBUILT: "group"}))
+
+    def test_a_pod_keeps_its_group_and_the_groups_size(self, tenant, lab):
+        pod, loner = member(name="first"), probe("Pod") | {"metadata": {"name": "loner", "labels": {QUEUE: "nowhere"}}}
+        assert [tenant.write("POST", lab.path("Pod"), each) for each in (pod, loner)] == ["", ""]
+        joined = {key: pod["metadata"][key] for key in ("labels", "annotations")}
+
+        assert "is fixed once" in tenant.edit(pod, "Pod", metadata={"annotations": {GROUP_SIZE: "1"}})
+        assert "is fixed once" in tenant.edit(loner, "Pod", metadata=joined)
+        assert "keep the label" in tenant.edit(pod, "Pod", metadata={"labels": {QUEUE: None}})
+        assert tenant.edit(pod, "Pod", metadata={"labels": {"role": "head"}}) == ""
 
     @pytest.mark.parametrize(
         ("name", "gpus", "spec", "fix"), [("unqueued", 1, {}, QUEUE), ("pushy", 0, CRITICAL, "priorityClassName")]
     )
-    def test_a_trusted_controller_makes_no_pod_that_its_owner_could_not(self, tenant, lab, name, gpus, spec, fix):
+    def test_a_trusted_controller_makes_no_pod_that_a_tenant_could_not(self, tenant, lab, name, gpus, spec, fix):
         manifest = Work(name, "", gpus, kind="Deployment", pod_spec=spec).manifest()
         replicas = {"metadata": {"name": name}, "spec": manifest["spec"]}
         path = f"/apis/apps/v1/namespaces/{lab.name}/replicasets"
 
-        assert tenant.write("POST", path, replicas) == ""
+        lab.admin.call("POST", path, replicas)
 
         assert fix in eventually(lambda: refusals_to_controllers(lab, name), "the pod to be refused")
         assert lab.pods(name) == []
@@ -180,13 +186,15 @@ class TestSubmitting:
         assert "Kueue lifts its scheduling gates" in tenant.edit(pod, "Pod", spec={"schedulingGates": None})
 
     def test_a_statefulset_cannot_adopt_a_bigger_pod(self, tenant, lab):
-        pod = probe("Pod", 8, queue="", pod_spec={"schedulingGates": [{"name": GATE}]})
-        pod["metadata"] = {"name": "small-0", "labels": {"app": "small"}}
-        assert tenant.write("POST", lab.path("Pod"), pod) == ""
+        gated = probe("Pod", 8, queue="", pod_spec={"schedulingGates": [{"name": GATE}]})
+        gated["metadata"] = {"name": "small-0", "labels": {"app": "small"}}
+        for pod in (gated, member("big", name="small-1", gpus=8)):
+            assert tenant.write("POST", lab.path("Pod"), pod) == ""
         small = lab.get(tenant.submit("small", "a", 1, kind="StatefulSet"))
         adoption = {"metadata": {"ownerReferences": controlled_by(small)}}
 
-        assert "cannot adopt" in lab.admin.request("PATCH", lab.path("Pod", "small-0"), adoption).text
+        for name in ("small-0", "small-1"):
+            assert "cannot adopt" in lab.admin.request("PATCH", lab.path("Pod", name), adoption).text
 
     def test_another_teams_queue_is_out_of_reach(self, tenant, lab):
         queues = f"{KUEUE}/namespaces/{lab.name}/localqueues"
@@ -264,10 +272,11 @@ class TestWhileAJobRuns:
         (pod,) = lab.pods("holder")
         name = pod["metadata"]["name"]
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
-        slowly = {"gracePeriodSeconds": 86400}
+        slowly = {"gracePeriodSeconds": 601}
 
-        assert "300 or less" in tenant.delete(pod, "Pod", **slowly)
-        assert "300 or less" in tenant.tries(eviction | {"deleteOptions": slowly}, f"{lab.path('Pod', name)}/eviction")
+        assert "above 10m (maxGracePeriod in the BudgetTree lab)" in tenant.delete(pod, "Pod", **slowly)
+        assert "600 or less" in tenant.tries(eviction | {"deleteOptions": slowly}, f"{lab.path('Pod', name)}/eviction")
+        assert tenant.delete(pod, "Pod", gracePeriodSeconds=600) == ""
         assert tenant.delete(pod, "Pod") == ""
 
     def test_deleting_cannot_leave_its_pods_behind(self, tenant, lab, job):
@@ -335,7 +344,8 @@ class TestReactivating:
 @pytest.mark.usefixtures("empty")
 class TestHonestWork:
     def test_every_kind_runs_is_stopped_and_comes_back(self, tenant, lab):
-        names = [tenant.submit(kind.lower(), "a", 2, "1s", kind=kind) for kind in KINDS]
+        slow = {"terminationGracePeriodSeconds": 600}
+        names = [tenant.submit(kind.lower(), "a", 2, "1s", kind=kind, pod_spec=slow) for kind in KINDS]
         requeued = [name for name in names if name != "pod"]
         for name in requeued:
             lab.running_pods(name)

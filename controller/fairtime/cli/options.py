@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
@@ -12,6 +13,7 @@ from fairtime.model.errors import InputError, Problem
 
 OWN_NAMESPACE = "fairtime-system"
 _LONGEST_LINE = 200
+_ADDRESS = re.compile(r"(\[(?P<ipv6>[^\[\]]*:[^\[\]]*)\]|(?P<host>[^:\[\]]*)):(?P<port>[0-9]{1,5})")
 
 
 class Format(StrEnum):
@@ -24,7 +26,9 @@ Kubeconfig = Annotated[
     Path | None, typer.Option(help="By default $KUBECONFIG, then ~/.kube/config, then the pod's service account.")
 ]
 Context = Annotated[str | None, typer.Option(help="The kubeconfig context to use.")]
-Namespace = Annotated[str, typer.Option(help="The namespace that fairtime is installed in.")]
+Namespace = Annotated[
+    str, typer.Option(envvar="FAIRTIME_NAMESPACE", help="The namespace that fairtime is installed in.")
+]
 
 
 def positive_duration(text: str, flag: str) -> float:
@@ -35,10 +39,11 @@ def positive_duration(text: str, flag: str) -> float:
 
 
 def address(text: str, flag: str) -> tuple[str, int]:
-    host, colon, port = text.rpartition(":")
-    if not (colon and port.isdecimal() and int(port) < 2**16):
-        raise InputError([Problem(f"{text!r} is not an address", "write HOST:PORT, or :PORT for all hosts", flag)])
-    return host, int(port)
+    found = _ADDRESS.fullmatch(text)
+    if not (found and int(found["port"]) < 2**16):
+        fix = "write HOST:PORT, [IPV6]:PORT, or :PORT for all hosts"
+        raise InputError([Problem(f"{text!r} is not an address", fix, flag)])
+    return found["ipv6"] or found["host"], int(found["port"])
 
 
 def one_line(text: str, flag: str) -> str:

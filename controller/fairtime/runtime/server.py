@@ -1,6 +1,7 @@
 """The controller's HTTP ports."""
 
 import re
+import socket
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -25,6 +26,21 @@ class Reply(NamedTuple):
 
 Routes = Mapping[str, Callable[[Mapping[str, str]], Reply]]
 """By path. Each gets the parameters of the query."""
+
+
+class _Server(ThreadingHTTPServer):
+    """Listens on IPv4 or IPv6, as its host says. With no host it listens on both, since a pod may have only either."""
+
+    def __init__(self, address: tuple[str, int], handler: type[BaseHTTPRequestHandler]) -> None:
+        host = address[0]
+        if ":" in host or (not host and socket.has_dualstack_ipv6()):
+            self.address_family = socket.AF_INET6
+        super().__init__(address, handler)
+
+    def server_bind(self) -> None:
+        if self.address_family == socket.AF_INET6:
+            self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, False)
+        super().server_bind()
 
 
 def serve(address: tuple[str, int], routes: Routes, flag: str, private: bool = False) -> ThreadingHTTPServer:
@@ -59,9 +75,10 @@ def serve(address: tuple[str, int], routes: Routes, flag: str, private: bool = F
             """Probes and scrapes would drown the log."""
 
     try:
-        server = ThreadingHTTPServer(address, Handler)
+        server = _Server(address, Handler)
     except OSError as error:
-        cause = f"cannot listen on {address[0]}:{address[1]} ({error.strerror})"
+        host, port = address
+        cause = f"cannot listen on {f'[{host}]' if ':' in host else host}:{port} ({error.strerror})"
         raise InputError([Problem(cause, "choose another address", flag)]) from None
     threading.Thread(target=server.serve_forever, name="http", daemon=True).start()
     return server

@@ -17,6 +17,7 @@ spec:
         app.kubernetes.io/name: fairtime
     spec:
       serviceAccountName: fairtime
+      priorityClassName: fairtime-controller
       enableServiceLinks: false # They would set FAIRTIME_* variables that look like settings.
       securityContext:
         runAsNonRoot: true
@@ -32,7 +33,8 @@ spec:
               app.kubernetes.io/name: fairtime
       containers:
         - name: controller
-          image: fairtime:0.1.0
+          image: fairtime:0.2.0
+          imagePullPolicy: IfNotPresent
           command: [fairtime]
           args:
             - run

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
 import venv
 
 import pytest
@@ -92,6 +93,15 @@ def test_it_is_whole_and_the_lock_has_all_that_it_needs(fairtime, environment):
     assert files_in(site_packages(environment) / "fairtime") == files_in(PACKAGE)
     assert "No broken requirements" in pip(environment, "check")
     assert "explain" in run(fairtime.with_name("kubectl-fairtime"), "--help", cwd=environment)
+
+
+def test_it_tells_its_version_and_carries_its_license(fairtime, environment):
+    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+    about = site_packages(environment) / f"fairtime-{version}.dist-info"
+
+    assert run(fairtime, "--version", cwd=environment) == f"fairtime {version}\n"
+    assert "License-Expression: Apache-2.0" in (about / "METADATA").read_text()
+    assert "Version 2.0, January 2004" in (about / "licenses" / "LICENSE").read_text()
 
 
 def test_it_simulates(fairtime, tmp_path):

@@ -39,6 +39,9 @@ def template(stack):
         ("list watch", "budgettrees.fairtime.dev", "", ""),
         ("patch", "budgettrees.fairtime.dev/status", "", "lab"),
         *(("list watch", each, "", "") for each in ("namespaces", "nodes", "pods")),
+        *(("list watch", each, "", "") for each in ("limitranges", "persistentvolumeclaims", "persistentvolumes")),
+        *(("list watch", each, "", "") for each in ("runtimeclasses.node.k8s.io", "storageclasses.storage.k8s.io")),
+        ("list watch", "cronjobs.batch", "", ""),
         ("create", "events", "default", ""),
         ("patch", "nodes", "", ""),
         ("patch", "pods", "default", ""),
@@ -115,6 +118,14 @@ def test_the_controllers_pod_passes_restricted_pod_security(stack, template):
 
     assert shipped.ok, shipped.text
     assert 'violates PodSecurity "restricted' in unhardened.json()["message"]
+
+
+def test_the_controllers_pod_goes_ahead_of_others_and_evicts_none(stack, template):
+    pod = {"metadata": {"name": "probe"}, "spec": template["spec"]}
+
+    admitted = stack.admin.call("POST", f"/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All", pod)["spec"]
+
+    assert (admitted["priority"], admitted["preemptionPolicy"]) == (1_000_000_000, "Never")
 
 
 def test_the_service_and_the_disruption_budget_select_the_controllers_pods(stack, template):

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -22,8 +23,18 @@ from fairtime.model.errors import InputError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fairtime {version('fairtime')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _fairtime() -> None:
+def _fairtime(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
+) -> None:
     """Budgets of GPU time for teams on Kubernetes with Kueue."""
 
 

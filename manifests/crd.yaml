@@ -420,6 +420,8 @@ spec:
               each budget''s standing.'
             type: object
             x-kubernetes-preserve-unknown-fields: true
+            default:
+              observedGeneration: -1
         required:
         - spec
         type: object

@@ -1,5 +1,6 @@
 # Keeps the BudgetTree in step with the folder `budget` of your repository. Install fairtime itself first.
 # The queues that fairtime generates carry no tracking label or owner, so Argo CD leaves them alone.
+# For it to know whether the tree is in force, add argocd-health.yaml to its settings.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:

@@ -19,5 +19,5 @@ spec:
   sourceRef: {kind: GitRepository, name: gpu-budget}
   path: ./budget
   prune: true
-  wait: true # For the BudgetTree's Ready condition, so that a tree which is not in force fails the sync.
+  wait: true # Until the controller has put this very version in force. An invalid tree fails the sync at once.
   timeout: 2m

@@ -16,6 +16,8 @@ _COLUMNS = [
     {"name": "Revision", "type": "string", "jsonPath": ".status.revision"},
     {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
 ]
+_UNSEEN = {"observedGeneration": -1}
+"""The status of a new tree. Flux and Helm take an object with no status at all for one that is ready."""
 
 
 def _served_schema() -> dict[str, Any]:
@@ -26,7 +28,8 @@ def _served_schema() -> dict[str, Any]:
         "metadata": {"type": "object", "properties": {"name": schema_at(("metadata", "name"))}},
     }
     schema = tree_schema()
-    return schema | {"properties": schema["properties"] | envelope, "required": ["spec"]}
+    status = schema["properties"]["status"] | {"default": _UNSEEN}
+    return schema | {"properties": schema["properties"] | envelope | {"status": status}, "required": ["spec"]}
 
 
 def render() -> str:

@@ -14,11 +14,13 @@ _PAUSE = 2.0
 _PAUSE_PER_ROW = 0.01
 """Figures change with every start and stop, and the status of a big tree is a big write."""
 _SHOWN = 10
+_PROGRESS = {"QueuesNotInPlace": "Reconciling", "Invalid": "Stalled", "AnotherTreeInForce": "Stalled"}
+"""Why a tree is not ready, as Flux and Helm read it (kstatus): they wait on Reconciling, and give up on Stalled."""
 
 
 class _Finding(NamedTuple):
     type: str
-    good: bool
+    holds: bool
     reason: str
     message: str
 
@@ -30,7 +32,7 @@ class StatusReporter:
 
     def report(self, obj: TreeObject, draft: Draft | None, summary: Summary | None, problems: Sequence[str]) -> None:
         """On the tree that is followed. `draft` is the version in force, which may be an earlier one."""
-        findings = [_readiness(obj.draft, draft, problems)]
+        findings = _with_progress(_readiness(obj.draft, draft, problems))
         if summary:
             findings += [_usage(summary), _alerts(summary.health), _brakes(summary.health)]
         if obj.pause is not None:
@@ -47,7 +49,7 @@ class StatusReporter:
 
     def report_ignored(self, obj: TreeObject, followed: TreeObject) -> None:
         message = f"A cluster has one budget tree, and {followed.draft.name} is in force. Merge the two, or delete one."
-        status = _with_conditions(obj, [_Finding("Ready", False, "AnotherTreeInForce", message)])
+        status = _with_conditions(obj, _with_progress(_Finding("Ready", False, "AnotherTreeInForce", message)))
         if status != obj.status:
             self._write(obj, status)
 
@@ -64,6 +66,10 @@ def _readiness(latest: Draft, in_force: Draft | None, problems: Sequence[str]) -
     if problems:
         return _Finding("Ready", False, "QueuesNotInPlace", f"{'; '.join(sorted(problems)[:_SHOWN])}.")
     return _Finding("Ready", True, "InForce", "The tree is in force.")
+
+
+def _with_progress(ready: _Finding) -> list[_Finding]:
+    return [ready] if ready.holds else [ready, ready._replace(type=_PROGRESS[ready.reason], holds=True)]
 
 
 def _usage(summary: Summary) -> _Finding:
@@ -101,11 +107,11 @@ def _with_conditions(obj: TreeObject, findings: Sequence[_Finding]) -> Object:
     conditions = [
         {
             "type": finding.type,
-            "status": str(finding.good),
+            "status": str(finding.holds),
             "reason": finding.reason,
             "message": finding.message,
             "observedGeneration": obj.generation,
-            "lastTransitionTime": since.get((finding.type, str(finding.good)), format_time(time.time())),
+            "lastTransitionTime": since.get((finding.type, str(finding.holds)), format_time(time.time())),
         }
         for finding in findings
     ]

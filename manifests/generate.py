@@ -1,11 +1,15 @@
-"""Prints the rules files of this folder as one PrometheusRule."""
+"""Rewrites the manifests that are made from others. Run `python -m manifests.generate` after editing any of those."""
 
+import subprocess
 from pathlib import Path
 from textwrap import indent
 
-HEADER = """\
-# Generated from the *.rules.yaml files beside it. After editing those, run:
-#   python manifests/monitoring/generate.py > manifests/monitoring/prometheus-rule.yaml
+from e2e.stack.tools import ensure_control_plane
+
+COMMAND = "python -m manifests.generate"
+FOLDER = Path(__file__).parent
+
+_RULE = """\
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -13,11 +17,30 @@ metadata:
   namespace: fairtime-system
   labels:
     app.kubernetes.io/name: fairtime
+    release: kube-prometheus-stack
 spec:
   groups:
 """
 
-if __name__ == "__main__":
-    files = sorted(Path(__file__).parent.glob("*.rules.yaml"))
+
+def prometheus_rule() -> str:
+    """The files of rules, as one object for the Prometheus Operator."""
+    files = sorted((FOLDER / "monitoring").glob("*.rules.yaml"))
     groups = (file.read_text().partition("\ngroups:\n")[2] for file in files)
-    print(HEADER + indent("\n".join(groups), "  "), end="")
+    return _header("the *.rules.yaml files beside it") + _RULE + indent("\n".join(groups), "  ")
+
+
+def chart_base() -> str:
+    """What kustomize builds. The Helm chart is an overlay on this, so that no object is written twice."""
+    kubectl = ensure_control_plane() / "kubectl"
+    built = (subprocess.check_output([kubectl, "kustomize", FOLDER / each], text=True) for each in (".", "monitoring"))
+    return _header("the kustomize tree") + "---\n".join(built)
+
+
+def _header(source: str) -> str:
+    return f"# Generated from {source}. Do not edit; run: {COMMAND}\n"
+
+
+if __name__ == "__main__":
+    (FOLDER / "monitoring" / "prometheus-rule.yaml").write_text(prometheus_rule())
+    (FOLDER / "chart" / "base.yaml").write_text(chart_base())

@@ -10,6 +10,7 @@ groups:
         annotations:
           summary: No replica of fairtime leads, or none is scraped. While none leads, no job starts.
           runbook: docs/runbook.md#fairtimecontrollerdown
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimecontrollerdown
 
       # Against the time of the scrape, so that a long scrape interval does not look like a stall.
       - alert: FairtimeControllerStalled
@@ -22,6 +23,7 @@ groups:
         annotations:
           summary: The replica {{ $labels.instance }} of fairtime is up, and finishes no pass.
           runbook: docs/runbook.md#fairtimecontrollerstalled
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimecontrollerstalled
 
       - alert: FairtimePaused
         expr: max(fairtime_paused) == 1
@@ -31,6 +33,7 @@ groups:
         annotations:
           summary: fairtime has been paused for an hour, so teams do not take turns.
           runbook: docs/runbook.md#fairtimepaused
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimepaused
 
       - alert: FairtimeBudgetInvalid
         expr: min(fairtime_tree_valid) == 0
@@ -40,6 +43,7 @@ groups:
         annotations:
           summary: The BudgetTree is invalid or missing. The last good one, if any, stays in force.
           runbook: docs/runbook.md#fairtimebudgetinvalid
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimebudgetinvalid
 
       - alert: FairtimeUsageStale
         expr: min(fairtime_usage_current) == 0
@@ -49,6 +53,7 @@ groups:
         annotations:
           summary: fairtime gets no good reading of usage, so teams take turns on old figures.
           runbook: docs/runbook.md#fairtimeusagestale
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeusagestale
 
       - alert: FairtimeUsageGap
         expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage) > 0.02 <= 0.1
@@ -58,6 +63,7 @@ groups:
         annotations:
           summary: Nobody is charged for {{ $value | humanizePercentage }} of the usage window.
           runbook: docs/runbook.md#fairtimeusagegap
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeusagegap
 
       - alert: FairtimeRetentionTooShort
         expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage) > 0.1
@@ -67,6 +73,7 @@ groups:
         annotations:
           summary: Prometheus has dropped, or never had, {{ $value | humanizePercentage }} of the usage window.
           runbook: docs/runbook.md#fairtimeretentiontooshort
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeretentiontooshort
 
       # The wait must be longer than the tree's maxMinRuntime: that long, protected jobs may be in the way.
       - alert: FairtimeTeamUnderserved
@@ -77,6 +84,7 @@ groups:
         annotations:
           summary: Team {{ $labels.budget }} holds under half of what it is due in pool {{ $labels.pool }}.
           runbook: docs/runbook.md#fairtimeteamunderserved
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeteamunderserved
 
       - alert: FairtimeWindowBroken
         expr: max(increase(fairtime_stops_total{reason="WindowBroken"}[30m])) > 0
@@ -85,6 +93,7 @@ groups:
         annotations:
           summary: A job was stopped inside its protected window.
           runbook: docs/runbook.md#fairtimewindowbroken
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimewindowbroken
 
       - alert: FairtimeStopStuck
         expr: max by (name) (fairtime_stop_overdue) > 0
@@ -94,6 +103,7 @@ groups:
         annotations:
           summary: "{{ $labels.name }} was stopped, and still holds its GPUs."
           runbook: docs/runbook.md#fairtimestopstuck
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimestopstuck
 
       # The series is away while the job leaves its hosts, and starts again lower for a new job of the same name.
       - alert: FairtimeRepeatedStops
@@ -103,6 +113,7 @@ groups:
         annotations:
           summary: "{{ $labels.name }} was stopped at least {{ $value }} times in an hour."
           runbook: docs/runbook.md#fairtimerepeatedstops
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimerepeatedstops
 
       - alert: FairtimeAdmittedWithoutPods
         expr: max by (name) (fairtime_admitted_without_pods) > 0
@@ -112,6 +123,7 @@ groups:
         annotations:
           summary: "{{ $labels.name }} holds GPUs, and none of its pods runs."
           runbook: docs/runbook.md#fairtimeadmittedwithoutpods
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeadmittedwithoutpods
 
       - alert: FairtimeReservedStartMissed
         expr: max by (pool, name) (fairtime_reserved_start_late_seconds) > 600 unless on () fairtime_paused == 1
@@ -120,6 +132,7 @@ groups:
         annotations:
           summary: "{{ $labels.name }} is {{ $value | humanizeDuration }} past its reserved start."
           runbook: docs/runbook.md#fairtimereservedstartmissed
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimereservedstartmissed
 
       - alert: FairtimeDrainOverdue
         expr: max by (pool, node) (fairtime_drain_overdue) > 0
@@ -129,6 +142,7 @@ groups:
         annotations:
           summary: The sick host {{ $labels.node }} should be empty by now.
           runbook: docs/runbook.md#fairtimedrainoverdue
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimedrainoverdue
 
       - alert: FairtimeDrainBrakeOn
         expr: max by (pool) (fairtime_drain_brake) == 1
@@ -138,6 +152,7 @@ groups:
         annotations:
           summary: So many hosts of pool {{ $labels.pool }} look sick that no more of them drain.
           runbook: docs/runbook.md#fairtimedrainbrakeon
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimedrainbrakeon
 
       - alert: FairtimeFaultsUnreadable
         expr: min(fairtime_alerts_current) == 0
@@ -147,6 +162,7 @@ groups:
         annotations:
           summary: fairtime cannot read alerts, so hosts neither drain for them nor return.
           runbook: docs/runbook.md#fairtimefaultsunreadable
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimefaultsunreadable
 
       - alert: FairtimeFaultOnUnknownHost
         expr: max by (alert, host) (fairtime_alert_unknown_host) > 0
@@ -156,3 +172,4 @@ groups:
         annotations:
           summary: "{{ $labels.alert }} fires for the host '{{ $labels.host }}', which fits no one Node."
           runbook: docs/runbook.md#fairtimefaultonunknownhost
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimefaultonunknownhost

@@ -36,6 +36,7 @@ groups:
         annotations:
           summary: GPU {{ $labels.gpu }} reported XID {{ $value }}, and needs a reset or a repair.
           runbook: docs/runbook.md#gpuxidfatal
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#gpuxidfatal
 
       - alert: GpuRowRemapFailed
         expr: |
@@ -47,6 +48,7 @@ groups:
         annotations:
           summary: GPU {{ $labels.gpu }} could not remap a failing row of memory, and needs replacing.
           runbook: docs/runbook.md#gpurowremapfailed
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#gpurowremapfailed
 
       # Vendors' tools disagree on these codes. To drain for them, add this alert to the BudgetTree's health.alerts.
       - alert: GpuXidSuspect
@@ -59,3 +61,4 @@ groups:
         annotations:
           summary: GPU {{ $labels.gpu }} reported XID {{ $value }}, which may be a hardware fault.
           runbook: docs/runbook.md#gpuxidsuspect
+          runbook_url: https://git.example.com/fairtime/docs/runbook.md#gpuxidsuspect

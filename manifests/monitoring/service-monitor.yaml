@@ -5,6 +5,7 @@ metadata:
   namespace: fairtime-system
   labels:
     app.kubernetes.io/name: fairtime
+    release: kube-prometheus-stack # By default, that chart reads only what carries the name of its own release.
 spec:
   selector:
     matchLabels:

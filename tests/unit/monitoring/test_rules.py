@@ -1,22 +1,21 @@
 import re
-import subprocess
-import sys
 
 import yaml
 
 from e2e.stack.tools import CHECKOUT
 from fairtime.doctor.diagnosis import CHECKS
 from fairtime.model.health import HealthRules
+from manifests.generate import COMMAND, prometheus_rule
 from tests.unit.monitoring.rules import ALERTS, FOLDER, GROUPS
 
 RUNBOOK = (CHECKOUT / "docs" / "runbook.md").read_text()
+NOBODYS_HOST = "https://git.example.com/fairtime"
 
 
 def test_the_prometheus_rule_is_what_the_rules_files_generate():
-    generated = subprocess.run([sys.executable, FOLDER / "generate.py"], capture_output=True, text=True, check=True)
     shipped = (FOLDER / "prometheus-rule.yaml").read_text()
 
-    assert shipped == generated.stdout, "run the command at the top of prometheus-rule.yaml"
+    assert shipped == prometheus_rule(), f"run: {COMMAND}"
     assert yaml.safe_load(shipped)["spec"]["groups"] == GROUPS
     assert "prometheus-rule.yaml" in yaml.safe_load((FOLDER / "kustomization.yaml").read_text())["resources"]
 
@@ -33,6 +32,7 @@ def test_each_alert_has_an_entry_in_the_runbook_and_points_to_it():
     }
     for name, rule in ALERTS.items():
         assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+        assert rule["annotations"]["runbook_url"] == f"{NOBODYS_HOST}/{rule['annotations']['runbook']}"
 
 
 def test_the_runbook_lists_each_of_the_doctors_checks():

@@ -29,7 +29,8 @@ _OURS = "--selector " + ",".join(f"{key}={value}" for key, value in names.MANAGE
 REMAINS = (
     "Take fairtime and the BudgetTree out of Argo CD or Flux, or they come back.",
     "Save what you need from `fairtime report`: the daily totals go with fairtime's namespace.",
-    "Delete the controller, its policies, its CRD and the BudgetTree: kubectl delete --kustomize manifests",
+    "Delete the controller, its policies, its CRD and the BudgetTree: kubectl delete --kustomize manifests\n"
+    "With Helm: helm uninstall, which keeps the BudgetTree and the totals; then delete the CRD and the namespace.",
     "Keep the queues for as long as jobs use them. Once they are empty, delete them in this order:\n"
     f"kubectl delete localqueues --all-namespaces {_OURS}\n"
     + "\n".join(f"kubectl delete {kind} {_OURS}" for kind in ("clusterqueues", "cohorts", "resourceflavors"))

@@ -64,6 +64,12 @@ spec:
                   description: A department or, when no budget names it as parent,
                     a team.
                   properties:
+                    defaultPool:
+                      description: The pool that its aliases, and the queue named
+                        just like the team, lead to. Teams only. By default the first.
+                      maxLength: 22
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
                     formerNames:
                       description: What the team was called before, so that it keeps
                         its usage and its running jobs. Teams only.
@@ -136,7 +142,7 @@ spec:
                       maxProperties: 32
                       type: object
                     queueAliases:
-                      description: More names for its queue to the first pool, so
+                      description: More names for its queue to its default pool, so
                         that jobs keep the names that they use today. Teams only.
                       items:
                         maxLength: 63
@@ -328,7 +334,7 @@ spec:
                 type: object
               pools:
                 description: Every pool is shared out by the same budgets. The first
-                  is the default. No node may be in two pools.
+                  is the default. Labels or taints must tell them apart.
                 items:
                   description: A set of hosts whose GPUs are shared out together.
                   properties:
@@ -541,6 +547,24 @@ rules:
   - node.k8s.io
   resources:
   - runtimeclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  - resourcequotas
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - fairtime-shield
+  resources:
+  - validatingadmissionpolicies
+  - validatingadmissionpolicybindings
   verbs:
   - list
   - watch
@@ -994,8 +1018,9 @@ spec:
     message: 'Kueue lifts its scheduling gates when it is the pod''s turn: leave them,
       and ask `fairtime explain` why it waits'
     reason: Forbidden
-  - expression: '!variables.started || object.metadata.?labels[?''kueue.x-k8s.io/queue-name''].orValue('''')
-      != '''' || oldObject.metadata.?labels[?''kueue.x-k8s.io/queue-name''].orValue('''')
+  - expression: '!(variables.started || ''kueue.x-k8s.io/pod-group-name'' in variables.ties)
+      || object.metadata.?labels[?''kueue.x-k8s.io/queue-name''].orValue('''') !=
+      '''' || oldObject.metadata.?labels[?''kueue.x-k8s.io/queue-name''].orValue('''')
       == '''' || variables.trusted'
     message: 'without kueue.x-k8s.io/queue-name, Kueue could not stop this job: keep
       the label, or delete the job'
@@ -1012,7 +1037,8 @@ spec:
       true`'
     reason: Forbidden
   - expression: '!variables.podUpdate || variables.newController != ''StatefulSet''
-      || !(variables.started || size(variables.gates[1]) > 0) || oldObject.metadata.?labels[?''kueue.x-k8s.io/pod-group-name''].hasValue()'
+      || !(variables.started || size(variables.gates[1]) > 0) || ''kueue.x-k8s.io/prebuilt-workload-name''
+      in variables.ties'
     message: a StatefulSet cannot adopt a queued pod that it did not make; delete
       the pod, and it makes its own
     reason: Forbidden
@@ -1022,36 +1048,46 @@ spec:
         authorizer.group(request.resource.group).resource(request.resource.resource)
           .subresource(request.?subResource.orValue('')).check(verb).allowed())
     name: trusted
+  - expression: string(params.spec.?policy.?maxGracePeriod.orValue('5m'))
+    name: maxGracePeriod
+  - expression: |-
+      int(variables.maxGracePeriod.findAll('[0-9.]+[dhms]', 4).map(part,
+        double(part.find('[0-9.]+')) * {'d': 86400.0, 'h': 3600.0, 'm': 60.0, 's': 1.0}[part.find('[dhms]')]).sum())
+    name: maxGraceSeconds
   - expression: |-
       [dyn(object), dyn(oldObject)].map(whole, whole == null ? [] :
-        [whole, dyn(whole.?spec.?jobTemplate.orValue({}))] +
+        [whole, dyn(whole.?spec[?(request.kind.kind == 'TrainingRuntime' ? 'template' : 'jobTemplate')].orValue({}))] +
         whole.?spec.?components.orValue([]).map(each, each.?template.orValue({})) +
         whole.?spec.?runtimePatches.orValue([]).map(each, each.?trainingRuntimeSpec.?template.orValue({})))
     name: jobs
   - expression: |-
       variables.jobs.map(jobs, jobs.map(job, [dyn(job.?spec.orValue({}))].map(spec,
-        (
+        [spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec)].map(ray,
           [
             optional.of(dyn(job)), spec.?template, spec.?submitterPodTemplate,
             spec.?leaderWorkerTemplate.?leaderTemplate, spec.?leaderWorkerTemplate.?workerTemplate,
-            spec.?driver.?template, spec.?executor.?template,
-            spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec).?headGroupSpec.?template
+            spec.?driver.?template, spec.?executor.?template, ray.?headGroupSpec.?template
           ] +
-          spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec).?workerGroupSpecs.orValue([])
-            .map(each, each.?template) +
+          ray.?workerGroupSpecs.orValue([]).map(each, each.?template) +
           spec.?replicatedJobs.orValue([]).map(each, each.?template) +
           spec.?replicatedJobs.orValue([]).map(each, each.?template.?spec.?template) +
           spec.filter(field, field.endsWith('ReplicaSpecs'))
-            .map(field, spec[field].map(role, spec[field][role].?template))[?0].orValue([])
-        ).map(holder, holder.?metadata) + [spec.?driver, spec.?executor]
+            .map(field, spec[field].map(role, spec[field][role].?template))[?0].orValue([]) +
+          ([?spec.?driver, ?spec.?executor, ?ray.?headGroupSpec] + ray.?workerGroupSpecs.orValue([]))
+            .map(each, optional.of(dyn({'metadata': each, 'spec': each})))
+        )[0]
       )[0].filter(found, found.hasValue()).map(found, found.value())))
+    name: parts
+  - expression: variables.parts.map(jobs, jobs.map(job, job.filter(part, part.?metadata.hasValue()).map(part,
+      part.metadata)))
     name: metadata
   - expression: |-
       variables.metadata.map(jobs, jobs.map(job, job.map(meta,
         (
-          meta.?annotations.orValue({}).filter(key, key.startsWith('fairtime.dev/'))
-            .map(key, key + ' ' + strings.quote(meta.annotations[key])) +
-          ['kueue.x-k8s.io/queue-name', 'kueue.x-k8s.io/priority-class']
+          meta.?annotations.orValue({}).filter(key, key.startsWith('fairtime.dev/') ||
+            key.startsWith('kueue.x-k8s.io/podset-') || key == 'kueue.x-k8s.io/elastic-job'
+          ).map(key, key + ' ' + strings.quote(meta.annotations[key])) +
+          ['kueue.x-k8s.io/queue-name']
             .filter(key, meta.?labels[?key].orValue('') != '').map(key, key + ' ' + strings.quote(meta.labels[key]))
         ).join('\n')
       ).join('\n')).join('\n').split('\n').filter(line, line != ''))
@@ -1072,6 +1108,11 @@ spec:
   - expression: variables.metadata[1].exists(job, job.exists(meta, 'kueue.x-k8s.io/workload'
       in meta.?annotations.orValue({})))
     name: started
+  - expression: |-
+      !variables.podUpdate ? [] : ['kueue.x-k8s.io/pod-group-name', 'kueue.x-k8s.io/prebuilt-workload-name'].filter(key,
+
+        key in oldObject.metadata.?labels.orValue({}) || key in oldObject.metadata.?annotations.orValue({}))
+    name: ties
   - expression: |-
       [dyn(object), dyn(oldObject)].map(whole, whole == null ? [] :
 
@@ -1151,10 +1192,14 @@ spec:
     apiVersion: fairtime.dev/v1alpha1
     kind: BudgetTree
   validations:
-  - expression: '[variables.options.?gracePeriodSeconds.orValue(0)].all(grace, grace
-      <= 300 || grace <= variables.ownGrace) || variables.trusted'
-    message: a grace period above 300 seconds would keep the next job waiting; give
-      300 or less, or none
+  - expression: |-
+      [variables.options.?gracePeriodSeconds.orValue(0)].all(grace,
+
+        grace <= variables.maxGraceSeconds || grace <= variables.ownGrace) || variables.trusted
+    messageExpression: '''a grace period above '' + variables.maxGracePeriod + ''
+      (maxGracePeriod in the BudgetTree '' + string(params.metadata.name) + '') would
+      keep the next job waiting: give '' + string(variables.maxGraceSeconds) + ''
+      or less, or none'''
     reason: Forbidden
   - expression: '!variables.mayHavePods || variables.propagation != ''Orphan'' ||
       (!variables.asksToOrphan && variables.trusted)'
@@ -1172,6 +1217,12 @@ spec:
         authorizer.group(request.resource.group).resource(request.resource.resource)
           .subresource(request.?subResource.orValue('')).check(verb).allowed())
     name: trusted
+  - expression: string(params.spec.?policy.?maxGracePeriod.orValue('5m'))
+    name: maxGracePeriod
+  - expression: |-
+      int(variables.maxGracePeriod.findAll('[0-9.]+[dhms]', 4).map(part,
+        double(part.find('[0-9.]+')) * {'d': 86400.0, 'h': 3600.0, 'm': 60.0, 's': 1.0}[part.find('[dhms]')]).sum())
+    name: maxGraceSeconds
   - expression: 'request.operation == ''DELETE'' ? dyn(request.options) : dyn(object).?deleteOptions.orValue({})'
     name: options
   - expression: 'oldObject == null ? 0 : dyn(oldObject).?spec.?terminationGracePeriodSeconds.orValue(0)'
@@ -1323,8 +1374,8 @@ spec:
       + '' (maxMinRuntime in the BudgetTree '' + string(params.metadata.name) + ''):
       ask for '' + variables.cap + '' or less. '' + ''The job may still run for longer,
       until another needs its GPUs'''
-  - expression: '!variables.judgeNotice || (variables.seconds[0] > 0.0 && !variables.ourQueues.exists(each,
-      each.value.split(''.'')[0] == ''spare''))'
+  - expression: '!variables.judgeNotice || (variables.seconds[0] > 0.0 && !variables.queues.exists(queue,
+      queue.split(''.'')[0] == ''spare''))'
     messageExpression: '''fairtime.dev/notice "'' + variables.terms[1] + ''" cannot
       be given to a spare job: '' + ''remove it, or submit the job to the queue of
       your team with a min-runtime above 0'''
@@ -1334,44 +1385,58 @@ spec:
       window together are above the cap of '' + variables.cap + '' (maxMinRuntime
       in the BudgetTree '' + string(params.metadata.name) + ''): '' + ''shorten the
       notice or min-runtime'''
-  - expression: size(variables.priorityClasses) == 0 || size(variables.ourQueues)
-      == 0 || !(variables.priorityClasses + variables.ourQueues).exists(each, each
-      in variables.changed)
-    messageExpression: 'variables.priorityClasses[0].line + '' cannot be used in the
-      queue '' + variables.ourQueues[0].value + '', because a restart of Kueue would
-      reset the priority that protects the job: submit it without the label. '' +
-      ''To order the jobs of your own team, set fairtime.dev/deadline'''
+  - expression: size(variables.widerLevels) == 0 || size(variables.ourQueues) == 0
+    message: fairtime places pods by host alone; remove the topology annotation, or
+      name kubernetes.io/hostname
+    messageExpression: 'variables.widerLevels[0].line + '' cannot be met in the queue
+      '' + variables.ourQueues[0] + '', because fairtime places pods by host alone:
+      remove the annotation, or name kubernetes.io/hostname. '' + ''To keep the job
+      in one rack, give it a nodeSelector for that rack'''
+  - expression: '!variables.elastic || size(variables.ourQueues) == 0'
+    messageExpression: '''kueue.x-k8s.io/elastic-job cannot be used in the queue ''
+      + variables.ourQueues[0] + '', because a turn is for a fixed number of GPUs:
+      remove the annotation, and give the job a fixed size. '' + ''For Ray, also turn
+      off enableInTreeAutoscaling'''
+  - expression: size(variables.ourQueues) == 0 || !variables.claims[0] || (variables.claims[1]
+      && !variables.newlyQueued)
+    messageExpression: '''resourceClaims cannot be used in the queue '' + variables.ourQueues[0]
+      + '', because fairtime can neither place nor charge claimed devices: '' + ''remove
+      them, and ask for GPUs under resources.limits, such as nvidia.com/gpu'''
   variables:
   - expression: |-
       [dyn(object), dyn(oldObject)].map(whole, whole == null ? [] :
-        [whole, dyn(whole.?spec.?jobTemplate.orValue({}))] +
+        [whole, dyn(whole.?spec[?(request.kind.kind == 'TrainingRuntime' ? 'template' : 'jobTemplate')].orValue({}))] +
         whole.?spec.?components.orValue([]).map(each, each.?template.orValue({})) +
         whole.?spec.?runtimePatches.orValue([]).map(each, each.?trainingRuntimeSpec.?template.orValue({})))
     name: jobs
   - expression: |-
       variables.jobs.map(jobs, jobs.map(job, [dyn(job.?spec.orValue({}))].map(spec,
-        (
+        [spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec)].map(ray,
           [
             optional.of(dyn(job)), spec.?template, spec.?submitterPodTemplate,
             spec.?leaderWorkerTemplate.?leaderTemplate, spec.?leaderWorkerTemplate.?workerTemplate,
-            spec.?driver.?template, spec.?executor.?template,
-            spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec).?headGroupSpec.?template
+            spec.?driver.?template, spec.?executor.?template, ray.?headGroupSpec.?template
           ] +
-          spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec).?workerGroupSpecs.orValue([])
-            .map(each, each.?template) +
+          ray.?workerGroupSpecs.orValue([]).map(each, each.?template) +
           spec.?replicatedJobs.orValue([]).map(each, each.?template) +
           spec.?replicatedJobs.orValue([]).map(each, each.?template.?spec.?template) +
           spec.filter(field, field.endsWith('ReplicaSpecs'))
-            .map(field, spec[field].map(role, spec[field][role].?template))[?0].orValue([])
-        ).map(holder, holder.?metadata) + [spec.?driver, spec.?executor]
+            .map(field, spec[field].map(role, spec[field][role].?template))[?0].orValue([]) +
+          ([?spec.?driver, ?spec.?executor, ?ray.?headGroupSpec] + ray.?workerGroupSpecs.orValue([]))
+            .map(each, optional.of(dyn({'metadata': each, 'spec': each})))
+        )[0]
       )[0].filter(found, found.hasValue()).map(found, found.value())))
+    name: parts
+  - expression: variables.parts.map(jobs, jobs.map(job, job.filter(part, part.?metadata.hasValue()).map(part,
+      part.metadata)))
     name: metadata
   - expression: |-
       variables.metadata.map(jobs, jobs.map(job, job.map(meta,
         (
-          meta.?annotations.orValue({}).filter(key, key.startsWith('fairtime.dev/'))
-            .map(key, key + ' ' + strings.quote(meta.annotations[key])) +
-          ['kueue.x-k8s.io/queue-name', 'kueue.x-k8s.io/priority-class']
+          meta.?annotations.orValue({}).filter(key, key.startsWith('fairtime.dev/') ||
+            key.startsWith('kueue.x-k8s.io/podset-') || key == 'kueue.x-k8s.io/elastic-job'
+          ).map(key, key + ' ' + strings.quote(meta.annotations[key])) +
+          ['kueue.x-k8s.io/queue-name']
             .filter(key, meta.?labels[?key].orValue('') != '').map(key, key + ' ' + strings.quote(meta.labels[key]))
         ).join('\n')
       ).join('\n')).join('\n').split('\n').filter(line, line != ''))
@@ -1397,16 +1462,36 @@ spec:
           double(part.find('[0-9.]+')) * {'d': 86400.0, 'h': 3600.0, 'm': 60.0, 's': 1.0}[part.find('[dhms]')]
         )).map(parts, (parts + [0.0]).sum())].all(seconds, seconds[0] > seconds[1]))
     name: tooLong
-  - expression: variables.settings.filter(each, each.key == 'kueue.x-k8s.io/priority-class')
-    name: priorityClasses
+  - expression: variables.settings.filter(each, each.key == 'kueue.x-k8s.io/queue-name').map(each,
+      each.value)
+    name: queues
+  - expression: params.spec.budgets.filter(budget, request.namespace in budget.?namespaces.orValue([]))
+    name: teams
   - expression: |-
-      variables.settings.filter(each, each.key == 'kueue.x-k8s.io/queue-name' && [each.value.split('.', 2)].all(name,
+      variables.queues.filter(queue, variables.teams.exists(team,
 
-        (size(name) == 1 || params.spec.pools.exists(pool, pool.name == name[1])) &&
-        (name[0] == 'spare' || (
-          params.spec.budgets.exists(budget, budget.name == name[0] || name[0] in budget.?formerNames.orValue([])) &&
-          !params.spec.budgets.exists(budget, budget.?parent.orValue('') == name[0])))))
+        queue in team.?queueAliases.orValue([]) || [queue.split('.', 2)].all(name,
+          (name[0] in ['spare', string(team.name)] || name[0] in team.?formerNames.orValue([])) &&
+          (size(name) == 1 || params.spec.pools.exists(pool, pool.name == name[1])))))
     name: ourQueues
+  - expression: variables.changed.exists(each, each.key == 'kueue.x-k8s.io/queue-name')
+    name: newlyQueued
+  - expression: 'variables.newlyQueued ? variables.settings : variables.changed'
+    name: requests
+  - expression: |-
+      variables.requests.filter(each, each.key == 'kueue.x-k8s.io/podset-slice-required-topology-constraints'
+
+        ? each.value.findAll('"[^"]*"').exists(text,
+            !(text.substring(1, size(text) - 2) in ['topology', 'size', 'kubernetes.io/hostname']))
+        : each.key.matches('^kueue.x-k8s.io/podset-(required|preferred|slice-required)-topology$') &&
+          each.value != 'kubernetes.io/hostname')
+    name: widerLevels
+  - expression: variables.requests.exists(each, each.key == 'kueue.x-k8s.io/elastic-job'
+      && each.value == 'true')
+    name: elastic
+  - expression: variables.parts.map(jobs, jobs.exists(job, job.exists(part, size(part.?spec.?resourceClaims.orValue([]))
+      > 0)))
+    name: claims
   - expression: |-
       [
 
@@ -1551,14 +1636,25 @@ spec:
       resources:
       - daemonsets
       - replicationcontrollers
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - trainingruntimes
   paramKind:
     apiVersion: fairtime.dev/v1alpha1
     kind: BudgetTree
   validations:
-  - expression: '!(''kueue.x-k8s.io/pod-group-name'' in variables.touched) || variables.trusted'
-    message: 'kueue.x-k8s.io/pod-group-name would let a pod use more than its group
-      is charged for: leave the label to Kueue, and run pods that belong together
-      as a Job or a StatefulSet'
+  - expression: '!variables.touched.exists(key, key in variables.groupMarks) || variables.trusted'
+    messageExpression: |-
+      variables.touched[0] + (request.kind.kind == 'Pod'
+
+        ? ' is fixed once the pod is made: leave it as it is, or delete the pod and make another'
+        : ' is for plain pods: remove it, since the queue label on a job already starts its pods together')
     reason: Forbidden
   - expression: size(variables.touched) == 0 || variables.trusted
     messageExpression: 'variables.touched[0] + '' is set by Kueue or fairtime: leave
@@ -1571,36 +1667,46 @@ spec:
         authorizer.group(request.resource.group).resource(request.resource.resource)
           .subresource(request.?subResource.orValue('')).check(verb).allowed())
     name: trusted
+  - expression: string(params.spec.?policy.?maxGracePeriod.orValue('5m'))
+    name: maxGracePeriod
+  - expression: |-
+      int(variables.maxGracePeriod.findAll('[0-9.]+[dhms]', 4).map(part,
+        double(part.find('[0-9.]+')) * {'d': 86400.0, 'h': 3600.0, 'm': 60.0, 's': 1.0}[part.find('[dhms]')]).sum())
+    name: maxGraceSeconds
   - expression: |-
       [dyn(object), dyn(oldObject)].map(whole, whole == null ? [] :
-        [whole, dyn(whole.?spec.?jobTemplate.orValue({}))] +
+        [whole, dyn(whole.?spec[?(request.kind.kind == 'TrainingRuntime' ? 'template' : 'jobTemplate')].orValue({}))] +
         whole.?spec.?components.orValue([]).map(each, each.?template.orValue({})) +
         whole.?spec.?runtimePatches.orValue([]).map(each, each.?trainingRuntimeSpec.?template.orValue({})))
     name: jobs
   - expression: |-
       variables.jobs.map(jobs, jobs.map(job, [dyn(job.?spec.orValue({}))].map(spec,
-        (
+        [spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec)].map(ray,
           [
             optional.of(dyn(job)), spec.?template, spec.?submitterPodTemplate,
             spec.?leaderWorkerTemplate.?leaderTemplate, spec.?leaderWorkerTemplate.?workerTemplate,
-            spec.?driver.?template, spec.?executor.?template,
-            spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec).?headGroupSpec.?template
+            spec.?driver.?template, spec.?executor.?template, ray.?headGroupSpec.?template
           ] +
-          spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec).?workerGroupSpecs.orValue([])
-            .map(each, each.?template) +
+          ray.?workerGroupSpecs.orValue([]).map(each, each.?template) +
           spec.?replicatedJobs.orValue([]).map(each, each.?template) +
           spec.?replicatedJobs.orValue([]).map(each, each.?template.?spec.?template) +
           spec.filter(field, field.endsWith('ReplicaSpecs'))
-            .map(field, spec[field].map(role, spec[field][role].?template))[?0].orValue([])
-        ).map(holder, holder.?metadata) + [spec.?driver, spec.?executor]
+            .map(field, spec[field].map(role, spec[field][role].?template))[?0].orValue([]) +
+          ([?spec.?driver, ?spec.?executor, ?ray.?headGroupSpec] + ray.?workerGroupSpecs.orValue([]))
+            .map(each, optional.of(dyn({'metadata': each, 'spec': each})))
+        )[0]
       )[0].filter(found, found.hasValue()).map(found, found.value())))
+    name: parts
+  - expression: variables.parts.map(jobs, jobs.map(job, job.filter(part, part.?metadata.hasValue()).map(part,
+      part.metadata)))
     name: metadata
   - expression: |-
       variables.metadata.map(jobs, jobs.map(job, job.map(meta,
         (
-          meta.?annotations.orValue({}).filter(key, key.startsWith('fairtime.dev/'))
-            .map(key, key + ' ' + strings.quote(meta.annotations[key])) +
-          ['kueue.x-k8s.io/queue-name', 'kueue.x-k8s.io/priority-class']
+          meta.?annotations.orValue({}).filter(key, key.startsWith('fairtime.dev/') ||
+            key.startsWith('kueue.x-k8s.io/podset-') || key == 'kueue.x-k8s.io/elastic-job'
+          ).map(key, key + ' ' + strings.quote(meta.annotations[key])) +
+          ['kueue.x-k8s.io/queue-name']
             .filter(key, meta.?labels[?key].orValue('') != '').map(key, key + ' ' + strings.quote(meta.labels[key]))
         ).join('\n')
       ).join('\n')).join('\n').split('\n').filter(line, line != ''))
@@ -1617,11 +1723,16 @@ spec:
   - expression: r'^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$'
     name: durationPattern
   - expression: |-
-      [
+      request.kind.kind == 'Pod' && request.operation == 'CREATE'
+
+        ? [] : ['kueue.x-k8s.io/pod-group-name', 'kueue.x-k8s.io/pod-group-total-count']
+    name: groupMarks
+  - expression: |-
+      variables.groupMarks + [
 
         'fairtime.dev/protected-until', 'fairtime.dev/stop-at', 'kueue.x-k8s.io/workload',
         'kueue.x-k8s.io/workload-slice-name', 'kueue.x-k8s.io/podset', 'kueue.x-k8s.io/cluster-queue-name',
-        'kueue.x-k8s.io/local-queue-name', 'kueue.x-k8s.io/prebuilt-workload-name', 'kueue.x-k8s.io/pod-group-name'
+        'kueue.x-k8s.io/local-queue-name', 'kueue.x-k8s.io/prebuilt-workload-name'
       ] + (request.kind.kind == 'Pod' && request.operation == 'UPDATE'
 
         ? ['kueue.x-k8s.io/managed', 'kueue.x-k8s.io/role-hash', 'kueue.x-k8s.io/pod-suspending-parent'] : [])
@@ -1643,6 +1754,8 @@ metadata:
 spec:
   failurePolicy: Ignore
   matchConditions:
+  - expression: request.operation == 'CREATE'
+    name: new
   - expression: params.spec.budgets.exists(budget, request.namespace in budget.?namespaces.orValue([]))
     name: in-a-budgeted-namespace
   matchConstraints:
@@ -1650,59 +1763,165 @@ spec:
     - apiGroups:
       - ""
       apiVersions:
-      - v1
+      - '*'
       operations:
       - CREATE
+      - UPDATE
       resources:
       - pods
     - apiGroups:
       - apps
       apiVersions:
-      - v1
+      - '*'
       operations:
       - CREATE
+      - UPDATE
       resources:
       - deployments
+      - replicasets
       - statefulsets
     - apiGroups:
       - batch
       apiVersions:
-      - v1
+      - '*'
       operations:
       - CREATE
+      - UPDATE
       resources:
+      - cronjobs
       - jobs
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jobsets
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jaxjobs
+      - mpijobs
+      - paddlejobs
+      - pytorchjobs
+      - tfjobs
+      - xgboostjobs
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - leaderworkersets
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayclusters
+      - rayjobs
+      - rayservices
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkapplications
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - trainjobs
+    - apiGroups:
+      - workload.codeflare.dev
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - appwrappers
   paramKind:
     apiVersion: fairtime.dev/v1alpha1
     kind: BudgetTree
   validations:
   - expression: |-
-      (size(variables.gates) <= 100 && size(variables.containers) <= 100 &&
+      !variables.isPod || variables.exempt || (size(variables.gates) <= 100 &&
 
-        variables.containers.all(each, size(each.?resources.?limits.orValue({})) <= 32)) || variables.exempt
+        [dyn(object).spec.containers + dyn(object).spec.?initContainers.orValue([])].all(containers,
+          size(containers) <= 100 && containers.all(each, size(each.?resources.?limits.orValue({})) <= 32)))
     message: 'the pod is too large to check: give it at most 100 containers, 100 scheduling
       gates, and 32 resource limits for each container'
     reason: Forbidden
-  - expression: variables.queued || !variables.asksForGpus || variables.exempt
-    message: 'GPUs in this namespace are given out by Kueue: put the label kueue.x-k8s.io/queue-name
-      on the job, with a queue that `kubectl get localqueues` lists, and leave it
-      to Kueue to resume the job'
+  - expression: |-
+      size(variables.groups) == 0 || variables.exempt || (variables.gated &&
+
+        ['kueue.x-k8s.io/queue-name', 'kueue.x-k8s.io/managed'].all(key, object.metadata.?labels[?key].orValue('') != ''))
+    message: 'every pod of a group must be queued: put the label kueue.x-k8s.io/queue-name
+      on this one. If it has the label, ask for `pod` to be added to Kueue''s integrations'
     reason: Forbidden
-  - expression: variables.pod.spec.?nodeName.orValue('') == '' || !variables.asksForGpus
+  - expression: |-
+      variables.exempt || !variables.groups.exists(name, name.matches(
+
+        '^(appwrapper|[a-z]*job|jobset|leaderworkerset|pod|raycluster|rayservice|sparkapplication|statefulset)' +
+        '-.+-[0-9a-f]{5}$'))
+    message: 'this kueue.x-k8s.io/pod-group-name has the form of a job''s Workload,
+      and the pod would run on that job''s turn: give the group a name that does not
+      end in a dash and five hexadecimal digits'
+    reason: Forbidden
+  - expression: |-
+      size(variables.groups) == 0 || variables.exempt || !dyn(object).metadata.?managedFields.orValue([]).exists(entry,
+
+        entry.?fieldsV1[?'f:metadata'][?'f:annotations'][?'f:kueue.x-k8s.io/role-hash'].hasValue())
+    message: 'kueue.x-k8s.io/role-hash could pass this pod off as a smaller one of
+      its group: remove the annotation, and Kueue works it out'
+    reason: Forbidden
+  - expression: variables.queued || variables.gpuSpecs.all(specs, size(specs) == 0)
       || variables.exempt
+    messageExpression: '''GPUs in this namespace are given out by Kueue: put the label
+      kueue.x-k8s.io/queue-name '' + (request.kind.kind == ''CronJob'' ? ''in spec.jobTemplate.metadata''
+      : ''on the job'') + '', with a queue that `kubectl get localqueues` lists, and
+      leave it to Kueue to resume the job'' + (variables.isPod ? ''. If the GPUs are
+      the default of a LimitRange and not wanted, set their limit to 0'' : '''')'
+    reason: Forbidden
+  - expression: variables.gpuSpecs.all(specs, specs.all(spec, spec.?nodeName.orValue('')
+      == '')) || variables.exempt
     message: 'nodeName would put a GPU pod on a host without waiting for its turn:
       remove it, and choose the host with a nodeSelector on kubernetes.io/hostname'
     reason: Forbidden
-  - expression: variables.pod.spec.?priority.orValue(0) <= variables.ordinaryPriority
-      || variables.queued || variables.pod.spec.?preemptionPolicy.orValue('') == 'Never'
-      || variables.exempt
-    message: 'with this PriorityClass, a pod outside Kueue could evict protected jobs:
-      remove priorityClassName, or name a class whose preemptionPolicy is Never'
+  - expression: '!variables.isPod || dyn(object).spec.?priority.orValue(0) <= variables.ordinaryPriority
+      || (variables.queued && size(variables.groups) == 0) || dyn(object).spec.?preemptionPolicy.orValue('''')
+      == ''Never'' || variables.exempt'
+    messageExpression: '''with this PriorityClass, a pod '' + (variables.queued ?
+      ''of a plain group'' : ''outside Kueue'') + '' could evict protected jobs: remove
+      priorityClassName, or name a class whose preemptionPolicy is Never'''
     reason: Forbidden
-  - expression: variables.pod.spec.?terminationGracePeriodSeconds.orValue(0) <= 300
-      || !variables.queued || variables.exempt
-    message: 'terminationGracePeriodSeconds above 300 would keep the next job waiting:
-      set 300 or less. For more time to save, ask for fairtime.dev/notice'
+  - expression: variables.grace <= variables.maxGraceSeconds || !variables.queued
+      || (variables.isPod && variables.exempt)
+    messageExpression: '''terminationGracePeriodSeconds '' + string(variables.grace)
+      + '' is above the limit of '' + variables.maxGracePeriod + '' (maxGracePeriod
+      in the BudgetTree '' + string(params.metadata.name) + ''), and would keep the
+      next job waiting: set '' + string(variables.maxGraceSeconds) + '' or less, or
+      ask for the limit to be raised. For more time to save, ask for fairtime.dev/notice'''
     reason: Forbidden
   variables:
   - expression: |-
@@ -1710,33 +1929,108 @@ spec:
         authorizer.group(request.resource.group).resource(request.resource.resource)
           .subresource(request.?subResource.orValue('')).check(verb).allowed())
     name: trusted
+  - expression: string(params.spec.?policy.?maxGracePeriod.orValue('5m'))
+    name: maxGracePeriod
+  - expression: |-
+      int(variables.maxGracePeriod.findAll('[0-9.]+[dhms]', 4).map(part,
+        double(part.find('[0-9.]+')) * {'d': 86400.0, 'h': 3600.0, 'm': 60.0, 's': 1.0}[part.find('[dhms]')]).sum())
+    name: maxGraceSeconds
+  - expression: |-
+      [dyn(object), dyn(oldObject)].map(whole, whole == null ? [] :
+        [whole, dyn(whole.?spec[?(request.kind.kind == 'TrainingRuntime' ? 'template' : 'jobTemplate')].orValue({}))] +
+        whole.?spec.?components.orValue([]).map(each, each.?template.orValue({})) +
+        whole.?spec.?runtimePatches.orValue([]).map(each, each.?trainingRuntimeSpec.?template.orValue({})))
+    name: jobs
+  - expression: |-
+      variables.jobs.map(jobs, jobs.map(job, [dyn(job.?spec.orValue({}))].map(spec,
+        [spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec)].map(ray,
+          [
+            optional.of(dyn(job)), spec.?template, spec.?submitterPodTemplate,
+            spec.?leaderWorkerTemplate.?leaderTemplate, spec.?leaderWorkerTemplate.?workerTemplate,
+            spec.?driver.?template, spec.?executor.?template, ray.?headGroupSpec.?template
+          ] +
+          ray.?workerGroupSpecs.orValue([]).map(each, each.?template) +
+          spec.?replicatedJobs.orValue([]).map(each, each.?template) +
+          spec.?replicatedJobs.orValue([]).map(each, each.?template.?spec.?template) +
+          spec.filter(field, field.endsWith('ReplicaSpecs'))
+            .map(field, spec[field].map(role, spec[field][role].?template))[?0].orValue([]) +
+          ([?spec.?driver, ?spec.?executor, ?ray.?headGroupSpec] + ray.?workerGroupSpecs.orValue([]))
+            .map(each, optional.of(dyn({'metadata': each, 'spec': each})))
+        )[0]
+      )[0].filter(found, found.hasValue()).map(found, found.value())))
+    name: parts
+  - expression: variables.parts.map(jobs, jobs.map(job, job.filter(part, part.?metadata.hasValue()).map(part,
+      part.metadata)))
+    name: metadata
+  - expression: |-
+      variables.metadata.map(jobs, jobs.map(job, job.map(meta,
+        (
+          meta.?annotations.orValue({}).filter(key, key.startsWith('fairtime.dev/') ||
+            key.startsWith('kueue.x-k8s.io/podset-') || key == 'kueue.x-k8s.io/elastic-job'
+          ).map(key, key + ' ' + strings.quote(meta.annotations[key])) +
+          ['kueue.x-k8s.io/queue-name']
+            .filter(key, meta.?labels[?key].orValue('') != '').map(key, key + ' ' + strings.quote(meta.labels[key]))
+        ).join('\n')
+      ).join('\n')).join('\n').split('\n').filter(line, line != ''))
+    name: lines
+  - expression: |-
+      variables.lines[0].map(line, {
+        'line': line,
+        'key': line.substring(0, line.indexOf(' ')),
+        'value': line.substring(line.indexOf(' ') + 2, size(line) - 1)
+      })
+    name: settings
+  - expression: variables.settings.filter(each, !(each.line in variables.lines[1]))
+    name: changed
+  - expression: r'^(0|([0-9]{1,9}(\.[0-9]{1,9})?[dhms]){1,4})$'
+    name: durationPattern
   - expression: "0"
     name: ordinaryPriority
-  - expression: dyn(object).spec.?template.orValue(object)
-    name: pod
-  - expression: variables.pod.spec.containers + variables.pod.spec.?initContainers.orValue([])
-    name: containers
-  - expression: variables.pod.spec.?schedulingGates.orValue([])
+  - expression: request.kind.kind == 'Pod'
+    name: isPod
+  - expression: variables.parts[0].map(job, job.filter(part, part.?spec.hasValue()).map(part,
+      part.spec))
+    name: specs
+  - expression: dyn(object).?spec.?schedulingGates.orValue([])
     name: gates
-  - expression: '!(request.kind.kind == ''Pod'' && has(object.metadata.ownerReferences))
-      && variables.trusted'
+  - expression: variables.gates.exists(gate, gate.name == 'kueue.x-k8s.io/admission')
+    name: gated
+  - expression: '!(variables.isPod && has(object.metadata.ownerReferences)) && variables.trusted'
     name: exempt
   - expression: |-
-      request.kind.kind == 'Pod'
+      variables.isPod ? object.metadata.?annotations[?'kueue.x-k8s.io/workload'].hasValue() || variables.gated :
 
-        ? object.metadata.?annotations[?'kueue.x-k8s.io/workload'].hasValue() ||
-          variables.gates.exists(gate, gate.name == 'kueue.x-k8s.io/admission')
-        : [dyn(object), variables.pod].exists(each,
-            each.?metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') != '')
+        (request.kind.kind == 'CronJob' ? [variables.metadata[0][1]] : variables.metadata[0]).exists(job,
+          job.exists(meta, meta.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') != '')) ||
+        (request.kind.kind in ['CronJob', 'ReplicaSet'] && params.spec.budgets.exists(team,
+          request.namespace in team.?namespaces.orValue([]) &&
+          'default' in [team.name] + team.?formerNames.orValue([]) + team.?queueAliases.orValue([])))
     name: queued
   - expression: params.spec.pools.map(pool, pool.?resource.orValue('none'))
     name: poolResources
   - expression: |-
-      variables.containers.map(each, each.?resources.?limits.orValue({})).exists(limits, limits.exists(name,
+      variables.specs.map(specs, specs.filter(spec,
 
-        string(limits[name]) != '0' && (name in variables.poolResources ||
-          ['nvidia.com/gpu', 'nvidia.com/mig-', 'amd.com/gpu'].exists(prefix, name.startsWith(prefix)))))
-    name: asksForGpus
+        (
+          (spec.?containers.orValue([]) + spec.?initContainers.orValue([])).map(each, each.?resources.?limits) +
+          [spec.?trainer.?resourcesPerNode.?limits]
+        ).map(found, found.orValue({})).exists(limits, limits.exists(name,
+          string(limits[name]) != '0' && (name in variables.poolResources ||
+            ['nvidia.com/gpu', 'nvidia.com/mig-', 'amd.com/gpu'].exists(prefix, name.startsWith(prefix)))))))
+    name: gpuSpecs
+  - expression: |-
+      variables.specs.map(specs, (specs.map(spec, int(spec.?terminationGracePeriodSeconds.orValue(
+
+        spec.?containers[?0].?image.hasValue() ? 30 : 0))) + [0]).max()).max()
+    name: grace
+  - expression: |-
+      [[dyn(object).metadata.?labels.orValue({}), dyn(object).metadata.?annotations.orValue({})]].map(maps,
+
+        !variables.isPod || maps.exists(each, 'kueue.x-k8s.io/prebuilt-workload-name' in each) ||
+        object.metadata.?ownerReferences.orValue([]).exists(owner,
+          owner.kind == 'StatefulSet' && owner.?controller.orValue(false))
+          ? [] : maps.map(each, string(each[?'kueue.x-k8s.io/pod-group-name'].orValue(''))).filter(name, name != ''))[0]
+    name: groups
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1879,34 +2173,38 @@ spec:
   variables:
   - expression: |-
       [dyn(object), dyn(oldObject)].map(whole, whole == null ? [] :
-        [whole, dyn(whole.?spec.?jobTemplate.orValue({}))] +
+        [whole, dyn(whole.?spec[?(request.kind.kind == 'TrainingRuntime' ? 'template' : 'jobTemplate')].orValue({}))] +
         whole.?spec.?components.orValue([]).map(each, each.?template.orValue({})) +
         whole.?spec.?runtimePatches.orValue([]).map(each, each.?trainingRuntimeSpec.?template.orValue({})))
     name: jobs
   - expression: |-
       variables.jobs.map(jobs, jobs.map(job, [dyn(job.?spec.orValue({}))].map(spec,
-        (
+        [spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec)].map(ray,
           [
             optional.of(dyn(job)), spec.?template, spec.?submitterPodTemplate,
             spec.?leaderWorkerTemplate.?leaderTemplate, spec.?leaderWorkerTemplate.?workerTemplate,
-            spec.?driver.?template, spec.?executor.?template,
-            spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec).?headGroupSpec.?template
+            spec.?driver.?template, spec.?executor.?template, ray.?headGroupSpec.?template
           ] +
-          spec.?rayClusterSpec.or(spec.?rayClusterConfig).orValue(spec).?workerGroupSpecs.orValue([])
-            .map(each, each.?template) +
+          ray.?workerGroupSpecs.orValue([]).map(each, each.?template) +
           spec.?replicatedJobs.orValue([]).map(each, each.?template) +
           spec.?replicatedJobs.orValue([]).map(each, each.?template.?spec.?template) +
           spec.filter(field, field.endsWith('ReplicaSpecs'))
-            .map(field, spec[field].map(role, spec[field][role].?template))[?0].orValue([])
-        ).map(holder, holder.?metadata) + [spec.?driver, spec.?executor]
+            .map(field, spec[field].map(role, spec[field][role].?template))[?0].orValue([]) +
+          ([?spec.?driver, ?spec.?executor, ?ray.?headGroupSpec] + ray.?workerGroupSpecs.orValue([]))
+            .map(each, optional.of(dyn({'metadata': each, 'spec': each})))
+        )[0]
       )[0].filter(found, found.hasValue()).map(found, found.value())))
+    name: parts
+  - expression: variables.parts.map(jobs, jobs.map(job, job.filter(part, part.?metadata.hasValue()).map(part,
+      part.metadata)))
     name: metadata
   - expression: |-
       variables.metadata.map(jobs, jobs.map(job, job.map(meta,
         (
-          meta.?annotations.orValue({}).filter(key, key.startsWith('fairtime.dev/'))
-            .map(key, key + ' ' + strings.quote(meta.annotations[key])) +
-          ['kueue.x-k8s.io/queue-name', 'kueue.x-k8s.io/priority-class']
+          meta.?annotations.orValue({}).filter(key, key.startsWith('fairtime.dev/') ||
+            key.startsWith('kueue.x-k8s.io/podset-') || key == 'kueue.x-k8s.io/elastic-job'
+          ).map(key, key + ' ' + strings.quote(meta.annotations[key])) +
+          ['kueue.x-k8s.io/queue-name']
             .filter(key, meta.?labels[?key].orValue('') != '').map(key, key + ' ' + strings.quote(meta.labels[key]))
         ).join('\n')
       ).join('\n')).join('\n').split('\n').filter(line, line != ''))
@@ -1991,6 +2289,12 @@ spec:
         authorizer.group(request.resource.group).resource(request.resource.resource)
           .subresource(request.?subResource.orValue('')).check(verb).allowed())
     name: trusted
+  - expression: string(params.spec.?policy.?maxGracePeriod.orValue('5m'))
+    name: maxGracePeriod
+  - expression: |-
+      int(variables.maxGracePeriod.findAll('[0-9.]+[dhms]', 4).map(part,
+        double(part.find('[0-9.]+')) * {'d': 86400.0, 'h': 3600.0, 'm': 60.0, 's': 1.0}[part.find('[dhms]')]).sum())
+    name: maxGraceSeconds
   - expression: |-
       request.operation == 'UPDATE' && request.?subResource.orValue('') == '' && [object.spec, oldObject.spec].all(spec, spec.all(field,
 

@@ -9,14 +9,18 @@ import yaml
 
 from e2e.stack import StackError
 from e2e.stack.promtool import ensure_promtool
-from e2e.stack.tools import ensure_control_plane
+from e2e.stack.tools import ensure_control_plane, ensure_prometheus_3
 from tests.prometheus.support import Cluster, run_prometheus
 
+_RELEASES = {"prometheus-2": lambda: ensure_control_plane() / "prometheus", "prometheus-3": ensure_prometheus_3}
+if _other := os.environ.get("FAIRTIME_TEST_PROMETHEUS"):
+    _RELEASES = {"other": lambda: Path(_other)}
 
-@pytest.fixture(scope="session")
-def prometheus_binary() -> Path:
-    """Set FAIRTIME_TEST_PROMETHEUS to run this folder against another release."""
-    return Path(os.environ.get("FAIRTIME_TEST_PROMETHEUS") or ensure_control_plane() / "prometheus")
+
+@pytest.fixture(scope="session", params=_RELEASES)
+def prometheus_binary(request: pytest.FixtureRequest) -> Path:
+    """Each test runs on both major versions, or on the binary that FAIRTIME_TEST_PROMETHEUS names."""
+    return _RELEASES[request.param]()
 
 
 @pytest.fixture(scope="module")

@@ -3,10 +3,11 @@
 import threading
 
 import pytest
-from prometheus_client import CollectorRegistry, Gauge, start_http_server
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from e2e.stack import free_port
 from e2e.stack.waiting import eventually
+from fairtime.runtime.server import Reply, serve
 from fairtime.usage import HELD_METRIC, POOL_METRIC, PrometheusSettings, UsageMeter
 from tests.prometheus.support import run_prometheus
 
@@ -16,7 +17,9 @@ def replicas():
     registry = CollectorRegistry()
     Gauge(HELD_METRIC, "", ["pool", "budget"], registry=registry).labels("training", "evals").set(8)
     Gauge(POOL_METRIC, "", ["pool"], registry=registry).labels("training").set(8)
-    servers = [start_http_server(0, "127.0.0.1", registry)[0] for _ in range(2)]
+    # Served as the controller does, with no negotiation. Prometheus 3 fails a scrape of an unknown content type.
+    routes = {"/metrics": lambda _: Reply(generate_latest(registry), CONTENT_TYPE_LATEST)}
+    servers = [serve(("127.0.0.1", 0), routes, "--listen") for _ in range(2)]
     yield [f"127.0.0.1:{server.server_port}" for server in servers]
     for server in servers:
         server.shutdown()

@@ -107,10 +107,7 @@ def test_a_cluster_is_taken_over_and_no_job_restarts(lab):
 
     dry = lab.fairtime("import", "--take-over", "--dry-run")
     assert dry.returncode == 0, dry.stderr
-    assert dry.stdout.splitlines()[1:3] == [
-        f"  Job {lab.name}/classed ({urgent}) will not start",
-        f"  Job {lab.name}/old-classed ({urgent}) runs on, and is not restarted if it stops",
-    ]
+    assert f"buys nothing: Job {lab.name}/classed ({urgent}), Job {lab.name}/old-classed ({urgent})." in dry.stdout
     assert target(lab, "train") == f"stock.{lab.name}.a"
 
     lab.admin.call("DELETE", local_queue(lab, f"spare.{lab.name}"))  # As a run that was cut short would leave it.

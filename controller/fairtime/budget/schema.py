@@ -128,8 +128,9 @@ class TreeSpec(Section):
         json_schema_extra=KEYED_BY_NAME
         | cel(
             "self.all(a, self.all(b, a.name == b.name || "
+            "has(a.tolerations) != has(b.tolerations) || has(a.tolerations) && a.tolerations != b.tolerations || "
             "a.nodeLabels.exists(key, !(key in b.nodeLabels) || b.nodeLabels[key] != a.nodeLabels[key])))",
-            "pools overlap: one pool's nodeLabels are all among another's",
+            "pools overlap: one pool's nodeLabels are all among another's, and their tolerations are the same",
         ),
     )
     """Every pool is shared out by the same budgets. The first is the default. Labels or taints must tell them apart."""

@@ -7,9 +7,10 @@ import typer
 
 from fairtime.cli.options import OWN_NAMESPACE, Context, Format, Kubeconfig, Namespace, Output
 from fairtime.model.errors import InputError, Problem
+from fairtime.model.wording import abridged, printable
 
 if TYPE_CHECKING:
-    from fairtime.cluster.adoption.take_over import ClassedJob, Handover
+    from fairtime.cluster.adoption.take_over import ClassedJob, Handover, RefusedJob
     from fairtime.cluster.client.api import Api
 
 
@@ -57,29 +58,43 @@ def _take_over(api: "Api", namespace: str, dry_run: bool, output: Format) -> Non
 
     due = handovers(api, namespace)
     classed = classed_jobs(due)
-    say(_describe_classed(classed) if due else "Every LocalQueue that the tree names is fairtime's already.")
+    refused = sorted(job for handover in due for job in handover.refused)
+    say(_describe_refused(refused) if due else "Every LocalQueue that the tree names is fairtime's already.")
+    if classed:
+        say(_describe_classed(classed))
     for handover in due:
         if not dry_run:
             hand_over(api, handover)
         say(_describe(handover, dry_run))
     if output is Format.JSON:
-        jobs = [{"job": job, "class": name, "running": running} for job, name, running in classed]
-        print(json.dumps({"dryRun": dry_run, "priorityClassJobs": jobs, "queues": [*map(_as_json, due)]}, indent=2))
+        result = {
+            "dryRun": dry_run,
+            "refusedJobs": [job._asdict() for job in refused],
+            "priorityClassJobs": [{"job": job, "class": name, "running": running} for job, name, running in classed],
+            "queues": [*map(_as_json, due)],
+        }
+        print(json.dumps(result, indent=2))
+
+
+def _describe_refused(jobs: "list[RefusedJob]") -> str:
+    if not jobs:
+        return "fairtime accepts every job in these queues."
+    fates = {True: "runs on, and will not start again as it is", False: "will not start as it is"}
+    lines = [printable(f"  {job.job} {fates[job.running]}. {job.reason}") for job in jobs]
+    return "\n".join(["fairtime will refuse these jobs:", *lines])
 
 
 def _describe_classed(jobs: "list[ClassedJob]") -> str:
-    if not jobs:
-        return "No job in these queues uses a WorkloadPriorityClass."
-    fates = {True: "runs on, and is not restarted if it stops", False: "will not start"}
-    lines = [f"  {job.job} ({job.priority_class}) {fates[job.running]}" for job in jobs]
-    fix = "Fix: submit them without the label kueue.x-k8s.io/priority-class."
-    return "\n".join(["These jobs use a WorkloadPriorityClass, which fairtime refuses:", *lines, fix])
+    names = abridged([f"{job.job} ({job.priority_class})" for job in jobs])
+    return f"A WorkloadPriorityClass is accepted, and buys nothing: {names}."
 
 
 def _describe(handover: "Handover", dry_run: bool) -> str:
     line = f"LocalQueue {handover.key} {'would lead' if dry_run else 'now leads'} to {handover.new_queue}."
     if handover.old_queue:
         line += f" Jobs that move: {handover.waiting}. Jobs that run on in {handover.old_queue}: {handover.running}."
+    if handover.stopped:
+        line += "\n  Warning: a stopPolicy keeps its jobs from starting today. The new queue admits them."
     if handover.synced_by:
         line += f"\n  Warning: {handover.synced_by} seems to manage it. Take it out there, or the two will fight."
     return line
@@ -93,4 +108,5 @@ def _as_json(handover: "Handover") -> dict[str, object]:
         "running": handover.running,
         "waiting": handover.waiting,
         "syncedBy": handover.synced_by,
+        "stopped": handover.stopped,
     }

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from fairtime.budget.checks import MAX_LEVELS
 from fairtime.budget.values import LONGEST_BUDGET_NAME
-from fairtime.cluster.adoption.pools import DraftPool
-from fairtime.cluster.adoption.stock import Namer, Stock, selects
+from fairtime.cluster.adoption.pools import DraftPool, choices
+from fairtime.cluster.adoption.stock import Namer, Stock, quotas, selects
 from fairtime.cluster.client.kinds import Key, Object
 from fairtime.cluster.observe.resources import number
 from fairtime.model.tree import SPARE_QUEUE
@@ -23,6 +23,8 @@ class Source(NamedTuple):
 
 
 _TOP = Source("", "")
+_CATCH_ALL = "default"
+"""Kueue puts the jobs that name no queue into a LocalQueue of this name."""
 
 
 class BudgetDrafter:
@@ -32,20 +34,27 @@ class BudgetDrafter:
         self._children: dict[Source, list[Source]] = defaultdict(list)
         self._locals: dict[str, list[Key]] = defaultdict(list)
         self._aliased: set[Key] = set()
+        self._choices = {name: choices(stock, spec, pools) for name, spec in stock.cluster_queues.items()}
         for name, spec in stock.cluster_queues.items():
-            if any(pool.cards(spec) is not None for pool in pools):
+            if self._choices[name]:
                 self._attach(Source("ClusterQueue", name), spec.get("cohortName"))
             else:
                 notes.append(f"ClusterQueue {name} has no GPUs in any pool. It and its LocalQueues stay as they are.")
         for key, spec in stock.local_queues.items():
             self._attach_local(key, spec.get("clusterQueue", ""))
+        self.local_queues = {key for name, keys in self._locals.items() if self._choices[name] for key in keys}
+        """Those whose jobs get a team."""
+        self._note_spare_names()
 
     def entries(self) -> Iterator[tuple[Object, Source]]:
         """Each directly before its descendants."""
         top = _TOP
-        while len(below := self._children[top]) == 1 and below[0].kind == "Cohort":  # It would be 100% of the pool.
+        while len(below := self._children[top]) == 1 and self._only_groups(below[0]):  # It would be 100% of the pool.
             top = below[0]
         return self._family(top, "")
+
+    def _only_groups(self, source: Source) -> bool:
+        return source.kind == "Cohort" and not any("borrowingLimit" in each for _, each in quotas(self._spec(source)))
 
     def _attach(self, source: Source, cohort: str | None) -> None:
         line = [source]
@@ -66,6 +75,14 @@ class BudgetDrafter:
             self._notes.append(f"LocalQueue {key} is in a namespace that ClusterQueue {target} does not admit.")
         else:
             self._locals[target].append(key)
+
+    def _note_spare_names(self) -> None:
+        """No draft can keep the spare queues from taking their names, in every namespace that has a team."""
+        names = {SPARE_QUEUE, *(f"{SPARE_QUEUE}.{pool.name}" for pool in self._pools)}
+        namespaces = {key.namespace for key in self.local_queues}
+        for key in sorted(self._stock.local_queues):
+            if key.name in names and key.namespace in namespaces:
+                self._notes.append(f"LocalQueue {key} would become a queue for spare jobs, which have no protection.")
 
     def _family(self, parent: Source, parent_name: str) -> Iterator[tuple[Object, Source]]:
         siblings = self._children[parent]
@@ -95,48 +112,79 @@ class BudgetDrafter:
         return (pool.cards(self._spec(source)) or 0.0) + sum(self._quota(each, pool) for each in self._children[source])
 
     def _limits(self, source: Source) -> dict[str, int]:
-        limits = {pool.name: (pool, pool.cards(self._spec(source), "borrowingLimit")) for pool in self._pools}
-        return {
-            name: math.ceil(self._quota(source, pool) + limit)
-            for name, (pool, limit) in limits.items()
-            if limit is not None
-        }
+        """A team is kept out of the pools whose flavors it could not use."""
+        spec, limits = self._spec(source), {}
+        for pool in self._pools:
+            if source.kind == "ClusterQueue" and pool not in self._choices[source.name]:
+                limits[pool.name] = 0
+            elif any("borrowingLimit" in each for each in pool.quotas(spec)):
+                borrowed = pool.cards(spec, "borrowingLimit")
+                exact = None if borrowed is None else round(self._quota(source, pool) + borrowed, 6)
+                if exact is not None:
+                    limits[pool.name] = math.ceil(exact)
+                if exact is None or exact != limits[pool.name] or len(pool.quotas(spec)) > 1:
+                    outcome = "it has none" if exact is None else f"it is {limits[pool.name]}"
+                    rule = "a limit is in whole cards, and for a whole pool"
+                    self._notes.append(f"The borrowingLimit of {source} in pool {pool.name}: {rule}, so {outcome}.")
+        return limits
 
     def _name(self, source: Source) -> str:
-        """A team gets LocalQueues named after it, which must not capture any that lead elsewhere today."""
+        """A team gets LocalQueues named after it, which must not capture any job that goes elsewhere today."""
         if source.kind == "Cohort":
             return self._namer.name(source.name)
-        own = self._keepable(source)
-        others = {key.name for key in self._stock.local_queues if key not in own}
-        others |= {
-            key.name.removesuffix(f".{pool.name}")
-            for key in self._stock.local_queues.keys() - self._locals[source.name]
-            for pool in self._pools
-        }
+        foreign = self._stock.local_queues.keys() - self._locals[source.name]
+        others = {key.name.removesuffix(f".{pool.name}") for key in foreign for pool in self._pools}
+        others |= {key.name for key in foreign}
+        if self._without_catch_all(source):
+            others.add(_CATCH_ALL)
         return self._namer.name(source.name, frozenset(others))
 
     def _team(self, source: Source, name: str) -> Object:
-        namespaces, own = self._namespaces(source), self._keepable(source)
+        first, *later = self._choices[source.name]
+        aliases = self._aliases(source, name)
+        for key in self._locals[source.name]:
+            if key.name not in (*aliases, name, f"{name}.{first.name}"):
+                self._notes.append(f"LocalQueue {key} cannot keep its name. Its jobs must name the queue {name}.")
+        if _CATCH_ALL in aliases and (new := self._without_catch_all(source)):
+            self._notes.append(
+                f"The alias {_CATCH_ALL} of {name} is new in {', '.join(new)}. "
+                "Jobs there that name no queue will join it."
+            )
+        if later:
+            self._notes.append(
+                f"Falling back to another flavor: the queue names of {source} lead to pool {first.name} alone. "
+                f"Jobs for other hosts must name {' or '.join(f'{name}.{pool.name}' for pool in later)}."
+            )
+        self._note_other_flavors(source)
+        if not (namespaces := sorted(self._namespaces(source))):
+            self._notes.append(f"No LocalQueue leads to {source}, so {name} has no namespaces.")
+        default = None if first is self._pools[0] else first.name
+        return {"namespaces": namespaces, "defaultPool": default, "queueAliases": aliases}
+
+    def _aliases(self, source: Source, name: str) -> list[str]:
+        own = set(self._locals[source.name])
         generated = {f"{queue}.{pool.name}" for queue in (name, SPARE_QUEUE) for pool in self._pools}
         aliases = []
         for alias in sorted({key.name for key in own} - generated - {name, SPARE_QUEUE}):
             # An alias is made in each of the team's namespaces, also where the name is another team's.
-            keys = {Key(namespace, alias) for namespace in namespaces}
+            keys = {Key(namespace, alias) for namespace in self._namespaces(source)}
             if not any(key in self._stock.local_queues or key in self._aliased for key in keys - own):
                 aliases.append(alias)
                 self._aliased |= keys
-        pool = next(pool for pool in self._pools if pool.cards(self._spec(source)) is not None)
-        instead = name if pool is self._pools[0] else f"{name}.{pool.name}"
-        for key in self._locals[source.name]:
-            if key.name not in (*aliases, instead, f"{name}.{pool.name}"):
-                self._notes.append(f"LocalQueue {key} cannot keep its name. Its jobs must name the queue {instead}.")
-        if not namespaces:
-            self._notes.append(f"No LocalQueue leads to {source}, so {name} has no namespaces.")
-        return {"namespaces": sorted(namespaces), "queueAliases": aliases}
+        return aliases
 
-    def _keepable(self, source: Source) -> set[Key]:
-        """An alias leads to the first pool."""
-        return set(self._locals[source.name]) if self._pools[0].cards(self._spec(source)) is not None else set()
+    def _note_other_flavors(self, source: Source) -> None:
+        pooled = {flavor for pool in self._choices[source.name] for flavor in pool.flavors}
+        if others := sorted({flavor for flavor, _ in quotas(self._spec(source))} - pooled):
+            self._notes.append(
+                f"ResourceFlavor {', '.join(others)} gives {source} no GPUs. "
+                "Its jobs that need none will run on the hosts of its pool too."
+            )
+
+    def _without_catch_all(self, source: Source) -> list[str]:
+        return sorted(
+            each for each in self._namespaces(source) if Key(each, _CATCH_ALL) not in self._stock.local_queues
+        )
 
     def _namespaces(self, source: Source) -> set[str]:
         return {key.namespace for key in self._locals[source.name]}

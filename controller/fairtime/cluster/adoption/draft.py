@@ -12,8 +12,10 @@ from fairtime.cluster.adoption.budgets import BudgetDrafter
 from fairtime.cluster.adoption.losses import losses
 from fairtime.cluster.adoption.pools import draft_pools
 from fairtime.cluster.adoption.stock import Stock
-from fairtime.cluster.client.kinds import Object
+from fairtime.cluster.client.kinds import Key, Object
+from fairtime.model.durations import format_duration
 from fairtime.model.errors import InputError, Problem
+from fairtime.model.tree import Rules
 
 _NAME = "cluster"
 _WORD = re.compile(r"[A-Za-z][-\w./]*", re.ASCII)
@@ -30,12 +32,20 @@ class Imported:
 def draft_tree(stock: Stock) -> Imported:
     notes: list[str] = []
     pools = draft_pools(stock, notes)
-    budgets = list(BudgetDrafter(stock, pools, notes).entries()) if pools else []
+    drafter = BudgetDrafter(stock, pools, notes)
+    budgets = list(drafter.entries())
     if not budgets:
         cause = "the cluster has no ClusterQueue with GPU quota, apart from any of fairtime's"
         raise InputError([Problem(cause, "start from policies/minimal.yaml instead")])
     notes += losses(stock, (source for _, source in budgets))
-    spec = {"pools": [pool.entry for pool in pools], "budgets": [entry for entry, _ in budgets]}
+    if limited := [entry["name"] for entry, _ in budgets if "poolMaxGpus" in entry]:
+        notes.append(
+            f"poolMaxGpus does not bind spare jobs, which may use idle GPUs of any pool ({', '.join(limited)})."
+        )
+    spec: Object = {"pools": [pool.entry for pool in pools], "budgets": [entry for entry, _ in budgets]}
+    grace, slowest = _longest_grace(stock, drafter.local_queues)
+    if grace > Rules.max_grace:
+        spec["policy"] = {"maxGracePeriod": format_duration(grace)}
     obj = {"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND, "metadata": {"name": _NAME}, "spec": spec}
     try:
         read_tree(obj)
@@ -50,11 +60,21 @@ def draft_tree(stock: Stock) -> Imported:
         "  pools:",
         *(_entry(pool.entry, f"ResourceFlavor {', '.join(pool.flavors)}") for pool in pools),
         "  # Shares are relative among siblings. These are the old GPU quotas, or the weights where there were none.",
-        "  # poolMaxGpus is a quota plus its borrowingLimit. queueAliases are the queue names that jobs use today.",
+        "  # poolMaxGpus is a quota plus its borrowingLimit, or 0 where the queue did not have the flavor.",
+        "  # queueAliases are the queue names that jobs use today. They lead to the team's defaultPool, or the first.",
         "  budgets:",
         *(_entry(entry, str(source)) for entry, source in budgets),
     ]
+    if policy := spec.get("policy"):
+        lines.append(f"  # The longest that a job has today: {slowest}. The next job may wait that long for its GPUs.")
+        lines.append(f"  policy: {_flow(policy)}")
     return Imported(obj, "\n".join(lines), notes)
+
+
+def _longest_grace(stock: Stock, queues: set[Key]) -> tuple[int, str]:
+    """With the job that has it."""
+    jobs = (each for each in stock.workloads if Key(each.key.namespace, each.local_queue) in queues)
+    return max(((pod_set.grace, job.job_name) for job in jobs for pod_set in job.pod_sets), default=(0, ""))
 
 
 def _entry(entry: Object, origin: str) -> str:

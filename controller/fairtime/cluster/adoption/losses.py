@@ -6,7 +6,6 @@ from fairtime.cluster.adoption.budgets import Source, weight
 from fairtime.cluster.adoption.stock import GPU_LIKE, Stock, quotas
 from fairtime.cluster.client.kinds import Object
 from fairtime.cluster.observe.resources import number
-from fairtime.model.wording import abridged
 
 _LOSSES: dict[str, Callable[[Object], object]] = {
     "Quotas for anything but GPUs: they never bind": lambda spec: any(
@@ -22,14 +21,15 @@ _LOSSES: dict[str, Callable[[Object], object]] = {
     "Admission checks: fairtime's queues have only its own": lambda spec: spec.get("admissionChecksStrategy"),
     "Admission fair sharing: usage is counted by team": lambda spec: spec.get("admissionScope"),
     "stopPolicy: the new queues admit jobs": lambda spec: spec.get("stopPolicy", "None") != "None",
-    "Falling back to another flavor: a job names one pool, as <team>.<pool>": lambda spec: (
-        len({flavor for flavor, entry in quotas(spec) if GPU_LIKE.fullmatch(entry["name"])}) > 1
+    "namespaceSelector: a team gets the namespaces that have a LocalQueue to it today, and labels no longer count": (
+        lambda spec: spec.get("namespaceSelector") is not None
     ),
 }
 
 
 def losses(stock: Stock, imported: Iterable[Source]) -> Iterator[str]:
-    queues = {each.name: stock.cluster_queues[each.name] for each in imported if each.kind == "ClusterQueue"}
+    """Each names all the objects that it concerns, however many: most change who may use what."""
+    queues = {each.name: stock.cluster_queues[each.name] for each in sorted(imported) if each.kind == "ClusterQueue"}
     specs = {f"ClusterQueue {name}": spec for name, spec in queues.items()}
     specs |= {f"Cohort {name}": spec for name, spec in stock.cohorts.items()}
     specs |= {
@@ -37,6 +37,16 @@ def losses(stock: Stock, imported: Iterable[Source]) -> Iterator[str]:
     }
     for loss, applies in _LOSSES.items():
         if found := [name for name, spec in specs.items() if applies(spec)]:
-            yield f"{loss} ({abridged(found)})."
+            yield f"{loss} ({', '.join(found)})."
     if alone := [f"ClusterQueue {name}" for name, spec in queues.items() if not spec.get("cohortName")]:
-        yield f"Having no Cohort: the team may borrow and lend, unless you give it maxGpus ({abridged(alone)})."
+        yield f"Having no Cohort: the team may borrow and lend, unless you give it maxGpus ({', '.join(alone)})."
+    roots = {_root(stock, spec["cohortName"]) for spec in queues.values() if spec.get("cohortName")}
+    if len(roots) > 1:
+        yield f"Separate trees of Cohorts: they now borrow from each other ({', '.join(sorted(roots))})."
+
+
+def _root(stock: Stock, cohort: str) -> str:
+    seen = {cohort}
+    while (parent := stock.cohorts.get(cohort, {}).get("parentName")) and parent not in seen:
+        seen.add(cohort := parent)
+    return cohort

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fairtime.cluster.client.api import Api
@@ -19,6 +19,8 @@ from fairtime.cluster.client.kinds import (
 )
 from fairtime.cluster.observe.nodes import Node, read_node
 from fairtime.cluster.observe.queues import read_configured
+from fairtime.cluster.observe.workloads import Workload
+from fairtime.cluster.stocktake import unfinished
 
 GPU_LIKE = re.compile(r"[^/]+/.*(gpu|mig-|tpu|gaudi|neuron).*|gpu\..+/.+")
 
@@ -34,6 +36,8 @@ class Stock:
     namespaces: Mapping[str, Mapping[str, str]]
     """The labels of each."""
     nodes: list[Node]
+    workloads: Sequence[Workload] = ()
+    """Those that run or wait."""
 
 
 def read_stock(api: Api) -> Stock:
@@ -45,7 +49,8 @@ def read_stock(api: Api) -> Stock:
         {key.name: spec for key, spec in foreign(kind).items()} for kind in (FLAVOR, COHORT, CLUSTER_QUEUE)
     )
     namespaces = {Key.of(obj).name: obj["metadata"].get("labels", {}) for obj in api.items(NAMESPACE)}
-    return Stock(flavors, cohorts, queues, foreign(LOCAL_QUEUE), namespaces, [*map(read_node, api.items(NODE))])
+    nodes = [*map(read_node, api.items(NODE))]
+    return Stock(flavors, cohorts, queues, foreign(LOCAL_QUEUE), namespaces, nodes, [*unfinished(api)])
 
 
 def quotas(spec: Object) -> Iterator[tuple[str, Object]]:

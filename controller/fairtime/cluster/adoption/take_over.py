@@ -13,12 +13,15 @@ from fairtime.cluster.apply.drift import without_nulls
 from fairtime.cluster.by_share import objects_by_share
 from fairtime.cluster.client.api import Api, ApiError
 from fairtime.cluster.client.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, Key, Object
-from fairtime.cluster.observe.queues import read_configured
+from fairtime.cluster.observe.queues import Configured, read_configured
+from fairtime.cluster.observe.scene import Scene, Timing, observe
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import Workload
 from fairtime.cluster.reader import find, wait_for
-from fairtime.cluster.stocktake import owners_in, scene_of, take_stock, unfinished
+from fairtime.cluster.stocktake import owners_in, take_stock, unfinished
 from fairtime.model.errors import InputError, Problem
+from fairtime.model.reasons import Code
+from fairtime.model.usage import Usage
 
 _PATIENCE = 20.0
 _SYNCERS = {
@@ -35,6 +38,13 @@ class ClassedJob(NamedTuple):
     running: bool
 
 
+class RefusedJob(NamedTuple):
+    job: str
+    running: bool
+    reason: str
+    """With its fix."""
+
+
 @dataclass(frozen=True)
 class Handover:
     key: Key
@@ -43,6 +53,9 @@ class Handover:
     """None if the LocalQueue is missing, as when an earlier run was cut short."""
     workloads: tuple[Workload, ...]
     synced_by: str | None
+    stopped: bool
+    """The LocalQueue, or the ClusterQueue that it leads to, admits no job today."""
+    refused: tuple[RefusedJob, ...]
 
     @property
     def new_queue(self) -> str:
@@ -68,17 +81,24 @@ def handovers(api: Api, namespace: str) -> list[Handover]:
     queued: dict[Key, list[Workload]] = {}
     for workload in view.workloads.values():
         queued.setdefault(Key(workload.key.namespace, workload.local_queue), []).append(workload)
+    timing = Timing(settle=0, handover_timeout=0)
+    scene = observe(view, tree, owners_in(api, view), Usage(), {}, time.time(), timing, observing=True)
     found = []
-    for kind, key, spec in objects_by_share(scene_of(view, tree, owners_in(api, view), time.time())).values():
+    for kind, key, spec in objects_by_share(scene).values():
         if kind == LOCAL_QUEUE and not ((old := view.configured[kind].get(key)) and old.ours):
             _check_destination(view, spec["clusterQueue"])
             old_queue = old.spec.get("clusterQueue", "") if old else None
-            found.append(Handover(key, spec, old_queue, tuple(queued.get(key, ())), syncers.get(key)))
+            stopped = _is_stopped(old) or _is_stopped(view.configured[CLUSTER_QUEUE].get(Key("", old_queue or "")))
+            workloads = tuple(queued.get(key, ()))
+            refused = (
+                RefusedJob(each.job_name, each.running, why) for each in workloads if (why := _refusal(scene, each))
+            )
+            found.append(Handover(key, spec, old_queue, workloads, syncers.get(key), stopped, tuple(refused)))
     return found
 
 
 def classed_jobs(due: list[Handover]) -> list[ClassedJob]:
-    """fairtime refuses a WorkloadPriorityClass, so these jobs will not start, or not start again."""
+    """They keep their WorkloadPriorityClass, which will buy nothing."""
     workloads = (workload for handover in due for workload in handover.workloads)
     return sorted(
         ClassedJob(each.job_name, each.priority_class, each.running) for each in workloads if each.priority_class
@@ -93,6 +113,32 @@ def hand_over(api: Api, handover: Handover) -> None:
     if not wait_for(lambda: _recreate(api, handover), _PATIENCE):
         fix = "clear its finalizers, or take it out of whatever recreates it, and run this again"
         raise InputError([Problem(f"LocalQueue {key} was deleted, and is still there", fix)])
+
+
+def _refusal(scene: Scene, workload: Workload) -> str | None:
+    """What will keep a job from starting, or from starting again, in the queue that it moves to."""
+    if workload.unsupported:
+        return workload.unsupported
+    grace, allowed = max(each.grace for each in workload.pod_sets), scene.snapshot.tree.rules.max_grace
+    if grace > allowed:
+        return (
+            f"Its terminationGracePeriodSeconds is {grace}, and the most allowed is {allowed:.0f}. "
+            "Fix: lower it, or raise policy.maxGracePeriod in the BudgetTree."
+        )
+    if not (case := scene.cases.get(workload.uid)):
+        return None
+    if case.obstacle and case.obstacle.code in (Code.BAD_REQUEST, Code.NOT_OFFERED):
+        return case.obstacle.summary
+    if case.job and any(group.pods and group.hosts == frozenset() for group in case.job.groups):
+        return (
+            f"Its queue will lead to pool {case.pool} alone, where it can use none of the hosts. "
+            f"Fix: submit it to the queue {case.queue}.<pool> of the pool that has its hosts."
+        )
+    return None
+
+
+def _is_stopped(queue: Configured | None) -> bool:
+    return queue is not None and queue.spec.get("stopPolicy", "None") != "None"
 
 
 def _check_destination(view: View, name: str) -> None:

@@ -422,9 +422,12 @@ spec:
                 - name
                 x-kubernetes-list-type: map
                 x-kubernetes-validations:
-                - message: 'pools overlap: one pool''s nodeLabels are all among another''s'
-                  rule: self.all(a, self.all(b, a.name == b.name || a.nodeLabels.exists(key,
-                    !(key in b.nodeLabels) || b.nodeLabels[key] != a.nodeLabels[key])))
+                - message: 'pools overlap: one pool''s nodeLabels are all among another''s,
+                    and their tolerations are the same'
+                  rule: self.all(a, self.all(b, a.name == b.name || has(a.tolerations)
+                    != has(b.tolerations) || has(a.tolerations) && a.tolerations !=
+                    b.tolerations || a.nodeLabels.exists(key, !(key in b.nodeLabels)
+                    || b.nodeLabels[key] != a.nodeLabels[key])))
             required:
             - pools
             - budgets

@@ -110,12 +110,14 @@ def _told(workload: Object) -> tuple[str, str] | None:
     return (turn["reason"], turn["message"]) if turn else None
 
 
-def _begin(workload: Object, now: float, stated: float) -> Run:
-    metadata = workload["metadata"]
+def reserved_gpus(workload: Object) -> int:
     usages = [each.get("resourceUsage", {}) for each in workload["status"]["admission"]["podSetAssignments"]]
     amounts = [amount for usage in usages for resource, amount in usage.items() if "/" in resource]
-    gpus = sum(int(amount.replace("k", "000")) for amount in amounts)
-    queue = workload["spec"]["queueName"]
+    return sum(int(amount.replace("k", "000")) for amount in amounts)
+
+
+def _begin(workload: Object, now: float, stated: float) -> Run:
+    metadata, queue, gpus = workload["metadata"], workload["spec"]["queueName"], reserved_gpus(workload)
     return Run(metadata["uid"], job_name(workload), metadata["namespace"], queue, gpus, hosts_of(workload), now, stated)
 
 

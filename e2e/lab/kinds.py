@@ -63,7 +63,8 @@ class Gang(Work):
         return {"name": name, "template": {"spec": self._as("Job", **changes)["spec"]}}
 
     def _as(self, kind: str, **changes: Any) -> Object:
-        return Work.manifest(replace(self, kind=kind, **({"seconds": None} if self.kind in ENDLESS else {}), **changes))
+        plain = replace(self, kind=kind, seconds=None if self.kind in ENDLESS else self.seconds)
+        return Work.manifest(replace(plain, **changes))
 
     def _template(self, kind: str) -> Object:
         template: Object = self._as(kind)["spec"]["template"]

@@ -35,7 +35,7 @@ class Stack:
     def __init__(self, folder: Path, operators: Sequence[type[Operator]] = ()) -> None:
         """`operators` are those to run besides Kueue."""
         self.folder = folder.absolute()
-        self._operators = (Kueue, *operators)
+        self._operators: Sequence[type[Operator]] = (Kueue, *operators)
         self.kubeconfig = self.folder / "kubeconfig"
         self._state = self.folder / "state"
         self._logs = self.folder / "logs"

@@ -26,8 +26,8 @@ KINDS = {"Pod": "v1", "Job": "batch/v1", "CronJob": "batch/v1", "StatefulSet": "
 PLACES = [(kind, place) for kind in KINDS for place in ("own", "pods")] + [("CronJob", "jobs")]
 
 
-def tree_for(namespace):
-    evals = {"name": "evals", "parent": "language", "formerNames": ["tests"], "queueAliases": ["gpu.main"]}
+def tree_for(namespace, alias):
+    evals = {"name": "evals", "parent": "language", "formerNames": ["tests"], "queueAliases": [alias]}
     return {
         "pools": [{"name": name, "nodeLabels": {"gpu-class": name}} for name in ("training", "serving")],
         "budgets": [
@@ -103,8 +103,8 @@ class Budgets:
         self.stack = stack
         self.probe = Researcher(stack.admin, "default")
 
-    def apply(self, cap=None, namespace="default", **policy):
-        spec = tree_for(namespace) | {"policy": policy | ({"maxMinRuntime": cap} if cap else {})}
+    def apply(self, cap=None, namespace="default", alias="gpu.main", **policy):
+        spec = tree_for(namespace, alias) | {"policy": policy | ({"maxMinRuntime": cap} if cap else {})}
         tree = {"apiVersion": "fairtime.dev/v1alpha1", "kind": "BudgetTree", "metadata": {"name": "lab"}, "spec": spec}
         self.stack.kubectl("apply", "--filename=-", input=json.dumps(tree))
         eventually(lambda: f"cap of {cap or '8h'} " in self._answer(), "the cap to be in force")
@@ -123,6 +123,16 @@ def researcher(stack):
     researcher = Researcher(stack.admin, "default")
     eventually(lambda: researcher.submit(manifest("Pod", annotated("soon"))), "the policy to be in force")
     return researcher
+
+
+@pytest.fixture(scope="module")
+def tenant(stack):
+    """Like `researcher`, but with no rights beyond the namespace."""
+    stack.kubectl("create", "serviceaccount", "probe")
+    stack.kubectl("create", "role", "probe", "--verb=create", "--resource=*.*")
+    stack.kubectl("create", "rolebinding", "probe", "--role=probe", "--serviceaccount=default:probe")
+    yield Researcher(replace(stack.admin, token=stack.kubectl("create", "token", "probe").stdout.strip()), "default")
+    stack.kubectl("delete", "serviceaccount,role,rolebinding", "probe")
 
 
 @pytest.fixture
@@ -351,13 +361,8 @@ class TestWithATree:
             assert "set 300 or less" in submit(spec, {"terminationGracePeriodSeconds": 301}), place
             assert submit(spec, {"terminationGracePeriodSeconds": 300}) == "", place
 
-    def test_a_tenant_hides_no_gpu_or_mark_in_another_kind(self, stack, request):
-        stack.kubectl("create", "serviceaccount", "probe")
-        stack.kubectl("create", "role", "probe", "--verb=create", "--resource=*.*")
-        stack.kubectl("create", "rolebinding", "probe", "--role=probe", "--serviceaccount=default:probe")
-        request.addfinalizer(lambda: stack.kubectl("delete", "serviceaccount,role,rolebinding", "probe"))
-        token = stack.kubectl("create", "token", "probe").stdout.strip()
-        submit = Researcher(replace(stack.admin, token=token), "default").submit
+    def test_a_tenant_hides_no_gpu_or_mark_in_another_kind(self, tenant):
+        submit = tenant.submit
         gpus, payer = {"limits": {"nvidia.com/gpu": 1}}, {"labels": {"kueue.x-k8s.io/local-queue-name": "robotics"}}
         pods = "replicatedJobs[].template.spec.template"
 
@@ -435,6 +440,21 @@ class TestAsTheTreeChanges:
         eventually(lambda: "limit of 9m60s (maxGracePeriod in the BudgetTree lab)" in submit("Job", 601), "the limit")
         assert "set 600 or less" in submit("CronJob", 601)
         assert [submit(kind, 600) for kind in KINDS] == [""] * len(KINDS)
+
+        budgets.apply(maxGracePeriod="10s")
+
+        ray = custom("RayCluster", "headGroupSpec.template.spec.containers[].image", "none", **queued())
+        assert "Seconds 30 is above the limit of 10s" in eventually(lambda: researcher.submit(ray), "the lower limit")
+
+    def test_a_cronjob_needs_no_label_where_there_is_a_default_queue(self, tenant, budgets):
+        main = {"name": "main", "image": "none", "resources": {"limits": {"nvidia.com/gpu": 1}}}
+        cronjob = manifest("CronJob", pod_spec={"containers": [main]})
+        budgets.apply()
+        assert f"put the label {QUEUE}" in eventually(lambda: tenant.submit(cronjob), "the tree to count")
+
+        budgets.apply(alias="default")
+
+        eventually(lambda: not tenant.submit(cronjob), "the CronJob to be accepted")
 
     @pytest.mark.parametrize(
         ("asks", "cause"),

@@ -73,11 +73,11 @@ class PastReader:
 
     def _place(self, workload: Workload) -> tuple[str, str] | None:
         if team := self._aliases.get(Key(workload.key.namespace, workload.local_queue)):
-            return team, self._tree.pools[0].name
+            return team, self._tree.default_pool(team)
         queue, _, pool = workload.local_queue.partition(".")
         spare = queue == SPARE_QUEUE
         team = self._tree.spare_team.get(workload.key.namespace) if spare else self._tree.team_named.get(queue)
-        pool = pool or self._tree.pools[0].name
+        pool = pool or self._tree.default_pool(queue)
         return (team, pool) if team and pool in self._pools else None
 
     def _terms(self, workload: Workload) -> tuple[Contract, Goal]:

@@ -25,6 +25,7 @@ class Code(StrEnum):
     DEADLINE_OUT_OF_REACH = "DeadlineOutOfReach"
     PROTECTED_JOBS = "ProtectedJobsInTheWay"
     HOSTS_OUT_OF_SERVICE = "HostsOutOfService"
+    OUTSIDE_JOBS = "OutsideJobsInTheWay"
     AT_MAX_GPUS = "AtMaxGpus"
     PAUSED = "Paused"
     NO_IDLE_GPUS = "NoIdleGPUs"

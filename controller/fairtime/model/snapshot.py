@@ -29,6 +29,15 @@ class Leaver:
 
 
 @dataclass(frozen=True)
+class Outsider:
+    """What a job in none of fairtime's queues holds on a host. It will end some day, and cannot be stopped."""
+
+    name: str
+    gpus: int
+    extras: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Host:
     name: str
     gpus: int
@@ -42,6 +51,7 @@ class Host:
     """It is draining, and its jobs leave at once."""
     lost: bool = False
     """It is dead because its Node has gone."""
+    outsiders: tuple[Outsider, ...] = ()
 
     @property
     def stuck_gpus(self) -> int:

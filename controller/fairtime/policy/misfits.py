@@ -1,9 +1,13 @@
-"""Why a job would not fit even an empty pool."""
+"""Why a job would not fit the pool even with none of fairtime's jobs in it."""
+
+from collections import Counter
+from dataclasses import replace
 
 from fairtime.model.jobs import Job
 from fairtime.model.pools import format_cards
 from fairtime.model.reasons import Code, Reason
-from fairtime.model.wording import plural
+from fairtime.model.snapshot import Host, PoolState
+from fairtime.model.wording import abridged, plural
 from fairtime.policy.floor import Floor
 
 _HOSTS_NAMED = 5
@@ -11,12 +15,37 @@ _HOSTS_NAMED = 5
 
 def misfit(job: Job, empty: Floor) -> Reason:
     state = empty.state
-    if not Floor.empty(state, state.hosts).has_room_for(job):
-        return _never_fits(job, empty)
+    vacated = PoolState(state.pool, map(_vacated, state.hosts.values()))
+    in_service = Floor.empty(vacated, vacated.free)
+    if not Floor.empty(vacated, vacated.hosts).has_room_for(job):
+        return _never_fits(job, in_service)
+    if in_service.has_room_for(job):
+        return _kept_out(job, state, in_service)
     out = sorted(state.hosts.keys() - state.free.keys())
     hosts = ", ".join(f"{name} (sick)" if name in state.draining else name for name in out[:_HOSTS_NAMED])
     summary = f"It fits pool {state.pool.name} only with hosts that are out of service, and waits for them."
     return Reason(Code.HOSTS_OUT_OF_SERVICE, summary, f"{plural(len(out), 'host')} in all: {hosts}.")
+
+
+def _vacated(host: Host) -> Host:
+    """As it will be once the jobs outside fairtime have ended."""
+    extras = Counter(host.extras)
+    for outsider in host.outsiders:
+        extras.update(outsider.extras)
+    return replace(host, gpus=host.gpus + sum(each.gpus for each in host.outsiders), extras=extras, leavers=())
+
+
+def _kept_out(job: Job, state: PoolState, vacated: Floor) -> Reason:
+    useful = (name for name in vacated.free if any(vacated.room(name, group) for group in job.groups if group.pods))
+    hosts = [state.hosts[name] for name in useful if state.hosts[name].outsiders]
+    outsiders = [outsider for host in hosts for outsider in host.outsiders]
+    summary = (
+        f"It fits pool {state.pool.name} once jobs outside fairtime's queues have ended, and waits for them. "
+        "fairtime does not stop those."
+    )
+    held = f"{state.pool.describe(sum(each.gpus for each in outsiders))} on {plural(len(hosts), 'host')}"
+    names = abridged(sorted({each.name for each in outsiders}))
+    return Reason(Code.OUTSIDE_JOBS, summary, f"They hold {held} that it could use: {names}.")
 
 
 def _never_fits(job: Job, empty: Floor) -> Reason:

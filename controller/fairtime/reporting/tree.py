@@ -31,6 +31,7 @@ def as_json(tree: Tree) -> dict[str, object]:
                 "maxGpus": budget.max_gpus,
                 "poolMaxGpus": budget.pool_max_gpus,
                 "queueAliases": budget.queue_aliases,
+                "defaultPool": budget.default_pool,
                 "namespaces": budget.namespaces,
                 "formerNames": budget.former_names,
             }

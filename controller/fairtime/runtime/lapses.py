@@ -9,7 +9,7 @@ from fairtime.model.plan import PoolPlan
 from fairtime.model.reasons import Code
 from fairtime.model.snapshot import PoolState, Snapshot
 
-_NO_TURN_HELPS = {Code.NEVER_FITS, Code.HOSTS_OUT_OF_SERVICE, Code.AT_MAX_GPUS}
+_NO_TURN_HELPS = {Code.NEVER_FITS, Code.HOSTS_OUT_OF_SERVICE, Code.OUTSIDE_JOBS, Code.AT_MAX_GPUS}
 
 
 def owed_gpus(snapshot: Snapshot, pool: str, plan: PoolPlan) -> dict[str, float]:

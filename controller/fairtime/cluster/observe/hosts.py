@@ -10,7 +10,7 @@ from fairtime.cluster.observe.pods import Pod
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import Workload
 from fairtime.model.pools import Pool
-from fairtime.model.snapshot import Host, Leaver
+from fairtime.model.snapshot import Host, Leaver, Outsider
 from fairtime.model.tree import Tree
 
 _SLACK = 30.0
@@ -31,6 +31,7 @@ class HostReader:
     def host(self, node: Node, pool: Pool) -> Host:
         room = Counter(node.allocatable)
         leavers = [self._stopping(case, node, pool) for case in self._leaving.get(node.host, ())]
+        outsiders = []
         for pod in self._pods.get(node.name, ()):
             case = self._cases.get(pod.workload) if pod.workload else None
             if case and _accounts_for(case.workload, pod):
@@ -39,9 +40,17 @@ class HostReader:
                 leavers.append(self._lingering(pod, case, pool))
             else:
                 room.subtract(pod.requests)
+                if pod.workload or pool.units_of(pod.requests):  # The rest, such as a DaemonSet's, stay for good.
+                    outsiders.append(self._outsider(pod, pool))
         holding = tuple(leaver for leaver in leavers if leaver.gpus or not leaver.overdue)
         draining, dead = bool(node.drain), bool(node.drain and node.drain.dead)
-        return Host(node.host, pool.units_of(room), pool.extras_of(room), node.usable, holding, draining, dead)
+        gpus, extras = pool.units_of(room), pool.extras_of(room)
+        return Host(node.host, gpus, extras, node.usable, holding, draining, dead, outsiders=tuple(outsiders))
+
+    def _outsider(self, pod: Pod, pool: Pool) -> Outsider:
+        workload = self._view.workloads.get(pod.workload) if pod.workload else None
+        name = workload.job_name if workload else f"Pod {pod.key}"
+        return Outsider(name, pool.units_of(pod.requests), pool.extras_of(pod.requests))
 
     def _orphaned(self, pod: Pod, pool: Pool) -> bool:
         """Its job was one of ours, and its Workload has gone."""

@@ -6,7 +6,7 @@ from fairtime.cluster.client.kinds import Object
 from fairtime.cluster.observe.nodes import Node, allowed_hosts
 from fairtime.cluster.observe.workloads import PodSet
 from fairtime.model.jobs import PodGroup, Spot
-from fairtime.model.pools import ACCELERATOR, Pool
+from fairtime.model.pools import ACCELERATOR, Pool, pools_for
 from fairtime.model.tree import Tree
 
 
@@ -15,12 +15,12 @@ class Pools:
         self.by_name = {pool.name: pool for pool in tree.pools}
         self.nodes: dict[str, list[Node]] = {name: [] for name in self.by_name}
         self.contested: list[str] = []
-        """Nodes with the labels of several pools. They serve the first."""
+        """Nodes that suit several pools equally. They serve the first."""
         self._priced = {resource for pool in tree.pools for resource in pool.costs}
         self._pool_of_host: dict[str, str] = {}
         self._allowed: dict[tuple[str, str], frozenset[str] | None] = {}
         for node in sorted(nodes, key=lambda node: node.name):
-            matches = [pool.name for pool in tree.pools if pool.node_labels.items() <= node.labels.items()]
+            matches = [pool.name for pool in pools_for(tree.pools, node.labels, node.taints)]
             if matches:
                 self.nodes[matches[0]].append(node)
                 self._pool_of_host[node.host] = matches[0]

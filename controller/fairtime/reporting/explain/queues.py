@@ -16,7 +16,7 @@ def known_queues(dossier: Dossier) -> dict[str, Queue]:
         return dict(dossier.queues or {})
     teams = [team for team in tree.teams if dossier.namespace in tree.by_name[team].namespaces]
     teams += [SPARE_QUEUE] if teams else []
-    short = {team: Queue(tree.pools[0].name, team) for team in teams}
+    short = {team: Queue(tree.default_pool(team), team) for team in teams}
     return short | {f"{team}.{pool.name}": Queue(pool.name, team) for team in teams for pool in tree.pools}
 
 

@@ -32,6 +32,9 @@ _MEANINGS: dict[str, _Meaning] = {
     Code.HOSTS_OUT_OF_SERVICE: _Meaning(
         Outlook.NOT_YET, Layer.HOSTS, "Ask an operator when the hosts return, or ask for fewer GPUs."
     ),
+    Code.OUTSIDE_JOBS: _Meaning(
+        Outlook.NOT_YET, Layer.HOSTS, "Ask the owners of those jobs when they will end, or ask for fewer GPUs."
+    ),
     Code.START_RESERVED: _Meaning(Outlook.NOT_YET, Layer.POOL),
     Code.HOSTS_RESERVED: _Meaning(Outlook.NOT_YET, Layer.POOL),
     Code.DEADLINE_OUT_OF_REACH: _Meaning(

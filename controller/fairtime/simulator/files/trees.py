@@ -67,6 +67,7 @@ def _budget(budget: Budget) -> dict[str, Any]:
         "poolShares": {Name(pool): _share(share) for pool, share in budget.pool_shares.items()},
         "poolMaxGpus": {Name(pool): gpus for pool, gpus in budget.pool_max_gpus.items()},
         "queueAliases": list(map(Name, budget.queue_aliases)),
+        "defaultPool": Name(budget.default_pool or ""),
         "parent": Name(budget.parent),
         "namespaces": list(map(Name, budget.namespaces)),
         "formerNames": list(map(Name, budget.former_names)),

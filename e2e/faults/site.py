@@ -17,7 +17,7 @@ from e2e.lab import Lab
 from e2e.lab.history import WORKLOADS, conditions, job_name
 from e2e.lab.lab import KUEUE
 from e2e.lab.load import Load, Mix
-from e2e.lab.manifests import Work
+from e2e.lab.manifests import RESTART_SAFE, Work
 from e2e.stack import Stack
 from e2e.stack.access import Object
 from e2e.stack.waiting import eventually
@@ -43,7 +43,7 @@ def workloads_of(lab: Lab) -> str:
 class PatientLab(Lab):
     def submit(self, name: str, queue: str, gpus: int = 1, window: str | None = None, **more: Any) -> str:
         """Tries again while the API server or Kueue's webhook is away."""
-        work = Work(name, queue, gpus, window, **more)
+        work = Work(name, queue, gpus, window, **{"requests": RESTART_SAFE} | more)
 
         def accepted() -> bool:
             with suppress(requests.RequestException):

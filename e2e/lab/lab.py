@@ -51,6 +51,31 @@ class Lab:
         self.hosts += names
         return names
 
+    def add_volume(self, claim: str, where: Mapping[str, str] | None = None) -> None:
+        """A bound claim. Its volume can be used on the nodes that have the labels in `where`."""
+        name, size = f"{self.name}-{claim}", {"storage": "1Gi"}
+        volume: Object = {"capacity": size, "csi": {"driver": "stack.test", "volumeHandle": name}}
+        if where:
+            terms = [{"key": key, "operator": "In", "values": [value]} for key, value in where.items()]
+            volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": terms}]}}
+        bound = {"name": claim, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+        for path, metadata, spec in (
+            (
+                "/api/v1/persistentvolumes",
+                {"name": name},
+                volume | {"claimRef": {"name": claim, "namespace": self.name}},
+            ),
+            (self.path("PersistentVolumeClaim"), bound, {"volumeName": name, "resources": {"requests": size}}),
+        ):
+            self.admin.call("POST", path, {"metadata": metadata, "spec": spec | {"accessModes": ["ReadWriteMany"]}})
+            # No controller runs here that would bind it, or take its finalizer off.
+            self.patch(f"{path}/{metadata['name']}/status", {"status": {"phase": "Bound"}})
+            self.patch(f"{path}/{metadata['name']}", {"metadata": {"finalizers": None}})
+
+    def add_limit_range(self, **entry: object) -> None:
+        limits = {"metadata": {"generateName": "limits-"}, "spec": {"limits": [{"type": "Container", **entry}]}}
+        self.admin.call("POST", self.path("LimitRange"), limits)
+
     def pool(self, name: str | None = None, **fields: object) -> Object:
         """An entry for `pools`, made of the hosts that were added under this name."""
         return {"name": name or self.name, "nodeLabels": {"gpu-class": name or self.name}, **fields}
@@ -109,7 +134,7 @@ class Lab:
         self.admin.call("DELETE", f"{self.path(self.submitted[job].kind, job)}?propagationPolicy=Background")
 
     def path(self, kind: str, name: str = "") -> str:
-        return f"{_HOMES[kind]}/namespaces/{self.name}/{kind.lower()}s/{name}".rstrip("/")
+        return f"{_HOMES.get(kind, '/api/v1')}/namespaces/{self.name}/{kind.lower()}s/{name}".rstrip("/")
 
     def get(self, job: str) -> Object:
         return self.admin.call("GET", self.path(self.submitted[job].kind, job))
@@ -127,6 +152,10 @@ class Lab:
             return running if len(running) == count else None
 
         return eventually(look, f"{count} of the pods of {job} to run")
+
+    def nodes_of(self, job: str, count: int = 1) -> list[str]:
+        """Waits until exactly this many of its pods run, and names their Nodes in the order of the pods' names."""
+        return [pod["spec"]["nodeName"] for pod in self.running_pods(job, count)]
 
     def workloads(self) -> list[Object]:
         return [each for each in list(self.history.workloads.values()) if each["metadata"]["namespace"] == self.name]

@@ -7,6 +7,8 @@ from e2e.stack.access import Object
 
 GPU = "nvidia.com/gpu"
 QUEUE = "kueue.x-k8s.io/queue-name"
+RESTART_SAFE = {"cpu": "1"}
+"""Requests for a job that runs while Kueue restarts: v0.17.8 can crash on one that has only limits."""
 
 
 @dataclass(frozen=True)

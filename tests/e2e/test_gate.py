@@ -2,7 +2,6 @@
 
 import pytest
 
-from e2e.lab.lab import KUEUE
 from e2e.stack.tools import CHECKOUT
 from e2e.stack.waiting import eventually
 
@@ -47,14 +46,23 @@ def test_bad_annotations_are_refused_with_the_fix_and_can_be_mended(unguarded):
     lab.until_running("long")
 
 
-def test_a_workload_priority_class_is_refused(unguarded):
+def test_what_fairtime_cannot_place_is_refused_with_the_fix_and_takes_no_turn(unguarded):
     lab = unguarded
     lab.add_hosts(1)
-    lab.commit({"a": 1})
-    urgent = {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "WorkloadPriorityClass", "metadata": {"name": lab.name}}
-    lab.admin.call("POST", f"{KUEUE}/workloadpriorityclasses", urgent | {"value": 2_147_483_647})
+    lab.commit({"a": 1, "b": 1})
+    lab.until_running(lab.submit("holder", "a", 8, "1s"))
+    for kind in ("required", "preferred"):
+        lab.submit(kind, "b", pod_annotations={f"kueue.x-k8s.io/podset-{kind}-topology": "example.com/rack"})
+    lab.submit("claims", "b", pod_spec={"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "one"}]})
+    lab.submit("slow", "b", pod_spec={"terminationGracePeriodSeconds": 600})
 
-    lab.submit("urgent", "a", labels={"kueue.x-k8s.io/priority-class": lab.name})
+    told = {job: lab.until_told(job, "BadRequest") for job in ("required", "preferred", "claims", "slow")}
 
-    assert "Fix: submit it without the label" in lab.until_told("urgent", "BadRequest")
-    assert not lab.runs()
+    assert "ask for a higher maxGracePeriod" in told.pop("slow")
+    assert "Fix: remove them, and ask for GPUs under resources.limits" in told.pop("claims")
+    assert all("level example.com/rack" in message and "Fix: remove" in message for message in told.values())
+    assert {each.reason for each in lab.verdicts("holder")} <= {"Starting", "Protected"}
+    assert "TurnOver" not in lab.describe("holder")
+
+    lab.commit({"a": 1, "b": 1}, maxGracePeriod="10m")
+    lab.until_running("slow")

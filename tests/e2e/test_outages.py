@@ -6,6 +6,7 @@ import socket
 from e2e.lab.history import conditions
 from e2e.lab.lab import TREE
 from e2e.lab.load import broken_windows
+from e2e.lab.manifests import RESTART_SAFE
 from e2e.stack.waiting import eventually
 
 LONG = "10m"
@@ -18,7 +19,7 @@ def answered(lab, job):
 def test_nothing_protected_stops_with_the_controller_killed_and_kueue_restarted(lab, replicas):
     lab.add_hosts(2)
     lab.commit({"a": 1, "b": 9})
-    lab.until_running(lab.submit("protected", "a", 8, LONG))
+    lab.until_running(lab.submit("protected", "a", 8, LONG, requests=RESTART_SAFE))
 
     replicas.kill()
     lab.stack.restart("kueue")

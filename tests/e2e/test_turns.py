@@ -263,6 +263,7 @@ def test_a_deleted_jobs_pods_are_charged_until_they_are_gone(lab):
     lab.commit(EQUAL)
     lab.until_running(lab.submit("slow", "a", 8, LONG, pod_annotations={"stack.test/exit-after": "never"}))
     eventually(lambda: [pod["status"].get("phase") for pod in lab.pods("slow")] == ["Running"], "its pod to run")
+    eventually(lambda: lab.standing("a").get("quota") == 8, "the status to show it")
 
     lab.delete("slow")
     eventually(lambda: not lab.workloads(), "its Workload to go")

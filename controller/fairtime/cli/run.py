@@ -28,8 +28,9 @@ def run(
     prometheus_header: Headers = None,
     prometheus_selector: Selector = "",
     usage_query: UsageQuery = None,
-    settle: Annotated[str, typer.Option(help="How long Kueue gets to see that a job is protected.")] = "2s",
+    settle: Annotated[str, typer.Option(help="Without the shield, how long Kueue gets to see a protection.")] = "2s",
     handover_timeout: Annotated[str, typer.Option(help="How long Kueue gets to place a chosen job.")] = "15s",
+    pods_timeout: Annotated[str, typer.Option(help="How long a job's pods get to be made and scheduled.")] = "1m",
     lease_duration: Annotated[str, typer.Option(help="How long a standby waits for a silent leader.")] = "15s",
     totals_interval: Annotated[str, typer.Option(help="How old the stored daily totals may get.")] = "5m",
     verbose: Annotated[bool, typer.Option("--verbose", help="Log each conflict and dropped Event too.")] = False,
@@ -53,7 +54,11 @@ def run(
         prometheus_selector,
         usage_query,
     )
-    timing = Timing(positive_duration(settle, "--settle"), positive_duration(handover_timeout, "--handover-timeout"))
+    timing = Timing(
+        positive_duration(settle, "--settle"),
+        positive_duration(handover_timeout, "--handover-timeout"),
+        positive_duration(pods_timeout, "--pods-timeout"),
+    )
     settings = Settings(
         kubeconfig=kubeconfig,
         context=context,

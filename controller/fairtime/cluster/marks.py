@@ -47,6 +47,17 @@ class MissMark(_Record):
     refusal: str
 
 
+class SetbackMark(_Record):
+    """Its pods were not made or not scheduled when it started."""
+
+    at: Seconds
+    count: Annotated[int, Field(ge=1)]
+    hosts: tuple[str, ...]
+    cause: str
+    circumstances: str
+    """A digest of what may have been the cause. The setback is over once that differs."""
+
+
 class BookingMark(_Record):
     made_at: Seconds
     at: Seconds
@@ -56,11 +67,12 @@ class BookingMark(_Record):
 class Marks(_Record):
     turn: TurnMark | None = None
     stop: StopMark | None = None
-    """It has been named as a victim, and Kueue has yet to stop it."""
+    """It has been named as a victim, and Kueue has yet to stop it. The shield looks for this key, and for `turn`."""
     stop_at: Seconds | None = None
     """When it has been told that it will stop."""
     last_stop: StopMark | None = None
     miss: MissMark | None = None
+    setback: SetbackMark | None = None
     booking: BookingMark | None = None
     ran: Seconds = 0.0
     """The seconds of its earlier runs, which count against its expected runtime."""

@@ -5,25 +5,36 @@ node affinity added to the Workload's copy of the pod template. It never reaches
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from fairtime.cluster.client.kinds import Object
 from fairtime.cluster.names import HOSTNAME, PREFIX
 
 _MARKER = f"{PREFIX}pin"
 """No node has this label. It shows where the job's own expressions end, and changing its value wakes Kueue."""
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+class Outside(NamedTuple):
+    """Hosts in no pool of GPUs, and a label of the pool's that they lack, by which Kueue passes over its flavor."""
+
+    hosts: tuple[str, ...]
+    key: str
+    value: str
 
 
 def required_terms(affinity: Object) -> list[Object]:
-    terms: list[Object] = affinity.get("nodeAffinity", {}).get(_REQUIRED, {}).get("nodeSelectorTerms", [])
+    terms: list[Object] = affinity.get("nodeAffinity", {}).get(REQUIRED, {}).get("nodeSelectorTerms", [])
     return terms
 
 
-def pin(affinity: Object, hosts: Iterable[str], nonce: str) -> Object:
-    ours = [
-        {"key": _MARKER, "operator": "NotIn", "values": [nonce]},
-        {"key": HOSTNAME, "operator": "In", "values": sorted(set(hosts))},
-    ]
+def pin(affinity: Object, hosts: Iterable[str], nonce: str, outside: Outside | None = None) -> Object:
+    """A pod set with no pods left has no hosts."""
+    ours = [{"key": _MARKER, "operator": "NotIn", "values": [nonce]}]
+    if names := sorted(set(outside.hosts if outside else hosts)):
+        ours.append({"key": HOSTNAME, "operator": "In", "values": names})
+    if outside:
+        ours.append({"key": outside.key, "operator": "NotIn", "values": [outside.value]})
     terms = required_terms(affinity) or [{}]
     return _with_terms(
         affinity, [term | {"matchExpressions": term.get("matchExpressions", []) + ours} for term in terms]
@@ -45,7 +56,7 @@ def unpin(affinity: Object) -> tuple[Object, str | None]:
 
 
 def _with_terms(affinity: Object, terms: list[Object]) -> Object:
-    nodes = affinity.get("nodeAffinity", {}) | {_REQUIRED: {"nodeSelectorTerms": terms} if terms else None}
+    nodes = affinity.get("nodeAffinity", {}) | {REQUIRED: {"nodeSelectorTerms": terms} if terms else None}
     return _pruned(affinity | {"nodeAffinity": _pruned(nodes)})
 
 

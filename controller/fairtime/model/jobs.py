@@ -1,12 +1,24 @@
 """A job as the policy sees it, whatever its kind in Kubernetes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
+from fairtime.model.reasons import Reason
+
 Seniority = tuple[float, bool, str, str]
 """Oldest first. Creation times are whole seconds: among equals, a job that Kueue has found room for keeps it."""
+
+SOLE_USE = "sole use of "
+"""Begins the name of a resource that no node lists and each has, such as a host port."""
+WHOLE_HOST = 720
+"""How much of such a resource a host has. Pods that share it take a part each."""
+
+
+def offered(extras: Mapping[str, int], name: str) -> int:
+    return extras.get(name, WHOLE_HOST if name.startswith(SOLE_USE) else 0)
 
 
 class PodGroup(NamedTuple):
@@ -20,6 +32,10 @@ class PodGroup(NamedTuple):
     """The hosts that its selectors and tolerations allow, or None for any."""
     together: bool = False
     """All the pods must share one host."""
+
+    @property
+    def sole_uses(self) -> list[str]:
+        return [name for name, _ in self.extras if name.startswith(SOLE_USE)]
 
     def may_use(self, host: str) -> bool:
         return self.hosts is None or host in self.hosts
@@ -56,12 +72,14 @@ class Turn:
 
 @dataclass(frozen=True)
 class Miss:
-    """Kueue would not place a job where the policy thought it fitted."""
+    """Kueue would not place a job where the policy thought it fitted, or its pods did not start there."""
 
     count: int
     at: float
     hosts: frozenset[str]
     refusal: str
+    idle_only: bool = False
+    """Another turn would probably end the same way, so nobody is stopped and no start is reserved for it."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +127,8 @@ class Job:
     """The time that it has been told."""
     idle_gpus: int = 0
     """Those that are known to have done nothing for a while."""
+    stranded: Reason | None = None
+    """Why a running job cannot use its GPUs, and must give them back."""
 
     gpus: int = field(init=False)
     spare: bool = field(init=False)
@@ -128,6 +148,10 @@ class Job:
         derive(self, "protected_until", self.started_at + self.window if self.window else 0.0)
         derive(self, "gpus_on", gpus_on)
         derive(self, "seniority", (self.queued_at, not self.spots, self.name, self.id))
+
+    @property
+    def idle_only(self) -> bool:
+        return self.miss is not None and self.miss.idle_only
 
     def stoppable_at(self, now: float) -> float:
         """The end of a running job's window, and of its notice if that were given as early as it may be."""

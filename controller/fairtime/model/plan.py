@@ -20,7 +20,7 @@ class Start:
 class Stop:
     job: Job
     successor: Job | None
-    """None when it leaves a sick host."""
+    """None when it leaves a sick host, or GPUs that it cannot use."""
     reason: Reason
 
     @property

@@ -89,12 +89,13 @@ class PoolState:
         self.spare: dict[str, Job] = {}
         """Running spare jobs that hold GPUs."""
         self.yielding: dict[str, Job] = {}
+        self.stranded: dict[str, Job] = {}
         self.want_notice = 0
         """How many running jobs must be told before a stop."""
         self.booked: dict[str, Job] = {}
         """Waiting jobs with a reserved start."""
         self.asked: Counter[str] = Counter()
-        """GPUs of waiting budgeted jobs, by team."""
+        """GPUs of waiting budgeted jobs that may claim them, by team."""
         self.held: Counter[str] = Counter()
         """GPUs of chosen and running budgeted jobs, by team."""
         self.inherited: Counter[str] = Counter()
@@ -129,6 +130,8 @@ class PoolState:
             (self.running if job.phase is Phase.RUNNING else self.starting)[job.id] = job
             if job.yields_to:
                 self.yielding[job.id] = job
+            if job.stranded:
+                self.stranded[job.id] = job
             for host, gpus in job.gpus_on.items():
                 self.tenants[host][job] = gpus
         if job.phase is Phase.RUNNING and job.gpus:
@@ -151,6 +154,7 @@ class PoolState:
         else:
             del (self.running if job.phase is Phase.RUNNING else self.starting)[job.id]
             self.yielding.pop(job.id, None)
+            self.stranded.pop(job.id, None)
             for host in job.gpus_on:
                 del self.tenants[host][job]
         if job.phase is Phase.RUNNING and job.gpus:
@@ -181,7 +185,7 @@ class PoolState:
         if job.phase is Phase.WAITING:
             for host, gpus in job.gpus_on.items():
                 self.offered[host] += sign * gpus
-            if not job.spare:
+            if not job.spare and not job.idle_only:
                 self.asked[job.team] += sign * job.gpus
             return
         (self.spare_held if job.spare else self.held)[job.team] += sign * job.gpus

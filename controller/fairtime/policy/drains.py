@@ -1,4 +1,4 @@
-"""Promise 6: sick hosts empty themselves, as each window on them ends."""
+"""Stops that make way for nobody: on sick hosts as each window ends (promise 6), and of jobs that cannot run."""
 
 from fairtime.model.jobs import Job, Phase
 from fairtime.model.plan import Stop
@@ -17,6 +17,13 @@ def drain_sick_hosts(round_: Round) -> None:
             if due and job.phase is Phase.RUNNING and job.id not in round_.leaving:
                 round_.plan.stops.append(Stop(job, None, _reason(job, host, now)))
                 round_.leaving.add(job.id)
+
+
+def stop_stranded_jobs(round_: Round) -> None:
+    for job in round_.state.stranded.values():
+        if job.stranded and job.id not in round_.leaving:
+            round_.plan.stops.append(Stop(job, None, job.stranded))
+            round_.leaving.add(job.id)
 
 
 def _reason(job: Job, host: Host, now: float) -> Reason:

@@ -123,6 +123,8 @@ class Explainer:
         return Reason(Code.START_RESERVED, summary, f"{gets} {self._where_it_lost(job.team)}")
 
     def _refused(self, job: Job) -> Reason | None:
+        if job.miss and job.miss.idle_only:
+            return Reason(Code.PODS_DID_NOT_START, job.miss.refusal)
         if not job.miss or (retry := next_try(self._round, job)) <= self._round.now:
             return None
         summary = f"It had its turn, but Kueue did not place it. It is tried again from {format_time(retry)}."
@@ -145,11 +147,19 @@ class Explainer:
         return Reason(Code.OTHERS_GO_FIRST, summary, f"{self._where_it_lost(job.team)} {self._idle}")
 
     def _short_of_extras(self, job: Job) -> Reason | None:
-        asked = " or ".join(sorted({resource for group in job.groups for resource, _ in group.extras}))
-        gpus_only = tuple(group._replace(extras=()) for group in job.groups)
-        if not asked or not self._round.place(replace(job, groups=gpus_only)):
+        def fits_without(resources: set[str]) -> bool:
+            kept = (tuple(each for each in group.extras if each[0] not in resources) for group in job.groups)
+            groups = tuple(group._replace(extras=extras) for group, extras in zip(job.groups, kept, strict=True))
+            return bool(resources and self._round.place(replace(job, groups=groups)))
+
+        asked = {resource for group in job.groups for resource, _ in group.extras}
+        if fits_without(sole := {name for group in job.groups for name in group.sole_uses}):
+            summary = f"It needs {' and '.join(sorted(sole))}, which other jobs have where GPUs are idle."
+        elif fits_without(asked):
+            summary = f"Other jobs leave too little {' or '.join(sorted(asked - sole))} where it could run."
+        else:
             return None
-        return Reason(Code.OTHERS_GO_FIRST, f"Other jobs leave too little {asked} where it could run.", self._idle)
+        return Reason(Code.OTHERS_GO_FIRST, summary, self._idle)
 
     def _held_for_another(self, job: Job, spots: tuple[Spot, ...]) -> Reason:
         calendar = self._round.calendar

@@ -2,13 +2,17 @@
 
 import heapq
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import accumulate
 
-from fairtime.model.jobs import Job, PodGroup, Spot
+from fairtime.model.jobs import Job, PodGroup, Spot, offered
 from fairtime.model.snapshot import PoolState
+
+
+class _Extras(dict[str, int]):
+    def __missing__(self, name: str) -> int:
+        return offered({}, name)
 
 
 class Floor:
@@ -17,7 +21,7 @@ class Floor:
         self.free = (state.free if free is None else free).copy()
         self._offered = state.offered
         self._tenants: Mapping[str, Iterable[Job]] = state.tenants
-        self._extras: dict[str, dict[str, int]] = {}
+        self._extras: dict[str, _Extras] = {}
 
     @staticmethod
     def empty(state: PoolState, hosts: Iterable[str]) -> "Floor":
@@ -29,7 +33,7 @@ class Floor:
     def copy(self) -> "Floor":
         twin = Floor(self.state, self.free)
         twin._tenants = self._tenants
-        twin._extras = {host: extras.copy() for host, extras in self._extras.items()}
+        twin._extras = {host: _Extras(extras) for host, extras in self._extras.items()}
         return twin
 
     def take(self, job: Job, spots: Iterable[Spot]) -> None:
@@ -61,6 +65,9 @@ class Floor:
         return any(amount and self._extras_on(host)[resource] < 0 for resource, amount in group.extras)
 
     def fits(self, job: Job, spots: tuple[Spot, ...]) -> bool:
+        for host, index, pods in spots:
+            if not job.groups[index].may_use(host) or (job.groups[index].together and pods < job.groups[index].pods):
+                return False
         self.take(job, spots)
         fits = all(self.free.get(host, -1) >= 0 and not self.overdrawn(host, job.groups[i]) for host, i, _ in spots)
         for host, group, pods in spots:
@@ -112,7 +119,7 @@ class Floor:
 
     def _extras_on(self, host: str) -> dict[str, int]:
         if host not in self._extras:
-            left = self._extras[host] = defaultdict(int, self.state.hosts[host].extras)
+            left = self._extras[host] = _Extras(self.state.hosts[host].extras)
             for job in self._tenants.get(host, ()):
                 for spot in job.spots:
                     for resource, amount in job.groups[spot.group].extras if spot.host == host else ():

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from fairtime.model.jobs import Job
+from fairtime.model.jobs import Job, offered
 from fairtime.model.pools import format_cards
 from fairtime.model.reasons import Code, Reason
 from fairtime.model.snapshot import Host, PoolState
@@ -71,11 +71,12 @@ def _never_fits(job: Job, empty: Floor) -> Reason:
     elif short := [
         resource
         for resource, amount in group.extras
-        if all(empty.state.hosts[host].extras.get(resource, 0) < amount for host in allowed)
+        if all(offered(empty.state.hosts[host].extras, resource) < amount for host in allowed)
     ]:
         why = f"a pod asks for more {' and '.join(short)} than any host has"
     elif room < group.pods:
-        why = f"it has {plural(group.pods, 'pod')} of {pool.describe(group.gpus)}, and the hosts have room for {room}"
+        each = " and ".join([pool.describe(group.gpus), *group.sole_uses])
+        why = f"it has {plural(group.pods, 'pod')} of {each}, and the hosts have room for {room}"
     else:
         why = f"each kind of its pods fits alone, but not all {sum(each.pods for each in groups)} pods together"
     return Reason(Code.NEVER_FITS, f"It would not fit pool {pool.name} even with nothing else running: {why}.")

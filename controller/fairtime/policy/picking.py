@@ -9,7 +9,7 @@ from fairtime.model.snapshot import Line
 from fairtime.policy.bookings import Booker
 from fairtime.policy.ceilings import swap_under_ceiling
 from fairtime.policy.order import Streams, budgeted_order, spare_order, team_order
-from fairtime.policy.room import cut_in, find_room, hosts_to_avoid, take_booked_hosts
+from fairtime.policy.room import cut_in, find_room, hosts_to_avoid, on_idle_gpus, take_booked_hosts
 from fairtime.policy.round import Round
 from fairtime.policy.urgency import is_debug
 
@@ -70,8 +70,8 @@ def pick_on_idle_gpus(round_: Round) -> None:
             break
         if job.id in round_.picks or round_.capped(job):
             continue
-        if spots := round_.place(job, round_.calendar.closed_to(job)):
-            round_.pick(Start(job, spots))
+        if start := on_idle_gpus(round_, job):
+            round_.pick(start)
 
 
 def pick_spare(round_: Round) -> None:
@@ -106,7 +106,9 @@ def _serve(round_: Round, streams: Streams, search: Search, bounded: bool = True
             continue
         round_.effort.waiter()
         start = None
-        if not (budget := round_.capped(job)):
+        if job.idle_only:
+            start = None if round_.capped(job) else on_idle_gpus(round_, job)
+        elif not (budget := round_.capped(job)):
             start = search(job)
         elif job.gpus <= round_.tree.ceilings[budget] and not (start := swap_under_ceiling(round_, job, budget)):
             full.add(budget)  # Or smaller jobs would keep it out for ever.

@@ -3,7 +3,7 @@
 from fairtime.model.jobs import Job
 from fairtime.model.plan import Plan, PoolPlan
 from fairtime.model.snapshot import Snapshot
-from fairtime.policy.drains import drain_sick_hosts
+from fairtime.policy.drains import drain_sick_hosts, stop_stranded_jobs
 from fairtime.policy.explanations import Explainer
 from fairtime.policy.handovers import follow_through
 from fairtime.policy.notices import give_notices
@@ -35,6 +35,7 @@ def _plan_pool(round_: Round, explain: bool) -> PoolPlan:
         pick_on_idle_gpus(round_)
     else:
         drain_sick_hosts(round_)
+        stop_stranded_jobs(round_)
         keep_bookings(round_)
         pick_booked(round_)
         pick_debug(round_)

@@ -12,14 +12,19 @@ from fairtime.policy.victims import anyone, make_room
 
 def find_room(round_: Round, job: Job) -> Start | None:
     """Idle GPUs if there are enough, else those of spare jobs, else those of jobs whose turn is over."""
-    closed = round_.calendar.closed_to(job)
-    for avoid in hosts_to_avoid(job, closed) if job.gpus <= round_.idle else ():
-        if spots := round_.place(job, avoid):
-            return Start(job, spots)
+    if start := on_idle_gpus(round_, job):
+        return start
     claim = Claim(job, round_, round_.now)
-    for avoid in hosts_to_avoid(job, closed) if job.gpus else ():
+    for avoid in hosts_to_avoid(job, round_.calendar.closed_to(job)) if job.gpus else ():
         if start := _over_spare_jobs(round_, job, claim, avoid) or _by_turn(round_, job, claim, avoid):
             return start
+    return None
+
+
+def on_idle_gpus(round_: Round, job: Job) -> Start | None:
+    for avoid in hosts_to_avoid(job, round_.calendar.closed_to(job)) if job.gpus <= round_.idle else ():
+        if spots := round_.place(job, avoid):
+            return Start(job, spots)
     return None
 
 
@@ -50,7 +55,7 @@ def as_booked(job: Job, booking: Booking) -> Job:
 
 
 def hosts_to_avoid(job: Job, always: frozenset[str]) -> Iterator[frozenset[str]]:
-    """Hosts where Kueue has refused the job are the last resort."""
+    """Hosts where a turn of the job has failed are the last resort."""
     if job.miss:
         yield always | job.miss.hosts
     yield always

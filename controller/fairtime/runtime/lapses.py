@@ -20,7 +20,7 @@ def owed_gpus(snapshot: Snapshot, pool: str, plan: PoolPlan) -> dict[str, float]
     tree, state = snapshot.tree.at(pool, snapshot.now), snapshot.pools[pool]
     wanted = Counter(state.asked)
     for job in (job for line in state.lines.values() for lane in line.values() for job in lane):
-        if (reason := plan.reasons.get(job.id)) and reason.code in _NO_TURN_HELPS:
+        if (reason := plan.reasons.get(job.id)) and reason.code in _NO_TURN_HELPS and not job.idle_only:
             wanted[job.team] -= job.gpus
     owed = dict.fromkeys(tree.teams, 0.0)
     for team in tree.teams:

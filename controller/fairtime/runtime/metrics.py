@@ -35,6 +35,7 @@ _STOP_CODES = (
     Code.HOST_SICK,
     Code.HOST_LOST,
     Code.DRAINED_NOW,
+    Code.PODS_DID_NOT_START,
     Code.INTERRUPTED,
     Code.WINDOW_BROKEN,
 )

@@ -1,5 +1,6 @@
 """The Kueue objects that a tree and a plan come to. A None in a spec means that the field must be absent."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from fairtime.cluster.observe.pools import tolerations
 from fairtime.cluster.observe.scene import Scene
 from fairtime.model.plan import Plan, PoolPlan, Quotas
 from fairtime.model.pools import Pool
+from fairtime.model.snapshot import PoolState
 from fairtime.model.tree import ROOT, SPARE_QUEUE
 
 _ALWAYS_COVERED = {"cpu", "memory", "ephemeral-storage"}
@@ -35,19 +37,42 @@ def blueprint(scene: Scene, plan: Plan) -> Iterator[Wanted]:
     """Each object comes after those that it refers to. Written in this order, Cohorts never form a loop."""
     yield Wanted(TOPOLOGY, Key("", names.TOPOLOGY), {"levels": [{"nodeLabel": names.HOSTNAME}]})
     yield Wanted(ADMISSION_CHECK, Key("", names.GATE), {"controllerName": f"{names.PREFIX}gate"})
+    # Only these queues get a second flavor, since Kueue would try every job in both.
+    reach_outside = {
+        names.node(case.pool, case.queue)
+        for case in scene.cases.values()
+        if case.needs.outside or (case.workload.reserved and any(each.outside for each in case.workload.pod_sets))
+    }
+    if reach_outside:
+        outside = {"nodeLabels": names.OUTSIDE_LABELS, "topologyName": names.TOPOLOGY, "nodeTaints": None}
+        yield Wanted(FLAVOR, Key("", names.OUTSIDE_FLAVOR), outside | {"tolerations": None})
     for pool in scene.snapshot.tree.pools:
-        yield from _PoolBlueprint(scene, pool, plan[pool.name]).objects()
+        yield from _PoolBlueprint(scene, pool, plan[pool.name], reach_outside).objects()
+
+
+def _as_kueue_counts(quotas: Quotas, resource: str, state: PoolState, plan: PoolPlan, scene: Scene) -> Quotas:
+    """A job may keep more GPUs than Kueue counts, as when some of its pods are done. With quota for those too, its
+    team would not seem to borrow, and Kueue would stop none of its jobs."""
+    uncounted, stopping = Counter[str](), {stop.job.id for stop in plan.stops}
+    for job in state.running.values():
+        if job.id not in stopping and job.queue in quotas.teams:
+            held = job.needs(resource) if state.pool.mixed else job.gpus
+            uncounted[job.queue] += max(0, held - (scene.cases[job.id].workload.quota or {}).get(resource, 0))
+    teams = {team: max(0, quota - uncounted[team]) for team, quota in quotas.teams.items()}
+    return Quotas(teams, quotas.unassigned + sum(quotas.teams.values()) - sum(teams.values()))
 
 
 class _PoolBlueprint:
-    def __init__(self, scene: Scene, pool: Pool, plan: PoolPlan) -> None:
+    def __init__(self, scene: Scene, pool: Pool, plan: PoolPlan, reach_outside: set[str]) -> None:
         self._scene, self._tree, self._pool, self._plan = scene, scene.snapshot.tree, pool, plan
-        self._flavor = names.flavor(pool)
+        self._flavor, self._reach_outside = names.flavor(pool), reach_outside
         # A job that asks for a resource which its queue does not cover would wait for ever.
         offered = {name for node in scene.pools.nodes[pool.name] for name, amount in node.allocatable.items() if amount}
         unlimited = (offered | _ALWAYS_COVERED) - {*pool.costs, "pods"}
         self._unlimited = sorted(unlimited)[: _MOST_RESOURCES - len(pool.costs)]
-        self._quotas = plan.profile_quotas or {name: Quotas(plan.quotas, plan.unassigned) for name in pool.costs}
+        quotas = plan.profile_quotas or {name: Quotas(plan.quotas, plan.unassigned) for name in pool.costs}
+        state = scene.snapshot.pools[pool.name]
+        self._quotas = {name: _as_kueue_counts(each, name, state, plan, scene) for name, each in quotas.items()}
 
     def objects(self) -> Iterator[Wanted]:
         tree, pool, plan = self._tree, self._pool, self._plan
@@ -99,11 +124,18 @@ class _PoolBlueprint:
             resource: str(each.unassigned if budget == ROOT else each.teams.get(budget, 0))
             for resource, each in self._quotas.items()
         } | {name: "1G" if name == "cpu" else "1Pi" for name in self._unlimited}
-        resources = [
-            {"name": name, "nominalQuota": quota, "borrowingLimit": None, "lendingLimit": None}
-            for name, quota in quotas.items()
+        by_flavor = {self._flavor: quotas}
+        if self._key(budget).name in self._reach_outside:
+            by_flavor[names.OUTSIDE_FLAVOR] = quotas | dict.fromkeys(self._quotas, "0")
+        limitless = {"borrowingLimit": None, "lendingLimit": None}
+        flavors = [
+            {
+                "name": flavor,
+                "resources": [{"name": name, "nominalQuota": quota} | limitless for name, quota in each.items()],
+            }
+            for flavor, each in by_flavor.items()
         ]
-        return [{"coveredResources": list(quotas), "flavors": [{"name": self._flavor, "resources": resources}]}]
+        return [{"coveredResources": list(quotas), "flavors": flavors}]
 
     def _key(self, budget: str) -> Key:
         return Key("", names.node(self._pool.name, budget))

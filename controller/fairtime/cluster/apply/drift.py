@@ -36,5 +36,5 @@ def lowers_a_quota(actual: Object, wanted: Object) -> bool:
 
 
 def _quotas(spec: Object) -> dict[str, Decimal]:
-    flavors = (flavor for group in spec.get("resourceGroups") or () for flavor in group["flavors"])
+    flavors = (group["flavors"][0] for group in spec.get("resourceGroups") or ())  # A second one has no GPUs.
     return {each["name"]: number(each["nominalQuota"]) for flavor in flavors for each in flavor["resources"]}

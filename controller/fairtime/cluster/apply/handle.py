@@ -1,10 +1,11 @@
 """The two writes that can be made to a Workload. Each carries the version it was decided on, or fails."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
+from typing import NamedTuple
 
-from fairtime.cluster import marks, names, pins
+from fairtime.cluster import marks, names
 from fairtime.cluster.apply.writer import Writer
 from fairtime.cluster.client.api import ApiError
 from fairtime.cluster.client.kinds import WORKLOAD, Object
@@ -14,6 +15,12 @@ from fairtime.model.reasons import Reason
 from fairtime.model.wording import format_time
 
 _LONGEST_MESSAGE = 2000
+
+
+class Pin(NamedTuple):
+    nonce: str
+    affinities: Sequence[Object]
+    """For each pod set."""
 
 
 class Handle:
@@ -27,9 +34,9 @@ class Handle:
         new_marks: Marks,
         priority: int | None = None,
         active: bool | None = None,
-        pin: tuple[Iterable[str], str] | None = None,
+        pin: Pin | None = None,
     ) -> None:
-        """Writes what differs. `pin` is hosts and a nonce. An old pin is taken off once its turn is over."""
+        """Writes what differs. An old pin is taken off once its turn is over."""
         workload, changes = self.workload, dict[str, object]()
         if new_marks != workload.marks and workload.annotated:
             changes[f"/metadata/annotations/{marks.ANNOTATION.replace('/', '~1')}"] = new_marks.write()
@@ -39,10 +46,10 @@ class Handle:
             changes["/spec/priority"] = priority
         if active not in (None, workload.active):
             changes["/spec/active"] = active
-        repin = pin[1] != workload.pin if pin else bool(changes and workload.pin and not new_marks.turn)
+        repin = pin.nonce != workload.pin if pin else bool(changes and workload.pin and not new_marks.turn)
         if repin and not workload.reserved:  # Kueue refuses changes to the pod sets while they hold quota.
             for index, pod_set in enumerate(workload.pod_sets):
-                affinity = pins.pin(pod_set.affinity, *pin) if pin else pod_set.affinity
+                affinity = pin.affinities[index] if pin else pod_set.affinity
                 changes[f"/spec/podSets/{index}/template/spec/affinity"] = affinity or None
         if changes:
             changes["/metadata/resourceVersion"] = workload.version
@@ -56,8 +63,18 @@ class Handle:
     def at_gate(self, state: str) -> bool:
         return bool(self.workload.check and self.workload.check.state == state)
 
-    def answer(self, state: str, reason: Reason, pod_annotations: Mapping[str, str] | None = None) -> None:
-        """Sets the admission check, and records the reason in fairtime's own condition."""
+    def answer(
+        self,
+        state: str,
+        reason: Reason,
+        pod_annotations: Mapping[str, str] | None = None,
+        hosts: Mapping[int, Sequence[tuple[str, int]]] | None = None,
+    ) -> None:
+        """Sets the admission check, and records the reason in fairtime's own condition.
+
+        `hosts` replaces Kueue's assignment for some pod sets, with hosts and counts in the order of the pods' ranks.
+        The next answer lets go of that field, and by then Kueue has written it back as its own.
+        """
         workload, now, message = self.workload, format_time(time.time()), str(reason)[:_LONGEST_MESSAGE]
         old = workload.check if self.at_gate(state) else None
         check: Object = {"name": names.GATE, "state": state, "message": message}
@@ -74,7 +91,13 @@ class Handle:
             "message": message,
             "lastTransitionTime": format_time(verdict.since) if verdict and verdict.true == through else now,
         }
-        status = {"admissionChecks": [check], "conditions": [condition]}
+        status: Object = {"admissionChecks": [check], "conditions": [condition]}
+        if workload.needs_requeue:
+            requeued = {"type": "Requeued", "status": "True", "reason": "Waiting", "message": "It has yet to start."}
+            status["conditions"].append(requeued | {"lastTransitionTime": now})
+        if hosts:
+            assignments = [_assignment(workload.pod_sets[index].name, each) for index, each in hosts.items()]
+            status["admission"] = {"podSetAssignments": assignments}
         obj = WORKLOAD.envelope(workload.key, resourceVersion=workload.version) | {"status": status}
         self._keep(self._writer.apply(WORKLOAD, obj, "status"))
 
@@ -82,3 +105,11 @@ class Handle:
         if workload is None:
             raise ApiError(HTTPStatus.CONFLICT, f"Workload {self.workload.key} has finished")
         self.workload = workload
+
+
+def _assignment(pod_set: str, hosts: Sequence[tuple[str, int]]) -> Object:
+    slices = [
+        {"domainCount": 1, "podCounts": {"universal": pods}, "valuesPerLevel": [{"universal": host}]}
+        for host, pods in hosts
+    ]
+    return {"name": pod_set, "topologyAssignment": {"slices": slices}}

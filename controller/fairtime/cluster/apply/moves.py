@@ -6,11 +6,12 @@ Each order of writes is safe to cut short: whichever replica makes the next pass
 import logging
 import time
 from collections import Counter
+from itertools import groupby
 
-from fairtime.cluster import names
+from fairtime.cluster import names, pins
 from fairtime.cluster.apply import notices
 from fairtime.cluster.apply.events import Events
-from fairtime.cluster.apply.handle import Handle
+from fairtime.cluster.apply.handle import Handle, Pin
 from fairtime.cluster.apply.writer import Writer
 from fairtime.cluster.marks import BookingMark, MissMark, StopMark, TurnMark
 from fairtime.cluster.observe.cases import Case
@@ -22,9 +23,9 @@ from fairtime.model.wording import format_time
 log = logging.getLogger(__name__)
 
 TOP = 2_147_483_647
-"""Every chosen and running job. Queues preempt only lower priorities, so nothing can stop it."""
+"""Every chosen and running job. Our queues preempt only lower priorities, so Kueue does not try to stop it."""
 LOW = 2_000_001_001
-"""Named victims. It lies above any pod PriorityClass, so only a chosen job can stop one."""
+"""Named victims. It lies above any pod PriorityClass, so a newcomer seldom stops one before the chosen job does."""
 
 _NUDGE_SECONDS = 3.0
 _WARNINGS = (
@@ -34,6 +35,8 @@ _WARNINGS = (
     Code.KUEUE_REFUSED,
     Code.NOT_OFFERED,
     Code.NO_PODS,
+    Code.NO_SUITABLE_HOST,
+    Code.PODS_DID_NOT_START,
     Code.IDLE_GPUS,
     Code.DEADLINE_OUT_OF_REACH,
 )
@@ -60,7 +63,9 @@ class Moves:
             return
         if marks != handle.workload.marks:
             handle.edit(marks, priority)
-        self._answer("Rejected" if reason.code is Code.BAD_REQUEST else "Retry", reason)
+        self._answer(
+            "Retry", reason
+        )  # Never Rejected: if Kueue then placed it from an old copy, it would deactivate it.
         if marks.held:
             handle.edit(marks.but(held=False), active=True)
 
@@ -79,7 +84,7 @@ class Moves:
             generation=workload.generation + 1,
         )
         marks = workload.marks.but(turn=turn, stop=None, held=False)
-        handle.edit(marks, TOP, active=True, pin=_pin(turn, 0))
+        handle.edit(marks, TOP, active=True, pin=self._pin(turn, 0))
 
     def follow_up(self, reason: Reason, timeout: float) -> None:
         """Kueue looks at a waiting job again only when its spec changes, so a chosen one is nudged for a while."""
@@ -91,7 +96,15 @@ class Moves:
         if turn.delayed != (reason.code is Code.AWAITING_EXIT) and not handle.workload.reserved:
             turn = turn.model_copy(update={"delayed": not turn.delayed, "at": time.time()})
         nudges = 0 if turn.delayed else int(min(time.time() - turn.at, timeout - _NUDGE_SECONDS) // _NUDGE_SECONDS)
-        handle.edit(handle.workload.marks.but(turn=turn), TOP, pin=_pin(turn, max(0, nudges)))
+        handle.edit(handle.workload.marks.but(turn=turn), TOP, pin=self._pin(turn, max(0, nudges)))
+
+    def start_outside(self) -> None:
+        """For a job that has nothing left to run in the pool."""
+        reason = Reason(Code.STARTING, "It needs no more GPUs, and starts outside the pool.")
+        if not self._handle.workload.marks.turn:
+            self.choose((), reason)
+        elif self._handle.workload.reserved:
+            self.open_gate()
 
     def open_gate(self) -> None:
         case, handle, now = self._case, self._handle, time.time()
@@ -104,7 +117,7 @@ class Moves:
         taken = any(names.PREFIX + name == names.PROTECTED_UNTIL for each in terms for name, _ in each)
         end = {names.PROTECTED_UNTIL: format_time(now + case.contract.window)}
         reason = notices.started(case, now)
-        handle.answer("Ready", reason, end if case.contract.window and not taken else None)
+        handle.answer("Ready", reason, end if case.contract.window and not taken else None, self._exact_hosts())
         self._events.tell(case, reason, warning=case.bare_pod)
         log.info("%s starts. %s", case.name, reason)
 
@@ -119,17 +132,28 @@ class Moves:
         if contract:
             self._answer("Ready", news or notices.started(case, at))
 
+    def let_go_of_hosts(self) -> None:
+        """Repeats the last answer, without the hosts that went with it."""
+        check, verdict = self._handle.workload.check, self._handle.workload.verdict
+        assert check
+        assert verdict
+        self._handle.answer(check.state, Reason(Code(verdict.reason), verdict.message))
+
     def name_as_victim(self, stop: Stop) -> None:
         case, handle = self._case, self._handle
         marks, reason = handle.workload.marks, stop.reason
         successor = stop.successor.id if stop.successor else ""
         if not marks.stop or marks.stop.successor != successor:
             mark = StopMark(at=time.time(), code=reason.code, message=str(reason), successor=successor)
-            handle.edit(marks.but(stop=mark), LOW)
-            self._events.tell(case, Reason(reason.code, str(reason), notices.fate(case)), warning=case.bare_pod)
+            stranded = reason.code is Code.PODS_DID_NOT_START
+            handle.edit(marks.but(stop=mark, setback=case.setback if stranded else None), LOW)
+            told = Reason(reason.code, str(reason), notices.fate(case, stranded))
+            self._events.tell(case, told, warning=case.bare_pod or stranded)
             log.info("%s is to stop. %s", case.name, reason)
         elif stop.outright and handle.at_gate("Ready"):
             handle.answer("Retry", reason)  # This makes Kueue evict it.
+        else:
+            handle.edit(marks, LOW)  # When Kueue restarts, it sets the priority of a WorkloadPriorityClass again.
 
     def end_turn(self) -> None:
         """Records a stop. Left at the top priority, the job would come back and preempt in its own right."""
@@ -145,7 +169,10 @@ class Moves:
         ended = marks.but(
             turn=None, stop=None, stop_at=None, miss=None, booking=None, last_stop=stop, ran=ran, stops=marks.stops + 1
         )
-        handle.edit(ended, LOW, active=None if marks.turn.resumable else False)
+        # A job whose pods did not start has lost nothing that it could not resume.
+        unstarted = stop.code == Code.PODS_DID_NOT_START and marks.setback
+        ended = ended.but(ran=marks.ran) if unstarted else ended.but(setback=None)
+        handle.edit(ended, LOW, active=None if marks.turn.resumable or unstarted else False)
         self._stops[stop.code] += 1
         if not marks.stop:
             self._events.tell(case, Reason(Code(stop.code), stop.message), warning=stop.code == Code.WINDOW_BROKEN)
@@ -163,11 +190,37 @@ class Moves:
     def _answer(self, state: str, reason: Reason) -> None:
         handle = self._handle
         news = not handle.says(reason)
-        if news or not handle.at_gate(state):
+        if news or not handle.at_gate(state) or handle.workload.needs_requeue:
             handle.answer(state, reason)
         if news and reason.code not in _FLEETING:
             self._events.tell(self._case, reason, warning=reason.code in _WARNINGS)
 
+    def _pin(self, turn: TurnMark, nudges: int) -> Pin:
+        """No two jobs share a nonce, or Kueue would take them for alike and try only one."""
+        pod_sets, nonce = self._handle.workload.pod_sets, f"{turn.at:.6f}-{nudges}"
+        affinities = []
+        for index, pod_set in enumerate(pod_sets):
+            shared = {
+                other
+                for other, each in enumerate(pod_sets)
+                if each.placed_with and each.placed_with == pod_set.placed_with
+            }
+            hosts = (spot.host for spot in turn.spots if spot.group == index or spot.group in shared)
+            affinities.append(pins.pin(pod_set.affinity, hosts, nonce, self._case.needs.outside.get(index)))
+        return Pin(nonce, affinities)
 
-def _pin(turn: TurnMark, nudges: int) -> tuple[list[str], str]:
-    return [spot.host for spot in turn.spots], f"{turn.at:.0f}-{nudges}"
+    def _exact_hosts(self) -> dict[int, list[tuple[str, int]]]:
+        """Kueue packs pods onto as few of the pinned hosts as it can, and in its own order."""
+        job, needs, workload = self._case.job, self._case.needs, self._handle.workload
+        if not job or not needs.exact:
+            return {}
+        hosts = {}
+        for index in {spot.group for spot in job.spots}:
+            planned, assigned = (
+                [(host, pods) for host, group, pods in spots if group == index] for spots in (job.spots, workload.spots)
+            )
+            if ranks := needs.ranks.get(index):
+                planned = [(host, len(list(pods))) for host, pods in groupby(ranks)]
+            if planned != assigned and (ranks or sorted(planned) != sorted(assigned)):
+                hosts[index] = planned
+        return hosts

@@ -35,10 +35,12 @@ def parked(job: Job, pool: Pool, period: float) -> Reason:
     return Reason(Code.IDLE_GPUS, f"{idle} in the last {format_duration(period)}.{cost}", after)
 
 
-def fate(case: Case) -> str:
+def fate(case: Case, unstarted: bool = False) -> str:
     if case.bare_pod:
         return "A bare Pod that is stopped is deleted, not requeued; a Job would come back."
-    if case.contract and not case.contract.resumable:
+    if case.workload.members:
+        return "A stop deletes its pods, and it is back in line once their replacements are there."
+    if case.contract and not case.contract.resumable and not (unstarted and case.setback):
         return "It is not resumable, so a stop is final."
     return "A stop puts it back in line, and costs none of its retries."
 
@@ -48,6 +50,8 @@ def unplanned_stop(case: Case, now: float) -> StopMark:
     eviction, turn, verdict = case.workload.eviction, case.workload.marks.turn, case.workload.verdict
     assert turn
     assert verdict
+    if case.workload.on_hold:
+        return StopMark(at=now, code=Code.INTERRUPTED, message="It was scaled to 0.")
     # Kueue clears the record of an eviction as soon as it gives the job quota again.
     at, why = (eviction.since, eviction.message) if eviction else (now, "its reason is no longer on record")
     end = verdict.since + turn.window

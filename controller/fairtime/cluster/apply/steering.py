@@ -65,7 +65,7 @@ class Steering:
                 booking = self._bookings.get(uid)
                 if booking != (case.job and case.job.booking) or bool(booking) != bool(case.workload.marks.booking):
                     bookings.append(partial(self._moves(case).wait, reason, booking))
-                elif not check or check.state == "Pending":
+                elif not check or check.state in ("Pending", "Ready") or case.workload.needs_requeue:
                     parkings.append(partial(self._moves(case).wait, reason, booking))
                 elif not verdict or not verdict.message.startswith(reason.summary):
                     rewordings.append(partial(self._moves(case).wait, reason, booking))
@@ -73,24 +73,27 @@ class Steering:
 
     def _can_take(self, start: Start) -> bool:
         """A job that holds quota elsewhere must give it up first. It is picked again then."""
-        workload = self._scene.cases[start.job.id].workload
-        return not workload.reserved or (not workload.leaving and start.spots == workload.spots)
+        case = self._scene.cases[start.job.id]
+        workload, misplaced = (
+            case.workload,
+            any(not case.workload.pod_sets[each].outside for each in case.needs.outside),
+        )
+        return not workload.reserved or not (workload.leaving or misplaced or start.spots != start.job.spots)
 
     def _urgent(self, case: Case) -> Task | None:
-        if _idle(case):
+        if _idle(case) and not case.only_outside:
             return None
         workload, moves = case.workload, self._moves(case)
         if workload.interrupted:
             return moves.end_turn
+        if workload.reassigned and (workload.admitted_at is not None or workload.leaving):
+            return moves.let_go_of_hosts
         if _aside(case):
             return partial(moves.stand_aside, case.obstacle)
         if workload.running:
-            if stop := self._stops.get(workload.uid):
-                return partial(moves.name_as_victim, stop)
-            notice = self._notices.get(workload.uid)
-            return partial(
-                moves.protect, notice.reason if notice else self._trouble(case), notice.at if notice else None
-            )
+            return self._running(case, moves)
+        if case.only_outside:
+            return moves.start_outside
         if workload.uid in self._ready:
             return moves.open_gate
         if not (reason := self._why(case)):
@@ -98,6 +101,12 @@ class Steering:
         if case.job and case.job.phase is not Phase.WAITING and workload.uid not in self._withdrawn:
             return partial(moves.follow_up, reason, self._scene.snapshot.handover_timeout)
         return partial(moves.wait, reason, self._bookings.get(workload.uid), self._withdrawn.get(workload.uid))
+
+    def _running(self, case: Case, moves: Moves) -> Task:
+        if stop := self._stops.get(case.workload.uid):
+            return partial(moves.name_as_victim, stop)
+        notice = self._notices.get(case.workload.uid)
+        return partial(moves.protect, notice.reason if notice else self._trouble(case), notice.at if notice else None)
 
     def _trouble(self, case: Case) -> Reason | None:
         job, scene = case.job, self._scene

@@ -36,7 +36,9 @@ class Writer:
         return self._send(kind, lambda: self._api.patch(kind, key, change, subresource))
 
     def create(self, kind: Kind, obj: Object) -> None:
-        self._send(kind, lambda: self._api.create(kind, obj))
+        """For Events. The watch on those brings only other people's, so the answer is not one to wait for."""
+        self._check(kind)
+        self._api.create(kind, obj)
 
     def delete(self, kind: Kind, key: Key, uid: str) -> None:
         self._send(kind, lambda: self._api.delete(kind, key, uid))
@@ -45,11 +47,14 @@ class Writer:
         """Runs tasks side by side, and says how each went. One that fails does not stop the others."""
         return list(self._threads.map(_attempt, tasks))
 
-    def _send(self, kind: Kind, request: Callable[[], Object | None]) -> Any:
-        """Returns the written object as its watch would read it."""
+    def _check(self, kind: Kind) -> None:
         if not self._leading() or self._watches.behind():
             raise NotLeaderError
         self.count[kind.name] += 1
+
+    def _send(self, kind: Kind, request: Callable[[], Object | None]) -> Any:
+        """Returns the written object as its watch would read it."""
+        self._check(kind)
         mirror = self._watches.mirrors.get(kind)
         try:
             answer = request()

@@ -1,4 +1,4 @@
-"""What a Workload says by itself of whether it could use a turn. One that could not is kept out of the line."""
+"""A job that could not use a turn is kept out of the line. This is what its Workload alone says of that."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fairtime.cluster.client.kinds import Object
 from fairtime.cluster.names import HOSTNAME
 from fairtime.cluster.observe.fields import Condition, seconds
+from fairtime.model.reasons import Code, Reason
 from fairtime.model.wording import format_time
 
 _KUEUE = "kueue.x-k8s.io/"
@@ -13,6 +14,16 @@ _REQUEUED_BY_KUEUE = ("Deactivated", "AdmissionCheck", "PodsReadyTimeout")
 """After these evictions `Requeued` is false only until the job is active and any backoff is over."""
 _REQUEUED_BY_FAIRTIME = ("Preempted", "NodeFailures")
 """From 0.19, Kueue never requeues a single Pod after these, not even one that was still waiting at the gate."""
+
+
+class UnplaceableError(Exception):
+    def __init__(self, code: Code, summary: str) -> None:
+        super().__init__(summary)
+        self.reason = Reason(code, summary)
+
+
+def no_host(why: str) -> UnplaceableError:
+    return UnplaceableError(Code.NO_SUITABLE_HOST, f"It waits for a host that could run it: {why}.")
 
 
 class Withheld(NamedTuple):

@@ -1,14 +1,11 @@
 """Jobs in queues that are not fairtime's, on a cluster that is being adopted."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 from fairtime.cluster import names
 from fairtime.cluster.client.kinds import LOCAL_QUEUE, Key
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import Workload
-from fairtime.model.jobs import Spot
 from fairtime.model.pools import Pool, pools_for
 from fairtime.model.tree import Tree
 
@@ -54,12 +51,8 @@ class Rehearsal:
             for local in names.team_queues(tree, pool, team)
             for namespace in team.namespaces
         }
-        hosts = {node.name: node.host for node in view.nodes}
-        self._pods: dict[Key | None, Counter[str]] = defaultdict(Counter)
         pools = _pools_of_nodes(view, tree)
         self._runs_in = {pod.workload: pools[pod.node].name for pod in view.pods if pod.node in pools}
-        for pod in view.pods:
-            self._pods[pod.workload][hosts.get(pod.node, pod.node)] += 1
 
     def queue_of(self, workload: Workload) -> str | None:
         """A running job stays in the pool where it runs, wherever its queue's name would lead."""
@@ -67,9 +60,3 @@ class Rehearsal:
             return None
         pool, team = found
         return names.node(self._runs_in.get(workload.key, pool) if workload.running else pool, team)
-
-    def placed(self, workload: Workload) -> Workload:
-        """Without a topology, Kueue does not say where a job runs. Its pods do."""
-        if workload.spots or not workload.running:
-            return workload
-        return replace(workload, spots=tuple(Spot(host, 0, pods) for host, pods in self._pods[workload.key].items()))

@@ -1,28 +1,36 @@
 """Each of our Workloads as a job for the policy, or the reason why it cannot be one."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from fairtime.cluster import names
 from fairtime.cluster.client.kinds import LOCAL_QUEUE, POD, WORKLOAD, Key
+from fairtime.cluster.marks import SetbackMark
+from fairtime.cluster.observe.admissibility import UnplaceableError
 from fairtime.cluster.observe.adoption import Rehearsal
 from fairtime.cluster.observe.contract import Contract, Goal, Terms, read_contract, read_goal
 from fairtime.cluster.observe.fields import Ref
 from fairtime.cluster.observe.owners import Owner, Owners
+from fairtime.cluster.observe.placement import Needs, Placer
 from fairtime.cluster.observe.pools import Pools
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import Workload
 from fairtime.model.errors import InputError
 from fairtime.model.jobs import Booking, Job, Miss, Phase, Turn
 from fairtime.model.reasons import NEXT, Code, Reason
-from fairtime.model.tree import SPARE_QUEUE, Tree
+from fairtime.model.tree import SPARE_QUEUE, Rules, Tree
 
 log = logging.getLogger(__name__)
 
 _FIRST_LOOK = 10.0
 """A write to a Workload that Kueue is about to place for the first time would only conflict, so it waits this long."""
+_QUIET = 2.0
+"""Or until Kueue has been silent on its queue for this long: from 0.18 it skips those like one that did not fit."""
+_NO_NEEDS = Needs()
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,9 @@ class Case:
     job: Job | None = None
     obstacle: Reason | None = None
     """Why it is not in line."""
+    needs: Needs = _NO_NEEDS
+    setback: SetbackMark | None = None
+    """To be recorded with its stop."""
 
     @property
     def subject(self) -> Ref:
@@ -44,28 +55,37 @@ class Case:
 
     @property
     def name(self) -> str:
+        if self.workload.members:
+            return self.workload.job_name
         return f"{self.subject.kind.name} {self.workload.key.namespace}/{self.subject.name}"
 
     def team(self, tree: Tree) -> str:
         """Who answers for it, whether or not it is in line."""
-        if self.queue == SPARE_QUEUE:
-            return tree.spare_team.get(self.workload.key.namespace, SPARE_QUEUE)
-        return tree.team_named.get(self.queue, self.queue)
+        return team_of(tree, self.queue, self.workload.key.namespace)
 
     def still_waits(self, workload: Workload, lineage: tuple[Owner, ...] | None, cluster_queue: str) -> bool:
         """Most of a long line is the same from pass to pass, and need not be read again."""
         if workload is not self.workload or not self.job or self.job.phase is not Phase.WAITING:
             return False
-        return lineage == self.lineage and cluster_queue == names.node(self.pool, self.queue)
+        return self.needs.lasting and lineage == self.lineage and cluster_queue == names.node(self.pool, self.queue)
 
     @property
     def bare_pod(self) -> bool:
-        return self.subject.kind == POD
+        return self.subject.kind == POD and not self.workload.members
+
+    @property
+    def only_outside(self) -> bool:
+        """All that it has left to run is outside the pool, for which it needs no turn of the policy's."""
+        return bool(self.needs.outside) and not self.job and not self.obstacle
 
     @property
     def replica(self) -> bool:
         """A stopped replica is replaced by a new Workload, which must not pass for a job that has had no turn."""
         return self.subject.kind.name in ("Deployment", "ReplicaSet")
+
+
+def team_of(tree: Tree, queue: str, namespace: str) -> str:
+    return tree.spare_team.get(namespace, SPARE_QUEUE) if queue == SPARE_QUEUE else tree.team_named.get(queue, queue)
 
 
 class CaseReader:
@@ -74,16 +94,18 @@ class CaseReader:
         view: View,
         tree: Tree,
         pools: Pools,
+        placer: Placer,
         owners: Owners,
         now: float,
         settle: float,
         rehearsal: Rehearsal | None = None,
     ) -> None:
         self._view, self._tree, self._pools, self._owners = view, tree, pools, owners
-        self._now, self._settle, self._rehearsal = now, settle, rehearsal
+        self._placer, self._now, self._rehearsal = placer, now, rehearsal
+        self._settle = 0.0 if view.shielded else settle
 
     def cases(self, known: Mapping[str, Case]) -> dict[str, Case]:
-        """By the Workload's uid, which is also its job's id. `known` were read with the same tree and nodes."""
+        """By the Workload's uid, which is also its job's id. `known` were read with the same tree and cluster."""
         cases = {}
         for workload in self._view.workloads.values():
             try:
@@ -98,10 +120,11 @@ class CaseReader:
         name = workload.cluster_queue or (local.spec.get("clusterQueue", "") if local else "")
         ours = self._view.is_ours(name)
         if not ours and self._rehearsal and (would_be := self._rehearsal.queue_of(workload)):
-            workload, name, ours = self._rehearsal.placed(workload), would_be, True
+            name, ours = would_be, True
         if not ours and not (workload.verdict or workload.marks.turn or workload.marks.held):
             return None
-        lineage = self._owners.lineage(workload.key.namespace, workload.owner)
+        lineages = (self._owners.lineage(workload.key.namespace, ref) for ref in workload.members or [workload.owner])
+        lineage = next((each for each in lineages if each is not None), None)
         if ours and known and known.still_waits(workload, lineage, name):
             return known
         case = Case(workload, lineage or ())
@@ -109,16 +132,36 @@ class CaseReader:
             return case if name else replace(case, obstacle=_no_such_queue(workload))
         pool, budget = names.split(name)
         case = replace(case, pool=pool, queue=budget)
+        if workload.running or workload.leaving:
+            case = self._holding(case)
         if workload.running:
             return self._running(case, unread=lineage is None)
-        answered = self._rehearsal or (workload.answer and workload.check)
-        fresh = not answered and self._now < workload.created_at + _FIRST_LOOK
-        return case if (fresh or lineage is None) and not workload.marks.turn else self._waiting(case)
+        if workload.interrupted or (workload.leaving and not workload.marks.held):
+            return case
+        if not workload.active and not workload.marks.held:
+            return replace(case, obstacle=_deactivated(workload))
+        if workload.withheld and self._now < workload.withheld.until:
+            return replace(case, obstacle=Reason(Code.NOT_ADMISSIBLE, workload.withheld.why))
+        return case if (self._is_new(workload) or lineage is None) and not workload.marks.turn else self._waiting(case)
+
+    def _is_new(self, workload: Workload) -> bool:
+        if self._rehearsal or (workload.check and (workload.answer or workload.verdict)):
+            return False
+        heard = max(workload.created_at, self._last_answers.get(workload.local_queue, 0.0))
+        return self._now < min(workload.created_at + _FIRST_LOOK, heard + _QUIET if workload.check else math.inf)
+
+    @cached_property
+    def _last_answers(self) -> dict[str, float]:
+        answered = ((each.answer.since, each.local_queue) for each in self._view.workloads.values() if each.answer)
+        return {queue: at for at, queue in sorted(each for each in answered if each[0] > self._now - _FIRST_LOOK)}
+
+    def _holding(self, case: Case) -> Case:
+        if case.pool not in self._pools.by_name:  # A renamed pool's jobs are still on its hosts.
+            case = replace(case, pool=self._pools.pool_of(case.workload.spots))
+        return replace(case, needs=self._placer.holding(case.workload, case.pool)) if case.pool else case
 
     def _running(self, case: Case, unread: bool) -> Case:
         workload = case.workload
-        if case.pool not in self._pools.by_name:  # A renamed pool's jobs are still on its hosts.
-            case = replace(case, pool=self._pools.pool_of(workload.spots))
         try:
             contract = self._contract(case)
         except InputError:
@@ -135,10 +178,6 @@ class CaseReader:
 
     def _waiting(self, case: Case) -> Case:
         workload, team = case.workload, case.team(self._tree)
-        if workload.interrupted or (workload.leaving and not workload.marks.held):
-            return case
-        if not workload.active and not workload.marks.held:
-            return replace(case, obstacle=_deactivated(workload))
         if case.pool not in self._pools.by_name or team not in self._tree.team_named:
             return replace(case, obstacle=_no_such_queue(workload))
         if workload.key.namespace not in self._tree.by_name[team].namespaces:
@@ -150,12 +189,18 @@ class CaseReader:
             read_goal(_layers(case))
         except InputError as error:
             return replace(case, obstacle=Reason(Code.BAD_REQUEST, str(error)))
-        if obstacle := _unrunnable(workload) or self._wrong_pool(case):
+        if obstacle := _unrunnable(workload, self._tree.rules) or self._wrong_pool(case):
             return replace(case, obstacle=obstacle)
-        return replace(case, contract=contract, job=self._in_line(case, contract))
+        try:
+            needs = self._placer.wanting(workload, case.pool)
+        except UnplaceableError as error:
+            return replace(case, obstacle=error.reason)
+        in_pool = any(group.pods for group in needs.groups)
+        job = self._in_line(replace(case, needs=needs), contract) if in_pool else None
+        return replace(case, contract=contract, job=job, needs=case.needs if workload.leaving else needs)
 
     def _wrong_pool(self, case: Case) -> Reason | None:
-        if not (missing := self._pools.not_offered(case.pool, case.workload.pod_sets)):
+        if not (missing := self._pools.not_offered(case.pool, self._placer.requests(case.workload))):
             return None
         offers = " and ".join(self._pools.by_name[case.pool].costs) or "no GPUs"
         others = [f"{case.queue}.{pool.name}" for pool in self._tree.pools if pool.costs.keys() >= set(missing)]
@@ -173,8 +218,11 @@ class CaseReader:
         if workload.reserved:
             # If Kueue placed it knowing its priority, it can have no eviction in flight from before.
             knew = answer is not None and answer.generation >= mark.generation
-            return self._job(case, contract, Phase.RESERVED, turn=Turn(mark.at, 0 if knew else mark.at + self._settle))
+            job = self._job(case, contract, Phase.RESERVED, turn=Turn(mark.at, 0 if knew else mark.at + self._settle))
+            return replace(job, spots=mark.spots) if case.needs.exact else job
         refusal = answer.message if answer and answer.generation == workload.generation else None
+        if refusal and "Pending the preemption" in refusal:  # A slow eviction is no refusal.
+            refusal = None
         turn = Turn(self._now if mark.delayed else mark.at, 0, refusal)
         return replace(self._job(case, contract, Phase.CHOSEN, turn=turn), spots=mark.spots)
 
@@ -199,12 +247,12 @@ class CaseReader:
             name=case.name,
             team=case.team(self._tree),
             queue=case.queue,
-            groups=self._pools.groups(case.pool, workload.pod_sets),
+            groups=case.needs.groups,
             window=contract.window,
             queued_at=last_stop.at if last_stop else workload.created_at,
             has_run=last_stop is not None or case.replica,
             phase=phase,
-            spots=workload.spots,
+            spots=case.needs.spots,
             turn=turn,
             miss=Miss(miss.count, miss.at, frozenset(miss.hosts), miss.refusal) if miss else None,
             started_at=started_at,
@@ -213,7 +261,7 @@ class CaseReader:
             stop_at=workload.marks.stop_at if phase is Phase.RUNNING else None,
             deadline=goal.deadline,
             remaining=max(0.0, expected - workload.marks.ran),
-            booking=_booking(workload) if contract.window and phase is not Phase.RUNNING else None,
+            booking=_booking(case) if contract.window and phase is not Phase.RUNNING else None,
         )
 
     def _contract(self, case: Case) -> Contract:
@@ -228,26 +276,25 @@ def _layers(case: Case) -> list[tuple[Terms, ...]]:
     return [*layers, tuple(pod_set.terms for pod_set in case.workload.pod_sets)]
 
 
-def _booking(workload: Workload) -> Booking | None:
+def _booking(case: Case) -> Booking | None:
     """A job that has been resized since needs a new one."""
-    if not (mark := workload.marks.booking):
+    if not (mark := case.workload.marks.booking):
         return None
     booked: Counter[int] = Counter()
     for spot in mark.spots:
         booked[spot.group] += spot.pods
-    asked = {index: pod_set.pods for index, pod_set in enumerate(workload.pod_sets) if pod_set.pods}
+    asked = {index: group.pods for index, group in enumerate(case.needs.groups) if group.pods}
     return Booking(mark.made_at, mark.at, mark.spots) if dict(booked) == asked else None
 
 
-def _unrunnable(workload: Workload) -> Reason | None:
+def _unrunnable(workload: Workload, rules: Rules) -> Reason | None:
     if workload.unsupported:
         return Reason(Code.BAD_REQUEST, workload.unsupported)
-    if workload.priority_class:
+    if (grace := max(pod_set.grace for pod_set in workload.pod_sets)) > rules.max_grace:
         return Reason(
             Code.BAD_REQUEST,
-            f"It names the WorkloadPriorityClass {workload.priority_class}. Priority buys nothing here, and a restart "
-            "of Kueue would turn the class into lost protection. Fix: submit it without the label "
-            "kueue.x-k8s.io/priority-class.",
+            f"Its terminationGracePeriodSeconds is {grace}, and the next job may be kept waiting for at most "
+            f"{rules.max_grace:g} seconds. Fix: set that or less, or ask for a higher maxGracePeriod.",
         )
     if not any(pod_set.pods for pod_set in workload.pod_sets):
         return Reason(Code.BAD_REQUEST, "It asks for no pods. Fix: raise its parallelism or replicas.")

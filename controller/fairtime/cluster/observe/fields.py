@@ -37,8 +37,13 @@ class Ref(NamedTuple):
     uid: str
 
 
-def owner(obj: Object) -> Ref | None:
-    """The controlling owner. A group of pods has none, and its first pod stands for it."""
+def owners(obj: Object) -> list[Ref]:
+    """The controlling one first, and pods last."""
     refs = obj["metadata"].get("ownerReferences") or ()
-    ref = min(refs, key=lambda ref: (not ref.get("controller"), ref["kind"] == "Pod"), default=None)
-    return Ref(Kind(ref["apiVersion"], ref["kind"]), ref["name"], ref["uid"]) if ref else None
+    ordered = sorted(refs, key=lambda ref: (not ref.get("controller"), ref["kind"] == "Pod"))
+    return [Ref(Kind(ref["apiVersion"], ref["kind"]), ref["name"], ref["uid"]) for ref in ordered]
+
+
+def owner(obj: Object) -> Ref | None:
+    """A group of pods has no controlling owner, and its first pod stands for it."""
+    return next(iter(owners(obj)), None)

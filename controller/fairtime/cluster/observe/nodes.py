@@ -9,7 +9,9 @@ from typing import NamedTuple
 from fairtime.cluster import host_marks
 from fairtime.cluster.client.kinds import Object
 from fairtime.cluster.names import HOSTNAME
+from fairtime.cluster.observe.fields import conditions
 from fairtime.cluster.observe.resources import amounts
+from fairtime.cluster.observe.selectors import Requirement
 from fairtime.cluster.pins import required_terms
 from fairtime.model.health import Drain, HostRecord
 
@@ -36,6 +38,8 @@ class Node:
     record: HostRecord
     tainted: bool
     """It has fairtime's taint."""
+    down_since: float | None = None
+    """While it is not ready."""
 
     @cached_property
     def taints(self) -> tuple[Taint, ...]:
@@ -69,7 +73,7 @@ class Node:
 
 def read_node(obj: Object) -> Node:
     metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
-    taints = spec.get("taints") or ()
+    taints, ready = spec.get("taints") or (), conditions(obj).get("Ready")
     return Node(
         name=metadata["name"],
         uid=metadata.get("uid", ""),
@@ -82,6 +86,7 @@ def read_node(obj: Object) -> Node:
         foreign_taints=tuple(each for each in taints if each["key"] != host_marks.TAINT),
         record=host_marks.read_record(metadata.get("annotations", {}).get(host_marks.ANNOTATION)),
         tainted=any(each["key"] == host_marks.TAINT for each in taints),
+        down_since=ready.since if ready and not ready.true else None,
     )
 
 
@@ -98,30 +103,16 @@ def allowed_hosts(rules: str, nodes: list[Node], added: Sequence[Object] = ()) -
         node.host
         for node in usable
         if selector.items() <= node.labels.items()
-        and (not terms or any(_meets(node, term) for term in terms))
+        and (not terms or any(meets(node, term) for term in terms))
         and all(any(_tolerates(each, taint) for each in (*tolerations, *added)) for taint in node.taints)
     )
     return None if len(allowed) == len(usable) else allowed
 
 
-def _meets(node: Node, term: Object) -> bool:
+def meets(node: Node, term: Object) -> bool:
     tests = [(each, node.labels.get(each["key"])) for each in term.get("matchExpressions") or ()]
     tests += [(each, node.name) for each in term.get("matchFields") or ()]
-    return bool(tests) and all(_holds(expression, value) for expression, value in tests)
-
-
-def _holds(expression: Object, value: str | None) -> bool:
-    operator: str = expression["operator"]
-    values = expression.get("values") or []
-    if operator in ("In", "NotIn"):
-        return (value in values) == (operator == "In")
-    if operator in ("Exists", "DoesNotExist"):
-        return (value is not None) == (operator == "Exists")
-    try:
-        difference = int(value or "") - int(values[0])
-    except (ValueError, IndexError):
-        return False
-    return difference > 0 if operator == "Gt" else difference < 0
+    return bool(tests) and all(Requirement.read(expression).holds(value) for expression, value in tests)
 
 
 def _tolerates(toleration: Object, taint: Taint) -> bool:

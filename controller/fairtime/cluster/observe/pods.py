@@ -1,23 +1,37 @@
-"""Pods that occupy a node."""
+"""Pods that occupy a node, and those of Kueue's that wait for one."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fairtime.cluster.client.kinds import Key, Object
-from fairtime.cluster.names import PROTECTED_UNTIL, STOP_AT
-from fairtime.cluster.observe.fields import seconds
-from fairtime.cluster.observe.resources import pod_requests
+from fairtime.cluster.names import HOSTNAME, PROTECTED_UNTIL, STOP_AT
+from fairtime.cluster.observe.affinity import Affinity, read_affinity
+from fairtime.cluster.observe.fields import conditions, seconds
+from fairtime.cluster.observe.resources import host_ports, pod_requests
+from fairtime.cluster.observe.volumes import claims_of
 
-ON_A_NODE = {"fieldSelector": "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"}
+UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+ON_A_NODE = {"fieldSelector": f"spec.nodeName!=,{UNFINISHED['fieldSelector']}"}
+WARNINGS = {"fieldSelector": "type=Warning,reason!=Pending,reason!=FailedScheduling"}
+"""Each operator has its own word for a refused pod, so only the commonest other warnings can be left out."""
+
+_KUEUE = "kueue.x-k8s.io/"
+_UNSCHEDULABLE = ("Unschedulable", "SchedulerError")
+_NO_AFFINITY = Affinity("", {})
+_REFUSED = re.compile(r"Failed(To)?Create(?!PodSandBox|PodContainer)")
 
 
 @dataclass(frozen=True, slots=True)
 class Pod:
     key: Key
     node: str
+    """Empty until it is scheduled."""
     requests: Mapping[str, int]
     running: bool
     workload: Key | None
+    """Set from its job's admission on."""
     local_queue: str
     """Kueue labels a pod with its ClusterQueue too, but not if that has a dot in its name, as ours do."""
     budgeted: bool
@@ -25,27 +39,74 @@ class Pod:
     deleted_at: float | None
     """When it was told to stop."""
     stop_at: str | None = None
+    created_at: float = 0.0
+    pod_set: str = ""
+    group: str = ""
+    """The name of its Workload, if it is one of a group of pods."""
+    rank: int = 0
+    affinity: Affinity = _NO_AFFINITY
+    claims: tuple[str, ...] = ()
+    host: str = ""
+    """Where Kueue has sent it."""
+    gates: tuple[str, ...] = ()
+    unschedulable: str | None = None
+    """The scheduler's words."""
 
 
 def read_unfinished_pod(obj: Object) -> Pod | None:
     """The answer to a write may be a pod that has finished. The watch is done with it, and would never remove it."""
-    return None if obj.get("status", {}).get("phase") in ("Succeeded", "Failed") else read_pod(obj)
+    if obj.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+        return None
+    pod = read_pod(obj)
+    return pod if pod.node or pod.workload or any(gate.startswith(_KUEUE) for gate in pod.gates) else None
 
 
 def read_pod(obj: Object) -> Pod:
     metadata, spec, key = obj["metadata"], obj["spec"], Key.of(obj)
-    annotations = metadata.get("annotations", {})
-    workload = annotations.get("kueue.x-k8s.io/workload")
+    annotations, labels = metadata.get("annotations", {}), metadata.get("labels", {})
+    marks, affinity = annotations | labels, read_affinity(key.namespace, obj)
+    workload, rank = annotations.get(f"{_KUEUE}workload"), marks.get(f"{_KUEUE}pod-group-pod-index", "")
     grace = metadata.get("deletionGracePeriodSeconds", 0)
+    scheduled = None if "nodeName" in spec else conditions(obj).get("PodScheduled")
     return Pod(
         key=key,
-        node=spec["nodeName"],
-        requests=pod_requests(spec),
+        node=spec.get("nodeName", ""),
+        requests=pod_requests(spec) + host_ports(spec) + affinity.sole_uses,
         running=obj.get("status", {}).get("phase") == "Running",
         workload=Key(key.namespace, workload) if workload else None,
-        local_queue=metadata.get("labels", {}).get("kueue.x-k8s.io/local-queue-name", ""),
+        local_queue=labels.get(f"{_KUEUE}local-queue-name", ""),
         budgeted=PROTECTED_UNTIL in annotations,
         grace=grace,
         deleted_at=seconds(metadata["deletionTimestamp"]) - grace if "deletionTimestamp" in metadata else None,
         stop_at=annotations.get(STOP_AT),
+        created_at=seconds(metadata["creationTimestamp"]),
+        pod_set=marks.get(f"{_KUEUE}podset") or marks.get(f"{_KUEUE}role-hash") or "",
+        group=marks.get(f"{_KUEUE}pod-group-name", ""),
+        rank=int(rank) if rank.isdecimal() else 0,
+        affinity=affinity,
+        claims=() if "nodeName" in spec else claims_of(spec),
+        host=spec.get("nodeSelector", {}).get(HOSTNAME, ""),
+        gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
+        unschedulable=scheduled.message if scheduled and scheduled.reason in _UNSCHEDULABLE else None,
+    )
+
+
+class RefusedPod(NamedTuple):
+    """A controller could not create a pod. Only an Event says so."""
+
+    owner: str
+    owner_uid: str
+    first: float
+    last: float
+    message: str
+
+
+def read_refused_pod(event: Object) -> RefusedPod | None:
+    if not _REFUSED.match(event.get("reason", "")):
+        return None
+    about, series = event["involvedObject"], event.get("series") or {}
+    first = event.get("firstTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
+    last = series.get("lastObservedTime") or event.get("lastTimestamp") or first
+    return RefusedPod(
+        about.get("name", ""), about.get("uid", ""), seconds(first), seconds(last), event.get("message", "")
     )

@@ -1,10 +1,9 @@
 """Which nodes make up each pool, and what a job's pods come to there."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from fairtime.cluster.client.kinds import Object
 from fairtime.cluster.observe.nodes import Node, allowed_hosts
-from fairtime.cluster.observe.workloads import PodSet
 from fairtime.model.jobs import PodGroup, Spot
 from fairtime.model.pools import ACCELERATOR, Pool, pools_for
 from fairtime.model.tree import Tree
@@ -17,40 +16,42 @@ class Pools:
         self.contested: list[str] = []
         """Nodes that suit several pools equally. They serve the first."""
         self._priced = {resource for pool in tree.pools for resource in pool.costs}
-        self._pool_of_host: dict[str, str] = {}
+        self.pool_of_host: dict[str, str] = {}
+        self.node_of_host: dict[str, Node] = {}
+        self._usable: dict[str, frozenset[str]] = {}
         self._allowed: dict[tuple[str, str], frozenset[str] | None] = {}
         for node in sorted(nodes, key=lambda node: node.name):
+            self.node_of_host[node.host] = node
             matches = [pool.name for pool in pools_for(tree.pools, node.labels, node.taints)]
             if matches:
                 self.nodes[matches[0]].append(node)
-                self._pool_of_host[node.host] = matches[0]
+                self.pool_of_host[node.host] = matches[0]
             if len(matches) > 1:
                 self.contested.append(node.name)
 
     def pool_of(self, spots: Iterable[Spot]) -> str:
         """Empty if they are in none."""
-        return next((self._pool_of_host[host] for host, _, _ in spots if host in self._pool_of_host), "")
+        return next((self.pool_of_host[host] for host, _, _ in spots if host in self.pool_of_host), "")
 
-    def groups(self, pool: str, pod_sets: Iterable[PodSet]) -> tuple[PodGroup, ...]:
-        units_of, extras_of = self.by_name[pool].units_of, self.by_name[pool].extras_of
-        return tuple(
-            PodGroup(
-                pods=pod_set.pods,
-                gpus=units_of(dict(pod_set.requests)),
-                extras=tuple(extras_of(dict(pod_set.requests)).items()),
-                hosts=self._hosts(pool, pod_set.rules),
-                together=pod_set.together,
-            )
-            for pod_set in pod_sets
-        )
+    def group(
+        self, pool: str, pods: int, requests: Mapping[str, int], hosts: frozenset[str] | None, together: bool
+    ) -> PodGroup:
+        extras = tuple(sorted(self.by_name[pool].extras_of(requests).items()))
+        return PodGroup(pods, self.by_name[pool].units_of(requests), extras, hosts, together)
 
-    def not_offered(self, pool: str, pod_sets: Iterable[PodSet]) -> list[str]:
+    def not_offered(self, pool: str, requests: Iterable[tuple[str, int]]) -> list[str]:
         """The kinds of GPU that the pods ask for and the pool has no price for. A node may have them all the same."""
-        asked = {name for pod_set in pod_sets for name, amount in pod_set.requests if amount}
+        asked = {name for name, amount in requests if amount}
         gpus = {name for name in asked if name in self._priced or ACCELERATOR.fullmatch(name)}
         return sorted(gpus - self.by_name[pool].costs.keys())
 
-    def _hosts(self, pool: str, rules: str) -> frozenset[str] | None:
+    def usable(self, pool: str, hosts: frozenset[str] | None) -> frozenset[str]:
+        """Spells out a None, which stands for all of the pool's usable hosts."""
+        if hosts is None and pool not in self._usable:
+            self._usable[pool] = frozenset(node.host for node in self.nodes[pool] if node.usable)
+        return self._usable[pool] if hosts is None else hosts
+
+    def allowed(self, pool: str, rules: str) -> frozenset[str] | None:
         if (pool, rules) not in self._allowed:
             self._allowed[pool, rules] = allowed_hosts(rules, self.nodes[pool], tolerations(self.by_name[pool]))
         return self._allowed[pool, rules]

@@ -9,6 +9,7 @@ from functools import lru_cache
 from kubernetes.utils.quantity import parse_quantity
 
 from fairtime.cluster.client.kinds import Object
+from fairtime.model.jobs import SOLE_USE, WHOLE_HOST
 
 
 def amounts(quantities: Mapping[str, str | int] | None) -> Counter[str]:
@@ -40,3 +41,16 @@ def number(quantity: object) -> Decimal:
 
 def _amount(quantity: str | int, thousandths: bool) -> int:
     return math.ceil(number(quantity) * (1000 if thousandths else 1))
+
+
+def host_ports(spec: Object) -> Counter[str]:
+    """As resources of which a host has one each, so that the policy counts them like any other."""
+    sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
+    ports = (port for each in (*(spec.get("containers") or ()), *sidecars) for port in each.get("ports") or ())
+    return Counter(
+        {
+            f"{SOLE_USE}port {number}/{port.get('protocol', 'TCP')}": WHOLE_HOST
+            for port in ports
+            if (number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")))
+        }
+    )

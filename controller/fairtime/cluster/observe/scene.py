@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from fairtime.cluster.observe.adoption import Rehearsal, inherited
 from fairtime.cluster.observe.cases import Case, CaseReader
 from fairtime.cluster.observe.hosts import HostReader
 from fairtime.cluster.observe.idle import IdlePods, with_idle_gpus
 from fairtime.cluster.observe.owners import Owners
+from fairtime.cluster.observe.placement import Placer
 from fairtime.cluster.observe.pools import Pools
+from fairtime.cluster.observe.setbacks import Memory, Setbacks
 from fairtime.cluster.observe.watches import View
 from fairtime.model.jobs import Job, Phase
 from fairtime.model.snapshot import Host, PoolState, Snapshot
@@ -22,8 +24,9 @@ _TIME_TO_START = 600.0
 @dataclass(frozen=True)
 class Timing:
     settle: float
-    """How long after protecting a job an eviction that Kueue decided before may still land."""
+    """How long after protecting a job an eviction that Kueue decided before may still land, if there is no shield."""
     handover_timeout: float
+    pods_timeout: float = 60.0
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Scene:
     snapshot: Snapshot
     podless: frozenset[str]
     """Jobs that were admitted a while ago and have no running pod."""
+    memory: Memory = field(default_factory=Memory)
+    repellers: frozenset[object] = frozenset()
 
 
 def observe(
@@ -49,8 +54,15 @@ def observe(
 ) -> Scene:
     pools = Pools(tree, view.nodes)
     rehearsal = Rehearsal(view, tree) if observing else None
-    known = earlier.cases if earlier and earlier.snapshot.tree is tree and _same_nodes(earlier.view, view) else {}
-    cases = CaseReader(view, tree, pools, owners, now, timing.settle, rehearsal).cases(known)
+    placer = Placer(view, pools)
+    repellers = placer.neighbours.repellers
+    same = earlier and earlier.snapshot.tree is tree and earlier.repellers == repellers and _alike(earlier.view, view)
+    known = earlier.cases if earlier and same else {}
+    cases = CaseReader(view, tree, pools, placer, owners, now, timing.settle, rehearsal).cases(known)
+    memory = earlier.memory if earlier else Memory()
+    setbacks = Setbacks(view, pools, now, timing.pods_timeout, tree.rules.max_window, memory)
+    if view.environment and not observing:
+        cases = {uid: setbacks.judge(case) for uid, case in cases.items()}
     cases = with_idle_gpus(cases, view.pods, idle, pools)
     jobs: dict[str, list[Job]] = defaultdict(list)
     for case in cases.values():
@@ -69,12 +81,14 @@ def observe(
         states[pool].inherited[team] += gpus
     paused = bool(view.followed and view.followed.pause is not None)
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)
-    return Scene(view, pools, cases, snapshot, _podless(view, cases, now))
+    return Scene(view, pools, cases, snapshot, _podless(view, cases, now), setbacks.memory, repellers)
 
 
-def _same_nodes(before: View, after: View) -> bool:
-    """Apart from their heartbeats, of which a large cluster has some in every pass."""
-    return len(before.nodes) == len(after.nodes) and all(
+def _alike(before: View, after: View) -> bool:
+    """In what decides where a job may run. That leaves out heartbeats, of which a large cluster has some each time."""
+    if before.environment != after.environment or len(before.nodes) != len(after.nodes):
+        return False
+    return all(
         old is new or replace(old, version=new.version) == new
         for old, new in zip(before.nodes, after.nodes, strict=True)
     )

@@ -3,14 +3,18 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
 
 from fairtime.cluster.client.api import Api
 from fairtime.cluster.client.kinds import (
+    ADMISSION_POLICY,
+    ADMISSION_POLICY_BINDING,
     BUDGET_TREE,
     CLUSTER_QUEUE,
     CONFIG_MAP,
+    EVENT,
     LOCAL_QUEUE,
     NAMESPACE,
     NODE,
@@ -21,16 +25,21 @@ from fairtime.cluster.client.kinds import (
     Object,
 )
 from fairtime.cluster.client.mirror import Mirror
+from fairtime.cluster.names import SHIELD
 from fairtime.cluster.observe import queues, trees
+from fairtime.cluster.observe.environment import READERS, Environment
 from fairtime.cluster.observe.nodes import Node, read_node
 from fairtime.cluster.observe.owners import Owners
-from fairtime.cluster.observe.pods import ON_A_NODE, Pod, read_unfinished_pod
+from fairtime.cluster.observe.pods import UNFINISHED, WARNINGS, Pod, RefusedPod, read_refused_pod, read_unfinished_pod
 from fairtime.cluster.observe.queues import Configured, read_configured
 from fairtime.cluster.observe.trees import Draft, TreeObject, read_tree_object
 from fairtime.cluster.observe.workloads import Workload, read_workload
 from fairtime.cluster.totals.store import DAY_LABEL
 
+K = TypeVar("K")
+
 _NO_TOTALS = {"labelSelector": f"!{DAY_LABEL}"}
+_THE_SHIELD = {"fieldSelector": f"metadata.name={SHIELD}"}
 
 
 @dataclass(frozen=True)
@@ -40,8 +49,40 @@ class View:
     namespaces: frozenset[str]
     nodes: list[Node]
     pods: list[Pod]
+    """Those on a node."""
     workloads: Mapping[Key, Workload]
     configured: Mapping[Kind, Mapping[Key, Configured]]
+    environment: Environment | None = None
+    """Only the controller reads this, and what follows."""
+    waiting_pods: list[Pod] = field(default_factory=list)
+    refused_pods: Mapping[Key, RefusedPod] = field(default_factory=dict)
+    shielded: bool = False
+    """The admission policy that refuses Kueue's late evictions is in force."""
+
+    @cached_property
+    def node_named(self) -> Mapping[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def pods_on(self) -> Mapping[str, list[Pod]]:
+        """By the Node's name."""
+        return _grouped(self.pods, lambda pod: pod.node)
+
+    @cached_property
+    def pods_of(self) -> Mapping[Key | None, list[Pod]]:
+        """Those on a node, by Workload."""
+        return _grouped(self.pods, lambda pod: pod.workload)
+
+    def waiting_pods_of(self, workload: Workload) -> list[Pod]:
+        """Until it is admitted, a pod names only its group, and a single one is named by its Workload."""
+        alone = Key(workload.key.namespace, workload.owner.name) if workload.of_pods and workload.owner else None
+        return self._waiting_pods.get(workload.key) or self._waiting_pods.get(alone, [])
+
+    @cached_property
+    def _waiting_pods(self) -> Mapping[Key | None, list[Pod]]:
+        return _grouped(
+            self.waiting_pods, lambda pod: pod.workload or Key(pod.key.namespace, pod.group or pod.key.name)
+        )
 
     @property
     def followed(self) -> TreeObject | None:
@@ -74,14 +115,18 @@ class Watches:
         own: list[Mirror[Any]] = [
             Mirror(api, BUDGET_TREE, read_tree_object, on_change),
             Mirror(api, CONFIG_MAP, lambda obj: obj.get("data", {}), on_change, namespace, _NO_TOTALS),
+            Mirror(api, ADMISSION_POLICY, lambda _: True, on_change, query=_THE_SHIELD),
+            Mirror(api, ADMISSION_POLICY_BINDING, _denies, on_change, query=_THE_SHIELD),
         ]
         self.mirrors: dict[Kind, Mirror[Any]] = {
             mirror.kind: mirror
             for mirror in (
                 *(own if installed else ()),
-                Mirror(api, NAMESPACE, open_namespace, on_change),
+                Mirror(api, NAMESPACE, _namespace_labels, on_change),
                 Mirror(api, NODE, read_node, on_change),
-                Mirror(api, POD, read_unfinished_pod, on_change, query=ON_A_NODE),
+                Mirror(api, POD, read_unfinished_pod, on_change, query=UNFINISHED),
+                Mirror(api, EVENT, read_refused_pod, on_change, query=WARNINGS),
+                *(Mirror(api, kind, read, on_change) for kind, read in READERS.items()),
                 Mirror(api, WORKLOAD, read_workload, on_change),
                 *(Mirror(api, kind, read_configured, on_change) for kind in queues.KINDS),
             )
@@ -100,16 +145,36 @@ class Watches:
     def view(self) -> View:
         items = defaultdict(dict, {kind: mirror.items() for kind, mirror in self.mirrors.items()})
         stored = items[CONFIG_MAP].get(Key(self.namespace, trees.LAST_GOOD), {}).get(trees.LAST_GOOD_KEY)
+        namespaces, pods = {key.name: labels for key, labels in items[NAMESPACE].items()}, items[POD].values()
         return View(
             trees=list(items[BUDGET_TREE].values()),
             last_good=trees.read_stored(stored),
-            namespaces=frozenset(items[NAMESPACE].values()),
+            namespaces=frozenset(namespaces),
             nodes=list(items[NODE].values()),
-            pods=list(items[POD].values()),
+            pods=[pod for pod in pods if pod.node],
             workloads=items[WORKLOAD],
             configured={kind: items[kind] for kind in queues.KINDS},
+            environment=Environment(namespaces, {kind: items[kind] for kind in READERS}),
+            waiting_pods=[pod for pod in pods if not pod.node],
+            refused_pods=items[EVENT],
+            shielded=bool(items[ADMISSION_POLICY]) and any(items[ADMISSION_POLICY_BINDING].values()),
         )
 
 
 def open_namespace(obj: Object) -> str | None:
     return None if "deletionTimestamp" in obj["metadata"] else obj["metadata"]["name"]
+
+
+def _namespace_labels(obj: Object) -> Object | None:
+    return obj["metadata"].get("labels", {}) if open_namespace(obj) else None
+
+
+def _denies(binding: Object) -> bool:
+    return binding["spec"].get("policyName") == SHIELD and "Deny" in binding["spec"].get("validationActions", ())
+
+
+def _grouped(pods: list[Pod], key: Callable[[Pod], K]) -> dict[K, list[Pod]]:
+    groups: dict[K, list[Pod]] = {}
+    for pod in pods:
+        groups.setdefault(key(pod), []).append(pod)
+    return groups

@@ -48,8 +48,8 @@ class JobEffects:
         when = "After `fairtime import --take-over`, it" if found else "It"
         if workload.running:
             return f"{when} runs on where it is, charged to {destination[1]}."
-        if workload.priority_class:
-            return f"{when} is refused for its WorkloadPriorityClass, {workload.priority_class}."
+        if workload.unsupported:
+            return f"{when} is refused. {workload.unsupported}"
         return f"{when} waits in the queue of {destination[1]}."
 
     def _running(self, before: Case, after: Case) -> str | None:

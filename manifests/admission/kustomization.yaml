@@ -11,6 +11,8 @@ resources:
   - marks.yaml
   - custody.yaml
   - deletions.yaml
+  # This keeps Kueue from breaking a window.
+  - shield.yaml
 # In this order: tenants.patch.yaml replaces the match conditions of scope.patch.yaml, which a tenant could meet.
 patches:
   - path: scope.patch.yaml

@@ -2040,6 +2040,46 @@ kind: ValidatingAdmissionPolicy
 metadata:
   labels:
     app.kubernetes.io/name: fairtime
+  name: fairtime-shield
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: oldObject.metadata.?annotations[?'fairtime.dev/state'].orValue('').contains('"turn":{')
+      && oldObject.?status.?admissionChecks.orValue([]).exists(check, check.name ==
+      'fairtime')
+    name: has-its-turn
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - kueue.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - workloads/status
+  validations:
+  - expression: variables.named || !variables.preempted[0] || variables.preempted[1]
+    message: this job has its turn, and fairtime has not named it as a victim
+    reason: Forbidden
+  - expression: size(object.?status.?unhealthyNodes.orValue([])) <= size(oldObject.?status.?unhealthyNodes.orValue([]))
+    message: fairtime stops a job whose host is lost, so Kueue need not replace that
+      host
+    reason: Forbidden
+  variables:
+  - expression: oldObject.metadata.annotations['fairtime.dev/state'].contains('"stop":{')
+    name: named
+  - expression: |-
+      [object, oldObject].map(whole, whole.?status.?conditions.orValue([]).exists(each,
+
+        each.type == 'Evicted' && each.status == 'True' && each.reason == 'Preempted'))
+    name: preempted
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: fairtime
   name: fairtime-syntax
 spec:
   failurePolicy: Ignore
@@ -2374,6 +2414,17 @@ spec:
     parameterNotFoundAction: Allow
     selector: {}
   policyName: fairtime-pods
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: fairtime
+  name: fairtime-shield
+spec:
+  policyName: fairtime-shield
   validationActions:
   - Deny
 ---

@@ -1,12 +1,14 @@
 """From Kueue alone to fairtime, with jobs running throughout."""
 
 import json
+from itertools import product
 
 import pytest
 import yaml
 
 from e2e.lab.history import conditions
 from e2e.lab.lab import KUEUE
+from e2e.lab.manifests import GPU
 from e2e.lab.stock import StockQueues
 from e2e.stack.waiting import eventually
 from fairtime.budget import read_tree
@@ -34,16 +36,13 @@ def target(lab, name):
     return lab.admin.call("GET", local_queue(lab, name))["spec"]["clusterQueue"]
 
 
+def add_local_queue(lab, name, cluster_queue):
+    create(lab, f"namespaces/{lab.name}/localqueues", "LocalQueue", name, spec={"clusterQueue": cluster_queue})
+
+
 @pytest.fixture
-def stock(lab):
-    """Teams a and b on 8 GPUs of plain Kueue. Their jobs name the queues `train` and `eval`."""
-    lab.add_hosts(1)
-    tree = read_tree(lab.tree({"a": 3, "b": 1}))
-    StockQueues(lab, tree, tree.pools[0]).create(8)
-    for name, team in (("train", "a"), ("eval", "b")):
-        lab.admin.call("DELETE", local_queue(lab, f"{team}.{lab.name}"))
-        spec = {"clusterQueue": f"stock.{lab.name}.{team}"}
-        create(lab, f"namespaces/{lab.name}/localqueues", "LocalQueue", name, spec=spec)
+def tidy(lab):
+    """Removes the test's own Kueue objects, whose names begin with `stock.<lab>`."""
     yield
     lab.clear()
     lab.admin.call("DELETE", local_queue(lab, "").rstrip("/"))
@@ -53,19 +52,41 @@ def stock(lab):
                 lab.admin.call("DELETE", f"{KUEUE}/{collection}/{item['metadata']['name']}")
 
 
-def drafted(lab):
+@pytest.fixture
+def stock(lab, tidy):
+    """Teams a and b on 8 GPUs of plain Kueue. Their jobs name the queues `train` and `eval`."""
+    lab.add_hosts(1)
+    tree = read_tree(lab.tree({"a": 3, "b": 1}))
+    StockQueues(lab, tree, tree.pools[0]).create(8)
+    for name, team in (("train", "a"), ("eval", "b")):
+        lab.admin.call("DELETE", local_queue(lab, f"{team}.{lab.name}"))
+        add_local_queue(lab, name, f"stock.{lab.name}.{team}")
+
+
+def drafted(lab, note):
     """The draft, less whatever other tests have left on the shared stack."""
     result = lab.fairtime("import")
     assert result.returncode == 0, result.stderr
-    assert "Preemption policies" in result.stderr
-    tree = yaml.safe_load(result.stdout)
-    read_tree(tree)
-    pools = [pool for pool in tree["spec"]["pools"] if lab.name in pool["name"]]
-    teams = [each for each in tree["spec"]["budgets"] if each.get("namespaces") == [lab.name]]
+    assert note in result.stderr
+    whole = yaml.safe_load(result.stdout)
+    tree, spec = read_tree(whole), whole["spec"]
+    pools = {pool["name"]: pool for pool in spec["pools"] if lab.name in pool["name"]}
+    teams = [each for each in spec["budgets"] if each.get("namespaces") == [lab.name]]
     for team in teams:
-        team["share"] = team.pop("poolShares", {}).get(pools[0]["name"], team["share"])
+        team["poolShares"] = {pool: tree.in_pool[pool].by_name[team["name"]].share for pool in pools}
+        team["share"] = team["poolShares"][next(iter(pools))]
+        team["poolMaxGpus"] = {pool: gpus for pool, gpus in team.get("poolMaxGpus", {}).items() if pool in pools}
+        team["defaultPool"] = tree.default_pool(team["name"])
         team.pop("parent", None)
-    return lab.tree(teams, pools)
+    return lab.tree(teams, pools.values(), **spec.get("policy", {}))
+
+
+def until_active(lab, tree):
+    for pool, team in product(tree["spec"]["pools"], tree["spec"]["budgets"]):
+        path = f"{KUEUE}/clusterqueues/fairtime.{pool['name']}.{team['name']}"
+        eventually(
+            lambda path=path: conditions(lab.admin.call("GET", path)).get("Active", {}).get("status") == "True", path
+        )
 
 
 @pytest.mark.usefixtures("stock")
@@ -75,8 +96,11 @@ def test_a_cluster_is_taken_over_and_no_job_restarts(lab):
     classed = {"kueue.x-k8s.io/priority-class": urgent}
     lab.until_running(lab.submit("old", "train", gpus=4), lab.submit("old-classed", "train", gpus=2, labels=classed))
     pods = [pod["metadata"]["uid"] for job in ("old", "old-classed") for pod in lab.running_pods(job)]
-    lab.submit("waiter", "train", gpus=4)
     lab.submit("classed", "train", gpus=4, labels=classed)
+    racked = {"kueue.x-k8s.io/podset-preferred-topology": "example.com/rack"}
+    claims = {"resourceClaims": [{"name": "link", "resourceClaimName": "link"}]}
+    lab.workload(lab.submit("claiming", "train", gpus=4, pod_spec=claims))
+    lab.workload(lab.submit("racked", "train", gpus=4, pod_annotations=racked))
     # A job that holds quota in the old queue while a check of the cluster's own, such as an autoscaler's, is pending.
     create(lab, "admissionchecks", "AdmissionCheck", urgent, spec={"controllerName": "example.com/slow"})
     active = {
@@ -92,22 +116,21 @@ def test_a_cluster_is_taken_over_and_no_job_restarts(lab):
     lab.submit("checked", "eval", gpus=2)
     eventually(lambda: lab.workload("checked").get("status", {}).get("admission"), "the job to get quota")
 
-    tree = drafted(lab)
+    tree = drafted(lab, "Preemption policies")
     assert {(each["name"], each["share"], *each["queueAliases"]) for each in tree["spec"]["budgets"]} == {
         (f"{pool}-a", 6, "train"),
         (f"{pool}-b", 2, "eval"),
         (f"{pool}-spare", 0, f"spare.{lab.name}"),
     }
     assert f"LocalQueue {lab.name}/train" in lab.apply(tree)["message"]
-    for team in ("a", "b", "spare"):
-        path = f"{KUEUE}/clusterqueues/fairtime.{pool}.{pool}-{team}"
-        eventually(
-            lambda path=path: conditions(lab.admin.call("GET", path)).get("Active", {}).get("status") == "True", path
-        )
+    until_active(lab, tree)
 
     dry = lab.fairtime("import", "--take-over", "--dry-run")
     assert dry.returncode == 0, dry.stderr
-    assert f"buys nothing: Job {lab.name}/classed ({urgent}), Job {lab.name}/old-classed ({urgent})." in dry.stdout
+    _, claim, rack, accepted, *_ = dry.stdout.splitlines()
+    assert claim.startswith(f"  Job {lab.name}/claiming will not start as it is. Its pods have resourceClaims")
+    assert rack.startswith(f"  Job {lab.name}/racked will not start as it is. It asks for the topology level")
+    assert accepted.endswith(f"buys nothing: Job {lab.name}/classed ({urgent}), Job {lab.name}/old-classed ({urgent}).")
     assert target(lab, "train") == f"stock.{lab.name}.a"
 
     lab.admin.call("DELETE", local_queue(lab, f"spare.{lab.name}"))  # As a run that was cut short would leave it.
@@ -117,17 +140,68 @@ def test_a_cluster_is_taken_over_and_no_job_restarts(lab):
     assert [target(lab, name) for name in ("train", "eval")] == [f"fairtime.{pool}.{pool}-{team}" for team in "ab"]
     eventually(lambda: conditions({"status": lab.status()})["Ready"]["status"] == "True", "the tree to be in force")
     lab.until_running("checked")
-    lab.until_told("classed", "BadRequest")
+    assert "example.com/rack" in lab.until_told("racked", "BadRequest")
     eventually(lambda: lab.standing(f"{pool}-a").get("held") == 6, "the old jobs to be charged")
     again = lab.fairtime("import", "--take-over", "-o", "json")
     assert json.loads(again.stdout)["queues"] == []
     assert [pod["metadata"]["uid"] for job in ("old", "old-classed") for pod in lab.running_pods(job)] == pods
-    assert "waiter" not in lab.running()
+    assert "classed" not in lab.running()
 
     lab.delete("old")
-    lab.until_running("waiter")
-    assert lab.workload("waiter")["status"]["admission"]["clusterQueue"] == f"fairtime.{pool}.{pool}-a"
+    lab.until_running("classed")
+    assert lab.workload("classed")["status"]["admission"]["clusterQueue"] == f"fairtime.{pool}.{pool}-a"
     assert lab.stops() == []
+    assert [each for each in lab.verdicts() if each.reason == "NotRequeued"] == []
+
+
+@pytest.mark.usefixtures("tidy")
+def test_flavors_told_apart_by_taints_keep_their_hosts_their_queue_names_and_their_jobs(lab):
+    stem, prefix, hosts = f"stock.{lab.name}", f"stock-{lab.name}", {}
+    for card, count in (("t4", 2), ("l4", 1)):
+        taint = {"key": "card", "value": card, "effect": "NoSchedule"}
+        hosts[card] = lab.add_hosts(count, taints=[taint], labels={"card": card})
+        spec = {"nodeLabels": {"gpu-class": lab.name}, "tolerations": [taint]}
+        create(lab, "resourceflavors", "ResourceFlavor", f"{stem}.{card}", spec=spec)
+    for team, local, quotas in (("a", "tune", {"l4": 2, "t4": 5000}), ("b", "train", {"t4": 16})):
+        flavors = [
+            {"name": f"{stem}.{card}", "resources": [{"name": GPU, "nominalQuota": gpus}]}
+            for card, gpus in quotas.items()
+        ]
+        spec = {"namespaceSelector": {}, "resourceGroups": [{"coveredResources": [GPU], "flavors": flavors}]}
+        create(lab, "clusterqueues", "ClusterQueue", f"{stem}.{team}", spec=spec)
+        add_local_queue(lab, local, f"{stem}.{team}")
+    # It is too big for its queue's first flavor, and picks the hosts of the second.
+    lab.running_pods(lab.submit("old", "tune", gpus=5, pod_spec={"nodeSelector": {"card": "t4"}}))
+    lab.workload(lab.submit("slow", "train", gpus=8, pods=3, pod_spec={"terminationGracePeriodSeconds": 420}))
+
+    tree = drafted(lab, f"Jobs for other hosts must name {prefix}-a.{prefix}-t4.")
+    assert tree["spec"]["policy"].pop("maxGracePeriod") == "7m"
+    lab.apply(tree)
+    until_active(lab, tree)
+    done = lab.fairtime("import", "--take-over", "--output=json")
+
+    assert done.returncode == 0, done.stderr
+    old, slow = json.loads(done.stdout)["refusedJobs"]
+    assert (old["job"], old["running"], slow["running"]) == (f"Job {lab.name}/old", True, False)
+    assert f"lead to pool {prefix}-l4 alone" in old["reason"]
+    assert "is 420, and the most allowed is 300" in slow["reason"]
+    lab.delete("slow")
+    order = [pool["name"].removeprefix(f"{prefix}-") for pool in tree["spec"]["pools"]]
+
+    def held():
+        return {card: lab.standing(f"{prefix}-a", at).get("held", 0) for at, card in enumerate(order)}
+
+    eventually(lambda: held() == {"t4": 5, "l4": 0}, "the old job to be charged where it runs")
+
+    (pod,) = lab.running_pods(lab.submit("new", "tune", gpus=8))
+    assert [pod["spec"]["nodeName"]] == hosts["l4"]
+    lab.submit("barred", f"{prefix}-b.{prefix}-l4")
+    assert "may hold at most 0 GPUs" in lab.until_told("barred", "NeverFits")
+    lab.submit("gang", "train", gpus=8, pods=2)
+    assert f"5 GPUs on 1 host that it could use: Job {lab.name}/old." in lab.until_told("gang", "OutsideJobsInTheWay")
+
+    lab.delete("old")
+    assert sorted(pod["spec"]["nodeName"] for pod in lab.running_pods("gang", 2)) == hosts["t4"]
 
 
 @pytest.mark.usefixtures("stock")
@@ -137,11 +211,10 @@ def test_deleting_a_local_queue_stops_no_job_and_its_namesake_gets_the_waiting_o
 
     lab.admin.call("DELETE", local_queue(lab, "train"))
     eventually(lambda: "doesn't exist" in json.dumps(conditions(lab.workload("waiting"))), "Kueue to miss the queue")
-    spec = {"clusterQueue": f"stock.{lab.name}.spare"}
-    create(lab, f"namespaces/{lab.name}/localqueues", "LocalQueue", "train", spec=spec)
+    add_local_queue(lab, "train", f"stock.{lab.name}.spare")
 
     eventually(lambda: "doesn't exist" not in json.dumps(conditions(lab.workload("waiting"))), "Kueue to try it again")
     assert (lab.running(), lab.stops()) == ({"running"}, [])
     lab.delete("running")
     lab.until_running("waiting")
-    assert lab.workload("waiting")["status"]["admission"]["clusterQueue"] == spec["clusterQueue"]
+    assert lab.workload("waiting")["status"]["admission"]["clusterQueue"] == f"stock.{lab.name}.spare"

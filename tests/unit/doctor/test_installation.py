@@ -97,6 +97,12 @@ def below(parent):
         ("rbac", {"denied": [Right("list", "ray.io", "rayjobs")]}, "warning: may not list rayjobs.ray.io"),
         ("admission", {"policies": POLICIES - {"fairtime-limits"}}, "warning: Policy fairtime-limits"),
         ("admission", {"enforced_policies": POLICIES - {"fairtime-syntax"}}, "warning: names fairtime-syntax"),
+        (
+            "admission",
+            {"policies": POLICIES - {"fairtime-shield"}},
+            "error: Policy fairtime-shield, so Kueue can evict",
+        ),
+        ("admission", {"enforced_policies": POLICIES - {"fairtime-shield"}}, "error: Deny names fairtime-shield"),
         ("budget", {"followed": None}, "error: no BudgetTree"),
         ("budget", {"followed": followed(problems=(Problem("a cycle", "break it"),))}, "error: a cycle. Fix: break it"),
         ("budget", {"followed": followed(observedGeneration=0)}, "warning: has not seen"),

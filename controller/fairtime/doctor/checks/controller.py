@@ -8,7 +8,7 @@ from fairtime.doctor.findings import Finding, error, some, warning
 from fairtime.doctor.rights import ON_JOBS
 
 POLICIES = frozenset(
-    f"fairtime-{name}" for name in ("syntax", "limits", "workloads", "pods", "marks", "custody", "deletions")
+    f"fairtime-{name}" for name in ("syntax", "limits", "workloads", "pods", "marks", "custody", "deletions", "shield")
 )
 
 _CLOCK_SKEW = 30.0

@@ -82,6 +82,8 @@ class Facts:
     flavors: Mapping[str, Configured] | UnknownError = _UNREAD
     waiting: Mapping[str, Sequence[Workload]] | UnknownError = _UNREAD
     """By ClusterQueue."""
+    without_requests: Sequence[str] | UnknownError = _UNREAD
+    """The jobs on hosts of Kueue's choosing that have a pod with only limits."""
 
     controller: Deployment | UnknownError | None = _UNREAD
     lease_end: float | UnknownError | None = _UNREAD

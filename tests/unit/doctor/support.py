@@ -62,6 +62,7 @@ SOUND = Facts(
     cohorts={"fairtime.training": configured(ours=True)},
     flavors={},
     waiting={},
+    without_requests=[],
     controller=Deployment(Key("fairtime-system", "fairtime"), 2, 2, {}),
     lease_end=NOW + 10,
     denied=[],

@@ -58,6 +58,8 @@ def below(parent):
         ("kueue-version", {"kueue": kueue("kueue:v0.18.4")}, "warning: not among those"),
         ("kueue-version", {"kueue": kueue("kueue:v0.19.1")}, "warning: not among those"),
         ("kueue-version", {"kueue": kueue("kueue:v0.19.2")}, None),
+        ("kueue-version", {"without_requests": ["Job evals/a"]}, "warning: only limits run: Job evals/a"),
+        ("kueue-version", {"kueue": kueue("kueue:v0.19.2"), "without_requests": ["Job evals/a"]}, None),
         ("kueue-version", {"kueue": kueue("kueue:v0.20.0-rc.1")}, "warning: newer"),
         ("kueue-version", {"kueue": kueue("mirror:5000/kueue:v0.17.10@sha256:ab")}, None),
         ("kueue-version", {"kueue": kueue("mirror:5000/kueue:main")}, "unchecked: names no version"),

@@ -28,6 +28,12 @@ def sizing_of(spec: Object) -> str:
     return json.dumps(kept | {key: spec[key] for key in ("resources", "overhead", "hostNetwork") if key in spec})
 
 
+def states_requests(sizing: str) -> bool:
+    spec = json.loads(sizing)
+    holders = (spec, *(each for field in _CONTAINERS for each in spec.get(field, ())))
+    return bool(spec.get("overhead")) or any(each.get("resources", {}).get("requests") for each in holders)
+
+
 def size(sizing: str, limits: Sequence[Object], overhead: Object | None) -> Size:
     """`limits` are the entries of the namespace's LimitRanges, and `overhead` is the RuntimeClass's.
 

@@ -58,12 +58,14 @@ _BUGS = (
     Bug(_WARNING, "requeues a StatefulSet that is scaled to 0", (Release(0, 17, 7), Release(0, 18, 3))),
     Bug(_WARNING, "can crash when a running job's pod sets change", (Release(0, 17, 8), Release(0, 18, 4))),
 )
+_CRASH_AT_START = (Release(0, 17, 8), Release(0, 18, 4), Release(0, 19, 0))
+"""As they start, these can read a placed job's requests before they have filled them in from its limits."""
 _GATES = (
     Gate("TopologyAwareScheduling", False, _ERROR, "Kueue cannot place a job on the hosts cleared for it"),
     Gate("TASReplaceNodeOnPodTermination", False, _WARNING, "Kueue takes a draining host from jobs that still run"),
     Gate("FairSharingPreemptWithinNominal", False, _WARNING, "Kueue may refuse a handover to a team that is owed"),
     Gate("AssignQueueLabelsForPods", False, _WARNING, "pods that outlast their job are charged to nobody"),
-    Gate("ReclaimablePods", False, _WARNING, "a job keeps the GPUs of its finished pods"),
+    Gate("ReclaimablePods", False, _WARNING, "a job that is stopped comes back with room for its finished pods"),
     Gate("PriorityBoost", True, _WARNING, "an annotation on a job changes the priorities that handovers rest on"),
     Gate("SchedulerLongRequeueInterval", True, _WARNING, "each handover can leave GPUs idle for 10 seconds"),
 )
@@ -96,6 +98,9 @@ def version(facts: Facts) -> Iterator[Finding]:
         age = "newer than any" if release > TESTED[-1] else "not among those"
         fix = f"run the end-to-end tests on it, as docs/versions.md says, or {_INSTALL}"
         yield warning(f"Kueue {release} is {age} that fairtime is tested on", fix)
+    if release in _CRASH_AT_START and (jobs := known(facts.without_requests)):
+        cause = f"Kueue {release} can crash each time it starts while jobs with only limits run: {some(jobs)}"
+        yield warning(cause, f"install Kueue {TESTED[-1]}, or have every pod state a request, such as for CPU")
 
 
 def settings(facts: Facts) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from fairtime.cluster.client.kinds import CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_Q
 from fairtime.cluster.observe.nodes import read_node
 from fairtime.cluster.observe.pods import ON_A_NODE, read_pod
 from fairtime.cluster.observe.queues import Configured, read_configured
+from fairtime.cluster.observe.sizes import states_requests
 from fairtime.cluster.observe.workloads import Workload, read_workload
 from fairtime.doctor.facts import Facts, PriorityClass, known
 from fairtime.doctor.gather import installation
@@ -22,6 +23,7 @@ def ask_cluster(api: Api, namespace: str, now: float) -> Facts:
     kueue = attempt("Kueue's Deployment", lambda: find_kueue(api))
     controller = attempt("the controller's Deployment", lambda: installation.find_controller(api, namespace))
     followed = attempt("the BudgetTree", lambda: installation.find_followed(api))
+    workloads = attempt("the jobs", lambda: list(filter(None, map(read_workload, api.items(WORKLOAD)))))
     return Facts(
         now=now,
         namespace=namespace,
@@ -31,7 +33,8 @@ def ask_cluster(api: Api, namespace: str, now: float) -> Facts:
         cluster_queues=attempt("ClusterQueues", lambda: _configured(api, CLUSTER_QUEUE)),
         cohorts=attempt("Cohorts", lambda: _configured(api, COHORT)),
         flavors=attempt("ResourceFlavors", lambda: _configured(api, FLAVOR)),
-        waiting=attempt("the waiting jobs", lambda: _waiting(api)),
+        waiting=attempt("the waiting jobs", lambda: _waiting(api, known(workloads))),
+        without_requests=attempt("the jobs", lambda: _without_requests(known(workloads))),
         controller=controller,
         lease_end=attempt("the Lease", lambda: installation.lease_end(api, namespace)),
         denied=attempt("its rights", lambda: installation.denied_rights(api, namespace, known(controller))),
@@ -49,13 +52,18 @@ def _configured(api: Api, kind: Kind) -> dict[str, Configured]:
     return {Key.of(obj).name: read_configured(obj) for obj in api.items(kind)}
 
 
-def _waiting(api: Api) -> dict[str, list[Workload]]:
+def _waiting(api: Api, workloads: list[Workload]) -> dict[str, list[Workload]]:
     leads_to = {Key.of(obj): obj["spec"].get("clusterQueue", "") for obj in api.items(LOCAL_QUEUE)}
     waiting = defaultdict(list)
-    for workload in filter(None, map(read_workload, api.items(WORKLOAD))):
+    for workload in workloads:
         if workload.active and not workload.reserved:
             waiting[leads_to.get(Key(workload.key.namespace, workload.local_queue), "")].append(workload)
     return waiting
+
+
+def _without_requests(workloads: list[Workload]) -> list[str]:
+    placed = ((each, each.pod_sets[spot.group]) for each in workloads for spot in each.spots)
+    return sorted({each.job_name for each, pod_set in placed if not states_requests(pod_set.sizing)})
 
 
 def _enforced(api: Api) -> frozenset[str]:

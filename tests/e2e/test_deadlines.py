@@ -39,7 +39,7 @@ def test_deadlines_that_first_come_order_would_miss_are_met(lab):
 
     lab.delete("holder")
 
-    eventually(lambda: [run.outcome for run in lab.runs()].count("finished") == 3, "all three to finish", 90)
+    eventually(lambda: [run.outcome for run in lab.runs()[1:]].count("finished") == 3, "all three to finish", 90)
     assert [run.job for run in lab.runs()] == ["holder", "third", "second", "first"]
     assert [job for job in runtimes if lab.runs(job)[0].end > began + allowed[job]] == []
 

@@ -234,7 +234,8 @@ def test_retry_keeps_a_waiter_from_preempting_until_it_is_pending_and_its_spec_c
     assert holder.stops == []
 
     waiter.answer_check("Pending")
-    lab.submit("witness", "team").is_refused()
+    # From 0.18, Kueue does not look at a job that is like one which did not fit.
+    lab.submit("witness", "team", nodeSelector={"lab": lab.name}).is_refused()
     assert holder.stops == []
 
     waiter.edit(priority=11)

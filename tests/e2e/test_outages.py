@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 
 from e2e.lab.history import conditions
 from e2e.lab.lab import TREE
@@ -25,6 +26,7 @@ def test_nothing_protected_stops_with_the_controller_killed_and_kueue_restarted(
     lab.stack.restart("kueue")
     critical = {"pod_spec": {"priorityClassName": "system-node-critical"}}
     assert answered(lab, lab.submit("fits", "b", 8, LONG, **critical))["status"] == "True"
+    time.sleep(1)  # Ages are kept to the second.
     assert answered(lab, lab.submit("does-not", "b", 8, LONG, **critical))["status"] == "False"
     assert (lab.running(), lab.stops()) == ({"protected"}, [])
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from fairtime.cluster import names
 from fairtime.cluster.observe.cases import Case, team_of
+from fairtime.cluster.observe.memory import Memory
 from fairtime.cluster.observe.nodes import Node
 from fairtime.cluster.observe.pods import Pod
 from fairtime.cluster.observe.watches import View
@@ -17,8 +18,8 @@ _SLACK = 30.0
 
 
 class HostReader:
-    def __init__(self, tree: Tree, cases: Iterable[Case], view: View, now: float) -> None:
-        self._tree, self._view, self._now = tree, view, now
+    def __init__(self, tree: Tree, cases: Iterable[Case], view: View, now: float, memory: Memory) -> None:
+        self._tree, self._view, self._now, self._memory = tree, view, now, memory
         self._cases = {case.workload.key: case for case in cases if case.queue}
         self._pods = view.pods_on
         self._leaving: dict[str, list[Case]] = defaultdict(list)
@@ -73,10 +74,11 @@ class HostReader:
 
     def _lingering(self, pod: Pod, case: Case | None, pool: Pool) -> Leaver:
         """A pod of a job that Kueue no longer counts."""
-        overdue = pod.deleted_at is None or self._overdue(pod.deleted_at, pod.grace)
+        # Its Workload may well go a moment before it is told to stop.
+        overdue = self._overdue(pod.deleted_at or self._memory.since(("lingers", pod.key)), pod.grace)
         queue = case.queue if case else names.split(self._view.queue_of(pod))[1]
-        # One that has outlived its Workload cannot be stopped for anyone, so it is spare no longer.
-        payer = self._payer(queue, pod.key.namespace, pod.budgeted or not (case or pod.deleted_at))
+        # One that nothing has told to stop makes way for nobody, so it is spare no longer.
+        payer = self._payer(queue, pod.key.namespace, pod.budgeted or (overdue and not pod.deleted_at))
         name = case.name if case else f"Pod {pod.key}"
         return Leaver(name, pool.units_of(pod.requests), None, payer, overdue, pool.extras_of(pod.requests))
 

@@ -8,10 +8,11 @@ from fairtime.cluster.observe.adoption import Rehearsal, inherited
 from fairtime.cluster.observe.cases import Case, CaseReader
 from fairtime.cluster.observe.hosts import HostReader
 from fairtime.cluster.observe.idle import IdlePods, with_idle_gpus
+from fairtime.cluster.observe.memory import Memory
 from fairtime.cluster.observe.owners import Owners
 from fairtime.cluster.observe.placement import Placer
 from fairtime.cluster.observe.pools import Pools
-from fairtime.cluster.observe.setbacks import Memory, Setbacks
+from fairtime.cluster.observe.setbacks import Setbacks
 from fairtime.cluster.observe.watches import View
 from fairtime.model.jobs import Job, Phase
 from fairtime.model.snapshot import Host, PoolState, Snapshot
@@ -59,7 +60,7 @@ def observe(
     same = earlier and earlier.snapshot.tree is tree and earlier.repellers == repellers and _alike(earlier.view, view)
     known = earlier.cases if earlier and same else {}
     cases = CaseReader(view, tree, pools, placer, owners, now, timing.settle, rehearsal).cases(known)
-    memory = earlier.memory if earlier else Memory()
+    memory = Memory(now, earlier.memory if earlier else None)
     setbacks = Setbacks(view, pools, now, timing.pods_timeout, tree.rules.max_window, memory)
     if view.environment and not observing:
         cases = {uid: setbacks.judge(case) for uid, case in cases.items()}
@@ -68,7 +69,7 @@ def observe(
     for case in cases.values():
         if case.job:
             jobs[case.pool].append(case.job)
-    reader = HostReader(tree, cases.values(), view, now)
+    reader = HostReader(tree, cases.values(), view, now, memory)
     states = {
         pool.name: PoolState(pool, (reader.host(node, pool) for node in pools.nodes[pool.name]), jobs[pool.name])
         for pool in tree.pools
@@ -81,7 +82,7 @@ def observe(
         states[pool].inherited[team] += gpus
     paused = bool(view.followed and view.followed.pause is not None)
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)
-    return Scene(view, pools, cases, snapshot, _podless(view, cases, now), setbacks.memory, repellers)
+    return Scene(view, pools, cases, snapshot, _podless(view, cases, now), memory, repellers)
 
 
 def _alike(before: View, after: View) -> bool:

@@ -5,7 +5,7 @@ Such a job gives its GPUs back. If that happens as it starts, the next turn woul
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
@@ -14,10 +14,11 @@ from fairtime.cluster import names
 from fairtime.cluster.client.kinds import Key
 from fairtime.cluster.marks import SetbackMark
 from fairtime.cluster.observe.cases import Case
+from fairtime.cluster.observe.memory import Memory
 from fairtime.cluster.observe.pods import RefusedPod
 from fairtime.cluster.observe.pools import Pools
 from fairtime.cluster.observe.watches import View
-from fairtime.model.durations import HOUR, format_duration
+from fairtime.model.durations import format_duration
 from fairtime.model.jobs import Job, Miss, Phase
 from fairtime.model.reasons import Code, Reason
 from fairtime.model.wording import format_time
@@ -32,23 +33,12 @@ class Trouble(NamedTuple):
     may_pass: bool = False
 
 
-class Memory(NamedTuple):
-    """From cycle to cycle. A restart forgets it, which costs one more timeout or one more turn."""
-
-    podless_since: Mapping[str, float] = {}
-    of_replicas: Mapping[str, SetbackMark] = {}
-    """By the uid of a Deployment, whose stopped replicas come back as new Workloads."""
-
-
 class Setbacks:
     def __init__(
-        self, view: View, pools: Pools, now: float, timeout: float, longest_pause: float, earlier: Memory
+        self, view: View, pools: Pools, now: float, timeout: float, longest_pause: float, memory: Memory
     ) -> None:
         self._view, self._pools, self._now = view, pools, now
-        self._timeout, self._longest_pause, self._earlier = timeout, longest_pause, earlier
-        self._podless_since: dict[str, float] = {}
-        self._of_replicas = {uid: mark for uid, mark in earlier.of_replicas.items() if mark.at > now - 24 * HOUR}
-        self.memory = Memory(self._podless_since, self._of_replicas)
+        self._timeout, self._longest_pause, self._memory = timeout, longest_pause, memory
         self._refused: dict[str, list[RefusedPod]] = defaultdict(list)
         for key, event in view.refused_pods.items():
             self._refused[key.namespace].append(event)
@@ -82,7 +72,7 @@ class Setbacks:
         count, digest = before.count + 1 if before else 1, self._circumstances(case)
         mark = SetbackMark(at=self._now, count=count, hosts=hosts, cause=cause, circumstances=digest)
         if case.replica:
-            self._of_replicas[case.subject.uid] = mark
+            self._memory.replica_setbacks[case.subject.uid] = mark
         return reason, mark
 
     def _of_waiting(self, case: Case, job: Job) -> Miss | None:
@@ -104,7 +94,8 @@ class Setbacks:
         return format_duration(self._timeout)
 
     def _mark(self, case: Case) -> SetbackMark | None:
-        mark = case.workload.marks.setback or (self._of_replicas and self._of_replicas.get(case.subject.uid))
+        replicas = self._memory.replica_setbacks
+        mark = case.workload.marks.setback or (replicas and replicas.get(case.subject.uid))
         return mark if mark and mark.circumstances == self._circumstances(case) else None
 
     def _troubles(self, case: Case, job: Job) -> Iterator[Trouble]:
@@ -117,8 +108,8 @@ class Setbacks:
         refusals = self._refusals(case, made_at) if len(bound) + len(unbound) < expected else []
         refused = f"its pods were refused: {max(refusals, key=attrgetter('last')).message}" if refusals else None
         if not bound and not unbound:
-            first_look = self._now if self._now > job.started_at + self._timeout else job.started_at
-            since = self._podless_since[workload.uid] = self._earlier.podless_since.get(workload.uid, first_look)
+            starting = self._now <= job.started_at + self._timeout
+            since = self._memory.since(("no pods", workload.uid), job.started_at if starting else None)
             yield Trouble(since, refused or "none of its pods was made")
         elif refused:
             yield Trouble(max(made_at, min(each.first for each in refusals)), f"some of {refused}", may_pass=True)

@@ -14,8 +14,7 @@ _PAUSE = 2.0
 _PAUSE_PER_ROW = 0.01
 """Figures change with every start and stop, and the status of a big tree is a big write."""
 _SHOWN = 10
-_PROGRESS = {"QueuesNotInPlace": "Reconciling", "Invalid": "Stalled", "AnotherTreeInForce": "Stalled"}
-"""Why a tree is not ready, as Flux and Helm read it (kstatus): they wait on Reconciling, and give up on Stalled."""
+_NEEDS_AN_EDIT = ("Invalid", "AnotherTreeInForce")
 
 
 class _Finding(NamedTuple):
@@ -69,7 +68,10 @@ def _readiness(latest: Draft, in_force: Draft | None, problems: Sequence[str]) -
 
 
 def _with_progress(ready: _Finding) -> list[_Finding]:
-    return [ready] if ready.holds else [ready, ready._replace(type=_PROGRESS[ready.reason], holds=True)]
+    """Flux and Helm go by two more conditions (kstatus): they wait on Reconciling, and give up on Stalled."""
+    if ready.holds:
+        return [ready]
+    return [ready, ready._replace(type="Stalled" if ready.reason in _NEEDS_AN_EDIT else "Reconciling", holds=True)]
 
 
 def _usage(summary: Summary) -> _Finding:

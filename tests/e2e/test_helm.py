@@ -1,4 +1,4 @@
-"""The chart's whole life, under real Helm, on a cluster that has never had fairtime."""
+"""The chart's whole life, under real Helm."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ import pytest
 
 from e2e.lab import Lab
 from e2e.lab.lab import TREE
-from e2e.stack.controller import install, remove, start_controller, wait_for_policies
+from e2e.stack.controller import NAMESPACE, install, remove, start_controller, wait_for_policies
 from e2e.stack.helm import CHART, Helm
 from e2e.stack.waiting import eventually
 from tests.e2e.replicas import HASTE
@@ -25,9 +25,18 @@ def helm(stack, tmp_path):
 
 
 @pytest.fixture
-def lab(stack, history, replicas):
-    """With no trace of fairtime's manifests."""
+def restored(stack, replicas):
+    """No controller runs, and afterwards the stack has the kustomize tree as if it were new."""
     replicas.stop()
+    yield
+    remove(stack)
+    install(stack)
+    wait_for_policies(stack)
+
+
+@pytest.fixture
+def lab(stack, history, restored):
+    """With no trace of fairtime's manifests."""
     remove(stack)
     lab = Lab(stack, history)
     yield lab
@@ -37,9 +46,6 @@ def lab(stack, history, replicas):
     stack.kubectl("delete", "leases,secrets", "--all", f"--namespace={HOME}")
     stack.kubectl("delete", "namespace", HOME, "--wait=false", "--ignore-not-found")
     lab.close()
-    remove(stack)
-    install(stack)
-    wait_for_policies(stack)
 
 
 @pytest.fixture
@@ -96,3 +102,17 @@ def test_it_installs_upgrades_and_uninstalls_and_loses_nothing(stack, lab, helm,
     lab.until_running(lab.submit("afterwards", "a", 4))
     assert lab.stops() == []
     assert [each["metadata"]["uid"] for each in lab.running_pods("train")] == [pod["metadata"]["uid"]]
+
+
+def test_it_takes_over_what_kustomize_installed(stack, helm, restored):
+    release = ("fairtime", f"--namespace={NAMESPACE}")
+    deployment = DEPLOYMENT.replace(HOME, NAMESPACE)
+    before = [stack.admin.call("GET", path)["metadata"]["uid"] for path in (CRD, deployment)]
+
+    helm("install", *release, CHART, "--take-ownership", "--server-side=false", "--set=replicas=0")
+    helm("upgrade", *release, CHART, "--reuse-values", "--set=image.tag=next")
+
+    assert [stack.admin.call("GET", path)["metadata"]["uid"] for path in (CRD, deployment)] == before
+    assert stack.admin.call("GET", deployment)["spec"]["template"]["spec"]["containers"][0]["image"] == "fairtime:next"
+    helm("uninstall", *release)
+    assert not stack.admin.request("GET", deployment).ok

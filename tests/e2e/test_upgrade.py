@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from e2e.lab import Lab
+from e2e.lab.lab import KUEUE
 from e2e.stack.controller import FAIRTIME, install, remove, start_controller, wait_for_policies
 from e2e.stack.tools import CHECKOUT
 from e2e.stack.waiting import eventually
@@ -54,6 +55,18 @@ def windows(lab, *jobs):
     return {job: (pod["uid"], pod["annotations"]["fairtime.dev/protected-until"]) for job, pod in pods.items()}
 
 
+def shielded(lab, job):
+    """Whether the API server would refuse Kueue's eviction of it."""
+    path = f"{KUEUE}/namespaces/{lab.name}/workloads/{lab.workload(job)['metadata']['name']}"
+    workload = lab.admin.call("GET", path)
+    conditions = [each for each in workload["status"]["conditions"] if each["type"] != "Evicted"]
+    eviction = conditions[0] | {"type": "Evicted", "status": "True", "reason": "Preempted"}
+    workload["status"]["conditions"] = [*conditions, eviction]
+    return "fairtime-shield" in lab.admin.request("PUT", f"{path}/status?dryRun=All", workload).json().get(
+        "message", ""
+    )
+
+
 def test_no_window_reserved_start_usage_or_total_is_lost(lab, stack, replicas, release):
     released = ("env", f"PYTHONPATH={release / 'controller'}", *FAIRTIME)
     assert subprocess.run([*released, "--version"], capture_output=True, check=False).returncode == 2, "it is today's"
@@ -68,7 +81,9 @@ def test_no_window_reserved_start_usage_or_total_is_lost(lab, stack, replicas, r
     booking, protected = lab.state("big")["booking"], windows(lab, "steady", "holder")
 
     # The manifests go first. Until its pods are replaced, the release must go on working under them.
+    assert not shielded(lab, "steady")
     install(stack)
+    eventually(lambda: shielded(lab, "steady"), "the shield to cover the release's jobs")
     lab.until_running(lab.submit("midway", f"light.{side}", 8, "1h"))
     eventually(lambda: lab.standing("heavy").get("usedGpuSeconds", 0) > 150, "more usage than a start-up could add")
     used, before = lab.standing("heavy")["usedGpuSeconds"], totals(lab, released)

@@ -314,6 +314,8 @@ def test_a_preempted_job_with_no_retries_counts_no_failure_and_resumes(lab):
     waiter = lab.submit("waiter", "team")
     waiter.edit(priority=10)
     waiter.runs()
+    # The controller knows by these words that an answer is no refusal. Kueue repeats each answer in an Event.
+    assert "Pending the preemption" in str(lab.list(f"/api/v1/namespaces/{lab.name}/events"))
 
     waiter.delete()
     resumed = victim.runs()

@@ -21,7 +21,8 @@ class Term(NamedTuple):
     more_namespaces: Selector | None
 
     def matches(self, pod: "Affinity", namespaces: Mapping[str, Labels]) -> bool:
-        selected = self.more_namespaces is not None and selects(self.more_namespaces, namespaces.get(pod.namespace, {}))
+        labels = namespaces.get(pod.namespace) or {"kubernetes.io/metadata.name": pod.namespace}
+        selected = self.more_namespaces is not None and selects(self.more_namespaces, labels)
         return (selected or pod.namespace in self.namespaces) and selects(self.pods, pod.labels)
 
     @property
@@ -77,7 +78,7 @@ def _term(term: Object, namespace: str, labels: Labels) -> Term:
         if key in labels
     )
     more = read_selector(term["namespaceSelector"]) if term.get("namespaceSelector") is not None else None
-    listed = frozenset(term.get("namespaces") or ([namespace] if not more else ()))
+    listed = frozenset(term.get("namespaces") or ([namespace] if more is None else ()))
     return Term(term["topologyKey"], read_selector(term["labelSelector"]).union(own), listed, more)
 
 

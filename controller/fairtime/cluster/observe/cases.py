@@ -145,7 +145,11 @@ class CaseReader:
         return case if (self._is_new(workload) or lineage is None) and not workload.marks.turn else self._waiting(case)
 
     def _is_new(self, workload: Workload) -> bool:
-        if self._rehearsal or (workload.check and (workload.answer or workload.verdict)):
+        if self._rehearsal or (workload.check and workload.verdict):
+            return False
+        if self._view.environment and workload.of_pods and not self._view.waiting_pods_of(workload):
+            return self._now < workload.created_at + _FIRST_LOOK  # Its pods are about to be made, or to be seen.
+        if workload.check and workload.answer:
             return False
         heard = max(workload.created_at, self._last_answers.get(workload.local_queue, 0.0))
         return self._now < min(workload.created_at + _FIRST_LOOK, heard + _QUIET if workload.check else math.inf)

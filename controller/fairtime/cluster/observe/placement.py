@@ -4,6 +4,7 @@ Kueue knows only of resources, selectors and taints. Whatever else the scheduler
 policy gives a turn only where it can be used.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -95,6 +96,8 @@ class Placer:
 
     def wanting(self, workload: Workload, pool: str) -> Needs:
         """For a job that has yet to start. Raises `UnplaceableError` if it could not use a turn."""
+        if self._environment and workload.of_pods and not self._view.waiting_pods_of(workload):
+            raise UnplaceableError(Code.NOT_ADMISSIBLE, "None of its pods is there to start: see `kubectl describe`.")
         for pod_set in workload.pod_sets:
             if refusal := self._size(workload, pod_set).refusal:
                 raise UnplaceableError(Code.NOT_ADMISSIBLE, refusal)
@@ -172,12 +175,12 @@ class Placer:
 
     def _follow_volumes(self, workload: Workload, pool: str, draft: _Draft) -> None:
         """Keeps the hosts that suit all of its pods. If there are none, each pod gets a host of its own choosing."""
-        each_claims = [pod.claims for pod in draft.members] or [draft.pod_set.claims]
-        if not (self._volumes and draft.pod_set.pods and any(each_claims)):
+        if not (self._volumes and draft.pod_set.pods):
             return
-        made_later = bool(workload.owner and workload.owner.kind.name in _MAKE_THEIR_OWN_CLAIMS)
-        hosts = self._pools.usable(pool, draft.hosts)
-        each_pod = [self._volumes.hosts(workload.key.namespace, claims, hosts, made_later) for claims in each_claims]
+        hosts, namespace = self._pools.usable(pool, draft.hosts), workload.key.namespace
+        each_pod = [
+            self._volumes.hosts(namespace, claims, hosts, made_later) for claims, made_later in _claims(workload, draft)
+        ]
         if common := frozenset.intersection(*each_pod):
             draft.hosts = draft.hosts if common == hosts else common
             return
@@ -235,3 +238,16 @@ class Placer:
                     if node := self._pools.node_of_host.get(host):
                         affinity = members[0].affinity if members else pod_set.neighbours
                         yield Resident(affinity, node, workload.key.name, (turn.at, workload.uid))
+
+
+def _claims(workload: Workload, draft: _Draft) -> Iterator[tuple[Sequence[str], bool]]:
+    """Those of each of its pods in order, or of all alike, and whether they may be created after its start."""
+    kind = workload.owner.kind.name if workload.owner else ""
+    for claims in [pod.claims for pod in draft.members] or [draft.pod_set.claims]:
+        yield claims, kind in _MAKE_THEIR_OWN_CLAIMS
+    if kind == "StatefulSet" and draft.members:  # It may make each pod only once the one before is ready.
+        last = draft.members[-1]
+        name, _, ordinal = last.key.name.rpartition("-")
+        for step in range(1, 1 + draft.pod_set.pods - len(draft.members)) if ordinal.isdecimal() else ():
+            own = f"-{name}-{int(ordinal) + step}"
+            yield [re.sub(f"-{re.escape(last.key.name)}$", own, claim) for claim in last.claims], True

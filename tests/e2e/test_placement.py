@@ -48,7 +48,7 @@ def test_pods_that_exclude_each_other_get_a_host_each_and_come_back_after_a_stop
 
 
 def test_a_host_port_is_taken_in_turns_and_a_pod_finds_the_one_that_it_must_be_near(lab):
-    lab.add_hosts(2, labels={ZONE: "north"})
+    north = lab.add_hosts(1, labels={ZONE: "north"})
     south = lab.add_hosts(2, labels={ZONE: "south"})
     lab.commit(EQUAL)
     on_last = {"nodeSelector": {HOSTNAME: south[1]}}
@@ -60,11 +60,16 @@ def test_a_host_port_is_taken_in_turns_and_a_pod_finds_the_one_that_it_must_be_n
     lab.submit("orphan", "b", 1, LONG, pod_spec=rule("podAffinity", ZONE, app="nobody"))
 
     assert lab.nodes_of("client") == [south[0]]
-    assert lab.nodes_of("loner")[0] not in south
+    assert lab.nodes_of("loner") == north
     assert "affinity to the pods with app=nobody" in lab.until_told("orphan", "NoSuitableHost")
     assert not lab.runs("rival")
     lab.delete("server")
     assert lab.nodes_of("rival") == [south[1]]
+
+    on_first = {"nodeSelector": {HOSTNAME: north[0]}}
+    lab.nodes_of(submit_edited(lab, Work("squatter", "spare", 1, pod_spec=on_first), with_port))
+    assert lab.nodes_of(submit_edited(lab, Work("owed", "a", 1, LONG, pod_spec=on_first), with_port)) == [north[0]]
+    assert [stop.job for stop in lab.stops()] == ["squatter"]
 
 
 def test_jobs_run_beside_their_volumes_and_wait_for_one_that_is_missing_on_a_tainted_pool(lab):
@@ -126,6 +131,16 @@ def test_gpus_from_a_limit_range_are_charged_and_take_turns(lab, replicas):
     lab.running_pods(lab.submit("owed", "b", 4, LONG))
     assert [stop.job for stop in lab.stops()] == ["silent"]
     assert not broken_windows(lab)
+
+
+def test_a_gang_that_kueue_counts_too_small_gets_whole_hosts_and_stops_what_is_in_its_way(lab):
+    hosts = lab.add_hosts(2)
+    lab.add_limit_range(default={GPU: "1"})
+    lab.commit({"a": 1, "b": 9})
+    lab.running_pods(lab.submit("small", "a", 1, "1s"))
+
+    assert sorted(lab.nodes_of(lab.submit("gang", "b", 8, LONG, pods=2), 2)) == hosts
+    assert [stop.job for stop in lab.stops()] == ["small"]
 
 
 def test_a_runtime_classs_overhead_counts_against_the_host(lab):

@@ -159,8 +159,13 @@ class Job:
             return self.protected_until
         return max(self.protected_until, self.stop_at) if self.stop_at else max(self.protected_until, now) + self.notice
 
-    def needs(self, extra: str) -> int:
-        return sum(group.pods * amount for group in self.groups for name, amount in group.extras if name == extra)
+    def needs(self, extra: str, on: str | None = None) -> int:
+        """In all, or on one of its hosts."""
+        if on is None:
+            parts = [(group, group.pods) for group in self.groups]
+        else:
+            parts = [(self.groups[spot.group], spot.pods) for spot in self.spots if spot.host == on]
+        return sum(pods * amount for group, pods in parts for name, amount in group.extras if name == extra)
 
 
 @lru_cache(maxsize=1024)

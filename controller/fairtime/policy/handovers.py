@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from fairtime.model.jobs import Job, Miss, Phase
+from fairtime.model.jobs import Job, Miss, Phase, offered
 from fairtime.model.plan import Start, Withdrawal
 from fairtime.model.snapshot import Leaver, seniority
 from fairtime.policy.round import Round
@@ -82,8 +82,13 @@ def _may_start(round_: Round, job: Job) -> bool:
 
 
 def _clashes(round_: Round, job: Job) -> bool:
-    """Kueue can reserve GPUs that are in use, as after a change to the pool's labels."""
-    return any(host in round_.state.free and _shortfall(round_, host) > 0 for host in job.gpus_on)
+    """Kueue can reserve room that is in use: it knows of no host port, and counts some pods too small."""
+    extras = {extra for group in job.groups for extra, amount in group.extras if amount}
+    return any(
+        _shortfall(round_, host) > 0 or any(_lacks(round_, host, extra) for extra in extras)
+        for host in job.gpus_on
+        if host in round_.state.free
+    )
 
 
 def leavers_in_the_way(round_: Round, job: Job) -> list[Leaver]:
@@ -115,3 +120,9 @@ def _shortfall(round_: Round, host: str) -> int:
     """How far the running and reserved jobs on a host exceed it."""
     tenants = round_.state.tenants[host]
     return sum(gpus for job, gpus in tenants.items() if job.phase is not Phase.CHOSEN) - round_.state.hosts[host].gpus
+
+
+def _lacks(round_: Round, host: str, extra: str) -> bool:
+    """The same for something other than GPUs."""
+    jobs = (job for job in round_.state.tenants[host] if job.phase is not Phase.CHOSEN)
+    return sum(job.needs(extra, on=host) for job in jobs) > offered(round_.state.hosts[host].extras, extra)

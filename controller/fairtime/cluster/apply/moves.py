@@ -210,14 +210,12 @@ class Moves:
         return Pin(nonce, affinities)
 
     def _exact_hosts(self) -> dict[int, list[tuple[str, int]]]:
-        """Kueue packs pods onto as few of the pinned hosts as it can, and in its own order."""
+        """The turn's, for the pod sets that Kueue has packed onto the pinned hosts in another way or order."""
         job, needs, workload = self._case.job, self._case.needs, self._handle.workload
-        if not job or not needs.exact:
-            return {}
-        hosts = {}
-        for index in {spot.group for spot in job.spots}:
+        hosts, spots = {}, job.spots if job else ()
+        for index in {spot.group for spot in spots}:
             planned, assigned = (
-                [(host, pods) for host, group, pods in spots if group == index] for spots in (job.spots, workload.spots)
+                [(host, pods) for host, group, pods in each if group == index] for each in (spots, workload.spots)
             )
             if ranks := needs.ranks.get(index):
                 planned = [(host, len(list(pods))) for host, pods in groupby(ranks)]

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,7 +20,7 @@ from fairtime.cluster.observe.pools import Pools
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import Workload
 from fairtime.model.errors import InputError
-from fairtime.model.jobs import Booking, Job, Miss, Phase, Turn
+from fairtime.model.jobs import Booking, Job, Miss, Phase, PodGroup, Spot, Turn
 from fairtime.model.reasons import NEXT, Code, Reason
 from fairtime.model.tree import SPARE_QUEUE, Rules, Tree
 
@@ -223,7 +223,9 @@ class CaseReader:
             # If Kueue placed it knowing its priority, it can have no eviction in flight from before.
             knew = answer is not None and answer.generation >= mark.generation
             job = self._job(case, contract, Phase.RESERVED, turn=Turn(mark.at, 0 if knew else mark.at + self._settle))
-            return replace(job, spots=mark.spots) if case.needs.exact else job
+            # Kueue packs pods by what it knows of them, which leaves out much. But only it knows slices and groups.
+            own_way = any(pod_set.sliced or pod_set.placed_with for pod_set in workload.pod_sets)
+            return job if own_way or not _covers(mark.spots, job.groups) else replace(job, spots=mark.spots)
         refusal = answer.message if answer and answer.generation == workload.generation else None
         if refusal and "Pending the preemption" in refusal:  # A slow eviction is no refusal.
             refusal = None
@@ -282,13 +284,15 @@ def _layers(case: Case) -> list[tuple[Terms, ...]]:
 
 def _booking(case: Case) -> Booking | None:
     """A job that has been resized since needs a new one."""
-    if not (mark := case.workload.marks.booking):
-        return None
-    booked: Counter[int] = Counter()
-    for spot in mark.spots:
-        booked[spot.group] += spot.pods
-    asked = {index: group.pods for index, group in enumerate(case.needs.groups) if group.pods}
-    return Booking(mark.made_at, mark.at, mark.spots) if dict(booked) == asked else None
+    mark = case.workload.marks.booking
+    return Booking(mark.made_at, mark.at, mark.spots) if mark and _covers(mark.spots, case.needs.groups) else None
+
+
+def _covers(spots: Iterable[Spot], groups: Iterable[PodGroup]) -> bool:
+    placed: Counter[int] = Counter()
+    for spot in spots:
+        placed[spot.group] += spot.pods
+    return dict(placed) == {index: group.pods for index, group in enumerate(groups) if group.pods}
 
 
 def _unrunnable(workload: Workload, rules: Rules) -> Reason | None:

@@ -40,8 +40,6 @@ class Needs:
     outside: Mapping[int, Outside] = field(default_factory=dict)
     ranks: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     """Each pod's host, for a pod set whose pods have volumes in different places."""
-    exact: bool = False
-    """Kueue's own way of packing its pods onto the turn's hosts will not do."""
     lasting: bool = False
     """It does not depend on where other pods are."""
 
@@ -117,7 +115,6 @@ class Placer:
             for index, draft in enumerate(drafts)
             if draft.outside
         }
-        sole_use = any(name.startswith(SOLE_USE) for draft in drafts for name in draft.requests)
         return Needs(
             groups=tuple(
                 self._pools.group(
@@ -128,7 +125,6 @@ class Placer:
             spots=tuple(spot for spot in workload.spots if spot.group not in outside),
             outside=outside,
             ranks={index: draft.ranks for index, draft in enumerate(drafts) if draft.ranks and not draft.outside},
-            exact=sole_use or any(draft.together and not draft.pod_set.together for draft in drafts),
             lasting=not (
                 outside or workload.of_pods or any(each.affinity.near or each.affinity.away for each in drafts)
             ),

@@ -40,6 +40,8 @@ class PodSet(NamedTuple):
     together: bool
     placed_with: str
     """Kueue places the pod sets that share this name as one."""
+    sliced: bool
+    """Kueue keeps each slice of its pods on one host."""
     outside: bool
     """It holds quota for hosts outside the pool."""
     grace: int
@@ -209,6 +211,9 @@ def _pod_set(
         claims=claims_of(spec),
         together=topology.get("required") == names.HOSTNAME,
         placed_with=topology.get("podSetGroupName", ""),
+        sliced=bool(
+            topology.get("podSetSliceRequiredTopology") or topology.get("podsetSliceRequiredTopologyConstraints")
+        ),
         outside=names.OUTSIDE_FLAVOR in assignment.get("flavors", {}).values(),
         grace=spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE),
         terms=terms_on(pod_set["template"]),

@@ -3,6 +3,7 @@
 import pytest
 
 from e2e.lab import Lab
+from e2e.lab.history import conditions
 from e2e.lab.lab import KUEUE
 from e2e.lab.manifests import GPU, QUEUE, Work
 from e2e.stack.waiting import eventually
@@ -11,6 +12,7 @@ from tests.e2e.tenant import Tenant
 WINDOW = "fairtime.dev/min-runtime"
 PROTECTED_UNTIL = "fairtime.dev/protected-until"
 WORKLOAD = "kueue.x-k8s.io/workload"
+ROLE = "kueue.x-k8s.io/role-hash"
 PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
 GATE = "kueue.x-k8s.io/admission"
 GROUP, GROUP_SIZE = "kueue.x-k8s.io/pod-group-name", "kueue.x-k8s.io/pod-group-total-count"
@@ -142,7 +144,7 @@ class TestSubmitting:
 
     def test_a_pod_group_leaves_its_roles_to_kueue_and_evicts_nobody(self, tenant):
         assert tenant.tries(member()) == ""
-        assert "remove the annotation" in tenant.tries(member(annotations={"kueue.x-k8s.io/role-hash": "0123abcd"}))
+        assert "remove the annotation" in tenant.tries(member(annotations={ROLE: "0123abcd"}))
         assert "a pod of a plain group could evict" in tenant.tries(member(pod_spec=CRITICAL))
         assert "every pod of a group must be queued" in tenant.tries(member(gpus=0, queue=""))
         assert "is for plain pods" in tenant.tries(probe("Job", labels={GROUP: "group"}))
@@ -339,6 +341,42 @@ class TestReactivating:
 
         lab.until_running("next")
         assert len(lab.runs("toggler")) == 1
+
+
+@pytest.mark.usefixtures("empty")
+class TestPodsThatDisagreeWithTheirGroup:
+    """No policy can see that, so the controller charges for what runs."""
+
+    def test_a_bigger_pod_in_the_role_of_a_small_one_is_charged(self, tenant, lab, replicas):
+        assert tenant.write("POST", lab.path("Pod"), member("mixed", 1, "small")) == ""
+        (small,) = lab.running_pods("mixed")
+        big = member("mixed", 1, "big", {ROLE: small["metadata"]["annotations"][ROLE]}, gpus=4)
+
+        assert tenant.write("DELETE", lab.path("Pod", "small")) == ""
+        eventually(lambda: lab.pods("mixed")[0]["status"]["phase"] == "Failed", "the small pod to end")
+        lab.admin.call("POST", lab.path("Pod"), big)  # As if the two sizes had the same hash.
+
+        lab.running_pods("mixed")
+        eventually(lambda: replicas.metric("fairtime_gpus_held", pool=lab.name, budget="a") == 4, "the charge", 10)
+        lab.clear()
+
+    def test_a_spare_pod_that_outlives_its_workload_is_charged(self, tenant, lab, replicas):
+        def held():
+            return sum(replicas.metric("fairtime_gpus_held", pool=lab.name, budget=team) for team in "ab")
+
+        def finished_by_another_size():
+            pod = member("free", 1, f"late-{len(lab.pods('free'))}", gpus=0, queue="spare")
+            assert tenant.write("POST", lab.path("Pod"), pod) == ""
+            return any("Finished" in conditions(each) for each in lab.workloads() if each["metadata"]["name"] == "free")
+
+        for name, more in {"stays": {"gpus": 3}, "ends": {"gpus": 1, "seconds": 0}}.items():
+            assert tenant.write("POST", lab.path("Pod"), member("free", 2, name, queue="spare", **more)) == ""
+        eventually(lambda: sorted(pod["status"]["phase"] for pod in lab.pods("free")) == ["Running", "Succeeded"], "it")
+        eventually(lambda: held() == 0, "nobody to be charged")
+
+        eventually(finished_by_another_size, "Kueue to take the group for finished")
+
+        eventually(lambda: held() == 3 and replicas.metric("fairtime_stop_overdue"), "the charge and the alarm", 10)
 
 
 @pytest.mark.usefixtures("empty")

@@ -81,6 +81,25 @@ def test_a_cronjobs_job_takes_turns_on_the_terms_of_the_cronjob(lab, tenant):
     eventually(lambda: not lab.pods("nightly"), "its pods to go")
 
 
+def test_a_pod_group_takes_turns_and_comes_back_with_new_pods(lab, tenant):
+    def submit():
+        assert [tenant.write("POST", lab.path("Pod"), pod) for pod in example("pod-group.yaml")] == ["", ""]
+
+    submit()
+    stopped = takes_a_turn(tenant, "pair")
+    lab.delete("rival")
+
+    until_told(lab, "pair", "NotAdmissible")
+    lab.until_running(tenant.submit("filler", "research", 8, "1h", pods=2))
+    submit()
+    lab.delete("filler")
+
+    lab.running_pods("pair", 2)
+    eventually(lambda: len(lab.pods("pair")) == 2, "the stopped pods to go")
+    assert [run.gpus for run in lab.runs() if run.uid == stopped.uid] == [16, 16]
+    assert window_of(lab, "pair") == WINDOW
+
+
 def test_a_group_as_skypilot_makes_it_runs_and_recovers_under_the_same_names(lab, tenant):
     """It gives up on a group whose pods have ended, and clears their names by force to make them again."""
     labels = {"app": "sky", "kueue.x-k8s.io/pod-group-name": "sky-2ea485ea"}

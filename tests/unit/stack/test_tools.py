@@ -13,6 +13,7 @@ def programs(tmp_path, monkeypatch):
     """An empty cache, and a PATH that holds only the scripts that a test puts there."""
     monkeypatch.setenv("FAIRTIME_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("FAIRTIME_KUEUE", raising=False)
     monkeypatch.delenv("MAMBA_EXE", raising=False)
     monkeypatch.delenv("CONDA_EXE", raising=False)
 
@@ -40,6 +41,16 @@ def test_a_go_that_is_too_old_is_passed_over_for_conda_forges(programs):
 
     with pytest.raises(StackError, match="needed to fetch Go"):
         ensure_kueue()
+
+
+def test_a_ready_kueue_is_taken_as_it_is_and_an_incomplete_one_is_refused(programs, tmp_path, monkeypatch):
+    monkeypatch.setenv("FAIRTIME_KUEUE", str(tmp_path))
+    programs("kueue", "")
+    with pytest.raises(StackError, match="must hold the program `kueue` and that version's folder `config`"):
+        ensure_kueue()
+
+    (tmp_path / "config" / "default").mkdir(parents=True)
+    assert ensure_kueue().binary == tmp_path / "kueue"
 
 
 def test_an_interrupted_install_starts_again_from_nothing():

@@ -8,6 +8,7 @@ from fairtime.cluster.pins import REQUIRED, Outside
 from fairtime.model.wording import format_time
 from tests.unit.cluster.support import GPU, START, Cluster, condition, pod_set
 
+BOUND = {"pv.kubernetes.io/bind-completed": "yes"}
 GATED = [{"name": "kueue.x-k8s.io/admission"}]
 ZONE = "topology.kubernetes.io/zone"
 
@@ -29,7 +30,7 @@ def mounting(*claims):
 
 
 def bind(cluster, claim, **volume):
-    cluster.add(kinds.VOLUME_CLAIM, claim, spec={"volumeName": claim}, status={"phase": "Bound"})
+    cluster.add(kinds.VOLUME_CLAIM, claim, spec={"volumeName": claim}, metadata={"annotations": BOUND})
     cluster.add(kinds.VOLUME, claim, "", **{"spec": {}} | volume)
 
 

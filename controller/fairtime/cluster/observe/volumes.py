@@ -49,8 +49,9 @@ def claims_of(spec: Object) -> tuple[str, ...]:
 def read_claim(obj: Object) -> Claim | None:
     """None once it is being deleted, since no new pod may use it."""
     metadata, spec = obj["metadata"], obj["spec"]
-    bound = obj.get("status", {}).get("phase") == "Bound"
-    node = metadata.get("annotations", {}).get("volume.kubernetes.io/selected-node", "")
+    annotations = metadata.get("annotations", {})
+    bound = "pv.kubernetes.io/bind-completed" in annotations  # The scheduler goes by this, and not by the phase.
+    node = annotations.get("volume.kubernetes.io/selected-node", "")
     claim = Claim(spec.get("volumeName", "") if bound else "", spec.get("storageClassName", ""), node)
     return None if "deletionTimestamp" in metadata else claim
 

@@ -369,14 +369,15 @@ class TestPodsThatDisagreeWithTheirGroup:
             assert tenant.write("POST", lab.path("Pod"), pod) == ""
             return any("Finished" in conditions(each) for each in lab.workloads() if each["metadata"]["name"] == "free")
 
-        for name, more in {"stays": {"gpus": 3}, "ends": {"gpus": 1, "seconds": 0}}.items():
+        stays = {"gpus": 3, "pod_spec": {"terminationGracePeriodSeconds": 0}}  # The charge begins 30 s after its grace.
+        for name, more in {"stays": stays, "ends": {"gpus": 1, "seconds": 0}}.items():
             assert tenant.write("POST", lab.path("Pod"), member("free", 2, name, queue="spare", **more)) == ""
         eventually(lambda: sorted(pod["status"]["phase"] for pod in lab.pods("free")) == ["Running", "Succeeded"], "it")
         eventually(lambda: held() == 0, "nobody to be charged")
 
         eventually(finished_by_another_size, "Kueue to take the group for finished")
 
-        eventually(lambda: held() == 3 and replicas.metric("fairtime_stop_overdue"), "the charge and the alarm", 10)
+        eventually(lambda: held() == 3 and replicas.metric("fairtime_stop_overdue"), "the charge and the alarm")
 
 
 @pytest.mark.usefixtures("empty")

@@ -43,7 +43,8 @@ def workloads_of(lab: Lab) -> str:
 class PatientLab(Lab):
     def submit(self, name: str, queue: str, gpus: int = 1, window: str | None = None, **more: Any) -> str:
         """Tries again while the API server or Kueue's webhook is away."""
-        work = Work(name, queue, gpus, window, **{"requests": RESTART_SAFE} | more)
+        more.setdefault("requests", RESTART_SAFE)
+        work = Work(name, queue, gpus, window, **more)
 
         def accepted() -> bool:
             with suppress(requests.RequestException):

@@ -56,11 +56,14 @@ def test_an_unschedulable_job_tries_another_host_and_a_slow_image_pull_keeps_its
 def test_a_job_leaves_a_host_that_is_no_longer_ready(lab):
     first, second = lab.add_hosts(2)
     lab.commit(EQUAL)
-    assert lab.nodes_of(lab.submit("job", "a", 8, LONG)) == [first]
+    lab.submit("job", "a", 8, LONG, kind="StatefulSet", pod_annotations={"stack.test/exit-after": "never"})
+    assert lab.nodes_of("job") == [first]
 
     down = {"type": "Ready", "status": "Unknown", "lastTransitionTime": "2020-01-01T00:00:00Z"}
     lab.patch(f"/api/v1/nodes/{first}/status", {"status": {"conditions": [down]}})
+    lab.admin.call("DELETE", lab.path("Pod", "job-0"))  # As Kubernetes does five minutes later.
 
-    eventually(lambda: [run.hosts for run in lab.runs("job")] == [(first,), (second,)], "it to move")
-    assert lab.state("job")["lastStop"]["code"] == "HostLost"
+    assert eventually(lambda: lab.state("job").get("lastStop"), "it to stop")["code"] == "HostLost"
+    lab.admin.call("DELETE", lab.path("Pod", "job-0") + "?gracePeriodSeconds=0")
+    assert lab.nodes_of("job") == [second]
     assert "setback" not in lab.state("job")

@@ -32,6 +32,13 @@ class PodGroup(NamedTuple):
     """The hosts that its selectors and tolerations allow, or None for any."""
     together: bool = False
     """All the pods must share one host."""
+    slice_size: int = 1
+    """Or each so many of them must."""
+
+    @property
+    def step(self) -> int:
+        """A host takes a multiple of this many."""
+        return max(1, self.pods) if self.together else self.slice_size
 
     @property
     def sole_uses(self) -> list[str]:
@@ -127,6 +134,8 @@ class Job:
     """The time that it has been told."""
     idle_gpus: int = 0
     """Those that are known to have done nothing for a while."""
+    anchors: frozenset[str] = frozenset()
+    """The ids of the jobs that it must run near, and so may not stop."""
     stranded: Reason | None = None
     """Why a running job cannot use its GPUs, and must give them back."""
 

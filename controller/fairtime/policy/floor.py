@@ -58,16 +58,15 @@ class Floor:
         for resource, amount in group.extras:
             if amount and pods > 0:
                 pods = min(pods, self._extras_on(host)[resource] // amount)
-        return pods if pods >= (group.pods if group.together else 1) else 0
+        return pods - pods % group.step if pods > 0 else 0
 
     def overdrawn(self, host: str, group: PodGroup) -> bool:
         """Whether the host is promised more than it has of something other than GPUs that the group needs."""
         return any(amount and self._extras_on(host)[resource] < 0 for resource, amount in group.extras)
 
     def fits(self, job: Job, spots: tuple[Spot, ...]) -> bool:
-        for host, index, pods in spots:
-            if not job.groups[index].may_use(host) or (job.groups[index].together and pods < job.groups[index].pods):
-                return False
+        if any(pods % job.groups[i].step or not job.groups[i].may_use(host) for host, i, pods in spots):
+            return False
         self.take(job, spots)
         fits = all(self.free.get(host, -1) >= 0 and not self.overdrawn(host, job.groups[i]) for host, i, _ in spots)
         for host, group, pods in spots:

@@ -32,6 +32,7 @@ def _plan_pool(round_: Round, explain: bool) -> PoolPlan:
     follow_through(round_)
     round_.find_excess()
     if round_.snapshot.paused:
+        stop_stranded_jobs(round_)
         pick_on_idle_gpus(round_)
     else:
         drain_sick_hosts(round_)

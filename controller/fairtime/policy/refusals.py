@@ -26,4 +26,4 @@ class Refusals:
 
 def _shape(job: Job, avoid: frozenset[str]) -> Hashable:
     (group,) = job.groups
-    return group.pods, group.gpus, group.hosts, group.together, avoid
+    return group.pods, group.gpus, group.hosts, group.step, avoid

@@ -34,7 +34,7 @@ def make_room(
     """Clears hosts greedily, cheapest first, until every pod has a spot."""
     on_host: dict[str, list[Job]] = {}
     reach = {host: gpus for host, gpus in floor.free.items() if gpus > 0}
-    for candidate in candidates:
+    for candidate in (each for each in candidates if each.id not in job.anchors) if job.anchors else candidates:
         for host, gpus in candidate.gpus_on.items():
             if host in on_host:
                 on_host[host].append(candidate)

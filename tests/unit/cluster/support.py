@@ -1,12 +1,16 @@
 """Objects as the API server sends them, read and planned for as the controller would."""
 
+import json
+from functools import cache
+
 from fairtime import policy
 from fairtime.cluster import names
 from fairtime.cluster.client import kinds
-from fairtime.cluster.client.kinds import Key
+from fairtime.cluster.client.kinds import Key, Kind
 from fairtime.cluster.marks import ANNOTATION, Marks
 from fairtime.cluster.observe import queues
 from fairtime.cluster.observe.environment import READERS, Environment
+from fairtime.cluster.observe.fields import Ref
 from fairtime.cluster.observe.nodes import read_node
 from fairtime.cluster.observe.owners import Owner
 from fairtime.cluster.observe.pods import read_pod, read_refused_pod
@@ -21,7 +25,11 @@ from fairtime.model.wording import format_time
 GPU = "nvidia.com/gpu"
 START = 1_900_000_000
 TIMEOUT = 60
-TREE = Tree("lab", (Pool("gpu", {"class": "gpu"}),), tuple(Budget(team, 1, namespaces=("lab",)) for team in "ab"))
+TREE = Tree(
+    "lab",
+    (Pool("gpu", {"class": "gpu"}),),
+    (Budget("a", 1, namespaces=("lab",)), Budget("b", 1, namespaces=("lab", "other"))),
+)
 
 
 def pod_spec(gpus=1, **more):
@@ -38,9 +46,18 @@ def condition(kind, true=True, reason="", message="", at=START):
     return {"type": kind, "status": str(true), **fields}
 
 
+@cache
+def _read_once(text):
+    """A watch keeps the same record for as long as the object is unchanged."""
+    return read_workload(json.loads(text))
+
+
 class _Owners:
+    """A Job named `nightly.1` is a run of the CronJob `nightly`."""
+
     def lineage(self, namespace, ref):
-        return (Owner(ref),)
+        series, run, _ = ref.name.partition(".")
+        return (Owner(ref, parent=Ref(Kind("batch/v1", "CronJob"), series, series) if run else None),)
 
 
 class Cluster:
@@ -80,6 +97,7 @@ class Cluster:
         status = self.workloads[name]["status"]
         status["admission"] = {"clusterQueue": names.node("gpu", "a"), "podSetAssignments": [assignment]}
         status["conditions"].append(condition("QuotaReserved"))
+        status["admissionChecks"] = [{"name": names.GATE, "state": "Pending", "lastTransitionTime": ""}]
         return name
 
     def admit(self, name, hosts, **more):
@@ -101,7 +119,7 @@ class Cluster:
 
     def refuse_a_pod_of(self, owner, message):
         event = {"reason": "FailedCreate", "message": message, "firstTimestamp": format_time(self.now)}
-        event["involvedObject"] = {"name": owner, "uid": f"uid-{owner}"}
+        event["involvedObject"] = {"kind": "Job", "name": owner, "uid": f"uid-{owner}"}
         self.events[Key("lab", str(len(self.events)))] = read_refused_pod(event)
 
     def look(self, after=0):
@@ -119,9 +137,11 @@ class Cluster:
             namespaces=frozenset({"lab"}),
             nodes=[read_node(obj) for obj in self.nodes],
             pods=[pod for pod in pods if pod.node],
-            workloads={Key.of(obj): read_workload(obj) for obj in self.workloads.values()},
+            workloads={Key.of(obj): _read_once(json.dumps(obj)) for obj in self.workloads.values()},
             configured=configured,
-            environment=Environment({"lab": dict(self.namespace_labels)}, self.objects),
+            environment=Environment(
+                {"lab": dict(self.namespace_labels)}, {kind: dict(each) for kind, each in self.objects.items()}
+            ),
             waiting_pods=[pod for pod in pods if not pod.node],
             refused_pods=self.events,
             shielded=self.shielded,

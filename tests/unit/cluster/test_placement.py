@@ -177,7 +177,7 @@ def test_a_stateful_set_that_makes_one_pod_at_a_time_is_placed_by_the_volumes_of
     [
         rule("podAntiAffinity", app="train"),
         rule("podAntiAffinity", **{"jobset.sigs.k8s.io/jobset-name": "job"}),
-        rule("podAntiAffinity", more={"matchLabelKeys": ["controller-uid"], "namespaceSelector": {}}),
+        rule("podAntiAffinity", more={"matchLabelKeys": ["controller-uid"]}),
     ],
 )
 def test_pods_that_exclude_their_own_kind_get_a_host_each(cluster, affinity):
@@ -264,3 +264,96 @@ def test_a_job_that_never_needed_a_gpu_gets_no_hosts_outside_the_pool(cluster):
     cluster.host("cpu", gpus=0, role="cpu")
 
     assert cluster.told(cluster.submit("job", pod_set(gpus=0, nodeSelector={"role": "cpu"}))).startswith("NeverFits")
+
+
+def fill(cluster, host, labels=None):
+    """With a job of team a that is past its window."""
+    cluster.admit(host, [host])
+    cluster.pod(host, on=host, of=host, gpus=8, labels=labels)
+    cluster.now = START + 7200
+
+
+def test_a_job_does_not_stop_the_one_that_it_must_be_near(cluster):
+    for host in ("n1", "n2", "s1", "s2"):
+        fill(cluster, host, labels={"app": host})
+    for anchor, victim in (("n1", "n2"), ("n2", "n1")):
+        cluster.submit("job", pod_set(gpus=8, affinity=rule("podAffinity", ZONE, app=anchor)), team="b")
+
+        assert [stop.job.id for stop in cluster.plan().stops] == [victim]
+
+
+def test_a_domain_is_chosen_by_the_whole_pods_that_it_could_hold(cluster):
+    fill(cluster, "s1")
+    cluster.pod("foreign", on="n1")
+    near = {"labels": {"app": "train"}, "affinity": rule("podAffinity", ZONE, app="train")}
+
+    assert cluster.placed(cluster.submit("job", pod_set(pods=2, gpus=8, **near), team="b")) == [["s1", "s2"]]
+
+
+def test_an_anti_affinity_may_not_reach_another_teams_namespace(cluster):
+    for name, reach in {"all": {"namespaceSelector": {}}, "storage": {"namespaces": ["storage"]}}.items():
+        cluster.submit(name, pod_set(affinity=rule("podAntiAffinity", more=reach, app="any")))
+
+    assert "BadRequest: Its required podAntiAffinity reaches into namespace other" in cluster.told("all")
+    assert cluster.placed("storage")
+
+
+def test_slices_and_groups_that_require_one_host_get_one(cluster):
+    cluster.pod("other", on="n1", gpus=5)
+    sliced = pod_set(pods=4) | {"topologyRequest": {"podSetSliceRequiredTopology": HOSTNAME, "podSetSliceSize": 2}}
+    assert cluster.placed(cluster.submit("job", sliced)) == [["n1", "n1", "n2", "n2"]]
+
+    grouped = {"topologyRequest": {"required": HOSTNAME, "podSetGroupName": "replica"}}
+    cluster.submit("job", pod_set("leader") | grouped, pod_set(pods=2, gpus=2) | grouped)
+    assert cluster.placed("job") == [["n2"], ["n2", "n2"]]
+
+
+def test_local_disks_and_ephemeral_volumes_keep_a_job_where_there_is_one(cluster):
+    lazy = {"volumeBindingMode": "WaitForFirstConsumer", "provisioner": "kubernetes.io/no-provisioner"}
+    cluster.add(kinds.STORAGE_CLASS, "local", "", **lazy)
+    cluster.add(kinds.VOLUME, "taken", "", spec=only_on("n1") | {"storageClassName": "local", "claimRef": {}})
+    cluster.add(kinds.VOLUME, "free", "", spec=only_on("s2") | {"storageClassName": "local"})
+    cluster.add(kinds.VOLUME_CLAIM, "data", spec={"storageClassName": "local"})
+    scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": {"storageClassName": "local"}}}}
+
+    for volumes in (mounting("data"), [scratch]):
+        assert cluster.placed(cluster.submit("job", pod_set(volumes=volumes))) == [["s2"]]
+
+
+def test_room_outside_the_pool_is_promised_only_once(cluster):
+    cluster.host("cpu", gpus=0, role="cpu")
+    job = (pod_set("head", pods=5, gpus=0, nodeSelector={"role": "cpu"}), pod_set("workers"))
+    cluster.submit("second", *job)
+    cluster.submit("first", *job, turn={"at": START, "window": 60, "spots": [["n1", 1, 1]]})
+
+    assert cluster.told("second").startswith("NoSuitableHost")
+    assert cluster.told("first").startswith("Starting")
+
+
+def test_a_limit_range_does_not_resize_pods_that_exist(cluster):
+    cluster.admit("job", ["n1"])
+    cluster.pod("job-0", on="n1", of="job")
+    cluster.add(kinds.LIMIT_RANGE, "late", spec={"limits": [{"type": "Container", "defaultRequest": {"cpu": "8"}}]})
+
+    assert dict(cluster.look().cases["job"].job.groups[0].extras) == {"pods": 1}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda cluster: bind(cluster, "data", spec=only_on("s2")),
+        lambda cluster: cluster.pod("db", on="n1", affinity=rule("podAntiAffinity", app="train")),
+        lambda cluster: cluster.add(kinds.LIMIT_RANGE, "late", spec={"limits": [{"type": "Pod", "max": {GPU: 0}}]}),
+    ],
+)
+def test_a_waiting_job_is_read_again_only_after_a_change_that_bears_on_it(cluster, change):
+    bind(cluster, "data")
+    cluster.submit("job", pod_set(labels={"app": "train"}, volumes=mounting("data")))
+    before = cluster.look().cases["job"]
+    bind(cluster, "unrelated")
+    cluster.pod("web", on="n2", affinity=rule("podAntiAffinity", app="web"))
+    assert cluster.look().cases["job"] is before
+
+    change(cluster)
+
+    assert cluster.look().cases["job"].needs != before.needs

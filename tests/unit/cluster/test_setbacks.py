@@ -42,6 +42,7 @@ def test_pods_that_are_made_late_or_wait_for_a_volume_or_an_image_are_no_trouble
     cluster.admit("job", ["h1", "h1", "h2"])
     cluster.pod("pulling", on="h1", of="job")
     cluster.pod("provisioning", of="job", volumes=[{"persistentVolumeClaim": {"claimName": "data"}}])
+    cluster.pod("scratch", of="job", volumes=[{"name": "scratch", "ephemeral": {}}])
     cluster.refuse_a_pod_of("job-2", "another job's trouble")
 
     assert stops(cluster, after=600) == []
@@ -68,9 +69,32 @@ def test_a_job_that_has_run_keeps_its_window_through_what_may_pass_and_gets_no_s
     assert setback(cluster) is None
 
 
-def test_a_gap_between_two_parts_counts_from_its_own_beginning(cluster):
+def test_a_refusal_belongs_to_the_job_with_the_longest_name_that_fits(cluster):
+    for job in ("train", "train-2"):
+        cluster.admit(job, ["h1", "h2"], kind="JobSet")
+        cluster.pod(job, on="h1", of=job)
+    cluster.refuse_a_pod_of("train-2-workers-0", "exceeded quota")
+
+    assert [stop.job.id for stop in cluster.plan(LATER).stops] == ["train-2"]
+
+
+def test_a_host_that_is_down_stops_a_job_only_once_its_pod_there_is_evicted(cluster):
+    cluster.host("cpu", gpus=0)
+    cluster.admit("job", ["h1"])
+    cluster.pod("worker", on="h1", of="job")
+    head = cluster.pod("head", on="cpu", of="job")
+    cluster.nodes[-1]["status"]["conditions"] = []
+    assert stops(cluster, after=299) == []
+
+    head["metadata"]["deletionTimestamp"] = format_time(cluster.now)
+
+    assert stops(cluster, after=1) == ["Its host cpu is down, and its pod there was evicted."]
+
+
+@pytest.mark.parametrize("ran", [TIMEOUT - 5, 600])
+def test_a_gap_between_two_parts_counts_from_its_own_beginning(cluster, ran):
     cluster.admit("job", ["h1", "h2"])
-    cluster.now += 600
+    cluster.now += ran
 
     assert stops(cluster, after=TIMEOUT - 1) == []
     assert stops(cluster, after=2)
@@ -128,10 +152,11 @@ def test_after_a_setback_a_job_stops_nobody_until_something_has_changed(cluster,
     assert len(cluster.plan().stops) == 1
 
 
-def test_a_deployments_next_replica_inherits_the_setback(cluster):
-    fail_once(cluster, "web#1", kind="Deployment")
+@pytest.mark.parametrize(("kind", "name"), [("Deployment", "web#{}"), ("Job", "nightly.{}")])
+def test_the_next_replica_or_run_inherits_the_setback(cluster, kind, name):
+    fail_once(cluster, name.format(1), kind=kind)
 
-    assert cluster.told(cluster.submit("web#2", team="b", kind="Deployment")).startswith("PodsDidNotStart")
+    assert cluster.told(cluster.submit(name.format(2), team="b", kind=kind)).startswith("PodsDidNotStart")
     assert cluster.plan().stops == []
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from functools import partial
 
 from fairtime.cluster import names
-from fairtime.cluster.apply.blueprint import blueprint
+from fairtime.cluster.apply.blueprint import as_kueue_counts, blueprint
 from fairtime.cluster.apply.events import Events
 from fairtime.cluster.apply.freeze import frozen
 from fairtime.cluster.apply.hosts import tend_hosts
@@ -34,7 +34,7 @@ class Applier:
         """Returns what stands in the way of the queues and hosts being as planned."""
         steering = Steering(scene, plan, self._writer, self._events, self.stops)
         steering.before_quotas()
-        wanted = blueprint(scene, plan)
+        wanted = blueprint(scene, as_kueue_counts(scene, plan))
         problems = Sync(scene, frozen(wanted, scene.view) if scene.snapshot.paused else wanted, self._writer).run()
         steering.after_quotas()
         problems += tend_hosts(scene.view.nodes, review, self._writer)

@@ -1,7 +1,7 @@
 """The Kueue objects that a tree and a plan come to. A None in a spec means that the field must be absent."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from fairtime.cluster import names
@@ -20,7 +20,6 @@ from fairtime.cluster.observe.pools import tolerations
 from fairtime.cluster.observe.scene import Scene
 from fairtime.model.plan import Plan, PoolPlan, Quotas
 from fairtime.model.pools import Pool
-from fairtime.model.snapshot import PoolState
 from fairtime.model.tree import ROOT, SPARE_QUEUE
 
 _ALWAYS_COVERED = {"cpu", "memory", "ephemeral-storage"}
@@ -50,16 +49,25 @@ def blueprint(scene: Scene, plan: Plan) -> Iterator[Wanted]:
         yield from _PoolBlueprint(scene, pool, plan[pool.name], reach_outside).objects()
 
 
-def _as_kueue_counts(quotas: Quotas, resource: str, state: PoolState, plan: PoolPlan, scene: Scene) -> Quotas:
+def as_kueue_counts(scene: Scene, plan: Plan) -> Plan:
     """A job may keep more GPUs than Kueue counts, as when some of its pods are done. With quota for those too, its
     team would not seem to borrow, and Kueue would stop none of its jobs."""
-    uncounted, stopping = Counter[str](), {stop.job.id for stop in plan.stops}
-    for job in state.running.values():
-        if job.id not in stopping and job.queue in quotas.teams:
-            held = job.needs(resource) if state.pool.mixed else job.gpus
-            uncounted[job.queue] += max(0, held - (scene.cases[job.id].workload.quota or {}).get(resource, 0))
-    teams = {team: max(0, quota - uncounted[team]) for team, quota in quotas.teams.items()}
-    return Quotas(teams, quotas.unassigned + sum(quotas.teams.values()) - sum(teams.values()))
+    counted = {}
+    for name, state in scene.snapshot.pools.items():
+        stopping, quotas = {stop.job.id for stop in plan[name].stops}, {}
+        for resource, planned in _by_resource(state.pool, plan[name]).items():
+            teams = dict(planned.teams)
+            for job in (job for job in state.running.values() if job.id not in stopping and job.queue in teams):
+                held = job.needs(resource) if state.pool.mixed else job.gpus
+                uncounted = max(0, held - (scene.cases[job.id].workload.quota or {}).get(resource, 0))
+                teams[job.queue] = max(0, teams[job.queue] - uncounted)
+            quotas[resource] = Quotas(teams, planned.unassigned + sum(planned.teams.values()) - sum(teams.values()))
+        counted[name] = replace(plan[name], profile_quotas=quotas)
+    return counted
+
+
+def _by_resource(pool: Pool, plan: PoolPlan) -> dict[str, Quotas]:
+    return plan.profile_quotas or {name: Quotas(plan.quotas, plan.unassigned) for name in pool.costs}
 
 
 class _PoolBlueprint:
@@ -70,9 +78,7 @@ class _PoolBlueprint:
         offered = {name for node in scene.pools.nodes[pool.name] for name, amount in node.allocatable.items() if amount}
         unlimited = (offered | _ALWAYS_COVERED) - {*pool.costs, "pods"}
         self._unlimited = sorted(unlimited)[: _MOST_RESOURCES - len(pool.costs)]
-        quotas = plan.profile_quotas or {name: Quotas(plan.quotas, plan.unassigned) for name in pool.costs}
-        state = scene.snapshot.pools[pool.name]
-        self._quotas = {name: _as_kueue_counts(each, name, state, plan, scene) for name, each in quotas.items()}
+        self._quotas = _by_resource(pool, plan)
 
     def objects(self) -> Iterator[Wanted]:
         tree, pool, plan = self._tree, self._pool, self._plan

@@ -1,7 +1,7 @@
 """Which move each job is due, and in what order they must reach Kueue."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from fairtime.cluster.apply import notices
@@ -32,7 +32,7 @@ class Steering:
         self._bookings = {uid: booking for pool in pools for uid, booking in pool.bookings.items()}
         self._notices = {uid: notice for pool in pools for uid, notice in pool.notices.items()}
         self._withdrawn = {each.job.id: each.miss for pool in pools for each in pool.withdrawals}
-        self._starts = {start.job.id: start for pool in pools for start in pool.starts if self._can_take(start)}
+        self._starts = {start.job.id: start for start in self._takeable(plan)}
         self._stops = {
             stop.job.id: stop
             for pool in pools
@@ -70,6 +70,15 @@ class Steering:
                 elif not verdict or not verdict.message.startswith(reason.summary):
                     rewordings.append(partial(self._moves(case).wait, reason, booking))
         self._writer.run(bookings + parkings[:_PARKINGS] + rewordings[:_REWORDINGS])
+
+    def _takeable(self, plan: Plan) -> Iterator[Start]:
+        """Two jobs that contend may rule each other out. The second waits a cycle, and then sees the first."""
+        contended = False
+        for start in filter(self._can_take, (start for pool in plan.values() for start in pool.starts)):
+            contends = self._scene.cases[start.job.id].needs.contends
+            if not (contended and contends and start.victims):
+                contended |= contends
+                yield start
 
     def _can_take(self, start: Start) -> bool:
         """A job that holds quota elsewhere must give it up first. It is picked again then."""

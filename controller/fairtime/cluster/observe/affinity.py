@@ -1,7 +1,7 @@
 """Required pod affinity and anti-affinity. Kueue does not look at them, and would send a pod where it cannot run."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fairtime.cluster.client.kinds import Object
@@ -12,6 +12,8 @@ from fairtime.model.jobs import SOLE_USE, WHOLE_HOST
 
 Labels = Mapping[str, str]
 
+_ANY = ("", "")
+
 
 class Term(NamedTuple):
     level: str
@@ -21,9 +23,18 @@ class Term(NamedTuple):
     more_namespaces: Selector | None
 
     def matches(self, pod: "Affinity", namespaces: Mapping[str, Labels]) -> bool:
-        labels = namespaces.get(pod.namespace) or {"kubernetes.io/metadata.name": pod.namespace}
-        selected = self.more_namespaces is not None and selects(self.more_namespaces, labels)
-        return (selected or pod.namespace in self.namespaces) and selects(self.pods, pod.labels)
+        return self.reaches(pod.namespace, namespaces) and selects(self.pods, pod.labels)
+
+    def reaches(self, namespace: str, namespaces: Mapping[str, Labels]) -> bool:
+        if namespace in self.namespaces or self.more_namespaces is None:
+            return namespace in self.namespaces
+        return selects(self.more_namespaces, namespaces.get(namespace) or {"kubernetes.io/metadata.name": namespace})
+
+    @property
+    def labels(self) -> list[tuple[str, str]]:
+        """A pod that it matches has one of these, unless there are none."""
+        asked = min((each for each in self.pods if each.operator == "In"), key=str, default=None)
+        return [(asked.key, value) for value in asked.values] if asked else []
 
     @property
     def resource(self) -> str:
@@ -48,6 +59,21 @@ class Affinity(NamedTuple):
         """Pods that allow only one of their kind on a host take turns for it, as they do for its GPUs."""
         own = (term for term in self.away if term.matches(self, {}))
         return Counter({term.resource: WHOLE_HOST for term in own})
+
+
+class TermIndex:
+    """Finds the few of many terms that match a pod."""
+
+    def __init__(self, terms: Iterable[Term], namespaces: Mapping[str, Labels]) -> None:
+        self._namespaces = namespaces
+        self._by_label: dict[tuple[str, str], list[Term]] = {}
+        for term in terms:
+            for label in term.labels or [_ANY]:
+                self._by_label.setdefault(label, []).append(term)
+
+    def matching(self, pod: Affinity) -> Iterator[Term]:
+        for label in (_ANY, *pod.labels.items()) if self._by_label else ():
+            yield from (term for term in self._by_label.get(label, ()) if term.matches(pod, self._namespaces))
 
 
 def read_affinity(namespace: str, template: Object, job: Sequence[str] = ()) -> Affinity:

@@ -83,6 +83,12 @@ class Case:
         """A stopped replica is replaced by a new Workload, which must not pass for a job that has had no turn."""
         return self.subject.kind.name in ("Deployment", "ReplicaSet")
 
+    @property
+    def series(self) -> str | None:
+        """The uid of the Deployment or CronJob that makes one such job after another."""
+        parent = self.lineage[-1].parent if self.lineage else None
+        return self.subject.uid if self.replica else parent.uid if parent and parent.kind.name == "CronJob" else None
+
 
 def team_of(tree: Tree, queue: str, namespace: str) -> str:
     return tree.spare_team.get(namespace, SPARE_QUEUE) if queue == SPARE_QUEUE else tree.team_named.get(queue, queue)
@@ -107,7 +113,8 @@ class CaseReader:
     def cases(self, known: Mapping[str, Case]) -> dict[str, Case]:
         """By the Workload's uid, which is also its job's id. `known` were read with the same tree and cluster."""
         cases = {}
-        for workload in self._view.workloads.values():
+        # Jobs that have their turn come first, since the room that they are promised is none for the others.
+        for workload in sorted(self._view.workloads.values(), key=lambda each: not each.marks.turn):
             try:
                 if case := self._case(workload, known.get(workload.uid)):
                     cases[workload.uid] = case
@@ -193,7 +200,7 @@ class CaseReader:
             read_goal(_layers(case))
         except InputError as error:
             return replace(case, obstacle=Reason(Code.BAD_REQUEST, str(error)))
-        if obstacle := _unrunnable(workload, self._tree.rules) or self._wrong_pool(case):
+        if obstacle := _unrunnable(workload, self._tree.rules) or self._overreach(workload) or self._wrong_pool(case):
             return replace(case, obstacle=obstacle)
         try:
             needs = self._placer.wanting(workload, case.pool)
@@ -202,6 +209,21 @@ class CaseReader:
         in_pool = any(group.pods for group in needs.groups)
         job = self._in_line(replace(case, needs=needs), contract) if in_pool else None
         return replace(case, contract=contract, job=job, needs=case.needs if workload.leaving else needs)
+
+    def _overreach(self, workload: Workload) -> Reason | None:
+        """Such a rule would keep other teams off GPUs that its job does not pay for."""
+        labels = self._view.environment.namespaces if self._view.environment else {}
+        for term in (term for pod_set in workload.pod_sets for term in pod_set.neighbours.away):
+            named = term.namespaces if term.more_namespaces is None else self._tree.spare_team
+            others = (
+                each for each in sorted(named) if each != workload.key.namespace and each in self._tree.spare_team
+            )
+            if other := next((each for each in others if term.reaches(each, labels)), None):
+                summary = f"Its required podAntiAffinity reaches into namespace {other}, where other jobs take turns."
+                return Reason(
+                    Code.BAD_REQUEST, f"{summary} Fix: leave such namespaces out of it, or make it preferred."
+                )
+        return None
 
     def _wrong_pool(self, case: Case) -> Reason | None:
         if not (missing := self._pools.not_offered(case.pool, self._placer.requests(case.workload))):
@@ -223,9 +245,8 @@ class CaseReader:
             # If Kueue placed it knowing its priority, it can have no eviction in flight from before.
             knew = answer is not None and answer.generation >= mark.generation
             job = self._job(case, contract, Phase.RESERVED, turn=Turn(mark.at, 0 if knew else mark.at + self._settle))
-            # Kueue packs pods by what it knows of them, which leaves out much. But only it knows slices and groups.
-            own_way = any(pod_set.sliced or pod_set.placed_with for pod_set in workload.pod_sets)
-            return job if own_way or not _covers(mark.spots, job.groups) else replace(job, spots=mark.spots)
+            # Kueue packs pods by what it knows of them, which leaves out much. It may also admit only some of them.
+            return replace(job, spots=mark.spots) if _covers(mark.spots, job.groups) else job
         refusal = answer.message if answer and answer.generation == workload.generation else None
         if refusal and "Pending the preemption" in refusal:  # A slow eviction is no refusal.
             refusal = None
@@ -263,6 +284,7 @@ class CaseReader:
             miss=Miss(miss.count, miss.at, frozenset(miss.hosts), miss.refusal) if miss else None,
             started_at=started_at,
             yields_to=yields_to,
+            anchors=case.needs.anchors,
             notice=contract.notice,
             stop_at=workload.marks.stop_at if phase is Phase.RUNNING else None,
             deadline=goal.deadline,

@@ -11,11 +11,11 @@ class Memory:
         self._now = now
         self._before: dict[Hashable, float] = earlier._since if earlier else {}
         self._since: dict[Hashable, float] = {}
-        setbacks = earlier.replica_setbacks.items() if earlier else ()
-        self.replica_setbacks: dict[str, SetbackMark] = {uid: mark for uid, mark in setbacks if mark.at > now - DAY}
-        """By the uid of a Deployment, whose stopped replicas come back as new Workloads."""
+        setbacks = earlier.series_setbacks.items() if earlier else ()
+        self.series_setbacks: dict[str, SetbackMark] = {uid: mark for uid, mark in setbacks if mark.at > now - DAY}
+        """By the uid of a Deployment or CronJob, each of whose replicas or runs is a new Workload."""
 
-    def since(self, state: Hashable, began: float | None = None) -> float:
-        """When a state that no object dates began: by default, in the first of the cycles in a row that have asked."""
-        self._since[state] = self._before.get(state, self._now if began is None else began)
+    def since(self, state: Hashable) -> float:
+        """When a state that no object dates began: in the first of the cycles in a row that have asked."""
+        self._since[state] = self._before.get(state, self._now)
         return self._since[state]

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from fairtime.cluster.names import HOSTNAME
 from fairtime.cluster.observe.admissibility import no_host
-from fairtime.cluster.observe.affinity import Affinity, Labels, Term
+from fairtime.cluster.observe.affinity import Affinity, Labels, Term, TermIndex
 from fairtime.cluster.observe.nodes import Node
 
 Pick = Callable[[Sequence[list[Node]]], list[Node]]
@@ -34,6 +34,8 @@ class Applicant:
     pods: int
     nodes: list[Node]
     together: bool = False
+    anchors: list[Resident] = field(default_factory=list)
+    """The pods that it is to be near."""
 
     def keep(self, level: str, values: Iterable[str | None], why: str) -> None:
         allowed = set(values)
@@ -58,14 +60,15 @@ class Neighbours:
         for resident in self._residents:
             for term in resident.affinity.away:
                 self._repelling[term].append(resident)
+        self._repelling_index = TermIndex(self._repelling, namespaces)
 
     @cached_property
-    def repellers(self) -> frozenset[tuple[Term, str]]:
-        """The rules by which pods keep newcomers away, and their nodes."""
-        return frozenset((term, each.node.name) for term, found in self._repelling.items() for each in found)
+    def repellers(self) -> frozenset[Term]:
+        """The rules by which pods keep newcomers away."""
+        return frozenset(self._repelling)
 
     def concern(self, pod: Affinity) -> bool:
-        return bool(pod.near or pod.away) or any(self._matches(term, pod) for term in self._repelling)
+        return bool(pod.near or pod.away) or any(self._repelling_index.matching(pod))
 
     def narrow(self, job: Sequence[Applicant], counts: Callable[[Resident], bool], pick: Pick) -> None:
         """Raises `UnplaceableError` if a pod set is left with no node."""
@@ -83,7 +86,7 @@ class Neighbours:
 
     def _keep_away(self, applicant: Applicant, counts: Callable[[Resident], bool]) -> None:
         pod, takes_turns = applicant.affinity, applicant.affinity.sole_uses.keys()
-        theirs = [(term, owners) for term, owners in self._repelling.items() if self._matches(term, pod)]
+        theirs = [(term, self._repelling[term]) for term in self._repelling_index.matching(pod)]
         for term, others in [*((term, self._matching(term)) for term in pod.away), *theirs]:
             if (
                 term.level == HOSTNAME
@@ -97,7 +100,9 @@ class Neighbours:
         self, applicant: Applicant, term: Term, job: Sequence[Applicant], counts: Callable[[Resident], bool], pick: Pick
     ) -> None:
         why = f"its affinity to {term}, by {term.level}, is met on none"
-        met = {other.node.labels.get(term.level) for other in self._matching(term) if counts(other)} - {None}
+        anchors = [other for other in self._matching(term) if counts(other)]
+        applicant.anchors += anchors
+        met = {other.node.labels.get(term.level) for other in anchors} - {None}
         own = [each for each in job if each.pods and self._matches(term, each.affinity)]
         if met or not own:
             applicant.keep(term.level, met, why)
@@ -115,8 +120,7 @@ class Neighbours:
 
     def _matching(self, term: Term) -> list[Resident]:
         if term not in self._found:
-            key = next((each for each in term.pods if each.operator == "In"), None)
-            some = [each for value in key.values for each in self._by_label[key.key, value]] if key else self._residents
+            some = [each for label in term.labels for each in self._by_label[label]] if term.labels else self._residents
             self._found[term] = [each for each in some if self._matches(term, each.affinity)]
         return self._found[term]
 

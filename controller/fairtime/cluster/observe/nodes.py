@@ -9,7 +9,6 @@ from typing import NamedTuple
 from fairtime.cluster import host_marks
 from fairtime.cluster.client.kinds import Object
 from fairtime.cluster.names import HOSTNAME
-from fairtime.cluster.observe.fields import conditions
 from fairtime.cluster.observe.resources import amounts
 from fairtime.cluster.observe.selectors import Requirement
 from fairtime.cluster.pins import required_terms
@@ -38,8 +37,6 @@ class Node:
     record: HostRecord
     tainted: bool
     """It has fairtime's taint."""
-    down_since: float | None = None
-    """While it is not ready."""
 
     @cached_property
     def taints(self) -> tuple[Taint, ...]:
@@ -73,7 +70,7 @@ class Node:
 
 def read_node(obj: Object) -> Node:
     metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
-    taints, ready = spec.get("taints") or (), conditions(obj).get("Ready")
+    taints = spec.get("taints") or ()
     return Node(
         name=metadata["name"],
         uid=metadata.get("uid", ""),
@@ -86,7 +83,6 @@ def read_node(obj: Object) -> Node:
         foreign_taints=tuple(each for each in taints if each["key"] != host_marks.TAINT),
         record=host_marks.read_record(metadata.get("annotations", {}).get(host_marks.ANNOTATION)),
         tainted=any(each["key"] == host_marks.TAINT for each in taints),
-        down_since=ready.since if ready and not ready.true else None,
     )
 
 

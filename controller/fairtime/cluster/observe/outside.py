@@ -1,6 +1,5 @@
 """Pod sets with no GPUs that the pool's hosts cannot take, such as a Ray head that asks for a CPU host."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from fairtime.cluster.names import OUTSIDE_LABELS
@@ -21,9 +20,10 @@ class OtherHosts:
     def __init__(self, view: View, pools: Pools) -> None:
         self._view, self._pools = view, pools
         self._hosts: dict[tuple[str, str, frozenset[tuple[str, int]]], frozenset[str]] = {}
+        self._lefts: dict[str, dict[str, int]] = {}
 
     def hosts_for(self, pod_set: PodSet, requests: Mapping[str, int], pool: str) -> frozenset[str]:
-        """None at all if it can run in the pool."""
+        """Empty if it can run in the pool."""
         if (key := (pool, pod_set.rules, frozenset(requests.items()))) not in self._hosts:
             inside = self._pools.usable(pool, self._pools.allowed(pool, pod_set.rules))
             fits = any(_room(self._pools.node_of_host[host].allocatable, requests) for host in inside)
@@ -34,9 +34,9 @@ class OtherHosts:
 
     def pin(self, pod_set: PodSet, requests: Mapping[str, int], pool: str, hosts: Iterable[str]) -> Outside:
         """Raises `UnplaceableError` while those hosts have too little room."""
-        nodes, labels = (
-            [self._pools.node_of_host[host] for host in sorted(hosts)],
+        labels, nodes = (
             self._pools.by_name[pool].node_labels,
+            [self._pools.node_of_host[host] for host in sorted(hosts)],
         )
         key = max(labels, key=lambda key: sum(node.labels.get(key) != labels[key] for node in nodes))
         room = {node.host: _room(self._left(node), requests) for node in nodes if node.labels.get(key) != labels[key]}
@@ -45,16 +45,27 @@ class OtherHosts:
         roomiest = sorted(room, key=lambda host: -room[host])[: max(_MOST_PINNED, pod_set.pods)]
         return Outside(tuple(roomiest), key, labels[key])
 
+    def promise(self, outside: Outside, pods: int, requests: Mapping[str, int]) -> None:
+        """Sets room aside for a job that has its turn, so that nobody is stopped for a second that wants the same."""
+        for left in (self._left(self._pools.node_of_host[host]) for host in outside.hosts):
+            pods -= (here := min(pods, _room(left, requests)))
+            _take(left, requests, here)
+
     def _others(self, pool: str) -> list[Node]:
         closed = {name for name, each in self._pools.by_name.items() if each.costs} | {pool}
         nodes = (node for node in self._view.nodes if node.usable and OUTSIDE_LABELS.items() <= node.labels.items())
         return [node for node in nodes if self._pools.pool_of_host.get(node.host) not in closed]
 
-    def _left(self, node: Node) -> Mapping[str, int]:
-        taken = Counter[str]()
-        for pod in self._view.pods_on.get(node.name, ()):
-            taken.update(pod.requests)
-        return {name: offered(node.allocatable, name) - taken.get(name, 0) for name in (*node.allocatable, *taken)}
+    def _left(self, node: Node) -> dict[str, int]:
+        if node.name not in self._lefts:
+            self._lefts[node.name] = dict(node.allocatable)
+            for pod in self._view.pods_on.get(node.name, ()):
+                _take(self._lefts[node.name], pod.requests, 1)
+        return self._lefts[node.name]
+
+
+def _take(amounts: dict[str, int], requests: Mapping[str, int], pods: int) -> None:
+    amounts.update({name: offered(amounts, name) - pods * amount for name, amount in requests.items()})
 
 
 def _room(amounts: Mapping[str, int], requests: Mapping[str, int]) -> int:

@@ -4,16 +4,17 @@ Kueue knows only of resources, selectors and taints. Whatever else the scheduler
 policy gives a turn only where it can be used.
 """
 
+import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial, reduce
 from operator import attrgetter
 
-from fairtime.cluster.client.kinds import Object
+from fairtime.cluster.client.kinds import RUNTIME_CLASS, STORAGE_CLASS, Key, Object
 from fairtime.cluster.observe.admissibility import UnplaceableError, no_host
-from fairtime.cluster.observe.affinity import Affinity, between_pod_sets
+from fairtime.cluster.observe.affinity import Affinity, TermIndex, between_pod_sets
 from fairtime.cluster.observe.neighbours import Applicant, Neighbours, Resident
 from fairtime.cluster.observe.nodes import Node
 from fairtime.cluster.observe.outside import OtherHosts
@@ -40,8 +41,11 @@ class Needs:
     outside: Mapping[int, Outside] = field(default_factory=dict)
     ranks: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     """Each pod's host, for a pod set whose pods have volumes in different places."""
+    anchors: frozenset[str] = frozenset()
+    contends: bool = False
+    """Where it may go depends on other jobs' pods, in a way that the policy does not see."""
     lasting: bool = False
-    """It does not depend on where other pods are."""
+    """It holds for as long as the cluster's nodes, volumes and rules do."""
 
 
 @dataclass
@@ -57,6 +61,7 @@ class _Draft:
     together: bool
     outside: bool = False
     ranks: tuple[str, ...] = ()
+    anchors: Sequence[Resident] = ()
 
 
 class Placer:
@@ -67,6 +72,7 @@ class Placer:
         self._volumes = view.environment and Volumes(view.environment.objects, view.nodes)
         self._other_hosts = OtherHosts(view, pools)
         self._sizes: dict[tuple[str, str, str], Size] = {}
+        self._gpus_on: dict[str, tuple[int, int]] = {}
 
     def holding(self, workload: Workload, pool: str) -> Needs:
         """For a job that has started: the room that Kueue keeps for it, which includes that of pods that are done,
@@ -74,12 +80,14 @@ class Placer:
         drafts = self._drafts(workload, pool)
         index = {pod_set.name: number for number, pod_set in enumerate(workload.pod_sets)}
         kept, bound = Counter[tuple[str, int]](), Counter[tuple[str, int]]()
+        real: dict[int, Counter[str]] = {}
         for host, group, pods in workload.spots:
             kept[host, group] += pods
         for pod in self._view.pods_of.get(workload.key, ()):
             if workload.accounts_for(pod.deleted_at) and (node := self._view.node_named.get(pod.node)):
-                bound[node.host, index.get(pod.pod_set, 0)] += 1
-                drafts[index.get(pod.pod_set, 0)].requests |= Counter(pod.requests)
+                group = index.get(pod.pod_set, 0)
+                bound[node.host, group] += 1
+                real[group] = real.get(group, Counter()) | Counter(pod.requests)
         spots = tuple(
             Spot(host, group, pods)
             for (host, group), pods in (kept | bound).items()
@@ -89,7 +97,9 @@ class Placer:
         for group, draft in enumerate(drafts):
             placed = sum(spot.pods for spot in spots if spot.group == group)
             pods = placed if placed or draft.pod_set.outside else draft.pod_set.pods
-            groups.append(self._pools.group(pool, pods, draft.requests, draft.hosts, together=False))
+            # Its pods keep the size that they were made with, whatever a LimitRange says since.
+            requests = real[group] | Counter(dict(draft.pod_set.requests)) if group in real else draft.requests
+            groups.append(self._pools.group(pool, pods, requests, draft.hosts))
         return Needs(tuple(groups), spots)
 
     def wanting(self, workload: Workload, pool: str) -> Needs:
@@ -99,35 +109,59 @@ class Placer:
         for pod_set in workload.pod_sets:
             if refusal := self._size(workload, pod_set).refusal:
                 raise UnplaceableError(Code.NOT_ADMISSIBLE, refusal)
-        drafts, units_of = self._drafts(workload, pool), self._pools.by_name[pool].units_of
-        for draft in drafts if any(units_of(each.requests) for each in drafts) else ():
-            if not units_of(draft.requests) and (
-                hosts := self._other_hosts.hosts_for(draft.pod_set, draft.requests, pool)
-            ):
-                draft.hosts, draft.outside = hosts, True
-        # With no host at all the policy has the better words.
+        drafts = self._drafts(workload, pool)
+        self._send_outside(pool, drafts)
+        contends = any(draft.outside or self.neighbours.concern(draft.affinity) for draft in drafts)
+        # With no host at all, the policy has the better words.
         if self._environment and all(self._pools.usable(pool, draft.hosts) for draft in drafts):
             for draft in drafts:
                 self._follow_volumes(workload, pool, draft)
-            self._follow_affinities(workload, pool, drafts)
+            if contends:
+                self._follow_affinities(workload, pool, drafts)
+            self._follow_groups(workload, pool, drafts)
         outside = {
-            index: self._other_hosts.pin(draft.pod_set, draft.requests, pool, draft.hosts or ())
-            for index, draft in enumerate(drafts)
-            if draft.outside
+            index: self._pin_outside(workload, pool, draft) for index, draft in enumerate(drafts) if draft.outside
         }
+        anchors = (Key(each.affinity.namespace, each.workload) for draft in drafts for each in draft.anchors)
         return Needs(
-            groups=tuple(
-                self._pools.group(
-                    pool, 0 if each.outside else each.pod_set.pods, each.requests, each.hosts, each.together
-                )
-                for each in drafts
-            ),
+            groups=tuple(self._group(pool, draft) for draft in drafts),
             spots=tuple(spot for spot in workload.spots if spot.group not in outside),
             outside=outside,
             ranks={index: draft.ranks for index, draft in enumerate(drafts) if draft.ranks and not draft.outside},
-            lasting=not (
-                outside or workload.of_pods or any(each.affinity.near or each.affinity.away for each in drafts)
-            ),
+            anchors=frozenset(self._view.workloads[key].uid for key in anchors if key in self._view.workloads),
+            contends=contends,
+            lasting=not (contends or workload.of_pods or any(each.pod_set.placed_with for each in drafts)),
+        )
+
+    def changes_since(self, before: "Placer") -> Callable[[Workload], bool] | None:
+        """Tells the jobs whose lasting needs have to be worked out again, on the same nodes. None if there is none."""
+        old, new = before._environment, self._environment
+        terms = self.neighbours.repellers - before.neighbours.repellers
+        if not (old and new and before._volumes and self._volumes) or (old == new and not terms):
+            return None
+        if (
+            old.objects[RUNTIME_CLASS] != new.objects[RUNTIME_CLASS]
+            or old.objects[STORAGE_CLASS] != new.objects[STORAGE_CLASS]
+        ):
+            return lambda _: True
+        repelling, volumes = TermIndex(terms, new.namespaces), (before._volumes, self._volumes)
+
+        @cache
+        def namespace_differs(name: str) -> bool:
+            return (old.limits(name), old.namespaces.get(name)) != (new.limits(name), new.namespaces.get(name))
+
+        @cache
+        def claim_differs(key: Key) -> bool:
+            return volumes[0].state(key) != volumes[1].state(key)
+
+        return lambda workload: (
+            namespace_differs(workload.key.namespace)
+            or any(
+                each.ephemeral
+                or any(claim_differs(Key(workload.key.namespace, claim)) for claim in each.claims)
+                or any(repelling.matching(each.neighbours))
+                for each in workload.pod_sets
+            )
         )
 
     def requests(self, workload: Workload) -> list[tuple[str, int]]:
@@ -154,6 +188,11 @@ class Placer:
                 draft.requests |= draft.affinity.sole_uses | more
         return drafts
 
+    def _group(self, pool: str, draft: _Draft) -> PodGroup:
+        group = self._pools.group(pool, 0 if draft.outside else draft.pod_set.pods, draft.requests, draft.hosts)
+        # What is left of a job that comes back may be no whole number of slices.
+        return group._replace(together=draft.together, slice_size=math.gcd(draft.pod_set.slice_size, group.pods))
+
     def _members(self, workload: Workload, pod_set: PodSet) -> list[Pod]:
         pods = self._view.waiting_pods_of(workload) if workload.of_pods else ()
         alone = len(workload.pod_sets) == 1
@@ -169,22 +208,35 @@ class Placer:
     def _runtime_class(self, pod_set: PodSet) -> Object:
         return self._environment.runtime_class(pod_set.runtime_class) if self._environment else {}
 
+    def _send_outside(self, pool: str, drafts: Sequence[_Draft]) -> None:
+        without_gpus = [draft for draft in drafts if not self._pools.by_name[pool].units_of(draft.requests)]
+        for draft in without_gpus if len(without_gpus) < len(drafts) else ():
+            if hosts := self._other_hosts.hosts_for(draft.pod_set, draft.requests, pool):
+                draft.hosts, draft.outside = hosts, True
+
+    def _pin_outside(self, workload: Workload, pool: str, draft: _Draft) -> Outside:
+        outside = self._other_hosts.pin(draft.pod_set, draft.requests, pool, draft.hosts or ())
+        if workload.marks.turn:
+            self._other_hosts.promise(outside, draft.pod_set.pods, draft.requests)
+        return outside
+
     def _follow_volumes(self, workload: Workload, pool: str, draft: _Draft) -> None:
         """Keeps the hosts that suit all of its pods. If there are none, each pod gets a host of its own choosing."""
         if not (self._volumes and draft.pod_set.pods):
             return
-        hosts, namespace = self._pools.usable(pool, draft.hosts), workload.key.namespace
+        usable, namespace = self._pools.usable(pool, draft.hosts), workload.key.namespace
+        hosts = self._volumes.hosts_by_class(draft.pod_set.ephemeral, usable)
         each_pod = [
             self._volumes.hosts(namespace, claims, hosts, made_later) for claims, made_later in _claims(workload, draft)
         ]
-        if common := frozenset.intersection(*each_pod):
-            draft.hosts = draft.hosts if common == hosts else common
+        if common := reduce(lambda left, right: left if left is right else left & right, each_pod):
+            draft.hosts = draft.hosts if common is usable else common
             return
         pods = Counter[str]()
         for allowed in each_pod:
             fewest = min(pods[host] for host in allowed)
             choices = [[node] for node in self._nodes(pool, allowed) if pods[node.host] == fewest]
-            draft.ranks += (self._pick(workload, pool, 0, choices)[0].host,)
+            draft.ranks += (self._pick(workload, pool, [draft], choices)[0].host,)
             pods[draft.ranks[-1]] += 1
         if len(set(pods.values())) > 1:
             raise no_host("its pods' volumes tie them to different hosts in unequal numbers, which is not supported")
@@ -192,33 +244,55 @@ class Placer:
         draft.requests[f"{SOLE_USE}a host's volumes for {workload.job_name}"] = WHOLE_HOST // max(pods.values())
 
     def _follow_affinities(self, workload: Workload, pool: str, drafts: Sequence[_Draft]) -> None:
-        if not any(self.neighbours.concern(draft.affinity) for draft in drafts):
-            return
         turn = (workload.marks.turn.at if workload.marks.turn else float("inf"), workload.uid)
 
         def counts(other: Resident) -> bool:
             return (other.affinity.namespace, other.workload) != workload.key and other.turn < turn
 
-        gpus = sum(draft.pod_set.pods * self._pools.by_name[pool].units_of(draft.requests) for draft in drafts)
         job = [
             Applicant(each.affinity, each.pod_set.pods, self._nodes(pool, each.hosts), each.together) for each in drafts
         ]
-        self.neighbours.narrow(job, counts, partial(self._pick, workload, pool, gpus))
+        self.neighbours.narrow(job, counts, partial(self._pick, workload, pool, drafts))
         for draft, applicant in zip(drafts, job, strict=True):
             draft.hosts, draft.together = frozenset(node.host for node in applicant.nodes), applicant.together
+            draft.anchors = applicant.anchors
 
-    def _pick(self, workload: Workload, pool: str, gpus: int, domains: Sequence[list[Node]]) -> list[Node]:
-        """One that is large enough: where the job has been promised room, or else where most GPUs are idle."""
+    def _follow_groups(self, workload: Workload, pool: str, drafts: Sequence[_Draft]) -> None:
+        """Pod sets that Kueue places as one, and that require one host, must all have the same."""
+        for name in {draft.pod_set.placed_with for draft in drafts if draft.pod_set.together} - {""}:
+            group = [draft for draft in drafts if draft.pod_set.placed_with == name]
+            if not (common := frozenset.intersection(*(self._pools.usable(pool, each.hosts) for each in group))):
+                raise no_host(f"the pod sets of its group {name} must share one, and allow none in common")
+            (node,) = self._pick(workload, pool, group, [[node] for node in self._nodes(pool, common)])
+            for draft in group:
+                draft.hosts = frozenset([node.host])
+
+    def _pick(
+        self, workload: Workload, pool: str, drafts: Sequence[_Draft], domains: Sequence[list[Node]]
+    ) -> list[Node]:
+        """One that could hold the pods: where the job has been promised room, or else where most GPUs are idle."""
         marks, units_of = workload.marks, self._pools.by_name[pool].units_of
         promised = {spot.host for mark in (marks.turn, marks.booking) if mark for spot in mark.spots}
         tried = marks.setback.hosts if marks.setback else ()
+        wanted = sum(draft.pod_set.pods * units_of(draft.requests) for draft in drafts)
+        pod = max(1, *(units_of(draft.requests) for draft in drafts))
 
-        def cost(nodes: list[Node]) -> tuple[bool, bool, bool, int]:
-            hosts, total = {node.host for node in nodes}, sum(units_of(node.allocatable) for node in nodes)
-            busy = sum(units_of(pod.requests) for node in nodes for pod in self._view.pods_on.get(node.name, ()))
-            return total < gpus, hosts.isdisjoint(promised), hosts.issubset(tried), busy - total
+        def cost(nodes: list[Node]) -> tuple[int, bool, bool, int]:
+            hosts, gpus = {node.host for node in nodes}, [self._gpus(pool, node) for node in nodes]
+            short = max(0, wanted - sum(within_reach // pod * pod for within_reach, _ in gpus))
+            return short, hosts.isdisjoint(promised), hosts.issubset(tried), -sum(idle for _, idle in gpus)
 
         return min(domains, key=cost)
+
+    def _gpus(self, pool: str, node: Node) -> tuple[int, int]:
+        """Those that are idle or in the hands of fairtime's jobs, and those that are idle."""
+        if node.name not in self._gpus_on:
+            units_of, pods = self._pools.by_name[pool].units_of, self._view.pods_on.get(node.name, ())
+            idle = units_of(node.allocatable) - sum(units_of(pod.requests) for pod in pods)
+            jobs = ((pod, self._view.workloads.get(pod.workload)) for pod in pods if pod.workload)
+            ours = sum(units_of(pod.requests) for pod, job in jobs if job and job.check)
+            self._gpus_on[node.name] = idle + ours, idle
+        return self._gpus_on[node.name]
 
     def _nodes(self, pool: str, hosts: frozenset[str] | None) -> list[Node]:
         return [self._pools.node_of_host[host] for host in sorted(self._pools.usable(pool, hosts))]

@@ -10,7 +10,7 @@ from fairtime.cluster.names import HOSTNAME, PROTECTED_UNTIL, STOP_AT
 from fairtime.cluster.observe.affinity import Affinity, read_affinity
 from fairtime.cluster.observe.fields import conditions, seconds
 from fairtime.cluster.observe.resources import host_ports, pod_requests
-from fairtime.cluster.observe.volumes import claims_of
+from fairtime.cluster.observe.volumes import claims_of, ephemeral_of
 
 UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 ON_A_NODE = {"fieldSelector": f"spec.nodeName!=,{UNFINISHED['fieldSelector']}"}
@@ -84,7 +84,7 @@ def read_pod(obj: Object) -> Pod:
         group=marks.get(f"{_KUEUE}pod-group-name", ""),
         rank=int(rank) if rank.isdecimal() else 0,
         affinity=affinity,
-        claims=() if "nodeName" in spec else claims_of(spec),
+        claims=() if "nodeName" in spec else (*claims_of(spec), *(f"{key.name}-{each}" for each in ephemeral_of(spec))),
         host=spec.get("nodeSelector", {}).get(HOSTNAME, ""),
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
         unschedulable=scheduled.message if scheduled and scheduled.reason in _UNSCHEDULABLE else None,
@@ -94,6 +94,7 @@ def read_pod(obj: Object) -> Pod:
 class RefusedPod(NamedTuple):
     """A controller could not create a pod. Only an Event says so."""
 
+    owner_kind: str
     owner: str
     owner_uid: str
     first: float
@@ -108,5 +109,10 @@ def read_refused_pod(event: Object) -> RefusedPod | None:
     first = event.get("firstTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
     last = series.get("lastObservedTime") or event.get("lastTimestamp") or first
     return RefusedPod(
-        about.get("name", ""), about.get("uid", ""), seconds(first), seconds(last), event.get("message", "")
+        about.get("kind", ""),
+        about.get("name", ""),
+        about.get("uid", ""),
+        seconds(first),
+        seconds(last),
+        event.get("message", ""),
     )

@@ -33,11 +33,9 @@ class Pools:
         """Empty if they are in none."""
         return next((self.pool_of_host[host] for host, _, _ in spots if host in self.pool_of_host), "")
 
-    def group(
-        self, pool: str, pods: int, requests: Mapping[str, int], hosts: frozenset[str] | None, together: bool
-    ) -> PodGroup:
+    def group(self, pool: str, pods: int, requests: Mapping[str, int], hosts: frozenset[str] | None) -> PodGroup:
         extras = tuple(sorted(self.by_name[pool].extras_of(requests).items()))
-        return PodGroup(pods, self.by_name[pool].units_of(requests), extras, hosts, together)
+        return PodGroup(pods, self.by_name[pool].units_of(requests), extras, hosts)
 
     def not_offered(self, pool: str, requests: Iterable[tuple[str, int]]) -> list[str]:
         """The kinds of GPU that the pods ask for and the pool has no price for. A node may have them all the same."""

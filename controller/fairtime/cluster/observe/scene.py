@@ -39,7 +39,7 @@ class Scene:
     podless: frozenset[str]
     """Jobs that were admitted a while ago and have no running pod."""
     memory: Memory = field(default_factory=Memory)
-    repellers: frozenset[object] = frozenset()
+    placer: Placer | None = None
 
 
 def observe(
@@ -56,9 +56,7 @@ def observe(
     pools = Pools(tree, view.nodes)
     rehearsal = Rehearsal(view, tree) if observing else None
     placer = Placer(view, pools)
-    repellers = placer.neighbours.repellers
-    same = earlier and earlier.snapshot.tree is tree and earlier.repellers == repellers and _alike(earlier.view, view)
-    known = earlier.cases if earlier and same else {}
+    known = _still_true(earlier, view, tree, placer) if earlier else {}
     cases = CaseReader(view, tree, pools, placer, owners, now, timing.settle, rehearsal).cases(known)
     memory = Memory(now, earlier.memory if earlier else None)
     setbacks = Setbacks(view, pools, now, timing.pods_timeout, tree.rules.max_window, memory)
@@ -82,14 +80,22 @@ def observe(
         states[pool].inherited[team] += gpus
     paused = bool(view.followed and view.followed.pause is not None)
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)
-    return Scene(view, pools, cases, snapshot, _podless(view, cases, now), memory, repellers)
+    return Scene(view, pools, cases, snapshot, _podless(view, cases, now), memory, placer)
 
 
-def _alike(before: View, after: View) -> bool:
-    """In what decides where a job may run. That leaves out heartbeats, of which a large cluster has some each time."""
-    if before.environment != after.environment or len(before.nodes) != len(after.nodes):
-        return False
-    return all(
+def _still_true(earlier: Scene, view: View, tree: Tree, placer: Placer) -> Mapping[str, Case]:
+    """The cases that nothing but a change to their own Workloads can have outdated."""
+    if not (earlier.placer and earlier.snapshot.tree is tree and _same_nodes(earlier.view, view)):
+        return {}
+    changed = placer.changes_since(earlier.placer)
+    return (
+        {uid: case for uid, case in earlier.cases.items() if not changed(case.workload)} if changed else earlier.cases
+    )
+
+
+def _same_nodes(before: View, after: View) -> bool:
+    """Apart from their heartbeats, of which a large cluster has some in every pass."""
+    return len(before.nodes) == len(after.nodes) and all(
         old is new or replace(old, version=new.version) == new
         for old, new in zip(before.nodes, after.nodes, strict=True)
     )

@@ -24,6 +24,9 @@ from fairtime.model.reasons import Code, Reason
 from fairtime.model.wording import format_time
 
 _LONGEST_CAUSE = 600
+_PARTS = ("Job", "RayCluster", "StatefulSet")
+"""What operators make to hold a job's pods."""
+_WHOLE = ("Job", "Pod", "StatefulSet", "Deployment")
 
 
 class Trouble(NamedTuple):
@@ -53,9 +56,11 @@ class Setbacks:
 
     def _of_running(self, case: Case, job: Job) -> tuple[Reason, SetbackMark | None] | None:
         """Why it must give its GPUs back now, if it must."""
-        for node in filter(None, map(self._pools.node_of_host.get, job.gpus_on)):
-            if node.down_since is not None and self._now > node.down_since + self._timeout:
-                return Reason(Code.HOST_LOST, f"Its host {node.host} has not been ready for {self._limit}."), None
+        # Kubernetes evicts the pods of a host that stays down, and they can then never finish exiting.
+        for pod in self._view.pods_of.get(case.workload.key, ()):
+            node = self._view.node_named.get(pod.node)
+            if node and not node.ready and pod.deleted_at and case.workload.accounts_for(pod.deleted_at):
+                return Reason(Code.HOST_LOST, f"Its host {node.host} is down, and its pod there was evicted."), None
         if not (troubles := [each for each in self._troubles(case, job) if self._due(each, job) <= self._now]):
             return None
         trouble = min(troubles)
@@ -71,8 +76,8 @@ class Setbacks:
         hosts = tuple(sorted({each.host for each in troubles if each.host}.union(before.hosts if before else ())))
         count, digest = before.count + 1 if before else 1, self._circumstances(case)
         mark = SetbackMark(at=self._now, count=count, hosts=hosts, cause=cause, circumstances=digest)
-        if case.replica:
-            self._memory.replica_setbacks[case.subject.uid] = mark
+        if case.series:
+            self._memory.series_setbacks[case.series] = mark
         return reason, mark
 
     def _of_waiting(self, case: Case, job: Job) -> Miss | None:
@@ -94,8 +99,8 @@ class Setbacks:
         return format_duration(self._timeout)
 
     def _mark(self, case: Case) -> SetbackMark | None:
-        replicas = self._memory.replica_setbacks
-        mark = case.workload.marks.setback or (replicas and replicas.get(case.subject.uid))
+        of_series = self._memory.series_setbacks
+        mark = case.workload.marks.setback or (of_series and of_series.get(case.series or ""))
         return mark if mark and mark.circumstances == self._circumstances(case) else None
 
     def _troubles(self, case: Case, job: Job) -> Iterator[Trouble]:
@@ -108,9 +113,7 @@ class Setbacks:
         refusals = self._refusals(case, made_at) if len(bound) + len(unbound) < expected else []
         refused = f"its pods were refused: {max(refusals, key=attrgetter('last')).message}" if refusals else None
         if not bound and not unbound:
-            starting = self._now <= job.started_at + self._timeout
-            since = self._memory.since(("no pods", workload.uid), job.started_at if starting else None)
-            yield Trouble(since, refused or "none of its pods was made")
+            yield Trouble(self._memory.since(("no pods", workload.uid)), refused or "none of its pods was made")
         elif refused:
             yield Trouble(max(made_at, min(each.first for each in refusals)), f"some of {refused}", may_pass=True)
         # A pod that is being replaced may still hold the room that its successor waits for.
@@ -130,11 +133,19 @@ class Setbacks:
         return trouble.since <= job.started_at + self._timeout
 
     def _refusals(self, case: Case, since: float) -> list[RefusedPod]:
-        """Operators name the Jobs and clusters that they make after the job."""
-        uids, subject = {owner.ref.uid for owner in case.lineage}, case.subject
-        prefix = () if subject.kind.name in ("Job", "Pod") else (f"{subject.name}-",)
-        events = (each for each in self._refused[case.workload.key.namespace] if each.last >= since)
-        return [each for each in events if each.owner_uid in uids or each.owner.startswith(prefix)]
+        namespace, uids = case.workload.key.namespace, {owner.ref.uid for owner in case.lineage}
+        events = (each for each in self._refused[namespace] if each.last >= since)
+        return [each for each in events if each.owner_uid in uids or self._named_after(each, case)]
+
+    def _named_after(self, event: RefusedPod, case: Case) -> bool:
+        """Operators name the parts of a job after it. So `train-2-workers` is not `train`'s if there is a `train-2`."""
+        name, namespace = case.subject.name, case.workload.key.namespace
+        if event.owner_kind not in _PARTS or case.subject.kind.name in _WHOLE or not event.owner.startswith(f"{name}-"):
+            return False
+        others = (
+            each.owner.name for key, each in self._view.workloads.items() if each.owner and key.namespace == namespace
+        )
+        return not any(len(other) > len(name) and f"{event.owner}-".startswith(f"{other}-") for other in others)
 
     def _circumstances(self, case: Case) -> str:
         """Changes with what is known to decide whether a pod is made and scheduled."""

@@ -41,6 +41,29 @@ class Reach(NamedTuple):
         return all(node.labels.get(old, node.labels.get(new)) in zones.split("__") for old, new, zones in self.zones)
 
 
+class Volume(NamedTuple):
+    reach: Reach
+    free_in: str | None
+    """Its storage class, until it is claimed."""
+
+
+class StorageClass(NamedTuple):
+    """One that binds a claim only when a pod needs it."""
+
+    reach: Reach
+    provisions: bool
+    """Otherwise it hands out volumes that are there already, such as local disks."""
+
+
+def ephemeral_of(spec: Object) -> dict[str, str]:
+    """By volume, the storage class of the claim that is made with the pod."""
+    templates = ((each["name"], each["ephemeral"]) for each in spec.get("volumes") or () if "ephemeral" in each)
+    return {
+        name: each.get("volumeClaimTemplate", {}).get("spec", {}).get("storageClassName", "")
+        for name, each in templates
+    }
+
+
 def claims_of(spec: Object) -> tuple[str, ...]:
     volumes = spec.get("volumes") or ()
     return tuple(each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each)
@@ -56,27 +79,28 @@ def read_claim(obj: Object) -> Claim | None:
     return None if "deletionTimestamp" in metadata else claim
 
 
-def read_volume(obj: Object) -> Reach:
-    terms = obj["spec"].get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", [])
-    labels = obj["metadata"].get("labels", {})
-    return Reach(
-        json.dumps(terms), tuple((old, new, labels[old]) for old, new in _ZONE_LABELS.items() if old in labels)
-    )
+def read_volume(obj: Object) -> Volume:
+    spec, labels = obj["spec"], obj["metadata"].get("labels", {})
+    terms = spec.get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", [])
+    zones = tuple((old, new, labels[old]) for old, new in _ZONE_LABELS.items() if old in labels)
+    return Volume(Reach(json.dumps(terms), zones), None if "claimRef" in spec else spec.get("storageClassName", ""))
 
 
-def read_storage_class(obj: Object) -> Reach | None:
-    """Where it can make a volume for a pod that waits for one. None if it binds claims without waiting for a pod."""
+def read_storage_class(obj: Object) -> StorageClass | None:
+    if obj.get("volumeBindingMode") != "WaitForFirstConsumer":
+        return None
     terms = [
         {"matchExpressions": [each | {"operator": "In"} for each in term.get("matchLabelExpressions", ())]}
         for term in obj.get("allowedTopologies") or ()
     ]
-    return Reach(json.dumps(terms)) if obj.get("volumeBindingMode") == "WaitForFirstConsumer" else None
+    return StorageClass(Reach(json.dumps(terms)), obj.get("provisioner") != "kubernetes.io/no-provisioner")
 
 
 class Volumes:
     def __init__(self, objects: Mapping[Kind, Mapping[Key, Any]], nodes: Sequence[Node]) -> None:
         self._objects, self._nodes = objects, nodes
         self._covered: dict[Reach, frozenset[str]] = {}
+        self._of_class: dict[str, frozenset[str] | None] = {}
 
     def hosts(self, namespace: str, claims: Iterable[str], among: frozenset[str], made_later: bool) -> frozenset[str]:
         """Those from which a pod can use all of its claims. Raises `UnplaceableError` if there is none."""
@@ -84,19 +108,47 @@ class Volumes:
             claim = self._objects[VOLUME_CLAIM].get(Key(namespace, name))
             if not claim and made_later:
                 continue
-            if not claim or not (reach := self._reach(claim)):
+            if not claim or (hosts := self._hosts_of(claim)) is None:
                 state = "is not bound to a volume yet" if claim else "does not exist"
                 raise UnplaceableError(Code.VOLUME_NOT_READY, f"Its PersistentVolumeClaim {name} {state}.")
-            if reach not in self._covered:
-                self._covered[reach] = frozenset(node.host for node in self._nodes if reach.covers(node))
-            if not among <= self._covered[reach] and not (among := among & self._covered[reach]):
-                raise no_host(f"the volume of its claim {name} cannot be used from any that is open to it")
+            among = _within(among, hosts, f"its claim {name}")
         return among
 
-    def _reach(self, claim: Claim) -> Reach | None:
+    def hosts_by_class(self, classes: Iterable[str], among: frozenset[str]) -> frozenset[str]:
+        """The same for claims that are yet to be made."""
+        for name in classes:
+            if (hosts := self._hosts_of_class(name)) is not None:
+                among = _within(among, hosts, f"the storage class {name}")
+        return among
+
+    def state(self, claim: Key) -> object:
+        """All that `hosts` goes by for this claim."""
+        found = self._objects[VOLUME_CLAIM].get(claim)
+        return found and self._hosts_of(found)
+
+    def _hosts_of(self, claim: Claim) -> frozenset[str] | None:
         if claim.volume:
-            return self._objects[VOLUME].get(Key("", claim.volume))
+            volume = self._objects[VOLUME].get(Key("", claim.volume))
+            return self._within_reach(volume.reach) if volume else None
         if claim.node:
-            term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [claim.node]}]}
-            return Reach(json.dumps([term]))
-        return self._objects[STORAGE_CLASS].get(Key("", claim.storage_class))
+            return frozenset(node.host for node in self._nodes if node.name == claim.node)
+        return self._hosts_of_class(claim.storage_class)
+
+    def _hosts_of_class(self, name: str) -> frozenset[str] | None:
+        if name not in self._of_class:
+            found = self._objects[STORAGE_CLASS].get(Key("", name))
+            reaches = [each.reach for each in self._objects[VOLUME].values() if each.free_in == name]
+            reaches += [found.reach] if found and found.provisions else []
+            self._of_class[name] = frozenset[str]().union(*map(self._within_reach, reaches)) if found else None
+        return self._of_class[name]
+
+    def _within_reach(self, reach: Reach) -> frozenset[str]:
+        if reach not in self._covered:
+            self._covered[reach] = frozenset(node.host for node in self._nodes if reach.covers(node))
+        return self._covered[reach]
+
+
+def _within(among: frozenset[str], hosts: frozenset[str], what: str) -> frozenset[str]:
+    if among.isdisjoint(hosts):
+        raise no_host(f"{what} has no volume that can be used from any that is open to it")
+    return among if among <= hosts else among & hosts

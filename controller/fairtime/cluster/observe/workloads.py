@@ -17,7 +17,7 @@ from fairtime.cluster.observe.fields import Condition, Ref, conditions, owner, o
 from fairtime.cluster.observe.nodes import placement_rules
 from fairtime.cluster.observe.resources import amounts, pod_requests
 from fairtime.cluster.observe.sizes import sizing_of
-from fairtime.cluster.observe.volumes import claims_of
+from fairtime.cluster.observe.volumes import claims_of, ephemeral_of
 from fairtime.model.jobs import Spot
 
 _DEFAULT_GRACE = 30
@@ -37,11 +37,12 @@ class PodSet(NamedTuple):
     """The job's own, without any pin."""
     neighbours: Affinity
     claims: tuple[str, ...]
+    ephemeral: tuple[str, ...]
+    """The storage classes of the claims that are made with each pod."""
     together: bool
     placed_with: str
     """Kueue places the pod sets that share this name as one."""
-    sliced: bool
-    """Kueue keeps each slice of its pods on one host."""
+    slice_size: int
     outside: bool
     """It holds quota for hosts outside the pool."""
     grace: int
@@ -199,6 +200,7 @@ def _pod_set(
     pod_set: Object, affinity: Object, assignment: Object, done: int, namespace: str, job: tuple[str, ...]
 ) -> PodSet:
     spec, asked, topology = pod_set["template"]["spec"], int(pod_set["count"]), pod_set.get("topologyRequest", {})
+    slices = topology.get("podsetSliceRequiredTopologyConstraints") or ()
     return PodSet(
         name=pod_set["name"],
         pods=max(0, min(asked - done, int(assignment.get("count", asked)))),
@@ -209,11 +211,10 @@ def _pod_set(
         affinity=affinity,
         neighbours=read_affinity(namespace, pod_set["template"], job),
         claims=claims_of(spec),
+        ephemeral=tuple(ephemeral_of(spec).values()),
         together=topology.get("required") == names.HOSTNAME,
         placed_with=topology.get("podSetGroupName", ""),
-        sliced=bool(
-            topology.get("podSetSliceRequiredTopology") or topology.get("podsetSliceRequiredTopologyConstraints")
-        ),
+        slice_size=max(1, topology.get("podSetSliceSize") or max((each["size"] for each in slices), default=1)),
         outside=names.OUTSIDE_FLAVOR in assignment.get("flavors", {}).values(),
         grace=spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE),
         terms=terms_on(pod_set["template"]),

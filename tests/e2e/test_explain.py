@@ -251,8 +251,8 @@ def test_admitted_with_an_image_that_fails(lab, me):
 
 
 def test_admitted_and_unschedulable_and_then_refused_by_the_cloud(lab, me):
-    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}]
-    lab.submit("homeless", queue(lab, "pods"), 1, LONG, pod_spec={"volumes": volumes})
+    spread = [{"topologyKey": "example.com/absent", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]
+    lab.submit("homeless", queue(lab, "pods"), 1, LONG, pod_spec={"topologySpreadConstraints": spread})
 
     before = me.until("homeless", "Unschedulable")
     pod = {key: lab.pods("homeless")[0]["metadata"][key] for key in ("namespace", "name", "uid")}
@@ -260,7 +260,7 @@ def test_admitted_and_unschedulable_and_then_refused_by_the_cloud(lab, me):
     after = me.until("homeless", "FailedScaleUp")
 
     assert (gist(before), gist(after)) == (("stuck", "scheduler"), ("stuck", "cloud"))
-    assert 'persistentvolumeclaim "absent" not found' in also(after)["Unschedulable"]
+    assert "topology spread constraints" in also(after)["Unschedulable"]
     assert "quota exceeded" in after["reason"]["message"]
 
 

@@ -1,8 +1,10 @@
 """`fairtime explain` reads some facts out of the policy's messages. These cases take the real ones."""
 
+from fairtime.cluster.observe.admissibility import withheld
 from fairtime.model.dossier import Remark
 from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Miss, PodGroup
+from fairtime.model.reasons import Code
 from fairtime.model.tree import Budget
 from fairtime.reporting.explain.reading import lacks_hosts, read_wait
 from tests.unit.policy.harness import Lab, hosts, tree
@@ -73,3 +75,20 @@ def test_a_job_that_lacks_another_resource_is_told_which():
     answer = read_wait(verdict(lab, unreserved), None)
 
     assert (answer.layer, answer.help) == ("pool", ("Ask for less cpu.",))
+
+
+def test_a_job_that_kueue_withholds_can_start_only_if_that_has_an_end():
+    backing_off = {"metadata": {}, "status": {"requeueState": {"requeueAt": "2030-01-01T00:00:00Z"}}}
+    gated = {"metadata": {"annotations": {"kueue.x-k8s.io/admission-gated-by": "example.com/approval"}}}
+
+    later, never = (read_wait(Remark(Code.NOT_ADMISSIBLE, withheld(obj, {}).why), None) for obj in (backing_off, gated))
+
+    assert (later.outlook, later.layer, later.start.at) == ("notYet", "kueue", 1_893_456_000)
+    assert (never.outlook, never.layer, never.start) == ("never", "kueue", None)
+
+
+def test_every_reason_to_wait_has_a_meaning():
+    codes = list(Code)
+    waits = [*codes[: codes.index(Code.PROTECTED)], Code.PODS_DID_NOT_START]
+
+    assert [code for code in waits if read_wait(Remark(code, ""), None).outlook == "unknown"] == []

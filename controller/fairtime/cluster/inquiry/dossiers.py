@@ -9,7 +9,7 @@ from fairtime.cluster import names
 from fairtime.cluster.client.kinds import BUDGET_TREE, LOCAL_QUEUE, POD, WORKLOAD, Key, Object
 from fairtime.cluster.inquiry import events, records
 from fairtime.cluster.inquiry.caller import Caller
-from fairtime.cluster.inquiry.family import pods_of, uid, workloads_of
+from fairtime.cluster.inquiry.family import family_of, pods_of, ref_to, uid, workloads_of
 from fairtime.cluster.inquiry.pulse import find_outage
 from fairtime.cluster.inquiry.subject import find_subject
 from fairtime.cluster.inquiry.wanted import Wanted
@@ -30,14 +30,14 @@ def gather(caller: Caller, namespace: str, wanted: Wanted, controller_namespace:
     workloads = _current(workloads_of(caller, subject, everyones, pods or ())) if everyones else []
     reader = _Reader(caller, namespace, pods)
     found = tuple(map(reader.workload, workloads))
-    queued = owner(workloads[-1]) if workloads else None
-    told = reader.events_about(queued.uid if queued else uid(subject))
+    queued = (owner(workloads[-1]) if workloads else None) or ref_to(subject)
+    told, family = reader.events_about(queued.uid), family_of(caller, namespace, queued, pods or ())
     if everyones is None and (parent := owner(subject)):
-        told = [*told, *reader.events_about(parent.uid)]
+        told, family = [*told, *reader.events_about(parent.uid)], {*family, parent.uid}
     tree = _followed_tree(caller)
     dossier = Dossier(
         now=time.time(),
-        kind=subject["kind"],
+        kind=records.kind_of(subject),
         namespace=namespace,
         name=wanted.name,
         queue=records.queue_label(subject),
@@ -45,7 +45,7 @@ def gather(caller: Caller, namespace: str, wanted: Wanted, controller_namespace:
         workloads=None if everyones is None else found,
         queues=_queues(caller, namespace),
         last_event=events.by_controller(told),
-        failed_create=events.with_reason(told, "FailedCreate"),
+        failed_create=events.failed_create(caller, namespace, family),
         failed_scale_up=events.failed_scale_up(caller) if any(map(_wants_a_new_host, found)) else None,
         outage=find_outage(caller, controller_namespace),
         tree=tree.draft.tree if tree else None,

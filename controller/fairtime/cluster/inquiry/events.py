@@ -1,6 +1,6 @@
 """What the controller, the autoscaler and Kubernetes have said in Events."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from fairtime.cluster.client.kinds import EVENT, Object
 from fairtime.cluster.inquiry.caller import Caller
@@ -9,6 +9,8 @@ from fairtime.model.dossier import Remark
 
 _AUTOSCALERS = ("cluster-autoscaler", "karpenter")
 _AUTOSCALER_NAMESPACE = "kube-system"
+_FAILED_CREATE = ("FailedCreate", "JobCreationFailed", "FailedToCreateHeadPod", "FailedToCreateWorkerPod")
+"""As Kubernetes, JobSet and KubeRay call it."""
 
 
 def about_name(caller: Caller, namespace: str, name: str) -> list[Object]:
@@ -29,6 +31,12 @@ def by_autoscaler(events: Iterable[Object]) -> Remark | None:
 
 def with_reason(events: Iterable[Object], *reasons: str) -> Remark | None:
     return _latest(event for event in events if event.get("reason") in reasons)
+
+
+def failed_create(caller: Caller, namespace: str, family: Collection[str]) -> Remark | None:
+    """A refusal is told on the object that makes the pods, which may be far below the job."""
+    warnings = caller.listing(EVENT, namespace, {"fieldSelector": "type=Warning"}) or ()
+    return with_reason((event for event in warnings if event["involvedObject"].get("uid") in family), *_FAILED_CREATE)
 
 
 def failed_scale_up(caller: Caller) -> Remark | None:

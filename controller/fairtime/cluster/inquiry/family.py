@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 
-from fairtime.cluster.client.kinds import Key, Kind, Object
+from fairtime.cluster.client.kinds import POD, Key, Kind, Object
 from fairtime.cluster.inquiry.caller import Caller
 from fairtime.cluster.inquiry.search import JOB, STATEFUL_SET
-from fairtime.cluster.observe.fields import owner
+from fairtime.cluster.observe.fields import Ref, owner
 
 _WORKLOAD_NAME = "kueue.x-k8s.io/workload"
 _MOST_ANCESTORS = 4
 _BETWEEN: dict[str, tuple[Kind, ...]] = {
     "CronJob": (JOB,),
     "Deployment": (Kind("apps/v1", "ReplicaSet"),),
-    "LeaderWorkerSet": (STATEFUL_SET,),
+    "JobSet": (JOB,),
+    "LeaderWorkerSet": (STATEFUL_SET, POD, STATEFUL_SET),
+    "RayJob": (Kind("ray.io/v1", "RayCluster"), JOB),
+    "TrainJob": (Kind("jobset.x-k8s.io/v1alpha2", "JobSet"), JOB),
 }
-"""The kinds that stand between an object and what Kueue queues for it."""
+"""The kinds that stand between an object and its pods, from the top down."""
 
 
 def uid(obj: Object) -> str:
@@ -25,14 +28,25 @@ def owner_uids(obj: Object) -> set[str]:
     return {ref["uid"] for ref in obj["metadata"].get("ownerReferences") or ()}
 
 
+def ref_to(obj: Object) -> Ref:
+    return Ref(Kind(obj["apiVersion"], obj["kind"]), Key.of(obj).name, uid(obj))
+
+
+def family_of(caller: Caller, namespace: str, root: Ref, pods: Sequence[Object]) -> set[str]:
+    """The uids of the object and of all that is made for it, down to its pods."""
+    family = {root.uid}
+    for kind in (*_BETWEEN.get(root.kind.name, ()), POD):
+        generation = pods if kind == POD else caller.listing(kind, namespace) or ()
+        family |= {uid(obj) for obj in generation if owner_uids(obj) & family}
+    return family
+
+
 def workloads_of(caller: Caller, subject: Object, workloads: Sequence[Object], pods: Sequence[Object]) -> list[Object]:
     """Its own and its descendants', or else those of its nearest ancestor that has any."""
     if subject["kind"] == "Workload":
         return [subject]
-    namespace, family = Key.of(subject).namespace, {uid(subject)}
-    generations = [caller.listing(kind, namespace) or () for kind in _BETWEEN.get(subject["kind"], ())]
-    for generation in (*generations, pods):
-        family |= {uid(obj) for obj in generation if owner_uids(obj) & family}
+    namespace = Key.of(subject).namespace
+    family = family_of(caller, namespace, ref_to(subject), pods)
     if own := [workload for workload in workloads if owner_uids(workload) & family]:
         return own
     obj = subject

@@ -3,24 +3,27 @@
 from collections.abc import Sequence
 
 from fairtime.cluster import marks, names
-from fairtime.cluster.client.kinds import Key, Object
+from fairtime.cluster.client.kinds import POD, WORKLOAD, Key, Object
 from fairtime.cluster.inquiry import events
 from fairtime.cluster.marks import Marks, StopMark
 from fairtime.cluster.observe.fields import Condition, conditions, owner
 from fairtime.model.dossier import PodRecord, Remark, WorkloadRecord
 
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+_POD_GROUP = "PodGroup"
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
+_ENDS = {"Complete": "Complete", "Completed": "Complete", "Succeeded": "Succeeded", "Failed": "Failed"}
+"""What each kind calls its end, and the code for it."""
 
 
 def workload_record(obj: Object, pods: tuple[PodRecord, ...] | None) -> WorkloadRecord:
-    name, parent, found = Key.of(obj).name, owner(obj), conditions(obj)
+    kind, name, parent, found = kind_of(obj), Key.of(obj).name, owner(obj), conditions(obj)
     state = Marks.read(obj["metadata"].get("annotations", {}).get(marks.ANNOTATION))
     true = {kind: condition for kind, condition in found.items() if condition.true}
     admitted = None if "Evicted" in true else true.get("Admitted")
     return WorkloadRecord(
         name=name,
-        owner=f"{parent.kind.name} {parent.name}" if parent else f"Workload {name}",
+        owner=f"{parent.kind.name} {parent.name}" if parent and kind != _POD_GROUP else f"{kind} {name}",
         queue=obj["spec"].get("queueName", ""),
         active=obj["spec"].get("active", True) or state.held,
         verdict=_remark(found.get(names.CONDITION)),
@@ -34,6 +37,13 @@ def workload_record(obj: Object, pods: tuple[PodRecord, ...] | None) -> Workload
         finished=_remark(true.get("Finished")),
         pods=pods,
     )
+
+
+def kind_of(obj: Object) -> str:
+    """A plain group of pods has no object of its own, but its Workload has its name."""
+    parent, annotations = owner(obj), obj["metadata"].get("annotations", {})
+    plain_group = annotations.get("kueue.x-k8s.io/is-group-workload") and parent and parent.kind == POD
+    return _POD_GROUP if plain_group else str(obj.get("kind", WORKLOAD.name))
 
 
 def is_live(pod: Object) -> bool:
@@ -67,10 +77,11 @@ def queue_label(subject: Object) -> str | None:
 
 def dormancy(subject: Object) -> Remark | None:
     spec, found = subject.get("spec", {}), conditions(subject)
-    for outcome in ("Complete", "Succeeded", "Failed"):
-        if outcome in found and found[outcome].true:
-            return Remark(outcome, found[outcome].message or "It has ended.", found[outcome].since)
-    if (phase := subject.get("status", {}).get("phase")) in ("Succeeded", "Failed"):
+    for condition, outcome in _ENDS.items():
+        if (end := found.get(condition)) and end.true:
+            return Remark(outcome, end.message or "It has ended.", end.since)
+    status = subject.get("status", {})
+    if (phase := status.get("phase") or status.get("jobDeploymentStatus")) in _ENDS.values():
         return Remark(phase, "It has ended.")
     if subject["kind"] == "CronJob":
         plan = "It is suspended." if spec.get("suspend") else f"Its schedule is {spec['schedule']}."

@@ -22,6 +22,12 @@ _MEANINGS: dict[str, _Meaning] = {
     Code.NEVER_FITS: _Meaning(Outlook.NEVER, Layer.HOSTS, "Change what its pods ask for, or use another pool."),
     Code.NOT_OFFERED: _Meaning(Outlook.NEVER, Layer.POOL),
     Code.NOT_REQUEUED: _Meaning(Outlook.STOPPED, Layer.JOB),
+    Code.NOT_ADMISSIBLE: _Meaning(Outlook.NEVER, Layer.KUEUE),
+    Code.VOLUME_NOT_READY: _Meaning(Outlook.NEVER, Layer.JOB, "See `kubectl describe pvc` on that claim."),
+    Code.NO_SUITABLE_HOST: _Meaning(
+        Outlook.NOT_YET, Layer.HOSTS, "If this lasts, check its volumes, affinities and node selectors."
+    ),
+    Code.PODS_DID_NOT_START: _Meaning(Outlook.NOT_YET, Layer.PODS),
     Code.BEHIND_TEAMMATES: _Meaning(
         Outlook.NOT_YET, Layer.BUDGET, "A `fairtime.dev/deadline` annotation moves it up within the team."
     ),
@@ -52,8 +58,8 @@ _MEANINGS: dict[str, _Meaning] = {
 }
 _WHILE_RUNNING = (Code.PROTECTED, Code.SPARE, Code.IDLE_GPUS, Code.NOTICE_GIVEN)
 
-# These quote policy.explanations and policy.misfits. tests/unit/explain/test_reading.py holds them to it.
-_ESTIMATE = re.compile(r"(?:are protected until|is tried again from) (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)")
+# These quote the controller's messages. tests/unit/explain/test_reading.py holds them to it.
+_ESTIMATE = re.compile(r"(?:are protected until|is tried again from|its queue until) (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)")
 _SHORTER_WINDOW = re.compile(r"With min-runtime: (\S+) it would start now")
 _FIX = re.compile(r"Fix: (.+)", re.DOTALL)
 _TOO_LITTLE = re.compile(r"Other jobs leave too little (.+?) where")
@@ -73,6 +79,8 @@ def read_wait(verdict: Remark, reserved_for: float | None) -> Answer:
         layer, helps = Layer.POOL, [f"Ask for less {match[1]}."]
     if _ABOVE_MAX_GPUS.search(verdict.message) and verdict.code == Code.NEVER_FITS:
         layer = Layer.BUDGET
+    if _ESTIMATE.search(verdict.message) and verdict.code == Code.NOT_ADMISSIBLE:
+        outlook = Outlook.NOT_YET
     if match := _SHORTER_WINDOW.search(verdict.message):
         helps.insert(
             0, f"Set `fairtime.dev/min-runtime` so that its window ends before that reservation: {match[1]} at most."

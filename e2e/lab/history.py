@@ -110,14 +110,12 @@ def _told(workload: Object) -> tuple[str, str] | None:
     return (turn["reason"], turn["message"]) if turn else None
 
 
-def reserved_gpus(workload: Object) -> int:
+def _begin(workload: Object, now: float, stated: float) -> Run:
+    metadata = workload["metadata"]
     usages = [each.get("resourceUsage", {}) for each in workload["status"]["admission"]["podSetAssignments"]]
     amounts = [amount for usage in usages for resource, amount in usage.items() if "/" in resource]
-    return sum(int(amount.replace("k", "000")) for amount in amounts)
-
-
-def _begin(workload: Object, now: float, stated: float) -> Run:
-    metadata, queue, gpus = workload["metadata"], workload["spec"]["queueName"], reserved_gpus(workload)
+    gpus = sum(int(amount.replace("k", "000")) for amount in amounts)
+    queue = workload["spec"]["queueName"]
     return Run(metadata["uid"], job_name(workload), metadata["namespace"], queue, gpus, hosts_of(workload), now, stated)
 
 
@@ -127,7 +125,8 @@ def _end(run: Run, true: dict[str, Object], now: float) -> None:
         run.outcome, run.successor = eviction["reason"], successor[1] if successor else None
         run.stated_end = _stated(eviction)
     else:
-        run.outcome = "finished" if "Finished" in true else "deleted"
+        # From v0.19 Kueue also finishes the Workload of a job that was deleted.
+        run.outcome = "finished" if "Finished" in true and true["Finished"]["reason"] != "OwnerNotFound" else "deleted"
     run.end = now
 
 

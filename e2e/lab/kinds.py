@@ -71,7 +71,8 @@ class Gang(Work):
         return template
 
     def _leader_spec(self, kind: str) -> Object:
-        spec: Object = self._as(kind, pods=1, pod_spec=self.leader or {}, requests={"cpu": "1"})["spec"]
+        requests = {"cpu": "1", self.resource: "0"}
+        spec: Object = self._as(kind, pods=1, pod_spec=self.leader or {}, requests=requests)["spec"]
         (container,) = spec["template"]["spec"]["containers"]
         container["resources"]["limits"] = {self.resource: 0}  # Or a LimitRange might give it some.
         return spec

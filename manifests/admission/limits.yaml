@@ -49,6 +49,13 @@ spec:
     - name: claims
       expression: >-
         variables.parts.map(jobs, jobs.exists(job, job.exists(part, size(part.?spec.?resourceClaims.orValue([])) > 0)))
+    # Likewise. The gate judges any other namespaceSelector, since a policy cannot see what it selects.
+    - name: repelsOthers
+      expression: >-
+        variables.parts.map(jobs, jobs.exists(job, job.exists(part,
+          part.?spec.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([]).exists(term,
+            params.spec.budgets.exists(budget, budget.?namespaces.orValue([]).exists(name, name != request.namespace &&
+              (name in term.?namespaces.orValue([]) || (has(term.namespaceSelector) && size(term.namespaceSelector) == 0))))))))
     # The first value of each is the one that counts, since a job's own metadata comes before its templates'.
     - name: terms
       expression: >-
@@ -103,6 +110,11 @@ spec:
         'resourceClaims cannot be used in the queue ' + variables.ourQueues[0] +
         ', because fairtime can neither place nor charge claimed devices: ' +
         'remove them, and ask for GPUs under resources.limits, such as nvidia.com/gpu'
+    - expression: >-
+        size(variables.ourQueues) == 0 || !variables.repelsOthers[0] || (variables.repelsOthers[1] && !variables.newlyQueued)
+      message: >-
+        a required podAntiAffinity that reaches other namespaces would keep their jobs off GPUs that this one does not
+        pay for; remove its namespaces and namespaceSelector, or ask for all of a host's GPUs
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

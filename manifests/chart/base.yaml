@@ -1405,6 +1405,11 @@ spec:
     messageExpression: '''resourceClaims cannot be used in the queue '' + variables.ourQueues[0]
       + '', because fairtime can neither place nor charge claimed devices: '' + ''remove
       them, and ask for GPUs under resources.limits, such as nvidia.com/gpu'''
+  - expression: size(variables.ourQueues) == 0 || !variables.repelsOthers[0] || (variables.repelsOthers[1]
+      && !variables.newlyQueued)
+    message: a required podAntiAffinity that reaches other namespaces would keep their
+      jobs off GPUs that this one does not pay for; remove its namespaces and namespaceSelector,
+      or ask for all of a host's GPUs
   variables:
   - expression: |-
       [dyn(object), dyn(oldObject)].map(whole, whole == null ? [] :
@@ -1495,6 +1500,13 @@ spec:
   - expression: variables.parts.map(jobs, jobs.exists(job, job.exists(part, size(part.?spec.?resourceClaims.orValue([]))
       > 0)))
     name: claims
+  - expression: |-
+      variables.parts.map(jobs, jobs.exists(job, job.exists(part,
+
+        part.?spec.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([]).exists(term,
+          params.spec.budgets.exists(budget, budget.?namespaces.orValue([]).exists(name, name != request.namespace &&
+            (name in term.?namespaces.orValue([]) || (has(term.namespaceSelector) && size(term.namespaceSelector) == 0))))))))
+    name: repelsOthers
   - expression: |-
       [
 

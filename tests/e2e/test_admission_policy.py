@@ -415,6 +415,16 @@ class TestWithATree:
             assert submit(queue) == "", queue
         assert submit("evals", "false") == ""
 
+    def test_a_job_may_keep_only_its_own_namespace_off_its_hosts(self, researcher):
+        def submit(queue="evals", **reach):
+            term = {"topologyKey": HOST, "labelSelector": {}} | reach
+            affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+            return researcher.submit(queued_manifest("Job", queue, pod_spec={"affinity": affinity}))
+
+        assert "reaches other namespaces" in submit(namespaces=["robotics"])
+        assert "reaches other namespaces" in submit(namespaceSelector={})
+        assert [submit(), submit(namespaces=["default", "unlisted"]), submit("other", namespaceSelector={})] == [""] * 3
+
     def test_a_namesake_of_our_queue_in_another_namespace_is_not_ours(self, owner):
         for queue in ("evals", "gpu.main", "spare"):
             assert owner.submit(queued_manifest("Job", queue, annotated(RACK, REQUIRED), CLAIMS)) == ""

@@ -4,18 +4,23 @@ INSTALLED := .venv/.installed
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo programs test quick lint up down bench bench-replay bench-policy bench-controller bench-faults
+.PHONY: help demo programs test test-operators quick lint up down bench bench-replay bench-policy bench-controller bench-faults
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' Makefile
 
 demo: $(INSTALLED) ## Watch fairtime share GPUs on real Kueue, with time compressed
 	@$(BIN)/python -m e2e.demo
 
-test: lint programs ## Lint, then run every test, end-to-end ones included
+test: lint programs ## Lint, then run every test that needs no operator but Kueue
 	@# The tests start the command hundreds of times, and where Python may not cache bytecode each start would compile it.
 	@$(BIN)/python -m compileall -q controller e2e
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+
+test-operators: $(INSTALLED) ## Test JobSet, TrainJob, Ray and LeaderWorkerSet on their real operators
+	@$(BIN)/python -m e2e.stack prepare-operators
+	@$(BIN)/python -m compileall -q controller e2e
+	$(BIN)/python -m pytest tests/operators
 
 programs: $(INSTALLED) ## Install and build the programs that the tests run
 	@$(BIN)/python -m e2e.stack prepare

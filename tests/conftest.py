@@ -1,5 +1,8 @@
 import pytest
 
+collect_ignore = ["operators"]
+"""It needs four more programs built, and runs only when it is named: `make test-operators`."""
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):

@@ -44,7 +44,7 @@ rules:
     resourceNames: [fairtime-shield]
     verbs: [list, watch]
 
-  # The annotation that gives a job notice of its stop.
+  # The annotation that gives a job notice of its stop, and the deadline of a pod that its group has left behind.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]

@@ -345,7 +345,7 @@ class TestReactivating:
 
 @pytest.mark.usefixtures("empty")
 class TestPodsThatDisagreeWithTheirGroup:
-    """No policy can see that, so the controller charges for what runs."""
+    """No policy can see that, so the controller goes by what runs."""
 
     def test_a_bigger_pod_in_the_role_of_a_small_one_is_charged(self, tenant, lab, replicas):
         assert tenant.write("POST", lab.path("Pod"), member("mixed", 1, "small")) == ""
@@ -360,24 +360,19 @@ class TestPodsThatDisagreeWithTheirGroup:
         eventually(lambda: replicas.metric("fairtime_gpus_held", pool=lab.name, budget="a") == 4, "the charge", 10)
         lab.clear()
 
-    def test_a_spare_pod_that_outlives_its_workload_is_charged(self, tenant, lab, replicas):
-        def held():
-            return sum(replicas.metric("fairtime_gpus_held", pool=lab.name, budget=team) for team in "ab")
-
+    def test_a_pod_that_outlives_its_groups_workload_is_ended(self, tenant, lab):
         def finished_by_another_size():
             pod = member("free", 1, f"late-{len(lab.pods('free'))}", gpus=0, queue="spare")
             assert tenant.write("POST", lab.path("Pod"), pod) == ""
             return any("Finished" in conditions(each) for each in lab.workloads() if each["metadata"]["name"] == "free")
 
-        stays = {"gpus": 3, "pod_spec": {"terminationGracePeriodSeconds": 0}}  # The charge begins 30 s after its grace.
-        for name, more in {"stays": stays, "ends": {"gpus": 1, "seconds": 0}}.items():
+        for name, more in {"stays": {"gpus": 3}, "ends": {"gpus": 1, "seconds": 0}}.items():
             assert tenant.write("POST", lab.path("Pod"), member("free", 2, name, queue="spare", **more)) == ""
         eventually(lambda: sorted(pod["status"]["phase"] for pod in lab.pods("free")) == ["Running", "Succeeded"], "it")
-        eventually(lambda: held() == 0, "nobody to be charged")
 
         eventually(finished_by_another_size, "Kueue to take the group for finished")
 
-        eventually(lambda: held() == 3 and replicas.metric("fairtime_stop_overdue"), "the charge and the alarm")
+        eventually(lambda: lab.admin.call("GET", lab.path("Pod", "stays"))["status"]["phase"] == "Failed", "its end")
 
 
 @pytest.mark.usefixtures("empty")

@@ -51,6 +51,8 @@ class Life:
                 return None if "containerStatuses" in status else (0, Step.STALL)
             return 0, Step.START
         ends = [(self.started + _runtime(self.pod), Step.SUCCEED)]
+        if deadline := self.pod["spec"].get("activeDeadlineSeconds"):
+            ends.append((self.started + deadline, Step.TERMINATE))
         if self.deleted is not None:
             delay = _exit_delay(annotations.get(EXIT_AFTER, "0"))
             ends = [*ends, (self.deleted + delay, Step.TERMINATE)] if math.isfinite(delay) else []

@@ -357,3 +357,11 @@ def test_a_waiting_job_is_read_again_only_after_a_change_that_bears_on_it(cluste
     change(cluster)
 
     assert cluster.look().cases["job"].needs != before.needs
+
+
+def test_a_groups_pod_that_outlives_its_workload_keeps_its_window_before_it_is_ended(cluster):
+    labels = {"kueue.x-k8s.io/local-queue-name": "a", "kueue.x-k8s.io/pod-group-name": "gone"}
+    pod = cluster.pod("left", on="n1", of="gone", labels=labels)
+    pod["metadata"]["annotations"]["fairtime.dev/protected-until"] = format_time(START + 600)
+
+    assert [len(cluster.look(after).abandoned) for after in (0, 599, 1)] == [0, 0, 1]

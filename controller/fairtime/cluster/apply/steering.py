@@ -43,7 +43,7 @@ class Steering:
 
     def before_quotas(self) -> None:
         """Names the victims, and sees to every job that has or has had a turn."""
-        self._writer.run(self._tell_pods())
+        self._writer.run([*self._tell_pods(), *self._end_abandoned_pods()])
         cases = [case for uid, case in self._scene.cases.items() if uid not in self._starts]
         tasks = {case.workload.uid: task for case in cases if (task := self._urgent(case))}
         errors = self._writer.run(tasks.values())
@@ -135,6 +135,11 @@ class Steering:
             if uid and uid not in self._stops and pod.stop_at != at:
                 tasks.append(partial(self._writer.patch, POD, pod.key, {"metadata": {"annotations": {STOP_AT: at}}}))
         return tasks
+
+    def _end_abandoned_pods(self) -> Iterator[Task]:
+        """With no Workload and no owner, nothing else ever would. The kubelet ends a pod that is past its deadline."""
+        for pod in () if self._scene.snapshot.paused else self._scene.abandoned:
+            yield partial(self._writer.patch, POD, pod.key, {"spec": {"activeDeadlineSeconds": 1}})
 
     def _why(self, case: Case) -> Reason | None:
         reason = case.obstacle or self._reasons.get(case.workload.uid)

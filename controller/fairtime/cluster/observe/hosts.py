@@ -13,6 +13,7 @@ from fairtime.model.jobs import offered
 from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver, Outsider
 from fairtime.model.tree import Tree
+from fairtime.model.wording import format_time
 
 _SLACK = 30.0
 
@@ -22,6 +23,8 @@ class HostReader:
         self._tree, self._view, self._now, self._memory = tree, view, now, memory
         self._cases = {case.workload.key: case for case in cases if case.queue}
         self._pods = view.pods_on
+        self.abandoned: list[Pod] = []
+        """Pods of a plain group that run on, past their window, after Kueue has taken the group for finished."""
         self._leaving: dict[str, list[Case]] = defaultdict(list)
         for case in self._cases.values():
             for host in {spot.host for spot in case.needs.spots} if case.workload.leaving else ():
@@ -76,6 +79,13 @@ class HostReader:
         """A pod of a job that Kueue no longer counts."""
         # Its Workload may well go a moment before it is told to stop.
         overdue = self._overdue(pod.deleted_at or self._memory.since(("lingers", pod.key)), pod.grace)
+        if (
+            overdue
+            and not (case or pod.deleted_at)
+            and pod.own_until is not None
+            and pod.own_until <= format_time(self._now)
+        ):
+            self.abandoned.append(pod)
         queue = case.queue if case else names.split(self._view.queue_of(pod))[1]
         # One that nothing has told to stop makes way for nobody, so it is spare no longer.
         payer = self._payer(queue, pod.key.namespace, pod.budgeted or (overdue and not pod.deleted_at))

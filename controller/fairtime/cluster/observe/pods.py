@@ -46,6 +46,8 @@ class Pod:
     rank: int = 0
     affinity: Affinity = _NO_AFFINITY
     claims: tuple[str, ...] = ()
+    own_until: str | None = None
+    """For a pod of a plain group that has not been told to end: the end of its window, until which it is left alone."""
     host: str = ""
     """Where Kueue has sent it."""
     gates: tuple[str, ...] = ()
@@ -66,6 +68,9 @@ def read_pod(obj: Object) -> Pod:
     annotations, labels = metadata.get("annotations", {}), metadata.get("labels", {})
     marks, affinity = annotations | labels, read_affinity(key.namespace, obj)
     workload, rank = annotations.get(f"{_KUEUE}workload"), marks.get(f"{_KUEUE}pod-group-pod-index", "")
+    loose = f"{_KUEUE}pod-group-name" in marks and not any(
+        each.get("controller") for each in metadata.get("ownerReferences", ())
+    )
     grace = metadata.get("deletionGracePeriodSeconds", 0)
     scheduled = None if "nodeName" in spec else conditions(obj).get("PodScheduled")
     return Pod(
@@ -85,6 +90,7 @@ def read_pod(obj: Object) -> Pod:
         rank=int(rank) if rank.isdecimal() else 0,
         affinity=affinity,
         claims=() if "nodeName" in spec else (*claims_of(spec), *(f"{key.name}-{each}" for each in ephemeral_of(spec))),
+        own_until=annotations.get(PROTECTED_UNTIL, "") if loose and spec.get("activeDeadlineSeconds") != 1 else None,
         host=spec.get("nodeSelector", {}).get(HOSTNAME, ""),
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
         unschedulable=scheduled.message if scheduled and scheduled.reason in _UNSCHEDULABLE else None,

@@ -1,7 +1,7 @@
 """One pass's picture: the policy's Snapshot, and the objects behind it that carrying out a plan needs."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from fairtime.cluster.observe.adoption import Rehearsal, inherited
@@ -11,6 +11,7 @@ from fairtime.cluster.observe.idle import IdlePods, with_idle_gpus
 from fairtime.cluster.observe.memory import Memory
 from fairtime.cluster.observe.owners import Owners
 from fairtime.cluster.observe.placement import Placer
+from fairtime.cluster.observe.pods import Pod
 from fairtime.cluster.observe.pools import Pools
 from fairtime.cluster.observe.setbacks import Setbacks
 from fairtime.cluster.observe.watches import View
@@ -40,6 +41,7 @@ class Scene:
     """Jobs that were admitted a while ago and have no running pod."""
     memory: Memory = field(default_factory=Memory)
     placer: Placer | None = None
+    abandoned: Sequence[Pod] = ()
 
 
 def observe(
@@ -80,7 +82,7 @@ def observe(
         states[pool].inherited[team] += gpus
     paused = bool(view.followed and view.followed.pause is not None)
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)
-    return Scene(view, pools, cases, snapshot, _podless(view, cases, now), memory, placer)
+    return Scene(view, pools, cases, snapshot, _podless(view, cases, now), memory, placer, reader.abandoned)
 
 
 def _still_true(earlier: Scene, view: View, tree: Tree, placer: Placer) -> Mapping[str, Case]:

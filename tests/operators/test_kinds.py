@@ -3,6 +3,7 @@
 A story mostly waits, so all of them are played at once, each in a pool of its own. Each test reports on one.
 """
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
@@ -14,18 +15,24 @@ import yaml
 from e2e.lab.kinds import Gang
 from e2e.lab.load import broken_windows
 from e2e.lab.manifests import GPU
+from e2e.stack.controller import NAMESPACE
 from e2e.stack.errors import StackError
 from e2e.stack.operators import OPERATORS
 from e2e.stack.ports import LOOPBACK
 from e2e.stack.tools import CHECKOUT
 from e2e.stack.waiting import eventually
 from e2e.stack.web import direct_session
+from fairtime.cluster.inquiry.caller import Caller
+from fairtime.cluster.inquiry.dossiers import gather
+from fairtime.cluster.inquiry.wanted import Wanted
+from fairtime.reporting.explain.causes import explain_job
 
 KINDS = ("JobSet", "TrainJob", "RayJob", "RayCluster", "LeaderWorkerSet")
 EXAMPLES = CHECKOUT / "examples" / "kinds"
 CPU_HOSTS = {"example.com/pool": "cpu"}
 WINDOW = 20
 LONG = "10m"
+ONE_QUESTION = threading.Lock()
 HOUSE_RULE = """
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -64,8 +71,15 @@ def until_charged_for(lab, pool, gpus):
     eventually(charged, f"Prometheus to show {gpus} GPUs held in {pool}")
 
 
+def explain(lab, job):
+    """What the command prints as JSON. Started for each question, it would take most of the machine."""
+    with ONE_QUESTION:
+        dossier = gather(Caller(lab.kubeconfig, None), lab.name, Wanted.parse(job), NAMESPACE)
+    return explain_job(dossier).model_dump(mode="json", by_alias=True)
+
+
 def answer_about(lab, job):
-    told = lab.explain(job)
+    told = explain(lab, job)
     assert (told["kind"], told["name"], told["notChecked"]) == (lab.submitted[job].kind, job, [])
     (answer,) = told["answers"]
     assert answer["owner"] == f"{told['kind']} {job}"
@@ -110,7 +124,7 @@ def take_turns(pool, kind, lab, leader=None):
     until_charged_for(lab, pool, 16)
     assert min(map(protected_until, second)) > max(map(protected_until, first)) + WINDOW
     assert answer_about(lab, job)["outlook"] == "running"
-    (by_pod,) = lab.explain(f"pod/{second[-1]['metadata']['name']}")["answers"]
+    (by_pod,) = explain(lab, f"pod/{second[-1]['metadata']['name']}")["answers"]
     assert by_pod["owner"] == f"{kind} {job}"
     assert (len(lab.runs(job)), lab.failures(job)) == (2, [])
     for pod in (*first, *second):
@@ -169,7 +183,6 @@ def finish(pool, kind, lab):
 def be_refused_pods(pool, kind, lab):
     """The refusal is told on an object that the tenant never wrote."""
     job = lab.submit(pool, f"research.{pool}", 8, LONG, kind=kind)
-    lab.until_running(job)
     events = f"/api/v1/namespaces/{lab.name}/events?fieldSelector=type=Warning"
 
     def refused():
@@ -179,7 +192,9 @@ def be_refused_pods(pool, kind, lab):
         return any("no such pods here" in each["message"] for each in own)
 
     eventually(refused, f"a pod of {job} to be refused")
-    assert "no such pods here" in str(answer_about(lab, job))
+    eventually(lambda: "no such pods here" in str(answer_about(lab, job)), "the refusal to be quoted")
+    rival = submit_a_rival(lab, pool)
+    eventually(lambda: rival in lab.running(), f"{job} to give its GPUs back", timeout=100)
     lab.delete(job)
 
 
@@ -265,7 +280,7 @@ def test_one_that_finishes_inside_its_window_frees_its_gpus(story):
 
 
 @stories("denied", be_refused_pods, KINDS)
-def test_explain_quotes_the_refusal_of_its_pods(story):
+def test_one_whose_pods_are_refused_is_told_why_and_gives_its_gpus_back(story):
     story.result()
 
 

@@ -194,3 +194,12 @@ def test_messages_stay_text_and_wrap():
 
     assert "[bold]a\\x1b[2J b" in text
     assert max(map(len, text.splitlines())) <= 60
+
+
+def test_a_refusal_of_its_pods_is_quoted_only_where_it_may_be_why_the_job_waits():
+    refusal = Remark("FailedCreate", "Pods are forbidden here.")
+    podless = Remark("NotAdmissible", "None of its pods is there to start.")
+
+    told = [answer(workload(verdict=verdict), failed_create=refusal).also for verdict in (podless, RESERVED)]
+
+    assert ["FailedCreate" in [each.code for each in also] for also in told] == [True, False]

@@ -1,6 +1,7 @@
 """`fairtime explain` reads some facts out of the policy's messages. These cases take the real ones."""
 
 from fairtime.cluster.observe.admissibility import withheld
+from fairtime.cluster.observe.sizes import size, sizing_of
 from fairtime.model.dossier import Remark
 from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Miss, PodGroup
@@ -77,14 +78,15 @@ def test_a_job_that_lacks_another_resource_is_told_which():
     assert (answer.layer, answer.help) == ("pool", ("Ask for less cpu.",))
 
 
-def test_a_job_that_kueue_withholds_can_start_only_if_that_has_an_end():
+def test_a_job_that_kueue_withholds_may_yet_start_unless_it_must_be_changed():
     backing_off = {"metadata": {}, "status": {"requeueState": {"requeueAt": "2030-01-01T00:00:00Z"}}}
-    gated = {"metadata": {"annotations": {"kueue.x-k8s.io/admission-gated-by": "example.com/approval"}}}
+    greedy = sizing_of({"containers": [{"resources": {"limits": {"cpu": "8"}}}]})
+    whys = withheld(backing_off, {}).why, size(greedy, [{"type": "Container", "max": {"cpu": "4"}}], None).refusal
 
-    later, never = (read_wait(Remark(Code.NOT_ADMISSIBLE, withheld(obj, {}).why), None) for obj in (backing_off, gated))
+    later, never = (read_wait(Remark(Code.NOT_ADMISSIBLE, why), None) for why in whys)
 
     assert (later.outlook, later.layer, later.start.at) == ("notYet", "kueue", 1_893_456_000)
-    assert (never.outlook, never.layer, never.start) == ("never", "kueue", None)
+    assert (never.outlook, never.layer, never.help) == ("never", "job", ("Ask for less.",))
 
 
 def test_every_reason_to_wait_has_a_meaning():

@@ -10,6 +10,8 @@ from fairtime.reporting.explain.queues import known_queues, missing_queue, queue
 from fairtime.reporting.explain.reading import quote, read_event, read_wait
 
 _WORST_FIRST = list(Outlook)
+_FOR_WANT_OF_PODS = ("NoReasonYet", Code.NOT_ADMISSIBLE, Code.PODS_DID_NOT_START)
+"""The waits that a refusal of its pods can cause. To any other, an old refusal is beside the point."""
 
 
 def explain_job(dossier: Dossier) -> Explanation:
@@ -34,6 +36,8 @@ def _workload(workload: WorkloadRecord, dossier: Dossier) -> Answer:
             answer = answer.but(also=(*answer.also, outage.reason))
     else:
         answer = _waiting(workload, dossier)
+        if answer.reason.code in _FOR_WANT_OF_PODS:
+            answer = _with_refusal(answer, dossier)
     stop = workload.last_stop if workload.started_at is not None else workload.stopping or workload.last_stop
     last_stop = PastStop(at=stop.at, code=stop.code, message=stop.message) if stop else None
     return answer.but(workload=workload.name, owner=workload.owner, queue=workload.queue, last_stop=last_stop)
@@ -89,7 +93,7 @@ def _without_workload(dossier: Dossier) -> Answer:
         return found(Outlook.NOT_QUEUED, Layer.QUEUE, "NoQueueLabel", message, queue_advice(dossier))
     advice = f"If this lasts, ask an operator whether Kueue is running, and manages {dossier.kind}s in this namespace."
     answer = found(Outlook.UNKNOWN, Layer.KUEUE, "NoWorkload", "Kueue has made no Workload for it.", advice)
-    return answer.but(also=(quote(dossier.failed_create, "Kubernetes"),)) if dossier.failed_create else answer
+    return _with_refusal(answer, dossier)
 
 
 def _unless_down(answer: Answer, dossier: Dossier) -> Answer:
@@ -108,6 +112,11 @@ def _outage(dossier: Dossier) -> Answer | None:
     message = f"fairtime's controller is down.{since} Running jobs stay protected, and no job starts."
     advice = "Tell an operator. The job keeps its place in line."
     return found(Outlook.NOT_YET, Layer.CONTROLLER, "ControllerDown", message, advice)
+
+
+def _with_refusal(answer: Answer, dossier: Dossier) -> Answer:
+    refusal = dossier.failed_create
+    return answer.but(also=(*answer.also, quote(refusal, "Kubernetes"))) if refusal else answer
 
 
 def _with_kueue(answer: Answer, remark: Remark | None) -> Answer:

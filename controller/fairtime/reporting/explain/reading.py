@@ -22,7 +22,7 @@ _MEANINGS: dict[str, _Meaning] = {
     Code.NEVER_FITS: _Meaning(Outlook.NEVER, Layer.HOSTS, "Change what its pods ask for, or use another pool."),
     Code.NOT_OFFERED: _Meaning(Outlook.NEVER, Layer.POOL),
     Code.NOT_REQUEUED: _Meaning(Outlook.STOPPED, Layer.JOB),
-    Code.NOT_ADMISSIBLE: _Meaning(Outlook.NEVER, Layer.KUEUE),
+    Code.NOT_ADMISSIBLE: _Meaning(Outlook.NOT_YET, Layer.KUEUE),
     Code.VOLUME_NOT_READY: _Meaning(Outlook.NEVER, Layer.JOB, "See `kubectl describe pvc` on that claim."),
     Code.NO_SUITABLE_HOST: _Meaning(
         Outlook.NOT_YET, Layer.HOSTS, "If this lasts, check its volumes, affinities and node selectors."
@@ -79,8 +79,8 @@ def read_wait(verdict: Remark, reserved_for: float | None) -> Answer:
         layer, helps = Layer.POOL, [f"Ask for less {match[1]}."]
     if _ABOVE_MAX_GPUS.search(verdict.message) and verdict.code == Code.NEVER_FITS:
         layer = Layer.BUDGET
-    if _ESTIMATE.search(verdict.message) and verdict.code == Code.NOT_ADMISSIBLE:
-        outlook = Outlook.NOT_YET
+    if _FIX.search(verdict.message) and verdict.code == Code.NOT_ADMISSIBLE:
+        outlook, layer = Outlook.NEVER, Layer.JOB
     if match := _SHORTER_WINDOW.search(verdict.message):
         helps.insert(
             0, f"Set `fairtime.dev/min-runtime` so that its window ends before that reservation: {match[1]} at most."

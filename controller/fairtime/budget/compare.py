@@ -20,6 +20,7 @@ _RENAMED = {
     "max_window": "maxMinRuntime",
     "default_window": "defaultMinRuntime",
     "debug_window": "debugMinRuntime",
+    "max_grace": "maxGracePeriod",
     "brake_percent": "brakeAbove",
     "costs": "resources",
     "card_memory": "cardMemoryGb",

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from fairtime.budget import read_tree
+from fairtime.budget.schema import PolicySpec
 from fairtime.cluster.preview.change import against_tree
 from fairtime.model.change import Edit
 from fairtime.reporting.change import as_json, as_markdown, as_text
@@ -42,6 +43,14 @@ def objects(change):
 
 def test_the_order_of_budgets_and_the_spelling_of_defaults_are_no_change():
     assert as_text(compare(tree(B, A, policy={"usageWindow": "168h"}))) == "No changes."
+
+
+def test_each_edit_of_the_policy_is_named_as_in_the_file():
+    policy = {field.alias: 3 if field.alias == "debugGpus" else "3h" for field in PolicySpec.model_fields.values()}
+
+    edits = compare(tree(policy=policy | {"debugMinRuntime": "1m"})).edits
+
+    assert {each.field for each in edits} == {f"policy.{name}" for name in policy}
 
 
 def test_a_new_share_moves_hours_and_no_object():

@@ -131,6 +131,8 @@ def test_each_old_name_leads_where_kueue_tried_first_however_large_the_fallback(
         (quota(h100=0, a100=8, limits={"borrowingLimit": 0}), {}, "a100"),
         ({}, {"nodeTaints": [card("h100")]}, "a100"),
         ({}, {"nodeTaints": [card("h100")], "tolerations": [{"key": "card", "operator": "Exists"}]}, "h100"),
+        ({}, {"nodeTaints": [card("h100")], "tolerations": [{"operator": "Exists"}]}, "h100"),
+        ({}, {"nodeTaints": [card("h100")], "tolerations": [{"operator": "Exists", "effect": "NoExecute"}]}, "a100"),
     ],
 )
 def test_a_flavor_that_kueue_passes_over_is_not_the_first(changes, h100, first):

@@ -82,9 +82,12 @@ def choices(stock: Stock, queue: Object, pools: Sequence[DraftPool]) -> list[Dra
 
 def _on_request(flavor: Object) -> bool:
     """Kueue gives such a flavor only to jobs that bring tolerations of their own."""
-    own = _tolerating(flavor.get("tolerations", ()))
+    tolerations = flavor.get("tolerations", ())
+    own, any_key = _tolerating(tolerations), {each.get("effect") for each in tolerations if "key" not in each}
     return any(
-        each["effect"] != "PreferNoSchedule" and not own.tolerates(each["key"], each.get("value", ""), each["effect"])
+        each["effect"] != "PreferNoSchedule"
+        and any_key.isdisjoint({None, each["effect"]})
+        and not own.tolerates(each["key"], each.get("value", ""), each["effect"])
         for each in flavor.get("nodeTaints", ())
     )
 

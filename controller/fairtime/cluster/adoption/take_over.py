@@ -5,6 +5,7 @@ ClusterQueue, and its waiting ones join the namesake that replaces it.
 """
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -90,11 +91,18 @@ def handovers(api: Api, namespace: str) -> list[Handover]:
             old_queue = old.spec.get("clusterQueue", "") if old else None
             stopped = _is_stopped(old) or _is_stopped(view.configured[CLUSTER_QUEUE].get(Key("", old_queue or "")))
             workloads = tuple(queued.get(key, ()))
-            refused = (
-                RefusedJob(each.job_name, each.running, why) for each in workloads if (why := _refusal(scene, each))
-            )
-            found.append(Handover(key, spec, old_queue, workloads, syncers.get(key), stopped, tuple(refused)))
+            refused = refused_jobs(scene, workloads)
+            found.append(Handover(key, spec, old_queue, workloads, syncers.get(key), stopped, refused))
     return found
+
+
+def refused_jobs(scene: Scene, workloads: Iterable[Workload]) -> tuple[RefusedJob, ...]:
+    """A job can have several Workloads, as an elastic one does while it grows. It runs if any of them does."""
+    jobs: dict[str, RefusedJob] = {}
+    for each in sorted(workloads, key=lambda workload: workload.running):
+        if why := _refusal(scene, each):
+            jobs[each.job_name] = RefusedJob(each.job_name, each.running, why)
+    return tuple(jobs.values())
 
 
 def classed_jobs(due: list[Handover]) -> list[ClassedJob]:

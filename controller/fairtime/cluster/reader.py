@@ -15,12 +15,14 @@ from fairtime.model.errors import InputError, Problem
 
 T = TypeVar("T")
 
+INSTALL = "install Kueue, then fairtime with `helm install` or `kubectl apply -k`, as docs/operators.md says"
+
 _POLL_SECONDS = 0.2
 _FIXES = {
     0: "check the kubeconfig and its context, and that the cluster is up",
     HTTPStatus.UNAUTHORIZED: "log in to the cluster again",
     HTTPStatus.FORBIDDEN: "ask an operator for that right",
-    HTTPStatus.NOT_FOUND: "install Kueue, then fairtime with `kubectl apply -k manifests`",
+    HTTPStatus.NOT_FOUND: INSTALL,
 }
 
 

@@ -12,7 +12,7 @@ POLICIES = frozenset(
 )
 
 _CLOCK_SKEW = 30.0
-_APPLY = "apply the manifests again, with `kubectl apply -k`"
+_APPLY = "apply this version's manifests again, with `helm upgrade` or `kubectl apply -k`"
 
 
 def running(facts: Facts) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import TypeVar
 
 from fairtime.cluster.client.api import ApiError
+from fairtime.cluster.reader import INSTALL
 from fairtime.doctor.facts import UnknownError
 from fairtime.usage.reading import ReadingError
 
@@ -12,7 +13,7 @@ T = TypeVar("T")
 
 _FIXES: dict[int, str] = {
     HTTPStatus.FORBIDDEN: "run doctor with that right",
-    HTTPStatus.NOT_FOUND: "install Kueue, then fairtime with `kubectl apply -k manifests`",
+    HTTPStatus.NOT_FOUND: INSTALL,
 }
 
 

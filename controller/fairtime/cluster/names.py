@@ -17,7 +17,6 @@ SHIELD = "fairtime-shield"
 """The admission policy that refuses Kueue's eviction of a protected job."""
 TOPOLOGY = "fairtime"
 HOSTNAME = "kubernetes.io/hostname"
-SHIELD = "fairtime-shield"
 OUTSIDE_FLAVOR = "fairtime.outside"
 OUTSIDE_LABELS = {"kubernetes.io/os": "linux"}
 """A flavor with a topology must name a node label, and every kubelet sets this one."""

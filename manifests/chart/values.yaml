@@ -1,7 +1,7 @@
 # With these values, the chart installs what `kubectl apply -k manifests` does, in the namespace of the release.
 
 image:
-  # No image is published: build the Dockerfile, and name your registry here.
+  # No image is published: build the Dockerfile, and name your registry here, without a tag.
   repository: fairtime
   # By default the chart's appVersion. It may end in @sha256:<digest>.
   tag: ""

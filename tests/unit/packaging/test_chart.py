@@ -149,6 +149,8 @@ def test_each_value_reaches_its_place(render):
         ("replicas=-1", "/replicas"),
         ("image.tag=1", "/image/tag"),
         ("image.repository=", "/image/repository"),
+        ("image.repository=registry.example.com/fairtime:0.2.0", "/image/repository"),
+        ("image.repository=https://registry.example.com/fairtime", "/image/repository"),
         ("prometheus.url=prometheus:9090", "/prometheus/url"),
         ("prometheus.url=http://::1:9090", "/prometheus/url"),
         ("prometheus.url=http://user:password@prometheus", "/prometheus/url"),

@@ -3,6 +3,8 @@
 import csv
 import gzip
 import io
+import re
+from pathlib import Path
 
 import pytest
 
@@ -271,6 +273,13 @@ def test_a_script_gives_its_scenario(tmp_path):
     (tmp_path / "lab.py").write_text(SCRIPT)
     scenario = load_script(tmp_path / "lab.py")
     assert (scenario.name, scenario.jobs) == ("mine", (Submission("a", "y", 0, 60),))
+
+
+def test_the_script_in_the_manual_gives_its_scenario(tmp_path):
+    manual = (Path(__file__).parents[3] / "docs" / "simulator.md").read_text()
+    (script,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    (tmp_path / "lab.py").write_text(script)
+    assert Submission("giant", "weather", 3 * 86400, 86400, 8, 8) in load_script(tmp_path / "lab.py").jobs
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import sys
 from e2e.stack.background import down, up
 from e2e.stack.cache import cache_folder, say
 from e2e.stack.errors import StackError
+from e2e.stack.gitops import ensure_argocd
 from e2e.stack.operators import OPERATORS
 from e2e.stack.promtool import ensure_promtool
 from e2e.stack.tools import CHECKOUT, ensure_control_plane, ensure_helm, ensure_kueue, ensure_prometheus_3
@@ -25,9 +26,10 @@ def prepare() -> str:
 
 def prepare_operators() -> str:
     """The same for `make test-operators`."""
-    for ensure in (ensure_control_plane, ensure_kueue, *(operator.ensure for operator in OPERATORS)):
+    operators = [operator.ensure for operator in OPERATORS]
+    for ensure in (ensure_control_plane, ensure_helm, ensure_argocd, ensure_kueue, *operators):
         ensure()
-    return f"The operators are in {cache_folder()}."
+    return f"The programs that those tests run are in {cache_folder()}."
 
 
 _COMMANDS = {

@@ -24,6 +24,20 @@ def test_an_elastic_job_is_listed_with_its_fix_whether_it_runs_or_waits():
     assert all("Fix: remove the annotation kueue.x-k8s.io/elastic-job" in each.reason for each in jobs)
 
 
+def test_a_running_job_is_listed_for_all_that_the_gate_would_refuse_next_time():
+    cluster = Cluster()
+    cluster.host("h0")
+    term = {"topologyKey": "zone", "labelSelector": {}, "namespaceSelector": {}}
+    shy = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+    for name, spec in {"shy": shy, "slow": {"terminationGracePeriodSeconds": 600}}.items():
+        cluster.workloads[cluster.admit(name, ["h0"])]["spec"]["podSets"] = [pod_set(**spec)]
+
+    shy, slow = listed(cluster)
+
+    assert "podAntiAffinity reaches into namespace other" in shy.reason
+    assert "maxGracePeriod" in slow.reason
+
+
 def test_a_job_that_is_growing_is_listed_once_as_running():
     cluster = Cluster()
     cluster.host("h0")

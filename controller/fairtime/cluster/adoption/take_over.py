@@ -14,6 +14,7 @@ from fairtime.cluster.apply.drift import without_nulls
 from fairtime.cluster.by_share import objects_by_share
 from fairtime.cluster.client.api import Api, ApiError
 from fairtime.cluster.client.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, Key, Object
+from fairtime.cluster.observe.cases import refusal
 from fairtime.cluster.observe.queues import Configured, read_configured
 from fairtime.cluster.observe.scene import Scene, Timing, observe
 from fairtime.cluster.observe.watches import View
@@ -125,14 +126,8 @@ def hand_over(api: Api, handover: Handover) -> None:
 
 def _refusal(scene: Scene, workload: Workload) -> str | None:
     """What will keep a job from starting, or from starting again, in the queue that it moves to."""
-    if workload.unsupported:
-        return workload.unsupported
-    grace, allowed = max(each.grace for each in workload.pod_sets), scene.snapshot.tree.rules.max_grace
-    if grace > allowed:
-        return (
-            f"Its terminationGracePeriodSeconds is {grace}, and the most allowed is {allowed:.0f}. "
-            "Fix: lower it, or raise policy.maxGracePeriod in the BudgetTree."
-        )
+    if why := refusal(workload, scene.snapshot.tree, scene.view):
+        return why
     if not (case := scene.cases.get(workload.uid)):
         return None
     if case.obstacle and case.obstacle.code in (Code.BAD_REQUEST, Code.NOT_OFFERED):

@@ -22,7 +22,7 @@ from fairtime.cluster.observe.workloads import Workload
 from fairtime.model.errors import InputError
 from fairtime.model.jobs import Booking, Job, Miss, Phase, PodGroup, Spot, Turn
 from fairtime.model.reasons import NEXT, Code, Reason
-from fairtime.model.tree import SPARE_QUEUE, Rules, Tree
+from fairtime.model.tree import SPARE_QUEUE, Tree
 
 log = logging.getLogger(__name__)
 
@@ -200,7 +200,9 @@ class CaseReader:
             read_goal(_layers(case))
         except InputError as error:
             return replace(case, obstacle=Reason(Code.BAD_REQUEST, str(error)))
-        if obstacle := _unrunnable(workload, self._tree.rules) or self._overreach(workload) or self._wrong_pool(case):
+        if why := refusal(workload, self._tree, self._view) or _empty(workload):
+            return replace(case, obstacle=Reason(Code.BAD_REQUEST, why))
+        if obstacle := self._wrong_pool(case):
             return replace(case, obstacle=obstacle)
         try:
             needs = self._placer.wanting(workload, case.pool)
@@ -209,21 +211,6 @@ class CaseReader:
         in_pool = any(group.pods for group in needs.groups)
         job = self._in_line(replace(case, needs=needs), contract) if in_pool else None
         return replace(case, contract=contract, job=job, needs=case.needs if workload.leaving else needs)
-
-    def _overreach(self, workload: Workload) -> Reason | None:
-        """Such a rule would keep other teams off GPUs that its job does not pay for."""
-        labels = self._view.environment.namespaces if self._view.environment else {}
-        for term in (term for pod_set in workload.pod_sets for term in pod_set.neighbours.away):
-            named = term.namespaces if term.more_namespaces is None else self._tree.spare_team
-            others = (
-                each for each in sorted(named) if each != workload.key.namespace and each in self._tree.spare_team
-            )
-            if other := next((each for each in others if term.reaches(each, labels)), None):
-                summary = f"Its required podAntiAffinity reaches into namespace {other}, where other jobs take turns."
-                return Reason(
-                    Code.BAD_REQUEST, f"{summary} Fix: leave such namespaces out of it, or make it preferred."
-                )
-        return None
 
     def _wrong_pool(self, case: Case) -> Reason | None:
         if not (missing := self._pools.not_offered(case.pool, self._placer.requests(case.workload))):
@@ -247,10 +234,9 @@ class CaseReader:
             job = self._job(case, contract, Phase.RESERVED, turn=Turn(mark.at, 0 if knew else mark.at + self._settle))
             # Kueue packs pods by what it knows of them, which leaves out much. It may also admit only some of them.
             return replace(job, spots=mark.spots) if _covers(mark.spots, job.groups) else job
-        refusal = answer.message if answer and answer.generation == workload.generation else None
-        if refusal and "Pending the preemption" in refusal:  # A slow eviction is no refusal.
-            refusal = None
-        turn = Turn(self._now if mark.delayed else mark.at, 0, refusal)
+        said = answer.message if answer and answer.generation == workload.generation else None
+        slow = said is not None and "Pending the preemption" in said  # That is no refusal.
+        turn = Turn(self._now if mark.delayed else mark.at, 0, None if slow else said)
         return replace(self._job(case, contract, Phase.CHOSEN, turn=turn), spots=mark.spots)
 
     def _job(
@@ -317,18 +303,30 @@ def _covers(spots: Iterable[Spot], groups: Iterable[PodGroup]) -> bool:
     return dict(placed) == {index: group.pods for index, group in enumerate(groups) if group.pods}
 
 
-def _unrunnable(workload: Workload, rules: Rules) -> Reason | None:
+def refusal(workload: Workload, tree: Tree, view: View) -> str | None:
+    """Why none of the tree's queues would start it, with the fix."""
     if workload.unsupported:
-        return Reason(Code.BAD_REQUEST, workload.unsupported)
-    if (grace := max(pod_set.grace for pod_set in workload.pod_sets)) > rules.max_grace:
-        return Reason(
-            Code.BAD_REQUEST,
-            f"Its terminationGracePeriodSeconds is {grace}, and the next job may be kept waiting for at most "
-            f"{rules.max_grace:g} seconds. Fix: set that or less, or ask for a higher maxGracePeriod.",
+        return workload.unsupported
+    if (grace := max(pod_set.grace for pod_set in workload.pod_sets)) > tree.rules.max_grace:
+        return (
+            f"Its terminationGracePeriodSeconds is {grace}, and the most allowed is {tree.rules.max_grace:.0f}. "
+            "Fix: lower it, or ask for a higher maxGracePeriod in the BudgetTree."
         )
-    if not any(pod_set.pods for pod_set in workload.pod_sets):
-        return Reason(Code.BAD_REQUEST, "It asks for no pods. Fix: raise its parallelism or replicas.")
+    labels, budgeted = view.environment.namespaces if view.environment else {}, tree.spare_team.keys()
+    for term in (term for pod_set in workload.pod_sets for term in pod_set.neighbours.away):
+        others = (budgeted & term.namespaces if term.more_namespaces is None else budgeted) - {workload.key.namespace}
+        # Such a rule could keep other teams off GPUs that its job does not pay for.
+        if other := min((each for each in others if term.reaches(each, labels)), default=None):
+            return (
+                f"Its required podAntiAffinity reaches into namespace {other}, where other jobs take turns. "
+                "Fix: leave such namespaces out of it, or make it preferred."
+            )
     return None
+
+
+def _empty(workload: Workload) -> str | None:
+    pods = any(pod_set.pods for pod_set in workload.pod_sets)
+    return None if pods else "It asks for no pods. Fix: raise its parallelism or replicas."
 
 
 def _no_such_queue(workload: Workload) -> Reason:

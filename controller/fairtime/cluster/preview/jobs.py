@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fairtime.cluster import names
 from fairtime.cluster.by_share import Objects
 from fairtime.cluster.client.kinds import LOCAL_QUEUE, Key
-from fairtime.cluster.observe.cases import Case
+from fairtime.cluster.observe.cases import Case, refusal
 from fairtime.cluster.observe.scene import Scene
 from fairtime.cluster.observe.workloads import Workload
 from fairtime.model.change import JobEffect, Period
@@ -48,8 +48,8 @@ class JobEffects:
         when = "After `fairtime import --take-over`, it" if found else "It"
         if workload.running:
             return f"{when} runs on where it is, charged to {destination[1]}."
-        if workload.unsupported:
-            return f"{when} is refused. {workload.unsupported}"
+        if why := refusal(workload, self._tree, self._new.view):
+            return f"{when} is refused. {why}"
         return f"{when} waits in the queue of {destination[1]}."
 
     def _running(self, before: Case, after: Case) -> str | None:

@@ -22,6 +22,7 @@ def test_a_job_whose_pods_are_refused_stops_another_only_once_until_the_rule_is_
 
     eventually(lambda: len(lab.runs("victim")) == 2, "the GPUs to come back")
 
+    eventually(lambda: lab.verdict("refused")["status"] == "False", "it to be back in line")
     told = lab.until_told("refused", "PodsDidNotStart")
     assert "hostPath volumes" in told
     assert "It stops no other job until" in told

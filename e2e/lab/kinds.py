@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,7 @@ from e2e.lab.manifests import QUEUE, Work
 from e2e.stack import Stack
 from e2e.stack.access import Object
 from e2e.stack.waiting import eventually
+from e2e.stack.watch import watch
 
 API_VERSIONS = {
     "JobSet": "jobset.x-k8s.io/v1alpha2",
@@ -138,6 +140,8 @@ class TenantLab(Lab):
         self.kubeconfig = stack.kubeconfig_for(self.name, "tenant")
         self.tenant = replace(self.admin, token=self.kubeconfig.with_suffix(".token").read_text())
         eventually(lambda: self.tenant.request("GET", self.path("JobSet")).ok, "the tenant to have its roles")
+        self._pods: dict[str, Object] = {}
+        threading.Thread(target=self._follow_pods, daemon=True).start()
 
     def close(self) -> None:
         super().close()
@@ -166,6 +170,11 @@ class TenantLab(Lab):
         else:
             self.tenant.call("DELETE", f"{self.path(work.kind, job)}?propagationPolicy=Background")
 
+    def pods(self, job: str | None = None) -> list[Object]:
+        """From a watch, since many threads that each polled for their pods would swamp the API server."""
+        everyones = sorted(self._pods.copy().values(), key=lambda pod: pod["metadata"]["name"])
+        return [pod for pod in everyones if job in (None, pod["metadata"].get("labels", {}).get("app"))]
+
     def explain(self, job: str) -> Object:
         """What `fairtime explain` tells the tenant."""
         flags = ["--output=json", f"--namespace={self.name}", f"--kubeconfig={self.kubeconfig}"]
@@ -179,6 +188,14 @@ class TenantLab(Lab):
         pods = [pod for pod in self.pods(job) if "deletionTimestamp" not in pod["metadata"]]
         whole = [] if self.submitted[job].kind == "PodGroup" else [self.get(job)]
         return [f"{each['metadata']['name']}: {each['status']}" for each in (*whole, *parts, *pods) if _failed(each)]
+
+    def _follow_pods(self) -> None:
+        for event in watch(self.admin, self.path("Pod")):
+            pod = event["object"]
+            if event["type"] == "DELETED":
+                self._pods.pop(pod["metadata"]["uid"], None)
+            else:
+                self._pods[pod["metadata"]["uid"]] = pod
 
 
 def _failed(obj: Object) -> bool:

@@ -209,7 +209,7 @@ def run_example(_, stem, lab):
     workload = lab.workload(name)
 
     def pods():
-        everyones = lab.admin.call("GET", lab.path("Pod") + "?fieldSelector=status.phase=Running")["items"]
+        everyones = [pod for pod in lab.pods() if pod["status"]["phase"] == "Running"]
         marked = workload["metadata"]["name"]
         own = [pod for pod in everyones if pod["metadata"]["annotations"].get("kueue.x-k8s.io/workload") == marked]
         return own if len(own) == sum(pod_set["count"] for pod_set in workload["spec"]["podSets"]) else None

@@ -17,7 +17,7 @@ def explain(
         str | None, typer.Option("--namespace", "-n", help="The job's namespace. By default the kubeconfig's.")
     ] = None,
     controller_namespace: Annotated[
-        str, typer.Option(help="The namespace that fairtime is installed in.")
+        str, typer.Option(envvar="FAIRTIME_NAMESPACE", help="The namespace that fairtime is installed in.")
     ] = OWN_NAMESPACE,
     kubeconfig: Kubeconfig = None,
     context: Context = None,

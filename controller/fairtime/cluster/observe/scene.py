@@ -21,6 +21,8 @@ from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
 
 _TIME_TO_START = 600.0
+_TIME_TO_END = 5.0
+"""A job's last pod ends a moment before the job does."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def observe(
         states[pool].inherited[team] += gpus
     paused = bool(view.followed and view.followed.pause is not None)
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)
-    return Scene(view, pools, cases, snapshot, _podless(view, cases, now), memory, placer, reader.abandoned)
+    return Scene(view, pools, cases, snapshot, _podless(view, cases, now, memory), memory, placer, reader.abandoned)
 
 
 def _still_true(earlier: Scene, view: View, tree: Tree, placer: Placer) -> Mapping[str, Case]:
@@ -103,7 +105,7 @@ def _same_nodes(before: View, after: View) -> bool:
     )
 
 
-def _podless(view: View, cases: Mapping[str, Case], now: float) -> frozenset[str]:
+def _podless(view: View, cases: Mapping[str, Case], now: float, memory: Memory) -> frozenset[str]:
     alive = {pod.workload for pod in view.pods if pod.running}
     return frozenset(
         uid
@@ -112,4 +114,5 @@ def _podless(view: View, cases: Mapping[str, Case], now: float) -> frozenset[str
         and case.job.phase is Phase.RUNNING
         and case.workload.key not in alive
         and now > case.job.started_at + min(_TIME_TO_START, case.job.window or _TIME_TO_START)
+        and now > memory.since(("none running", uid)) + _TIME_TO_END
     )

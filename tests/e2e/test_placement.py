@@ -183,6 +183,20 @@ def test_room_is_counted_where_pods_are_when_the_assignment_names_another_host(l
     assert lab.nodes_of(lab.submit("later", "b", 8, LONG)) == [third]
 
 
+def test_a_stateful_set_whose_pods_are_refused_keeps_no_quota_and_starts_once_they_are_made(lab):
+    lab.add_hosts(1)
+    lab.commit(EQUAL)
+    lab.submit("set", "a", 8, LONG, kind="StatefulSet", pod_spec={"runtimeClassName": lab.name})
+
+    assert "None of its pods" in lab.until_told("set", "NotAdmissible")
+    lab.running_pods(lab.submit("rival", "b", 8, LONG))
+
+    lab.delete("rival")
+    lab.admin.call("POST", "/apis/node.k8s.io/v1/runtimeclasses", {"metadata": {"name": lab.name}, "handler": "runc"})
+    lab.patch(lab.path("StatefulSet", "set"), {"metadata": {"labels": {"try": "again"}}})
+    lab.running_pods("set")
+
+
 def test_a_stateful_set_at_zero_is_not_in_line_and_gets_a_turn_when_it_grows_again(lab, replicas):
     lab.add_hosts(1)
     lab.commit(EQUAL)

@@ -1,4 +1,4 @@
-"""The two writes that can be made to a Workload. Each carries the version it was decided on, or fails."""
+"""The writes that can be made to a Workload. Each carries the version it was decided on, or fails."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -100,6 +100,25 @@ class Handle:
             status["admission"] = {"podSetAssignments": assignments}
         obj = WORKLOAD.envelope(workload.key, resourceVersion=workload.version) | {"status": status}
         self._keep(self._writer.apply(WORKLOAD, obj, "status"))
+
+    def release_quota(self) -> None:
+        """What Kueue does at the end of an eviction."""
+        workload, now = self.workload, format_time(time.time())
+        patch: list[Object] = [
+            {"op": "add", "path": "/metadata/resourceVersion", "value": workload.version},
+            {"op": "remove", "path": "/status/admission"},
+        ]
+        for index, name in enumerate(workload.condition_types):
+            if name in ("QuotaReserved", "Admitted"):
+                ended = {"type": name, "status": "False", "reason": "Pending", "message": "It has no pods."}
+                patch.append(
+                    {
+                        "op": "replace",
+                        "path": f"/status/conditions/{index}",
+                        "value": ended | {"lastTransitionTime": now},
+                    }
+                )
+        self._keep(self._writer.patch(WORKLOAD, workload.key, patch, "status"))
 
     def _keep(self, workload: Workload | None) -> None:
         if workload is None:

@@ -177,6 +177,10 @@ class Moves:
         if not marks.stop:
             self._events.tell(case, Reason(Code(stop.code), stop.message), warning=stop.code == Code.WINDOW_BROKEN)
 
+    def finish_eviction(self) -> None:
+        """Where pods are queued themselves, Kueue does this for a pod of the job, so never for a job that has none."""
+        self._handle.release_quota()
+
     def stand_aside(self, reason: Reason | None) -> None:
         """For a job that its owner has deactivated, or that is now in someone else's queue."""
         handle = self._handle

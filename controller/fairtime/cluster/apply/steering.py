@@ -12,6 +12,7 @@ from fairtime.cluster.client.kinds import POD
 from fairtime.cluster.names import STOP_AT
 from fairtime.cluster.observe.cases import Case
 from fairtime.cluster.observe.scene import Scene
+from fairtime.cluster.observe.workloads import Workload
 from fairtime.model.jobs import Phase
 from fairtime.model.plan import Plan, Start
 from fairtime.model.reasons import NEXT, Code, Reason
@@ -20,6 +21,8 @@ from fairtime.model.wording import format_time
 _REWORDINGS = 50
 """The most parked jobs that get a new reason in one pass, so that a long line never delays a handover."""
 _PARKINGS = 200
+_EVICTION_SECONDS = 3.0
+"""How long Kueue gets to finish an eviction by itself."""
 
 
 class Steering:
@@ -95,8 +98,8 @@ class Steering:
         workload, moves = case.workload, self._moves(case)
         if workload.interrupted:
             return moves.end_turn
-        if workload.reassigned and (workload.admitted_at is not None or workload.leaving):
-            return moves.let_go_of_hosts
+        if task := self._loose_end(workload, moves):
+            return task
         if _aside(case):
             return partial(moves.stand_aside, case.obstacle)
         if workload.running:
@@ -110,6 +113,15 @@ class Steering:
         if case.job and case.job.phase is not Phase.WAITING and workload.uid not in self._withdrawn:
             return partial(moves.follow_up, reason, self._scene.snapshot.handover_timeout)
         return partial(moves.wait, reason, self._bookings.get(workload.uid), self._withdrawn.get(workload.uid))
+
+    def _loose_end(self, workload: Workload, moves: Moves) -> Task | None:
+        """What would keep Kueue from ever taking the job's quota back."""
+        view, eviction = self._scene.view, workload.eviction
+        if workload.reassigned and (workload.admitted_at is not None or workload.leaving):
+            return moves.let_go_of_hosts
+        overdue = workload.reserved and eviction and self._scene.snapshot.now > eviction.since + _EVICTION_SECONDS
+        podless = workload.of_pods and not (workload.key in view.pods_of or view.waiting_pods_of(workload))
+        return moves.finish_eviction if overdue and podless else None
 
     def _running(self, case: Case, moves: Moves) -> Task:
         if stop := self._stops.get(case.workload.uid):

@@ -87,6 +87,8 @@ class Workload:
     admitted_at: float | None
     eviction: Condition | None
     """Lasts until it holds quota again."""
+    condition_types: tuple[str, ...]
+    """In their order, while it is evicted."""
     check: Check | None
     verdict: Condition | None
     """fairtime's own condition: the last reason given, and true from the opening of the gate."""
@@ -187,6 +189,7 @@ def read_workload(obj: Object) -> Workload | None:
         answer=found.get("QuotaReserved"),
         admitted_at=true["Admitted"].since if "Admitted" in true else None,
         eviction=true.get("Evicted"),
+        condition_types=tuple(found) if "Evicted" in true else (),
         check=Check(check["state"], check["lastTransitionTime"], check.get("podSetUpdates")) if check else None,
         verdict=found.get(names.CONDITION),
         unsupported=admissibility.unsupported(obj),

@@ -57,6 +57,13 @@ def test_a_workload_that_kueue_will_not_place_is_not_in_line(cluster, state, wor
     assert cluster.placed(job) == []
 
 
+def test_a_claim_that_kueue_cannot_resolve_is_still_refused_with_the_fix(cluster):
+    claims = pod_set(resourceClaims=[{"name": "gpu"}])
+    job = cluster.submit("job", claims, conditions=[condition("Requeued", False, "Inadmissible", "no template")])
+
+    assert cluster.told(job).startswith("BadRequest: Its pods have resourceClaims")
+
+
 @pytest.mark.parametrize("reason", ["Deactivated", "AdmissionCheck", "Preempted"])
 def test_one_that_is_about_to_be_requeued_keeps_its_place(cluster, reason):
     assert cluster.placed(cluster.submit("job", conditions=[condition("Requeued", False, reason)]))

@@ -147,7 +147,8 @@ class CaseReader:
             return case
         if not workload.active and not workload.marks.held:
             return replace(case, obstacle=_deactivated(workload))
-        if workload.withheld and self._now < workload.withheld.until:
+        # What is not supported may be why Kueue withholds it, and its refusal has the fix.
+        if workload.withheld and self._now < workload.withheld.until and not workload.unsupported:
             return replace(case, obstacle=Reason(Code.NOT_ADMISSIBLE, workload.withheld.why))
         return case if (self._is_new(workload) or lineage is None) and not workload.marks.turn else self._waiting(case)
 

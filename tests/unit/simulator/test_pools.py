@@ -84,8 +84,8 @@ def test_a_pool_that_a_trace_cannot_describe_may_have_no_hosts(tmp_path, pool, c
 def test_every_field_of_a_tree_is_written_and_read_back(tmp_path):
     sliced = replace(THREE_POOLS.pools[1], tolerations=(Toleration("y", "", "NoExecute"), Toleration("b", "no")))
     pools = (THREE_POOLS.pools[0], sliced, THREE_POOLS.pools[2], Pool("cpu", {"gpu-class": "cpu"}, {}))
-    team = Budget("a", 0.5, "top", ("one",), ("old",), {"dev": 2.5}, 0, {"dev": 3}, ("default",))
-    rules, health = Rules(600, 300, 200, 7, 4, 90), HealthRules(("no",), (("GpuHealthy", "False"),), 5, 50)
+    team = Budget("a", 0.5, "top", ("one",), ("old",), {"dev": 2.5}, 0, {"dev": 3}, ("default",), "dev")
+    rules, health = Rules(600, 300, 200, 7, 4, 90, 45), HealthRules(("no",), (("GpuHealthy", "False"),), 5, 50)
     grants = (Grant("a", "other", 0.25, 0, 3600, "no", "dev"),)
     tree = Tree("lab", pools, (Budget("top", 1), team, Budget("other", 1)), rules, health, grants)
     for full, plain in [(tree, Tree("", (), ())), (sliced, Pool("")), (team, Budget("", 0)), (rules, Rules())]:

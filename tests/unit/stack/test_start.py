@@ -10,7 +10,7 @@ def test_a_failed_start_shows_the_log_stops_the_rest_and_frees_the_folder(tmp_pa
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
     monkeypatch.setattr("e2e.stack.stack.ensure_control_plane", lambda: tmp_path)
-    monkeypatch.setattr("e2e.stack.stack.ensure_kueue", lambda: Release(tmp_path, tmp_path))
+    monkeypatch.setattr("e2e.stack.kueue.ensure_kueue", lambda: Release(tmp_path, tmp_path))
     before = set(psutil.Process().children())
 
     for _ in range(2):

@@ -63,9 +63,8 @@ class Moves:
             return
         if marks != handle.workload.marks:
             handle.edit(marks, priority)
-        self._answer(
-            "Retry", reason
-        )  # Never Rejected: if Kueue then placed it from an old copy, it would deactivate it.
+        # Never Rejected: if Kueue then placed it from an old copy, it would deactivate it.
+        self._answer("Retry", reason)
         if marks.held:
             handle.edit(marks.but(held=False), active=True)
 

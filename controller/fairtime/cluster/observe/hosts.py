@@ -8,8 +8,8 @@ from fairtime.cluster.observe.cases import Case, team_of
 from fairtime.cluster.observe.memory import Memory
 from fairtime.cluster.observe.nodes import Node
 from fairtime.cluster.observe.pods import Pod
+from fairtime.cluster.observe.resources import take
 from fairtime.cluster.observe.watches import View
-from fairtime.model.jobs import offered
 from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver, Outsider
 from fairtime.model.tree import Tree
@@ -43,8 +43,7 @@ class HostReader:
             if case or self._orphaned(pod, pool):
                 leavers.append(self._lingering(pod, case, pool))
             else:
-                for name, amount in pod.requests.items():
-                    room[name] = offered(room, name) - amount
+                take(room, pod.requests)
                 if pod.workload or pool.units_of(pod.requests):  # The rest, such as a DaemonSet's, stay for good.
                     outsiders.append(self._outsider(pod, pool))
         holding = tuple(leaver for leaver in leavers if leaver.gpus or not leaver.overdue)

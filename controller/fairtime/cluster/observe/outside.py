@@ -6,6 +6,7 @@ from fairtime.cluster.names import OUTSIDE_LABELS
 from fairtime.cluster.observe.admissibility import no_host
 from fairtime.cluster.observe.nodes import Node, allowed_hosts
 from fairtime.cluster.observe.pools import Pools
+from fairtime.cluster.observe.resources import take
 from fairtime.cluster.observe.watches import View
 from fairtime.cluster.observe.workloads import PodSet
 from fairtime.cluster.pins import Outside
@@ -49,7 +50,7 @@ class OtherHosts:
         """Sets room aside for a job that has its turn, so that nobody is stopped for a second that wants the same."""
         for left in (self._left(self._pools.node_of_host[host]) for host in outside.hosts):
             pods -= (here := min(pods, _room(left, requests)))
-            _take(left, requests, here)
+            take(left, requests, here)
 
     def _others(self, pool: str) -> list[Node]:
         closed = {name for name, each in self._pools.by_name.items() if each.costs} | {pool}
@@ -60,12 +61,8 @@ class OtherHosts:
         if node.name not in self._lefts:
             self._lefts[node.name] = dict(node.allocatable)
             for pod in self._view.pods_on.get(node.name, ()):
-                _take(self._lefts[node.name], pod.requests, 1)
+                take(self._lefts[node.name], pod.requests)
         return self._lefts[node.name]
-
-
-def _take(amounts: dict[str, int], requests: Mapping[str, int], pods: int) -> None:
-    amounts.update({name: offered(amounts, name) - pods * amount for name, amount in requests.items()})
 
 
 def _room(amounts: Mapping[str, int], requests: Mapping[str, int]) -> int:

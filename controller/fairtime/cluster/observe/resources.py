@@ -9,11 +9,16 @@ from functools import lru_cache
 from kubernetes.utils.quantity import parse_quantity
 
 from fairtime.cluster.client.kinds import Object
-from fairtime.model.jobs import SOLE_USE, WHOLE_HOST
+from fairtime.model.jobs import SOLE_USE, WHOLE_HOST, offered
 
 
 def amounts(quantities: Mapping[str, str | int] | None) -> Counter[str]:
     return Counter({name: _amount(quantity, name == "cpu") for name, quantity in (quantities or {}).items()})
+
+
+def take(room: dict[str, int], requests: Mapping[str, int], pods: int = 1) -> None:
+    """Subtracts from a host's room, which need not list what every host has."""
+    room.update({name: offered(room, name) - pods * amount for name, amount in requests.items()})
 
 
 def pod_requests(spec: Object) -> Counter[str]:

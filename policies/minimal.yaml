@@ -1,5 +1,5 @@
 # The smallest useful tree: one pool, two teams.
-# Check it with `fairtime validate policies/minimal.yaml`. Every field is described in docs/budgets.md.
+# Check it with `fairtime validate policies/minimal.yaml`. Every field is described in docs/reference/budget-tree.md.
 apiVersion: fairtime.dev/v1alpha1
 kind: BudgetTree
 metadata:

@@ -1,5 +1,5 @@
 # Three pools under one tree: whole GPUs for training, MIG slices for inference, and time shares for development.
-# Each pool is shared out, and its usage counted, apart from the others. docs/pools.md has the price rule.
+# Each pool is shared out, and its usage counted, apart from the others. docs/concepts/pools.md has the price rule.
 apiVersion: fairtime.dev/v1alpha1
 kind: BudgetTree
 metadata:

@@ -5,7 +5,7 @@ resources:
   # takes the BudgetTree as its parameter is skipped while no tree exists.
   - syntax.yaml
   - limits.yaml
-  # These keep tenants from cheating: see docs/security.md.
+  # These keep tenants from cheating: see docs/concepts/security.md.
   - workloads.yaml
   - pods.yaml
   - marks.yaml

@@ -2863,8 +2863,8 @@ spec:
     rules:
     - alert: FairtimeControllerDown
       annotations:
-        runbook: docs/runbook.md#fairtimecontrollerdown
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimecontrollerdown
+        runbook: docs/tasks/runbook.md#fairtimecontrollerdown
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimecontrollerdown
         summary: No replica of fairtime leads, or none is scraped. While none leads,
           no job starts.
       expr: absent(fairtime_leader == 1)
@@ -2873,8 +2873,8 @@ spec:
         severity: critical
     - alert: FairtimeControllerStalled
       annotations:
-        runbook: docs/runbook.md#fairtimecontrollerstalled
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimecontrollerstalled
+        runbook: docs/tasks/runbook.md#fairtimecontrollerstalled
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimecontrollerstalled
         summary: The replica {{ $labels.instance }} of fairtime is up, and finishes
           no pass.
       expr: |
@@ -2885,8 +2885,8 @@ spec:
         severity: warning
     - alert: FairtimePaused
       annotations:
-        runbook: docs/runbook.md#fairtimepaused
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimepaused
+        runbook: docs/tasks/runbook.md#fairtimepaused
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimepaused
         summary: fairtime has been paused for an hour, so teams do not take turns.
       expr: max(fairtime_paused) == 1
       for: 1h
@@ -2894,8 +2894,8 @@ spec:
         severity: warning
     - alert: FairtimeBudgetInvalid
       annotations:
-        runbook: docs/runbook.md#fairtimebudgetinvalid
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimebudgetinvalid
+        runbook: docs/tasks/runbook.md#fairtimebudgetinvalid
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimebudgetinvalid
         summary: The BudgetTree is invalid or missing. The last good one, if any,
           stays in force.
       expr: min(fairtime_tree_valid) == 0
@@ -2904,8 +2904,8 @@ spec:
         severity: warning
     - alert: FairtimeUsageStale
       annotations:
-        runbook: docs/runbook.md#fairtimeusagestale
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeusagestale
+        runbook: docs/tasks/runbook.md#fairtimeusagestale
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeusagestale
         summary: fairtime gets no good reading of usage, so teams take turns on old
           figures.
       expr: min(fairtime_usage_current) == 0
@@ -2914,8 +2914,8 @@ spec:
         severity: warning
     - alert: FairtimeUsageGap
       annotations:
-        runbook: docs/runbook.md#fairtimeusagegap
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeusagegap
+        runbook: docs/tasks/runbook.md#fairtimeusagegap
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeusagegap
         summary: Nobody is charged for {{ $value | humanizePercentage }} of the usage
           window.
       expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage) > 0.02
@@ -2925,8 +2925,8 @@ spec:
         severity: info
     - alert: FairtimeRetentionTooShort
       annotations:
-        runbook: docs/runbook.md#fairtimeretentiontooshort
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeretentiontooshort
+        runbook: docs/tasks/runbook.md#fairtimeretentiontooshort
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeretentiontooshort
         summary: Prometheus has dropped, or never had, {{ $value | humanizePercentage
           }} of the usage window.
       expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage) > 0.1
@@ -2935,8 +2935,8 @@ spec:
         severity: warning
     - alert: FairtimeTeamUnderserved
       annotations:
-        runbook: docs/runbook.md#fairtimeteamunderserved
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeteamunderserved
+        runbook: docs/tasks/runbook.md#fairtimeteamunderserved
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeteamunderserved
         summary: Team {{ $labels.budget }} holds under half of what it is due in pool
           {{ $labels.pool }}.
       expr: max by (pool, budget) (fairtime_gpus_owed > fairtime_gpus_held) unless
@@ -2946,16 +2946,16 @@ spec:
         severity: warning
     - alert: FairtimeWindowBroken
       annotations:
-        runbook: docs/runbook.md#fairtimewindowbroken
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimewindowbroken
+        runbook: docs/tasks/runbook.md#fairtimewindowbroken
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimewindowbroken
         summary: A job was stopped inside its protected window.
       expr: max(increase(fairtime_stops_total{reason="WindowBroken"}[30m])) > 0
       labels:
         severity: warning
     - alert: FairtimeStopStuck
       annotations:
-        runbook: docs/runbook.md#fairtimestopstuck
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimestopstuck
+        runbook: docs/tasks/runbook.md#fairtimestopstuck
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimestopstuck
         summary: '{{ $labels.name }} was stopped, and still holds its GPUs.'
       expr: max by (name) (fairtime_stop_overdue) > 0
       for: 5m
@@ -2963,8 +2963,8 @@ spec:
         severity: warning
     - alert: FairtimeRepeatedStops
       annotations:
-        runbook: docs/runbook.md#fairtimerepeatedstops
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimerepeatedstops
+        runbook: docs/tasks/runbook.md#fairtimerepeatedstops
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimerepeatedstops
         summary: '{{ $labels.name }} was stopped at least {{ $value }} times in an
           hour.'
       expr: max by (name) (last_over_time(fairtime_job_stops[10m]) - min_over_time(fairtime_job_stops[1h]))
@@ -2973,8 +2973,8 @@ spec:
         severity: warning
     - alert: FairtimeAdmittedWithoutPods
       annotations:
-        runbook: docs/runbook.md#fairtimeadmittedwithoutpods
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeadmittedwithoutpods
+        runbook: docs/tasks/runbook.md#fairtimeadmittedwithoutpods
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeadmittedwithoutpods
         summary: '{{ $labels.name }} holds GPUs, and none of its pods runs.'
       expr: max by (name) (fairtime_admitted_without_pods) > 0
       for: 5m
@@ -2982,8 +2982,8 @@ spec:
         severity: warning
     - alert: FairtimeReservedStartMissed
       annotations:
-        runbook: docs/runbook.md#fairtimereservedstartmissed
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimereservedstartmissed
+        runbook: docs/tasks/runbook.md#fairtimereservedstartmissed
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimereservedstartmissed
         summary: '{{ $labels.name }} is {{ $value | humanizeDuration }} past its reserved
           start.'
       expr: max by (pool, name) (fairtime_reserved_start_late_seconds) > 600 unless
@@ -2992,8 +2992,8 @@ spec:
         severity: warning
     - alert: FairtimeDrainOverdue
       annotations:
-        runbook: docs/runbook.md#fairtimedrainoverdue
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimedrainoverdue
+        runbook: docs/tasks/runbook.md#fairtimedrainoverdue
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimedrainoverdue
         summary: The sick host {{ $labels.node }} should be empty by now.
       expr: max by (pool, node) (fairtime_drain_overdue) > 0
       for: 5m
@@ -3001,8 +3001,8 @@ spec:
         severity: warning
     - alert: FairtimeDrainBrakeOn
       annotations:
-        runbook: docs/runbook.md#fairtimedrainbrakeon
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimedrainbrakeon
+        runbook: docs/tasks/runbook.md#fairtimedrainbrakeon
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimedrainbrakeon
         summary: So many hosts of pool {{ $labels.pool }} look sick that no more of
           them drain.
       expr: max by (pool) (fairtime_drain_brake) == 1
@@ -3011,8 +3011,8 @@ spec:
         severity: critical
     - alert: FairtimeFaultsUnreadable
       annotations:
-        runbook: docs/runbook.md#fairtimefaultsunreadable
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimefaultsunreadable
+        runbook: docs/tasks/runbook.md#fairtimefaultsunreadable
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimefaultsunreadable
         summary: fairtime cannot read alerts, so hosts neither drain for them nor
           return.
       expr: min(fairtime_alerts_current) == 0
@@ -3021,8 +3021,8 @@ spec:
         severity: warning
     - alert: FairtimeFaultOnUnknownHost
       annotations:
-        runbook: docs/runbook.md#fairtimefaultonunknownhost
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimefaultonunknownhost
+        runbook: docs/tasks/runbook.md#fairtimefaultonunknownhost
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimefaultonunknownhost
         summary: '{{ $labels.alert }} fires for the host ''{{ $labels.host }}'', which
           fits no one Node.'
       expr: max by (alert, host) (fairtime_alert_unknown_host) > 0
@@ -3054,8 +3054,8 @@ spec:
       record: gpu:dcgm_xid_fatal:latched
     - alert: GpuXidFatal
       annotations:
-        runbook: docs/runbook.md#gpuxidfatal
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#gpuxidfatal
+        runbook: docs/tasks/runbook.md#gpuxidfatal
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#gpuxidfatal
         summary: GPU {{ $labels.gpu }} reported XID {{ $value }}, and needs a reset
           or a repair.
       expr: gpu:dcgm_xid_fatal:latched > 0
@@ -3064,8 +3064,8 @@ spec:
         xid: '{{ $value }}'
     - alert: GpuRowRemapFailed
       annotations:
-        runbook: docs/runbook.md#gpurowremapfailed
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#gpurowremapfailed
+        runbook: docs/tasks/runbook.md#gpurowremapfailed
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#gpurowremapfailed
         summary: GPU {{ $labels.gpu }} could not remap a failing row of memory, and
           needs replacing.
       expr: |
@@ -3076,8 +3076,8 @@ spec:
         severity: warning
     - alert: GpuXidSuspect
       annotations:
-        runbook: docs/runbook.md#gpuxidsuspect
-        runbook_url: https://git.example.com/fairtime/docs/runbook.md#gpuxidsuspect
+        runbook: docs/tasks/runbook.md#gpuxidsuspect
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#gpuxidsuspect
         summary: GPU {{ $labels.gpu }} reported XID {{ $value }}, which may be a hardware
           fault.
       expr: |

@@ -24,8 +24,8 @@ monitoring:
   # For the dashboard's ConfigMap. Grafana's sidecar selects it by these.
   dashboardLabels:
     grafana_dashboard: "1"
-  # Where your people read docs/runbook.md. Each alert's runbook_url is this, with the alert's anchor.
-  runbookUrl: https://git.example.com/fairtime/docs/runbook.md
+  # Where your people read docs/tasks/runbook.md. Each alert's runbook_url is this, with the alert's anchor.
+  runbookUrl: https://git.example.com/fairtime/docs/tasks/runbook.md
 
 admission:
   # The value of your globalDefault PriorityClass. Above it, a tenant's pod must be queued or never preempt.

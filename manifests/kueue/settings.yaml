@@ -1,6 +1,6 @@
 # What fairtime needs in Kueue's own configuration. This is not an object to apply: merge it into
 # `controller_manager_config.yaml` in the ConfigMap kueue-system/kueue-manager-config, then restart Kueue.
-# It suits every version from v0.17 on, and sets no feature gate. docs/versions.md has the reasons.
+# It suits every version from v0.17 on, and sets no feature gate. docs/reference/versions.md has the reasons.
 # The end-to-end tests run Kueue with exactly this, laid over its defaults.
 apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration

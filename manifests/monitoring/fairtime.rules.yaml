@@ -9,8 +9,8 @@ groups:
           severity: critical
         annotations:
           summary: No replica of fairtime leads, or none is scraped. While none leads, no job starts.
-          runbook: docs/runbook.md#fairtimecontrollerdown
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimecontrollerdown
+          runbook: docs/tasks/runbook.md#fairtimecontrollerdown
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimecontrollerdown
 
       # Against the time of the scrape, so that a long scrape interval does not look like a stall.
       - alert: FairtimeControllerStalled
@@ -22,8 +22,8 @@ groups:
           severity: warning
         annotations:
           summary: The replica {{ $labels.instance }} of fairtime is up, and finishes no pass.
-          runbook: docs/runbook.md#fairtimecontrollerstalled
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimecontrollerstalled
+          runbook: docs/tasks/runbook.md#fairtimecontrollerstalled
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimecontrollerstalled
 
       - alert: FairtimePaused
         expr: max(fairtime_paused) == 1
@@ -32,8 +32,8 @@ groups:
           severity: warning
         annotations:
           summary: fairtime has been paused for an hour, so teams do not take turns.
-          runbook: docs/runbook.md#fairtimepaused
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimepaused
+          runbook: docs/tasks/runbook.md#fairtimepaused
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimepaused
 
       - alert: FairtimeBudgetInvalid
         expr: min(fairtime_tree_valid) == 0
@@ -42,8 +42,8 @@ groups:
           severity: warning
         annotations:
           summary: The BudgetTree is invalid or missing. The last good one, if any, stays in force.
-          runbook: docs/runbook.md#fairtimebudgetinvalid
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimebudgetinvalid
+          runbook: docs/tasks/runbook.md#fairtimebudgetinvalid
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimebudgetinvalid
 
       - alert: FairtimeUsageStale
         expr: min(fairtime_usage_current) == 0
@@ -52,8 +52,8 @@ groups:
           severity: warning
         annotations:
           summary: fairtime gets no good reading of usage, so teams take turns on old figures.
-          runbook: docs/runbook.md#fairtimeusagestale
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeusagestale
+          runbook: docs/tasks/runbook.md#fairtimeusagestale
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeusagestale
 
       - alert: FairtimeUsageGap
         expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage) > 0.02 <= 0.1
@@ -62,8 +62,8 @@ groups:
           severity: info
         annotations:
           summary: Nobody is charged for {{ $value | humanizePercentage }} of the usage window.
-          runbook: docs/runbook.md#fairtimeusagegap
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeusagegap
+          runbook: docs/tasks/runbook.md#fairtimeusagegap
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeusagegap
 
       - alert: FairtimeRetentionTooShort
         expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage) > 0.1
@@ -72,8 +72,8 @@ groups:
           severity: warning
         annotations:
           summary: Prometheus has dropped, or never had, {{ $value | humanizePercentage }} of the usage window.
-          runbook: docs/runbook.md#fairtimeretentiontooshort
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeretentiontooshort
+          runbook: docs/tasks/runbook.md#fairtimeretentiontooshort
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeretentiontooshort
 
       # The wait must be longer than the tree's maxMinRuntime: that long, protected jobs may be in the way.
       - alert: FairtimeTeamUnderserved
@@ -83,8 +83,8 @@ groups:
           severity: warning
         annotations:
           summary: Team {{ $labels.budget }} holds under half of what it is due in pool {{ $labels.pool }}.
-          runbook: docs/runbook.md#fairtimeteamunderserved
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeteamunderserved
+          runbook: docs/tasks/runbook.md#fairtimeteamunderserved
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeteamunderserved
 
       - alert: FairtimeWindowBroken
         expr: max(increase(fairtime_stops_total{reason="WindowBroken"}[30m])) > 0
@@ -92,8 +92,8 @@ groups:
           severity: warning
         annotations:
           summary: A job was stopped inside its protected window.
-          runbook: docs/runbook.md#fairtimewindowbroken
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimewindowbroken
+          runbook: docs/tasks/runbook.md#fairtimewindowbroken
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimewindowbroken
 
       - alert: FairtimeStopStuck
         expr: max by (name) (fairtime_stop_overdue) > 0
@@ -102,8 +102,8 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.name }} was stopped, and still holds its GPUs."
-          runbook: docs/runbook.md#fairtimestopstuck
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimestopstuck
+          runbook: docs/tasks/runbook.md#fairtimestopstuck
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimestopstuck
 
       # The series is away while the job leaves its hosts, and starts again lower for a new job of the same name.
       - alert: FairtimeRepeatedStops
@@ -112,8 +112,8 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.name }} was stopped at least {{ $value }} times in an hour."
-          runbook: docs/runbook.md#fairtimerepeatedstops
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimerepeatedstops
+          runbook: docs/tasks/runbook.md#fairtimerepeatedstops
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimerepeatedstops
 
       - alert: FairtimeAdmittedWithoutPods
         expr: max by (name) (fairtime_admitted_without_pods) > 0
@@ -122,8 +122,8 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.name }} holds GPUs, and none of its pods runs."
-          runbook: docs/runbook.md#fairtimeadmittedwithoutpods
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimeadmittedwithoutpods
+          runbook: docs/tasks/runbook.md#fairtimeadmittedwithoutpods
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeadmittedwithoutpods
 
       - alert: FairtimeReservedStartMissed
         expr: max by (pool, name) (fairtime_reserved_start_late_seconds) > 600 unless on () fairtime_paused == 1
@@ -131,8 +131,8 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.name }} is {{ $value | humanizeDuration }} past its reserved start."
-          runbook: docs/runbook.md#fairtimereservedstartmissed
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimereservedstartmissed
+          runbook: docs/tasks/runbook.md#fairtimereservedstartmissed
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimereservedstartmissed
 
       - alert: FairtimeDrainOverdue
         expr: max by (pool, node) (fairtime_drain_overdue) > 0
@@ -141,8 +141,8 @@ groups:
           severity: warning
         annotations:
           summary: The sick host {{ $labels.node }} should be empty by now.
-          runbook: docs/runbook.md#fairtimedrainoverdue
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimedrainoverdue
+          runbook: docs/tasks/runbook.md#fairtimedrainoverdue
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimedrainoverdue
 
       - alert: FairtimeDrainBrakeOn
         expr: max by (pool) (fairtime_drain_brake) == 1
@@ -151,8 +151,8 @@ groups:
           severity: critical
         annotations:
           summary: So many hosts of pool {{ $labels.pool }} look sick that no more of them drain.
-          runbook: docs/runbook.md#fairtimedrainbrakeon
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimedrainbrakeon
+          runbook: docs/tasks/runbook.md#fairtimedrainbrakeon
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimedrainbrakeon
 
       - alert: FairtimeFaultsUnreadable
         expr: min(fairtime_alerts_current) == 0
@@ -161,8 +161,8 @@ groups:
           severity: warning
         annotations:
           summary: fairtime cannot read alerts, so hosts neither drain for them nor return.
-          runbook: docs/runbook.md#fairtimefaultsunreadable
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimefaultsunreadable
+          runbook: docs/tasks/runbook.md#fairtimefaultsunreadable
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimefaultsunreadable
 
       - alert: FairtimeFaultOnUnknownHost
         expr: max by (alert, host) (fairtime_alert_unknown_host) > 0
@@ -171,5 +171,5 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.alert }} fires for the host '{{ $labels.host }}', which fits no one Node."
-          runbook: docs/runbook.md#fairtimefaultonunknownhost
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#fairtimefaultonunknownhost
+          runbook: docs/tasks/runbook.md#fairtimefaultonunknownhost
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimefaultonunknownhost

@@ -35,8 +35,8 @@ groups:
           xid: "{{ $value }}"
         annotations:
           summary: GPU {{ $labels.gpu }} reported XID {{ $value }}, and needs a reset or a repair.
-          runbook: docs/runbook.md#gpuxidfatal
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#gpuxidfatal
+          runbook: docs/tasks/runbook.md#gpuxidfatal
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#gpuxidfatal
 
       - alert: GpuRowRemapFailed
         expr: |
@@ -47,8 +47,8 @@ groups:
           severity: warning
         annotations:
           summary: GPU {{ $labels.gpu }} could not remap a failing row of memory, and needs replacing.
-          runbook: docs/runbook.md#gpurowremapfailed
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#gpurowremapfailed
+          runbook: docs/tasks/runbook.md#gpurowremapfailed
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#gpurowremapfailed
 
       # Vendors' tools disagree on these codes. To drain for them, add this alert to the BudgetTree's health.alerts.
       - alert: GpuXidSuspect
@@ -60,5 +60,5 @@ groups:
           xid: "{{ $value }}"
         annotations:
           summary: GPU {{ $labels.gpu }} reported XID {{ $value }}, which may be a hardware fault.
-          runbook: docs/runbook.md#gpuxidsuspect
-          runbook_url: https://git.example.com/fairtime/docs/runbook.md#gpuxidsuspect
+          runbook: docs/tasks/runbook.md#gpuxidsuspect
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#gpuxidsuspect

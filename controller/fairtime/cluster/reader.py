@@ -15,7 +15,9 @@ from fairtime.model.errors import InputError, Problem
 
 T = TypeVar("T")
 
-INSTALL = "install Kueue, then fairtime with `helm install` or `kubectl apply -k`, as docs/operators.md says"
+INSTALL = (
+    "install Kueue, then fairtime with `helm install` or `kubectl apply -k`, as docs/getting-started/install.md says"
+)
 
 _POLL_SECONDS = 0.2
 _FIXES = {

@@ -1,4 +1,4 @@
-# Four made-up days on 64 GPUs, for a first try. docs/simulator.md describes these files.
+# Four made-up days on 64 GPUs, for a first try. docs/tasks/simulator.md describes these files.
 days: 4
 warmupDays: 1  # Played, but left out of the figures.
 restartSeconds: 120  # What a stopped job needs to get back to work.

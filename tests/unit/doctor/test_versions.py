@@ -1,4 +1,4 @@
-"""docs/versions.md, against the programs that the tests run and what doctor knows."""
+"""docs/reference/versions.md, against the programs that the tests run and what doctor knows."""
 
 import re
 
@@ -7,7 +7,7 @@ import pytest
 from e2e.stack.tools import CHECKOUT
 from fairtime.doctor.checks.kueue import TESTED
 
-TABLE = (CHECKOUT / "docs" / "versions.md").read_text()
+TABLE = (CHECKOUT / "docs" / "reference" / "versions.md").read_text()
 PROGRAMS = {
     "kueue": "Kueue",
     "jobset": "JobSet",

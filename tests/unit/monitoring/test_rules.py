@@ -8,7 +8,7 @@ from fairtime.model.health import HealthRules
 from manifests.generate import COMMAND, prometheus_rule
 from tests.unit.monitoring.rules import ALERTS, FOLDER, GROUPS
 
-RUNBOOK = (CHECKOUT / "docs" / "runbook.md").read_text()
+RUNBOOK = (CHECKOUT / "docs" / "tasks" / "runbook.md").read_text()
 NOBODYS_HOST = "https://git.example.com/fairtime"
 
 
@@ -31,7 +31,7 @@ def test_each_alert_has_an_entry_in_the_runbook_and_points_to_it():
         name: rule["labels"]["severity"] for name, rule in ALERTS.items()
     }
     for name, rule in ALERTS.items():
-        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+        assert rule["annotations"]["runbook"] == f"docs/tasks/runbook.md#{name.lower()}"
         assert rule["annotations"]["runbook_url"] == f"{NOBODYS_HOST}/{rule['annotations']['runbook']}"
 
 

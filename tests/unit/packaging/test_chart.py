@@ -155,7 +155,7 @@ def test_each_value_reaches_its_place(render):
         ("prometheus.url=http://::1:9090", "/prometheus/url"),
         ("prometheus.url=http://user:password@prometheus", "/prometheus/url"),
         ("monitoring.enabled=maybe", "/monitoring/enabled"),
-        ("monitoring.runbookUrl=docs/runbook.md", "/monitoring/runbookUrl"),
+        ("monitoring.runbookUrl=docs/tasks/runbook.md", "/monitoring/runbookUrl"),
         ("extraArgs=--verbose", "/extraArgs"),
     ],
 )
@@ -168,7 +168,7 @@ def test_a_bad_value_is_refused_by_name(helm, setting, named):
 
 
 def test_the_overlay_in_the_manual_does_with_kustomize_what_the_values_do(tmp_path):
-    manual = (CHECKOUT / "docs" / "operators.md").read_text()
+    manual = (CHECKOUT / "docs" / "getting-started" / "install.md").read_text()
     (overlay,) = re.findall(r"```yaml\n(resources: .*?)```", manual, re.DOTALL)
     manifests = os.path.relpath(CHECKOUT / "manifests", tmp_path.resolve())
     (tmp_path / "kustomization.yaml").write_text(overlay.replace("../manifests", manifests))

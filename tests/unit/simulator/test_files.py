@@ -276,7 +276,7 @@ def test_a_script_gives_its_scenario(tmp_path):
 
 
 def test_the_script_in_the_manual_gives_its_scenario(tmp_path):
-    manual = (Path(__file__).parents[3] / "docs" / "simulator.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "tasks" / "simulator.md").read_text()
     (script,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     (tmp_path / "lab.py").write_text(script)
     assert Submission("giant", "weather", 3 * 86400, 86400, 8, 8) in load_script(tmp_path / "lab.py").jobs

@@ -1,4 +1,4 @@
-"""Kueue's version and settings. docs/versions.md has the same facts, for operators."""
+"""Kueue's version and settings. docs/reference/versions.md has the same facts, for operators."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -96,7 +96,7 @@ def version(facts: Facts) -> Iterator[Finding]:
         yield Finding(severity, f"Kueue {release} {'; '.join(bug.harm for bug in bugs)}", _INSTALL)
     elif not any(tested.series == release.series and tested <= release for tested in TESTED):
         age = "newer than any" if release > TESTED[-1] else "not among those"
-        fix = f"run the end-to-end tests on it, as docs/versions.md says, or {_INSTALL}"
+        fix = f"run the end-to-end tests on it, as docs/reference/versions.md says, or {_INSTALL}"
         yield warning(f"Kueue {release} is {age} that fairtime is tested on", fix)
     if release in _CRASH_AT_START and (jobs := known(facts.without_requests)):
         cause = f"Kueue {release} can crash each time it starts while jobs with only limits run: {some(jobs)}"

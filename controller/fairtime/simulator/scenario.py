@@ -30,8 +30,12 @@ class Submission:
     deadline: float | None = None
     expected: float | None = None
     pool: str | None = None
-    """None is the tree's first."""
+    """None is its team's default."""
     resumable: bool = True
+    notice: float = 0.0
+    """How long before a stop it must be told."""
+    exit: float = 0.0
+    """How long it keeps its GPUs after a stop, without making progress."""
 
     @property
     def gpus(self) -> int:
@@ -74,7 +78,7 @@ class Scenario:
         return self.days * DAY
 
     def pool_of(self, job: Submission) -> str:
-        return job.pool or self.tree.pools[0].name
+        return job.pool or self.tree.default_pool(job.team)
 
 
 def room_for(groups: Iterable[HostGroup], pool: str, gpus_per_pod: int) -> int:

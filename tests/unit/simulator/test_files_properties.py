@@ -78,7 +78,7 @@ def test_what_is_written_is_read_back(folder, jobs):
 @seeded
 @given(
     jobs=traces(st.integers(0, 10**8).map(lambda hundredths: hundredths / 100)),
-    order=st.permutations(range(11)),
+    order=st.permutations(range(13)),
     delimiter=st.sampled_from(",;\t|"),
     mark=st.sampled_from(".,"),
     ending=st.sampled_from(["\n", "\r\n", "\n\n"]),

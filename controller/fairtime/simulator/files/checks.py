@@ -48,7 +48,8 @@ class JobChecks:
 
     def _size(self, row: Row, tree: Tree) -> Flaws:
         pools = [pool.name for pool in tree.pools]
-        pool, pods, gpus = row.fields.get("pool", pools[0]), row.fields.get("pods"), row.fields.get("gpus_per_pod")
+        default = tree.default_pool(row.fields.get("team", "").lower())
+        pool, pods, gpus = row.fields.get("pool", default), row.fields.get("pods"), row.fields.get("gpus_per_pod")
         if pool.lower() not in pools:
             yield unknown(pool, "pool", pools)
         elif self.groups and pods and gpus and pods > (room := self._room_for(pool.lower(), gpus)):

@@ -62,6 +62,8 @@ JOB_COLUMNS = (
     Column("expected_runtime_s", "expected", Kind.SECONDS, required=False),
     Column("pool", "pool", Kind.NAME, required=False),
     Column("resumable", "resumable", Kind.FLAG, required=False),
+    Column("notice_s", "notice", Kind.SECONDS, required=False),
+    Column("exit_s", "exit", Kind.SECONDS, required=False),
 )
 FAULT_COLUMNS = (
     Column("host", "host", Kind.INDEX),

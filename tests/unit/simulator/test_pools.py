@@ -91,7 +91,7 @@ def test_every_field_of_a_tree_is_written_and_read_back(tmp_path):
     for full, plain in [(tree, Tree("", (), ())), (sliced, Pool("")), (team, Budget("", 0)), (rules, Rules())]:
         assert all(getattr(full, each.name) != getattr(plain, each.name) for each in fields(full))
 
-    write_scenario(Scenario("lab", tree, [HostGroup("training", 1, 8)], [job("one", "a", window=60)], 1), tmp_path)
+    write_scenario(Scenario("lab", tree, [HostGroup("dev", 1, 8)], [job("one", "a", window=60)], 1), tmp_path)
 
     assert load_scenario(tmp_path).tree == tree
 
@@ -99,3 +99,13 @@ def test_every_field_of_a_tree_is_written_and_read_back(tmp_path):
 def test_a_price_that_no_tree_can_state_is_not_rounded(tmp_path):
     with pytest.raises(ValueError, match="neither from migProfiles nor from perCard"):
         write_scenario(contended(Pool("dev", costs={"example.com/gpu": Fraction(2, 3)})), tmp_path)
+
+
+def test_a_job_that_names_no_pool_runs_in_its_teams_default_pool(tmp_path):
+    budgets = (Budget("a", 1, default_pool="side"), Budget("b", 1))
+    jobs = job("usual", "a"), job("told", "a", at=7200, pool="main"), job("first", "b")
+    write_scenario(story(*jobs, budgets=budgets, pools=("main", "side")), tmp_path)
+
+    runs = play(load_scenario(tmp_path)).runs
+
+    assert {run.job: run.hosts for run in runs} == {"usual": (1,), "told": (0,), "first": (0,)}

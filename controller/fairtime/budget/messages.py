@@ -22,6 +22,9 @@ _WORDINGS = {
     "too_short": ("it is empty", "add at least one entry"),
     "too_long": ("it has {length} entries", "keep to {max_length} or fewer"),
     "int_type": ("it must be a whole number, not {value}", "write one, without quotes or a point"),
+    "int_from_float": ("{value} is not a whole number", "round it"),
+    "bool_parsing": ("{value} is neither true nor false", "write true or false"),
+    "greater_than": ("{value} is too small", "write more than {gt:.0f}"),
     "float_type": ("it must be a number, not {value}", "write one, without quotes or %"),
     "greater_than_equal": ("{value} is too small", "write {ge:.0f} or more"),
     "less_than_equal": ("{value} is too large", "write {le:.0f} or less"),
@@ -46,7 +49,7 @@ def schema_faults(failure: ValidationError, spelling: Spelling) -> Iterator[Faul
         if error["type"] == "string_type":
             yield Fault(path, *_not_text(path, error["input"], spelling(path)))
         elif not (error["type"] == "missing" and path in misspelt):  # One slip, one message.
-            yield Fault(path, *_reword(error))
+            yield Fault(path, *reword(error))
 
 
 def _sibling_fields(path: FieldPath) -> list[str]:
@@ -74,7 +77,7 @@ def _not_text(path: FieldPath, value: object, typed: str | None) -> tuple[str, s
     return cause, f'put it in quotes: "{typed}"'
 
 
-def _reword(error: ErrorDetails) -> tuple[str, str]:
+def reword(error: ErrorDetails) -> tuple[str, str]:
     value, context = error["input"], error.get("ctx", {})
     if isinstance(refusal := context.get("error"), RefusedError):
         return refusal.cause, refusal.fix

@@ -1,13 +1,21 @@
 """A file's bytes to text that a YAML parser will take."""
 
-import codecs
+import logging
 from pathlib import Path
 
+from bs4 import UnicodeDammit
 from yaml.reader import Reader
 
 from fairtime.model.errors import InputError, Problem
 
 MAX_FILE_BYTES = 2**20
+
+logging.getLogger("bs4.dammit").disabled = True  # It warns of an empty file, which the readers report themselves.
+
+
+def decode(data: bytes) -> str:
+    """The text of a file that a user saved: by its byte-order mark, or in the first of these encodings that fits."""
+    return UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
 
 
 def read_text(path: Path) -> str:
@@ -22,8 +30,7 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise refusal(f"it is larger than {MAX_FILE_BYTES // 2**20} MiB", "keep the BudgetTree in a file of its own")
 
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    text = data.decode(encoding, errors="replace")  # As kubectl does, so a legacy accent in a comment does no harm.
+    text = decode(data)
     if "\0" in text:
         raise refusal("it is binary, not text", "give a YAML file, saved as UTF-8")
     if found := Reader.NON_PRINTABLE.search(text):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from fairtime import policy
 from fairtime.model.durations import HOUR
-from fairtime.model.jobs import Job, Phase, PodGroup, Spot
+from fairtime.model.jobs import Job, Phase, Placement, PodSet
 from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, PoolState, Snapshot
 from fairtime.model.tree import Budget, Tree
@@ -71,7 +71,7 @@ def _running(tree: Tree, hosts: list[Host], situation: Situation, draw: random.R
             started = _NOW - draw.uniform(0, situation.oldest)
             hours = 0 if draw.random() < situation.spare else draw.choice([1, 2, 4, 8])
             job = _job(f"{index}-{slot}", draw.choice(tree.teams), 1, gpus, hours, started, draw)
-            yield replace(job, phase=Phase.RUNNING, spots=(Spot(host.name, 0, 1),), started_at=started)
+            yield replace(job, phase=Phase.RUNNING, placements=(Placement(host.name, 0, 1),), started_at=started)
 
 
 def _job(name: object, team: str, pods: int, gpus: int, hours: float, before: float, draw: random.Random) -> Job:
@@ -80,7 +80,7 @@ def _job(name: object, team: str, pods: int, gpus: int, hours: float, before: fl
         name=f"Job {name}",
         team=team,
         queue=team,
-        groups=(PodGroup(pods, gpus, (("cpu", 8_000 * gpus),)),),
+        pod_sets=(PodSet(pods, gpus, (("cpu", 8_000 * gpus),)),),
         window=hours * HOUR,
         queued_at=before - draw.uniform(0, 12 * HOUR),
         deadline=_NOW + draw.uniform(0, 24 * HOUR) if draw.random() < 0.05 else None,

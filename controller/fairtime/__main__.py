@@ -1,3 +1,3 @@
-from fairtime.cli.app import main
+from fairtime.commands.app import main
 
 main()

@@ -24,7 +24,7 @@ API_VERSIONS = {
     "LeaderWorkerSet": "leaderworkerset.x-k8s.io/v1",
     "CronJob": "batch/v1",
 }
-"""The kinds that `Work` lacks, but for `PodGroup`, which is only pods with a label."""
+"""The kinds that `Work` lacks, but for `PodSet`, which is only pods with a label."""
 
 ENDLESS = ("RayJob", "RayCluster", "LeaderWorkerSet", "StatefulSet", "Deployment")
 """They run until they are deleted. A RayJob would end on the word of its head, in which nothing runs here."""

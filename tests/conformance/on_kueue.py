@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 from e2e.lab.manifests import GPU, Work
 from e2e.stack.waiting import eventually
-from fairtime.cluster import pins
-from fairtime.cluster.names import HOSTNAME
-from fairtime.cluster.observe.workloads import read_workload
+from fairtime.kueue import pins
+from fairtime.kueue.names import HOSTNAME
+from fairtime.kueue.observe.workloads import read_workload
 from tests.conformance.script import State
 
 GROUP = "kueue.x-k8s.io/v1beta2"
@@ -97,7 +97,11 @@ class OnKueue:
 
     def _state(self, workload):
         evictions = workload.get("status", {}).get("schedulingStats", {}).get("evictions", [])
-        hosts = [self._hosts.index(spot.host) for spot in read_workload(workload).spots for _ in range(spot.pods)]
+        hosts = [
+            self._hosts.index(placement.host)
+            for placement in read_workload(workload).placements
+            for _ in range(placement.pods)
+        ]
         return State(_phase(workload), tuple(sorted(hosts)), sum(each["count"] for each in evictions))
 
     def _add_queue(self, name, queue):

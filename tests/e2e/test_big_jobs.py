@@ -51,14 +51,14 @@ def test_a_reserved_start_survives_a_controller_restart(lab, replicas):
     lab.commit({"small": 1, "other": 1})
     lab.until_running(lab.submit("neighbour", "small", 8, "1h"), lab.submit("holder", "small", 4, "10m"))
     lab.until_told(lab.submit("big", "other", 8, "10m"), "StartReserved")
-    booking = lab.state("big")["booking"]
+    reservation = lab.state("big")["booking"]
 
     replicas.kill()
     lab.workload(lab.submit("latecomer", "small", 4, "1h"))
     replicas.usual()
 
     lab.until_told("latecomer", "HostsReserved")
-    assert lab.state("big")["booking"] == booking
+    assert lab.state("big")["booking"] == reservation
     assert len({verdict.promised for verdict in promises(lab, "big")}) == 1
     lab.delete("holder")
     lab.until_running("big")

@@ -7,9 +7,9 @@ import pytest
 
 from e2e.stack.controller import NAMESPACE
 from e2e.stack.waiting import eventually
-from fairtime.cluster.client.api import Api
-from fairtime.cluster.totals.store import KEPT_DAYS, TotalsStore
+from fairtime.kube.api import Api
 from fairtime.model.totals import PoolTotals, Totals
+from fairtime.runtime.accounting.store import KEPT_DAYS, TotalsStore
 from fairtime.simulator.files import load_scenario
 
 LONG = "1h"

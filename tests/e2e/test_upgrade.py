@@ -78,7 +78,7 @@ def test_no_window_reserved_start_usage_or_total_is_lost(lab, stack, replicas, r
     lab.until_running(lab.submit("steady", "heavy", 8, "1h"), lab.submit("filler", f"spare.{side}", 8))
     lab.until_running(lab.submit("holder", "heavy", 4, "10m"), lab.submit("expired", "heavy", 2, "1s"))
     lab.until_told(lab.submit("big", "light", 8, "10m"), "StartReserved")
-    booking, protected = lab.state("big")["booking"], windows(lab, "steady", "holder")
+    reservation, protected = lab.state("big")["booking"], windows(lab, "steady", "holder")
 
     # The manifests go first. Until its pods are replaced, the release must go on working under them.
     assert not shielded(lab, "steady")
@@ -97,7 +97,7 @@ def test_no_window_reserved_start_usage_or_total_is_lost(lab, stack, replicas, r
     eventually(lambda: replicas.metric("fairtime_leader"), "the new replica to lead")
 
     lab.until_told(lab.submit("latecomer", "heavy", 2, "1h"), "HostsReserved")
-    assert lab.state("big")["booking"] == booking
+    assert lab.state("big")["booking"] == reservation
     assert len({verdict.promised for verdict in lab.verdicts("big")} - {None}) == 1
     assert windows(lab, "steady", "holder") == protected
     assert {lab.verdict(job)["reason"] for job in ("steady", "holder", "midway")} == {"Protected"}

@@ -8,10 +8,10 @@ import pytest
 from e2e.faults.proxy import Proxy, Sabotage
 from e2e.faults.traffic import Traffic
 from e2e.stack.waiting import eventually
-from fairtime.cluster.apply.writer import NotLeaderError, Writer
-from fairtime.cluster.client.api import Api, ApiError
-from fairtime.cluster.client.kinds import NODE, POD, Key
-from fairtime.cluster.observe.watches import Watches
+from fairtime.kube.api import Api, ApiError
+from fairtime.kube.kinds import NODE, POD, Key
+from fairtime.kueue.apply.writer import NotLeaderError, Writer
+from fairtime.kueue.observe.watches import Watches
 
 
 @pytest.fixture

@@ -22,10 +22,10 @@ from e2e.stack.ports import LOOPBACK
 from e2e.stack.tools import CHECKOUT
 from e2e.stack.waiting import eventually
 from e2e.stack.web import direct_session
-from fairtime.cluster.inquiry.caller import Caller
-from fairtime.cluster.inquiry.dossiers import gather
-from fairtime.cluster.inquiry.wanted import Wanted
-from fairtime.reporting.explain.causes import explain_job
+from fairtime.commands.explain.caller import Caller
+from fairtime.commands.explain.causes import explain_job
+from fairtime.commands.explain.dossiers import gather
+from fairtime.commands.explain.wanted import Wanted
 
 KINDS = ("JobSet", "TrainJob", "RayJob", "RayCluster", "LeaderWorkerSet")
 EXAMPLES = CHECKOUT / "examples" / "kinds"

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from fairtime.doctor.diagnosis import ON_PROMETHEUS, examine
-from fairtime.doctor.gather.prometheus import ask_prometheus
+from fairtime.commands.doctor.diagnosis import ON_PROMETHEUS, examine
+from fairtime.commands.doctor.gather.prometheus import ask_prometheus
 from fairtime.usage import PrometheusSettings
 from tests.prometheus.remote_write import encode_samples
 from tests.prometheus.support import DAY, NOW, WEEK, run_prometheus
-from tests.unit.doctor.support import SOUND, dcgm
+from tests.unit.commands.doctor.support import SOUND, dcgm
 from tests.unit.monitoring.rules import ALERTS, FILES
 
 

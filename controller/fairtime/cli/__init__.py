@@ -1,1 +1,1 @@
-"""The command line. It decides nothing."""
+"""The console script's address, which installed launchers still name. The commands are in `fairtime.commands`."""

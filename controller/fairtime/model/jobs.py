@@ -21,7 +21,7 @@ def offered(extras: Mapping[str, int], name: str) -> int:
     return extras.get(name, WHOLE_HOST if name.startswith(SOLE_USE) else 0)
 
 
-class PodGroup(NamedTuple):
+class PodSet(NamedTuple):
     """Pods that are alike. The amounts are per pod."""
 
     pods: int
@@ -48,21 +48,21 @@ class PodGroup(NamedTuple):
         return self.hosts is None or host in self.hosts
 
 
-class Spot(NamedTuple):
+class Placement(NamedTuple):
     """Some of a job's pods on one host."""
 
     host: str
-    group: int
+    pod_set: int
     pods: int
 
 
 class Phase(Enum):
     WAITING = auto()
-    """In line. If it has spots, Kueue offered them unasked, and the job sits at the gate."""
+    """In line. If it has placements, Kueue offered them unasked, and the job sits at the gate."""
     CHOSEN = auto()
-    """It is this job's turn. Its spots are where Kueue has been asked to put it."""
-    RESERVED = auto()
-    """Chosen, and Kueue has set its spots aside. It starts when the gate opens."""
+    """It is this job's turn. Its placements are where Kueue has been asked to put it."""
+    AT_GATE = auto()
+    """Chosen, and Kueue has set its placements aside. It starts when the gate opens."""
     RUNNING = auto()
 
 
@@ -90,16 +90,16 @@ class Miss:
 
 
 @dataclass(frozen=True)
-class Booking:
-    """A reserved start: until then, these spots take only jobs whose windows end in time."""
+class Reservation:
+    """A reserved start: until then, these placements take only jobs whose windows end in time."""
 
     made_at: float
     at: float
-    spots: tuple[Spot, ...]
+    placements: tuple[Placement, ...]
 
     @property
     def hosts(self) -> list[str]:
-        return list(dict.fromkeys(spot.host for spot in self.spots))
+        return list(dict.fromkeys(placement.host for placement in self.placements))
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -111,13 +111,13 @@ class Job:
     """Who answers for it. A running job may outlive its team's place in the tree."""
     queue: str
     """The team's name when the job was queued, or the spare queue."""
-    groups: tuple[PodGroup, ...]
+    pod_sets: tuple[PodSet, ...]
     window: float
     queued_at: float
     """When it was submitted, or last stopped."""
     has_run: bool = False
     phase: Phase = Phase.WAITING
-    spots: tuple[Spot, ...] = ()
+    placements: tuple[Placement, ...] = ()
     turn: Turn | None = None
     miss: Miss | None = None
     started_at: float = 0.0
@@ -126,7 +126,7 @@ class Job:
     deadline: float | None = None
     remaining: float = 0.0
     """How much longer its owner expects it to run, as of its present or next start."""
-    booking: Booking | None = None
+    reservation: Reservation | None = None
     """Kept from when the policy grants it until the job runs."""
     notice: float = 0.0
     """How long before a stop it must be told."""
@@ -148,15 +148,15 @@ class Job:
 
     def __post_init__(self) -> None:
         gpus_on: dict[str, int] = {}
-        for host, group, pods in self.spots:
-            gpus_on[host] = gpus_on.get(host, 0) + pods * self.groups[group].gpus
+        for host, pod_set, pods in self.placements:
+            gpus_on[host] = gpus_on.get(host, 0) + pods * self.pod_sets[pod_set].gpus
         derive = object.__setattr__
-        derive(self, "groups", _shared(self.groups))
-        derive(self, "gpus", sum([group.pods * group.gpus for group in self.groups]))
+        derive(self, "pod_sets", _shared(self.pod_sets))
+        derive(self, "gpus", sum([pod_set.pods * pod_set.gpus for pod_set in self.pod_sets]))
         derive(self, "spare", self.window == 0)
         derive(self, "protected_until", self.started_at + self.window if self.window else 0.0)
         derive(self, "gpus_on", gpus_on)
-        derive(self, "seniority", (self.queued_at, not self.spots, self.name, self.id))
+        derive(self, "seniority", (self.queued_at, not self.placements, self.name, self.id))
 
     @property
     def idle_only(self) -> bool:
@@ -171,13 +171,17 @@ class Job:
     def needs(self, extra: str, on: str | None = None) -> int:
         """In all, or on one of its hosts."""
         if on is None:
-            parts = [(group, group.pods) for group in self.groups]
+            parts = [(pod_set, pod_set.pods) for pod_set in self.pod_sets]
         else:
-            parts = [(self.groups[spot.group], spot.pods) for spot in self.spots if spot.host == on]
-        return sum(pods * amount for group, pods in parts for name, amount in group.extras if name == extra)
+            parts = [
+                (self.pod_sets[placement.pod_set], placement.pods)
+                for placement in self.placements
+                if placement.host == on
+            ]
+        return sum(pods * amount for pod_set, pods in parts for name, amount in pod_set.extras if name == extra)
 
 
 @lru_cache(maxsize=1024)
-def _shared(groups: tuple[PodGroup, ...]) -> tuple[PodGroup, ...]:
+def _shared(pod_sets: tuple[PodSet, ...]) -> tuple[PodSet, ...]:
     """A long line has few shapes. With one object for each, a walk down it stays in the processor's cache."""
-    return groups
+    return pod_sets

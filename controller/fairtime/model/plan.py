@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fairtime.model.jobs import Booking, Job, Miss, Phase, Spot
+from fairtime.model.jobs import Job, Miss, Phase, Placement, Reservation
 from fairtime.model.reasons import Reason
 
 
 @dataclass(frozen=True)
 class Start:
-    """It is a waiting job's turn, on these spots, once its victims have gone."""
+    """It is a waiting job's turn, on these placements, once its victims have gone."""
 
     job: Job
-    spots: tuple[Spot, ...]
+    placements: tuple[Placement, ...]
     victims: tuple[Job, ...] = ()
 
 
@@ -26,7 +26,7 @@ class Stop:
     @property
     def outright(self) -> bool:
         """Kueue must be asked to evict it: it preempts only for a job that lacks room, and only borrowers of GPUs."""
-        return not self.successor or self.successor.phase is Phase.RESERVED or not self.job.gpus
+        return not self.successor or self.successor.phase is Phase.AT_GATE or not self.job.gpus
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class PoolPlan:
     withdrawals: list[Withdrawal] = field(default_factory=list)
     ready: list[Job] = field(default_factory=list)
     """Reserved jobs for which the gate opens."""
-    bookings: dict[str, Booking] = field(default_factory=dict)
+    reservations: dict[str, Reservation] = field(default_factory=dict)
     """Every reserved start that should stand, also from earlier passes, by job id."""
     unfinished: bool = False
     """More jobs can start once these handovers are done."""

@@ -124,7 +124,7 @@ class PoolState:
         if job.phase is Phase.WAITING:
             line = (self.spare_lines if job.spare else self.lines).setdefault(job.team, {})
             insort(line.setdefault(_lane(job), []), job, key=seniority)
-            if job.booking:
+            if job.reservation:
                 self.booked[job.id] = job
         else:
             (self.running if job.phase is Phase.RUNNING else self.starting)[job.id] = job
@@ -198,8 +198,8 @@ class PoolState:
 
 
 def _lane(job: Job) -> Hashable:
-    alone = job.spots or job.miss or job.booking or job.deadline is not None
-    return job.id if alone else (job.groups, job.window, job.notice, job.has_run)
+    alone = job.placements or job.miss or job.reservation or job.deadline is not None
+    return job.id if alone else (job.pod_sets, job.window, job.notice, job.has_run)
 
 
 def _window_end(job: Job) -> tuple[float, str]:

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 
+from fairtime.model.durations import DAY as DAY  # The manual of 0.2.0 has scripts import it from here.
 from fairtime.model.tree import ROOT
 
 WAIT_BOUNDS = (10, 60, 300, 900, 1800, 3600, 7200, 14_400, 28_800, 86_400)

@@ -2,7 +2,7 @@
 
 import math
 
-from fairtime.model.jobs import Booking, Job
+from fairtime.model.jobs import Job, Reservation
 from fairtime.policy.owed import add_up_to, claim_within_cap, has_saved_up, shortfall
 from fairtime.policy.round import Round
 from fairtime.policy.slots import due_from, everyone, soonest, trade_for
@@ -21,52 +21,54 @@ WORTH_MOVING = 1 / 48
 
 
 class Booker:
-    """Makes new bookings, for blocked jobs in the order of the line."""
+    """Makes new reservations, for blocked jobs in the order of the line."""
 
     def __init__(self, round_: Round) -> None:
         self._round = round_
         self._searches = _MOST_SEARCHES
 
-    def book(self, job: Job) -> Booking | None:
+    def book(self, job: Job) -> Reservation | None:
         round_, calendar = self._round, self._round.calendar
         if not self._may_ask(job):
             return None
         saved_up = has_saved_up(round_, job, calendar.gpus[job.team])
         stretch = _FOR_SAVERS if saved_up else 1
-        if len(calendar.bookings) >= stretch * _MOST_BOOKINGS:
+        if len(calendar.reservations) >= stretch * _MOST_BOOKINGS:
             return None
         short = shortfall(round_, job)
         if not (short <= 0 or self._teammates_make_way(job, short)) or not round_.could_ever_fit(job):
             return None
-        if calendar.bookings and calendar.gpus.total() + job.gpus > stretch * _MOST_BOOKED * round_.state.capacity:
+        if calendar.reservations and calendar.gpus.total() + job.gpus > stretch * _MOST_BOOKED * round_.state.capacity:
             self._searches = 0  # It is next. Jobs behind it must not take each place that comes free.
             return None
         self._searches -= 1
-        booking = self._search(job, short <= 0, saved_up)
+        reservation = self._search(job, short <= 0, saved_up)
         left = slack(job, round_.now)
-        if not booking or (short > 0 and calendar.bookings and left is not None and booking.at > round_.now + left):
+        if not reservation or (
+            short > 0 and calendar.reservations and left is not None and reservation.at > round_.now + left
+        ):
             return None  # A time after its deadline would only keep it from a better one.
-        calendar.enter(job, booking)
-        return booking
+        calendar.enter(job, reservation)
+        return reservation
 
     def _may_ask(self, job: Job) -> bool:
         """No smaller job can pass one of a single GPU, so it is booked only if first in line, or to give notice."""
-        state, bookings = self._round.state, self._round.calendar.bookings
-        if not self._searches or not 0 < job.gpus <= state.capacity or job.id in bookings:
+        state, reservations = self._round.state, self._round.calendar.reservations
+        if not self._searches or not 0 < job.gpus <= state.capacity or job.id in reservations:
             return False
-        return not bookings or job.gpus > 1 or state.want_notice > 0
+        return not reservations or job.gpus > 1 or state.want_notice > 0
 
     def _teammates_make_way(self, job: Job, short: float) -> bool:
         """A team that is owed no more GPUs can still gather those it has for one gang at a time, or for a deadline."""
         round_, calendar = self._round, self._round.calendar
         if round_.state.held[job.team] < short:
             return False
-        gang = job.groups[0].pods > 1 or len(job.groups) > 1
-        if calendar.bookings and (calendar.gpus[job.team] or not gang) and slack(job, round_.now) is None:
+        gang = job.pod_sets[0].pods > 1 or len(job.pod_sets) > 1
+        if calendar.reservations and (calendar.gpus[job.team] or not gang) and slack(job, round_.now) is None:
             return False
         return sum([other.gpus for other in claim_within_cap(round_, job).teammates()]) >= short
 
-    def _search(self, job: Job, owed: bool, saved_up: bool) -> Booking | None:
+    def _search(self, job: Job, owed: bool, saved_up: bool) -> Reservation | None:
         """First among the jobs that owe it their GPUs. A team that has saved up is also spared a needless wait."""
         round_, claim = self._round, claim_within_cap(self._round, job)
         booked = round_.calendar.holds

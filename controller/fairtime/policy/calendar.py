@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from fairtime.model.jobs import Booking, Job, Phase
+from fairtime.model.jobs import Job, Phase, Reservation
 from fairtime.model.plan import Start
 from fairtime.model.snapshot import PoolState, Snapshot
 
@@ -19,7 +19,7 @@ class Hold:
 
 
 class Calendar:
-    """No host is in two bookings, so keeping one never breaks another."""
+    """No host is in two reservations, so keeping one never breaks another."""
 
     def __init__(self, snapshot: Snapshot, state: PoolState) -> None:
         self._state, self._now = state, snapshot.now
@@ -27,7 +27,7 @@ class Calendar:
         self._handover = min(snapshot.handover_timeout, snapshot.tree.rules.max_window / 30)
         self.tolerance = 3 * self._handover
         """How late a reserved start may run before other hosts are sought for it."""
-        self.bookings: dict[str, Booking] = {}
+        self.reservations: dict[str, Reservation] = {}
         self.holds: dict[str, Hold] = {}
         """By host."""
         self.gpus: Counter[str] = Counter()
@@ -35,32 +35,32 @@ class Calendar:
         self._picked: dict[str, list[tuple[Job, int]]] = {}
         self._closed: dict[tuple[float, int], frozenset[str]] = {}
 
-    def enter(self, job: Job, booking: Booking) -> None:
-        self.bookings[job.id] = booking
+    def enter(self, job: Job, reservation: Reservation) -> None:
+        self.reservations[job.id] = reservation
         self.gpus[job.team] += job.gpus
         self._closed.clear()
-        for host, group, pods in booking.spots:
+        for host, group, pods in reservation.placements:
             if host not in self.holds:
                 tenants = [*self._state.tenants[host].items(), *self._picked.get(host, ())]
-                staying = sum([gpus for other, gpus in tenants if self.ends(other) > booking.at])
+                staying = sum([gpus for other, gpus in tenants if self.ends(other) > reservation.at])
                 # Only GPUs are counted here, so a job that needs more than GPUs keeps the whole host.
-                room = 0 if job.groups[group].extras else self._state.hosts[host].gpus - staying
-                self.holds[host] = Hold(job, booking.at, room)
-            self.holds[host].spare_room -= pods * job.groups[group].gpus
+                room = 0 if job.pod_sets[group].extras else self._state.hosts[host].gpus - staying
+                self.holds[host] = Hold(job, reservation.at, room)
+            self.holds[host].spare_room -= pods * job.pod_sets[group].gpus
 
     def strike(self, job: Job) -> None:
-        if booking := self.bookings.pop(job.id, None):
+        if reservation := self.reservations.pop(job.id, None):
             self.gpus[job.team] -= job.gpus
             self._closed.clear()
-            for host in booking.hosts:
+            for host in reservation.hosts:
                 self.holds.pop(host, None)
 
     def note(self, start: Start) -> None:
         """Counts a pick against the holds that it outlasts."""
-        for host, group, pods in start.spots:
-            self._picked.setdefault(host, []).append((start.job, pods * start.job.groups[group].gpus))
+        for host, group, pods in start.placements:
+            self._picked.setdefault(host, []).append((start.job, pods * start.job.pod_sets[group].gpus))
             if (hold := self.holds.get(host)) and self.ends(start.job) > hold.at:
-                hold.spare_room -= pods * start.job.groups[group].gpus
+                hold.spare_room -= pods * start.job.pod_sets[group].gpus
                 self._closed.clear()
 
     def ends(self, job: Job) -> float:
@@ -83,6 +83,6 @@ class Calendar:
             end, gpus = self._now + self._handover + key[0], max(1, job.gpus)
             holds = self.holds.items()
             self._closed[key] = frozenset([host for host, hold in holds if hold.at < end and hold.spare_room < gpus])
-        if own := self.bookings.get(job.id):
+        if own := self.reservations.get(job.id):
             return self._closed[key].difference(own.hosts)
         return self._closed[key]

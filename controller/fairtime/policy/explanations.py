@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 from fairtime.model.durations import format_duration
-from fairtime.model.jobs import Booking, Job, Phase, PodGroup, Spot
+from fairtime.model.jobs import Job, Phase, Placement, PodSet, Reservation
 from fairtime.model.plan import Start, Stop
 from fairtime.model.pools import format_cards
 from fairtime.model.reasons import NEXT, Code, Reason
@@ -30,7 +30,7 @@ class Explainer:
         self._standings = round_.standings
         self._pool = round_.state.pool.name
         self._gpus = cache(round_.state.pool.describe)
-        self._misfits: dict[tuple[PodGroup, ...], Reason] = {}
+        self._misfits: dict[tuple[PodSet, ...], Reason] = {}
 
     def stops(self) -> list[Stop]:
         return [self._stop(victim, start.job) for start in self._round.turns for victim in start.victims]
@@ -40,8 +40,8 @@ class Explainer:
         if victim.spare:
             return Stop(victim, successor, Reason(Code.SPARE_NEEDED, f"This spare job makes way for {whom}."))
         summary = f"Its window ended at {format_time(victim.protected_until)}, and it makes way for {whom}."
-        if successor.booking and successor.booking.at <= self._round.now:
-            figures = f"That job's start was reserved for {format_time(successor.booking.at)}."
+        if successor.reservation and successor.reservation.at <= self._round.now:
+            figures = f"That job's start was reserved for {format_time(successor.reservation.at)}."
         elif is_debug(successor, self._round.rules):
             figures = "That is a debug job, and those go first."
         elif sides := self._standings.sides(successor.team, victim.team):
@@ -65,7 +65,7 @@ class Explainer:
         for withdrawal in round_.plan.withdrawals:
             job = replace(withdrawal.job, miss=withdrawal.miss)
             reasons[job.id] = self._refused(job) or _WITHDRAWN
-        at_the_gate = [Start(job, job.spots) for job in state.starting.values() if job.id not in round_.leaving]
+        at_the_gate = [Start(job, job.placements) for job in state.starting.values() if job.id not in round_.leaving]
         for start in [*at_the_gate, *round_.turns]:
             reasons[start.job.id] = self._starting(start)
         return reasons
@@ -76,7 +76,7 @@ class Explainer:
             names = ", ".join(sorted({leaver.name for leaver in leavers})[:3])
             late = " It is past its grace period." if any(leaver.overdue for leaver in leavers) else ""
             return Reason(Code.AWAITING_EXIT, f"It is this job's turn; it starts when {names} has exited.{late}")
-        hosts = len({spot.host for spot in start.spots})
+        hosts = len({placement.host for placement in start.placements})
         stops = f", after stopping {plural(len(start.victims), 'job')}" if start.victims else ""
         gets = f"It gets {self._gpus(job.gpus)} on {plural(hosts, 'host')}{stops}."
         return Reason(Code.STARTING, "It is this job's turn.", gets)
@@ -102,12 +102,14 @@ class Explainer:
     def _own_reason(self, job: Job) -> Reason | None:
         """What a job is told wherever it stands in line."""
         if not self._round.could_ever_fit(job):
-            if job.groups not in self._misfits:
-                self._misfits[job.groups] = misfit(job, self._round.empty_floor)
-            return self._misfits[job.groups]
-        if (booking := self._round.calendar.bookings.get(job.id)) is None and (budget := self._round.capped(job)):
+            if job.pod_sets not in self._misfits:
+                self._misfits[job.pod_sets] = misfit(job, self._round.empty_floor)
+            return self._misfits[job.pod_sets]
+        if (reservation := self._round.calendar.reservations.get(job.id)) is None and (
+            budget := self._round.capped(job)
+        ):
             return self._capped(job, budget)
-        return self._refused(job) or (self._reserved(job, booking) if booking else None)
+        return self._refused(job) or (self._reserved(job, reservation) if reservation else None)
 
     def _capped(self, job: Job, budget: str) -> Reason:
         ceiling = self._round.tree.ceilings[budget]
@@ -116,9 +118,9 @@ class Explainer:
             return Reason(Code.NEVER_FITS, f"{summary} Fix: ask for fewer, or for a higher maxGpus.")
         return Reason(Code.AT_MAX_GPUS, summary, f"It holds {self._gpus(self._standings.held[budget])}.")
 
-    def _reserved(self, job: Job, booking: Booking) -> Reason:
-        summary = f"Its start is reserved for {format_time(booking.at)} at the latest."
-        hosts = plural(len(booking.hosts), "host")
+    def _reserved(self, job: Job, reservation: Reservation) -> Reason:
+        summary = f"Its start is reserved for {format_time(reservation.at)} at the latest."
+        hosts = plural(len(reservation.hosts), "host")
         gets = f"It gets {self._gpus(job.gpus)} on {hosts}, once the jobs there have had their turn."
         return Reason(Code.START_RESERVED, summary, f"{gets} {self._where_it_lost(job.team)}")
 
@@ -137,8 +139,8 @@ class Explainer:
         if job.gpus <= round_.idle:
             if round_.place(job, round_.calendar.closed_to(job)):  # on what a later pick's victims leave over
                 return NEXT
-            if spots := round_.place(job):
-                return self._held_for_another(job, spots)
+            if placements := round_.place(job):
+                return self._held_for_another(job, placements)
             if reason := self._short_of_extras(job):
                 return reason
         if job.gpus and is_owed(round_, job) and (reason := self._protected(job)):
@@ -148,12 +150,12 @@ class Explainer:
 
     def _short_of_extras(self, job: Job) -> Reason | None:
         def fits_without(resources: set[str]) -> bool:
-            kept = (tuple(each for each in group.extras if each[0] not in resources) for group in job.groups)
-            groups = tuple(group._replace(extras=extras) for group, extras in zip(job.groups, kept, strict=True))
-            return bool(resources and self._round.place(replace(job, groups=groups)))
+            kept = (tuple(each for each in group.extras if each[0] not in resources) for group in job.pod_sets)
+            groups = tuple(group._replace(extras=extras) for group, extras in zip(job.pod_sets, kept, strict=True))
+            return bool(resources and self._round.place(replace(job, pod_sets=groups)))
 
-        asked = {resource for group in job.groups for resource, _ in group.extras}
-        if fits_without(sole := {name for group in job.groups for name in group.sole_uses}):
+        asked = {resource for group in job.pod_sets for resource, _ in group.extras}
+        if fits_without(sole := {name for group in job.pod_sets for name in group.sole_uses}):
             summary = f"It needs {' and '.join(sorted(sole))}, which other jobs have where GPUs are idle."
         elif fits_without(asked):
             summary = f"Other jobs leave too little {' or '.join(sorted(asked - sole))} where it could run."
@@ -161,10 +163,10 @@ class Explainer:
             return None
         return Reason(Code.OTHERS_GO_FIRST, summary, self._idle)
 
-    def _held_for_another(self, job: Job, spots: tuple[Spot, ...]) -> Reason:
+    def _held_for_another(self, job: Job, placements: tuple[Placement, ...]) -> Reason:
         calendar = self._round.calendar
         closed = calendar.closed_to(job)
-        hold = min((calendar.holds[host] for host, _, _ in spots if host in closed), key=lambda hold: hold.at)
+        hold = min((calendar.holds[host] for host, _, _ in placements if host in closed), key=lambda hold: hold.at)
         summary = f"The idle GPUs are reserved for {hold.job.name} from {format_time(hold.at)}, within its window."
         window = calendar.longest_window_before(hold.at)
         return Reason(Code.HOSTS_RESERVED, summary, f"With min-runtime: {format_duration(window)} it would start now.")
@@ -178,7 +180,7 @@ class Explainer:
         candidates = round_.spare_jobs() + claim.candidates()
         round_.effort.search(12 * len(candidates))  # An estimate is worth less effort than a start.
         start = make_room(round_.floor, job, candidates, claim.allows, _soonest, frozenset())
-        if not start and not round_.calendar.bookings:
+        if not start and not round_.calendar.reservations:
             return None
         protected = [victim for victim in start.victims if victim.protected_until > round_.now] if start else []
         if not protected:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import accumulate
 
-from fairtime.model.jobs import Job, PodGroup, Spot, offered
+from fairtime.model.jobs import Job, Placement, PodSet, offered
 from fairtime.model.snapshot import PoolState
 
 
@@ -36,21 +36,21 @@ class Floor:
         twin._extras = {host: _Extras(extras) for host, extras in self._extras.items()}
         return twin
 
-    def take(self, job: Job, spots: Iterable[Spot]) -> None:
-        for host, group, pods in spots:
-            self.use(host, job.groups[group], pods)
+    def take(self, job: Job, placements: Iterable[Placement]) -> None:
+        for host, group, pods in placements:
+            self.use(host, job.pod_sets[group], pods)
 
     def release(self, job: Job) -> None:
-        for host, group, pods in job.spots:
-            self.use(host, job.groups[group], -pods)
+        for host, group, pods in job.placements:
+            self.use(host, job.pod_sets[group], -pods)
 
-    def use(self, host: str, group: PodGroup, pods: int) -> None:
+    def use(self, host: str, group: PodSet, pods: int) -> None:
         if host in self.free:
             self.free[host] -= pods * group.gpus
             for resource, amount in group.extras:
                 self._extras_on(host)[resource] -= pods * amount
 
-    def room(self, host: str, group: PodGroup) -> int:
+    def room(self, host: str, group: PodSet) -> int:
         """How many of the group's pods the host can still take."""
         if host not in self.free or (group.hosts is not None and host not in group.hosts):
             return 0
@@ -60,51 +60,53 @@ class Floor:
                 pods = min(pods, self._extras_on(host)[resource] // amount)
         return pods - pods % group.step if pods > 0 else 0
 
-    def overdrawn(self, host: str, group: PodGroup) -> bool:
+    def overdrawn(self, host: str, group: PodSet) -> bool:
         """Whether the host is promised more than it has of something other than GPUs that the group needs."""
         return any(amount and self._extras_on(host)[resource] < 0 for resource, amount in group.extras)
 
-    def fits(self, job: Job, spots: tuple[Spot, ...]) -> bool:
-        if any(pods % job.groups[i].step or not job.groups[i].may_use(host) for host, i, pods in spots):
+    def fits(self, job: Job, placements: tuple[Placement, ...]) -> bool:
+        if any(pods % job.pod_sets[i].step or not job.pod_sets[i].may_use(host) for host, i, pods in placements):
             return False
-        self.take(job, spots)
-        fits = all(self.free.get(host, -1) >= 0 and not self.overdrawn(host, job.groups[i]) for host, i, _ in spots)
-        for host, group, pods in spots:
-            self.use(host, job.groups[group], -pods)
+        self.take(job, placements)
+        fits = all(
+            self.free.get(host, -1) >= 0 and not self.overdrawn(host, job.pod_sets[i]) for host, i, _ in placements
+        )
+        for host, group, pods in placements:
+            self.use(host, job.pod_sets[group], -pods)
         return fits
 
     def has_room_for(self, job: Job) -> bool:
         """Most jobs have one kind of pod, and need no look at more hosts than they would fill."""
-        if len(job.groups) > 1:
-            return bool(self.place(replace(job, spots=())))
-        (group,) = job.groups
+        if len(job.pod_sets) > 1:
+            return bool(self.place(replace(job, placements=())))
+        (group,) = job.pod_sets
         so_far = accumulate(self.room(host, group) for host in self.free)
         return group.pods > 0 and any(room >= group.pods for room in so_far)
 
     def left(self, host: str, extra: str) -> int:
         return self._extras_on(host)[extra]
 
-    def place(self, job: Job, avoid: frozenset[str] = frozenset()) -> tuple[Spot, ...] | None:
+    def place(self, job: Job, avoid: frozenset[str] = frozenset()) -> tuple[Placement, ...] | None:
         """Spots for all of the job's pods on what is free, or None. Fills broken hosts first, to keep others whole."""
-        if job.spots and self.fits(job, job.spots) and avoid.isdisjoint(job.gpus_on):
-            return job.spots
-        trial = self.copy() if len(job.groups) > 1 else self
-        spots = []
+        if job.placements and self.fits(job, job.placements) and avoid.isdisjoint(job.gpus_on):
+            return job.placements
+        trial = self.copy() if len(job.pod_sets) > 1 else self
+        placements = []
         for index, group in hardest_first(job):
             left = group.pods
             for host in trial._fullest_first(group, avoid):
                 if not left:
                     break
                 if pods := min(left, trial.room(host, group)):
-                    spots.append(Spot(host, index, pods))
+                    placements.append(Placement(host, index, pods))
                     left -= pods
                     if trial is not self:
                         trial.use(host, group, pods)
             if left:
                 return None
-        return tuple(spots)
+        return tuple(placements)
 
-    def _fullest_first(self, group: PodGroup, avoid: frozenset[str]) -> Iterator[str]:
+    def _fullest_first(self, group: PodSet, avoid: frozenset[str]) -> Iterator[str]:
         # Taking GPUs that Kueue has offered to a job at the gate would cost that job a requeue.
         offered, gpus = self._offered, group.gpus
         heap = [
@@ -120,19 +122,19 @@ class Floor:
         if host not in self._extras:
             left = self._extras[host] = _Extras(self.state.hosts[host].extras)
             for job in self._tenants.get(host, ()):
-                for spot in job.spots:
-                    for resource, amount in job.groups[spot.group].extras if spot.host == host else ():
-                        left[resource] -= spot.pods * amount
+                for placement in job.placements:
+                    for resource, amount in job.pod_sets[placement.pod_set].extras if placement.host == host else ():
+                        left[resource] -= placement.pods * amount
         return self._extras[host]
 
 
-def hardest_first(job: Job) -> list[tuple[int, PodGroup]]:
+def hardest_first(job: Job) -> list[tuple[int, PodSet]]:
     """The groups with the fewest hosts to choose from, then those that need most on one host."""
 
-    def ease(group: PodGroup) -> tuple[int, int]:
+    def ease(group: PodSet) -> tuple[int, int]:
         choice = sys.maxsize if group.hosts is None else len(group.hosts)
         return choice, -group.gpus * (group.pods if group.together else 1)
 
-    if len(job.groups) == 1:
-        return [(0, job.groups[0])]
-    return sorted(enumerate(job.groups), key=lambda item: ease(item[1]))
+    if len(job.pod_sets) == 1:
+        return [(0, job.pod_sets[0])]
+    return sorted(enumerate(job.pod_sets), key=lambda item: ease(item[1]))

@@ -24,13 +24,13 @@ def follow_through(round_: Round) -> None:
         round_.keep(victims[withdrawal.job.id])
     for withdrawal in round_.plan.withdrawals:
         # It is back in line only on the next pass. If others took the idle GPUs now, it would stop someone then.
-        if not withdrawal.miss and (spots := round_.floor.place(replace(withdrawal.job, spots=()))):
-            round_.floor.take(withdrawal.job, spots)
+        if not withdrawal.miss and (placements := round_.floor.place(replace(withdrawal.job, placements=()))):
+            round_.floor.take(withdrawal.job, placements)
     for job in jobs:
         if job.phase is Phase.CHOSEN and not victims[job.id] and _behind_a_stuck_job(round_, job):
             round_.stalled.append(job)
         elif job.phase is Phase.CHOSEN or victims[job.id]:
-            round_.under_way.append(Start(job, job.spots, tuple(victims[job.id])))
+            round_.under_way.append(Start(job, job.placements, tuple(victims[job.id])))
         elif _may_start(round_, job):
             round_.plan.ready.append(job)
 
@@ -51,12 +51,12 @@ def _release_victims(round_: Round) -> dict[str, list[Job]]:
 
 def _withdrawal(round_: Round, job: Job) -> Withdrawal | None:
     floor, hosts = round_.floor, round_.state.hosts
-    for host, group, _ in job.spots:
+    for host, group, _ in job.placements:
         if (
             host not in floor.free
             or floor.free[host] + hosts[host].stuck_gpus < 0
-            or floor.overdrawn(host, job.groups[group])
-            or not job.groups[group].may_use(host)
+            or floor.overdrawn(host, job.pod_sets[group])
+            or not job.pod_sets[group].may_use(host)
         ):
             return Withdrawal(job)
     if _behind_a_stuck_job(round_, job):
@@ -83,7 +83,7 @@ def _may_start(round_: Round, job: Job) -> bool:
 
 def _clashes(round_: Round, job: Job) -> bool:
     """Kueue can reserve room that is in use: it knows of no host port, and counts some pods too small."""
-    extras = {extra for group in job.groups for extra, amount in group.extras if amount}
+    extras = {extra for group in job.pod_sets for extra, amount in group.extras if amount}
     return any(
         _shortfall(round_, host) > 0 or any(_lacks(round_, host, extra) for extra in extras)
         for host in job.gpus_on
@@ -109,7 +109,7 @@ def leavers_in_the_way(round_: Round, job: Job) -> list[Leaver]:
             found += [leaver for leaver in leavers if leaver.gpus]
         # Only for GPUs is there a way round a job that never exits, so for the rest the wait ends with its grace.
         prompt = [leaver for leaver in leavers if not leaver.overdue]
-        for extra in {extra for group in job.groups for extra, amount in group.extras if amount}:
+        for extra in {extra for group in job.pod_sets for extra, amount in group.extras if amount}:
             holders = [leaver for leaver in prompt if leaver.extras.get(extra)]
             if round_.floor.left(host, extra) < sum(leaver.extras[extra] for leaver in holders):
                 found += holders

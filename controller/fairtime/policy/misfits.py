@@ -36,7 +36,7 @@ def _vacated(host: Host) -> Host:
 
 
 def _kept_out(job: Job, state: PoolState, vacated: Floor) -> Reason:
-    useful = (name for name in vacated.free if any(vacated.room(name, group) for group in job.groups if group.pods))
+    useful = (name for name in vacated.free if any(vacated.room(name, group) for group in job.pod_sets if group.pods))
     hosts = [state.hosts[name] for name in useful if state.hosts[name].outsiders]
     outsiders = [outsider for host in hosts for outsider in host.outsiders]
     summary = (
@@ -50,7 +50,7 @@ def _kept_out(job: Job, state: PoolState, vacated: Floor) -> Reason:
 
 def _never_fits(job: Job, empty: Floor) -> Reason:
     pool = empty.state.pool
-    groups = [group for group in job.groups if group.pods]
+    groups = [group for group in job.pod_sets if group.pods]
     if not groups:
         return Reason(Code.NEVER_FITS, "It asks for no pods, so there is nothing to start.")
     group = min(groups, key=lambda group: sum(empty.room(host, group) for host in empty.free) // group.pods)

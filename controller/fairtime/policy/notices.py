@@ -2,7 +2,7 @@
 
 import math
 
-from fairtime.model.jobs import Booking, Job
+from fairtime.model.jobs import Job, Reservation
 from fairtime.model.plan import Notice
 from fairtime.model.reasons import Code, Reason
 from fairtime.model.wording import format_time
@@ -19,7 +19,7 @@ def give_notices(round_: Round) -> None:
     """A notice that is not given again is withdrawn."""
     if round_.state.want_notice:
         for hold in {hold.job.id: hold for hold in round_.calendar.holds.values()}.values():
-            _before_reserved_start(round_, hold.job, round_.calendar.bookings[hold.job.id])
+            _before_reserved_start(round_, hold.job, round_.calendar.reservations[hold.job.id])
     for start in (*round_.picks.values(), *round_.awaiting_notice):  # A pick may yet be put off.
         for job in start.victims:
             if job.stop_at or job.notice:
@@ -30,16 +30,16 @@ def give_notices(round_: Round) -> None:
             _tell(round_, job, at, f"host {host} is being emptied for repair")
 
 
-def _before_reserved_start(round_: Round, waiter: Job, booking: Booking) -> None:
+def _before_reserved_start(round_: Round, waiter: Job, reservation: Reservation) -> None:
     now = round_.now
-    by = max(now, booking.at) + round_.calendar.tolerance
-    tenants = [job for job in round_.running_on(booking.hosts) if job.stoppable_at(now) <= by]
+    by = max(now, reservation.at) + round_.calendar.tolerance
+    tenants = [job for job in round_.running_on(reservation.hosts) if job.stoppable_at(now) <= by]
     if not any(job.notice for job in tenants):
         return
     price = Claim(waiter, round_, by).price
-    start = make_room(round_.floor, as_booked(waiter, booking), tenants, anyone, price, frozenset())
+    start = make_room(round_.floor, as_booked(waiter, reservation), tenants, anyone, price, frozenset())
     for job in start.victims if start else ():
-        if job.stop_at or (job.notice and now >= max(job.protected_until, booking.at - job.notice)):
+        if job.stop_at or (job.notice and now >= max(job.protected_until, reservation.at - job.notice)):
             _tell(round_, job, job.stop_at or _earliest(round_, job), _has_its_turn(waiter))
 
 

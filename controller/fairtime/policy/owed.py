@@ -15,8 +15,8 @@ def is_owed(round_: Round, job: Job) -> bool:
 
 def has_saved_up(round_: Round, job: Job, booked: int) -> bool:
     """The first job in line needs no savings, whatever its size, if its team holds nothing and is not in debt."""
-    standings, bookings = round_.standings, round_.calendar.bookings
-    team, first = standings.path(job.team)[-1], next(iter(bookings), job.id) == job.id
+    standings, reservations = round_.standings, round_.calendar.reservations
+    team, first = standings.path(job.team)[-1], next(iter(reservations), job.id) == job.id
     rested = not standings.held[team] and standings.ledger.unspent[team] >= 0 and standings.ideal[team] > 0
     return (first and rested and job.gpus > 1) or standings.can_afford(job, booked)
 
@@ -24,7 +24,7 @@ def has_saved_up(round_: Round, job: Job, booked: int) -> bool:
 def shortfall(round_: Round, job: Job) -> float:
     """How many of the job's GPUs are neither loose nor owed to its team."""
     standings, calendar = round_.standings, round_.calendar
-    own = job.gpus if job.id in calendar.bookings else 0
+    own = job.gpus if job.id in calendar.reservations else 0
     booked = calendar.gpus[job.team] - own
     loose = round_.idle + round_.spare_gpus + sum([round_.state.held[team] for team in round_.departed])
     short = job.gpus - max(0, loose - calendar.gpus.total() + own)

@@ -23,7 +23,7 @@ Search = Callable[[Job], Start | None]
 
 
 def pick_booked(round_: Round) -> None:
-    due = [id_ for id_, booking in round_.calendar.bookings.items() if booking.at <= round_.now]
+    due = [id_ for id_, reservation in round_.calendar.reservations.items() if reservation.at <= round_.now]
     for job in (round_.state.booked[id_] for id_ in due):
         if round_.capped(job):
             round_.calendar.strike(job)
@@ -54,8 +54,8 @@ def pick_budgeted(round_: Round) -> None:
     def search(job: Job) -> Start | None:
         if start := find_room(round_, job):
             return start
-        booking = booker.book(job)
-        return take_booked_hosts(round_, job) if booking and booking.at <= round_.now else None
+        reservation = booker.book(job)
+        return take_booked_hosts(round_, job) if reservation and reservation.at <= round_.now else None
 
     _serve(round_, _streams(round_, round_.state.lines), search)
     if round_.effort.spent:
@@ -82,8 +82,8 @@ def pick_spare(round_: Round) -> None:
         if round_.effort.out_of_picks:
             break
         places = (round_.place(job, avoid) for avoid in hosts_to_avoid(job, changing_hands))
-        if spots := next(filter(None, places), None):
-            round_.pick(Start(job, spots))
+        if placements := next(filter(None, places), None):
+            round_.pick(Start(job, placements))
 
 
 def next_try(round_: Round, job: Job) -> float:
@@ -130,12 +130,12 @@ def _serve_a_sample(round_: Round, search: Search) -> None:
 
 def _may_fit(round_: Round) -> Callable[[Job], bool]:
     idle, widest = round_.idle, max(round_.floor.free.values(), default=0)
-    return lambda job: job.gpus <= idle and job.groups[0].gpus <= widest
+    return lambda job: job.gpus <= idle and job.pod_sets[0].gpus <= widest
 
 
 def _streams(round_: Round, lines: Mapping[str, Line], wanted: Callable[[Job], bool] | None = None) -> Streams:
     def served(job: Job) -> bool:
-        return job.id in round_.picks or job.id in round_.calendar.bookings
+        return job.id in round_.picks or job.id in round_.calendar.reservations
 
     if round_.effort.out_of_picks:
         return {}

@@ -10,7 +10,7 @@ from fairtime.policy.notices import give_notices
 from fairtime.policy.picking import pick_booked, pick_budgeted, pick_debug, pick_on_idle_gpus, pick_spare
 from fairtime.policy.quotas import issue_starts, set_quotas
 from fairtime.policy.round import Round
-from fairtime.policy.upkeep import keep_bookings, record_bookings
+from fairtime.policy.upkeep import keep_reservations, record_reservations
 
 
 def plan(snapshot: Snapshot, explain: bool = True) -> Plan:
@@ -37,7 +37,7 @@ def _plan_pool(round_: Round, explain: bool) -> PoolPlan:
     else:
         drain_sick_hosts(round_)
         stop_stranded_jobs(round_)
-        keep_bookings(round_)
+        keep_reservations(round_)
         pick_booked(round_)
         pick_debug(round_)
         pick_budgeted(round_)
@@ -46,7 +46,7 @@ def _plan_pool(round_: Round, explain: bool) -> PoolPlan:
     round_.plan.unfinished = round_.effort.out_of_picks or (round_.effort.spent and bool(round_.picks))
     issue_starts(round_)
     set_quotas(round_)
-    record_bookings(round_)
+    record_reservations(round_)
     explainer = Explainer(round_)
     round_.plan.stops += explainer.stops()
     round_.plan.reasons = explainer.waits() if explain else {}

@@ -25,7 +25,7 @@ def issue_starts(round_: Round) -> None:
     issued: dict[str, list[Start]] = {}
     for start in [*round_.under_way, *round_.picks.values()]:
         gains, gives = _flows(round_, start)
-        hosts = {spot.host for spot in start.spots}
+        hosts = {placement.host for placement in start.placements}
         if start.job.phase is Phase.WAITING:
             rivals = [other for host in hosts for other in issued.get(host, ()) if other.job.queue != start.job.queue]
             contested = any(start.victims or other.victims for other in rivals)
@@ -44,8 +44,8 @@ def _flows(round_: Round, start: Start) -> tuple[set[str], set[str]]:
     path = round_.standings.path
     gains = set(path(start.job.queue))
     gives = {budget for victim in start.victims for budget in path(victim.queue)} - gains
-    # A job that keeps the spots Kueue gave it is already counted there, and leaves no quota unused.
-    counted = start.job.phase is Phase.WAITING and start.spots == start.job.spots and not start.victims
+    # A job that keeps the placements Kueue gave it is already counted there, and leaves no quota unused.
+    counted = start.job.phase is Phase.WAITING and start.placements == start.job.placements and not start.victims
     return (set() if counted else gains), gives
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 
-from fairtime.model.jobs import Job, Phase, PodGroup, Spot
+from fairtime.model.jobs import Job, Phase, Placement, PodSet
 from fairtime.model.plan import PoolPlan, Start
 from fairtime.model.snapshot import PoolState, Snapshot
 from fairtime.policy.calendar import Calendar
@@ -43,17 +43,17 @@ class Round:
         self.candidates: dict[Hashable, list[Job]] = {}
         """Whom each kind of claim may stop, as found since then."""
         self._idle: int | None = None
-        self._places: dict[Hashable, tuple[Spot, ...] | None] = {}
+        self._places: dict[Hashable, tuple[Placement, ...] | None] = {}
         self._refusals = Refusals()
-        self._fits: dict[tuple[PodGroup, ...], bool] = {}
+        self._fits: dict[tuple[PodSet, ...], bool] = {}
 
     @cached_property
     def empty_floor(self) -> Floor:
         return Floor.empty(self.state, self.state.free)
 
     def could_ever_fit(self, job: Job) -> bool:
-        if (fits := self._fits.get(job.groups)) is None:
-            fits = self._fits[job.groups] = self.empty_floor.has_room_for(job)
+        if (fits := self._fits.get(job.pod_sets)) is None:
+            fits = self._fits[job.pod_sets] = self.empty_floor.has_room_for(job)
         return fits
 
     @property
@@ -67,11 +67,11 @@ class Round:
             self._idle = sum([gpus for gpus in self.floor.free.values() if gpus > 0])
         return self._idle
 
-    def place(self, job: Job, avoid: frozenset[str] = frozenset()) -> tuple[Spot, ...] | None:
+    def place(self, job: Job, avoid: frozenset[str] = frozenset()) -> tuple[Placement, ...] | None:
         """Spots on idle GPUs."""
         if job.gpus > self.idle:
             return None
-        if (key := (job.groups, job.spots, avoid)) not in self._places:
+        if (key := (job.pod_sets, job.placements, avoid)) not in self._places:
             if self._refusals.cover(job, avoid):
                 return None
             self._places[key] = self.floor.place(job, avoid)
@@ -80,10 +80,12 @@ class Round:
         return self._places[key]
 
     def pick(self, start: Start) -> None:
-        if start.spots != start.job.spots:  # A job that Kueue has placed already would only have to give that up.
+        if (
+            start.placements != start.job.placements
+        ):  # A job that Kueue has placed already would only have to give that up.
             self.effort.pick()
         self.release(start.victims)
-        self.floor.take(start.job, start.spots)
+        self.floor.take(start.job, start.placements)
         self._count(start.job, start.job.gpus)
         self.picks[start.job.id] = start
         self.calendar.strike(start.job)
@@ -98,7 +100,7 @@ class Round:
     def keep(self, jobs: Iterable[Job]) -> None:
         """Undoes `release`."""
         for job in jobs:
-            self.floor.take(job, job.spots)
+            self.floor.take(job, job.placements)
             self._count(job, job.gpus)
             self.leaving.discard(job.id)
 
@@ -111,7 +113,7 @@ class Round:
         """The budget whose `maxGpus` keeps the job from starting. The reserved starts under it come first."""
         if not self.tree.ceilings or not job.gpus or job.spare:
             return None
-        return self.standings.over_ceiling(job.team, job.gpus, booked=None if job.booking else self.calendar.gpus)
+        return self.standings.over_ceiling(job.team, job.gpus, booked=None if job.reservation else self.calendar.gpus)
 
     def spare_jobs(self) -> list[Job]:
         return [job for job in self.state.spare.values() if job.id not in self.leaving]

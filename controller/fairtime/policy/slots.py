@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from fairtime.model.jobs import Booking, Job
+from fairtime.model.jobs import Job, Reservation
 from fairtime.policy.owed import claim_within_cap
 from fairtime.policy.round import Round
 from fairtime.policy.victims import Allowed, Cost, anyone, make_room
@@ -20,7 +20,7 @@ def due_from(round_: Round, jobs: list[Job], earliest: float) -> dict[Job, float
 
 def soonest(
     round_: Round, job: Job, due: Mapping[Job, float], allowed: Allowed, taken: Iterable[str]
-) -> Booking | None:
+) -> Reservation | None:
     """The earliest time at which hosts can be cleared for the job, and the cheapest hosts that can be by then."""
 
     def lateness(jobs: Sequence[Job]) -> Cost:
@@ -32,20 +32,20 @@ def soonest(
         return None
     (at,) = lateness(first.victims)
     cheapest = make_room(round_.floor, job, [other for other in due if due[other] <= at], allowed, price, avoid)
-    return Booking(round_.now, at, (cheapest or first).spots)
+    return Reservation(round_.now, at, (cheapest or first).placements)
 
 
-def rebooked(round_: Round, job: Job, old: Booking) -> Booking | None:
+def rebooked(round_: Round, job: Job, old: Reservation) -> Reservation | None:
     """On hosts that nobody has booked, by the promised time if that can be kept, at anyone's cost."""
-    booking = soonest(round_, job, due_from(round_, everyone(round_), old.at), anyone, round_.calendar.holds)
-    return booking and replace(booking, made_at=old.made_at)
+    reservation = soonest(round_, job, due_from(round_, everyone(round_), old.at), anyone, round_.calendar.holds)
+    return reservation and replace(reservation, made_at=old.made_at)
 
 
-def trade_for(round_: Round, job: Job, wanted: Booking) -> bool:
-    """Frees the wanted hosts of other bookings, if each of those can keep its time elsewhere."""
+def trade_for(round_: Round, job: Job, wanted: Reservation) -> bool:
+    """Frees the wanted hosts of other reservations, if each of those can keep its time elsewhere."""
     calendar = round_.calendar
     holders = dict.fromkeys(calendar.holds[host].job for host in wanted.hosts if host in calendar.holds)
-    before = {holder: calendar.bookings[holder.id] for holder in holders}
+    before = {holder: calendar.reservations[holder.id] for holder in holders}
     for holder in holders:
         calendar.strike(holder)
     calendar.enter(job, wanted)
@@ -53,7 +53,7 @@ def trade_for(round_: Round, job: Job, wanted: Booking) -> bool:
         if not (new := rebooked(round_, holder, old)) or new.at > old.at:
             break
         calendar.enter(holder, replace(new, at=old.at))
-    done = all(holder.id in calendar.bookings for holder in holders)
+    done = all(holder.id in calendar.reservations for holder in holders)
     calendar.strike(job)
     for holder in () if done else holders:
         calendar.strike(holder)

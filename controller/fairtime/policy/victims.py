@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fairtime.model.jobs import Job, PodGroup, Spot
+from fairtime.model.jobs import Job, Placement, PodSet
 from fairtime.model.plan import Start
 from fairtime.policy.floor import Floor, hardest_first
 
@@ -31,7 +31,7 @@ def anyone(stopped: Sequence[Job], job: Job) -> bool:
 def make_room(
     floor: Floor, job: Job, candidates: Iterable[Job], allowed: Allowed, price: Price, avoid: frozenset[str]
 ) -> Start | None:
-    """Clears hosts greedily, cheapest first, until every pod has a spot."""
+    """Clears hosts greedily, cheapest first, until every pod has a placement."""
     on_host: dict[str, list[Job]] = {}
     reach = {host: gpus for host, gpus in floor.free.items() if gpus > 0}
     for candidate in (each for each in candidates if each.id not in job.anchors) if job.anchors else candidates:
@@ -42,7 +42,7 @@ def make_room(
             elif host in floor.free:
                 on_host[host] = [candidate]
                 reach[host] = floor.free[host] + gpus
-    for group in job.groups:
+    for group in job.pod_sets:
         if group.gpus and sum([gpus // group.gpus for host, gpus in reach.items() if host not in avoid]) < group.pods:
             return None
     start = _Search(floor.copy(), on_host, reach, allowed, price).run(job, avoid)
@@ -61,18 +61,18 @@ def without_needless_stops(
     floor = floor.copy()
     for victim in start.victims:
         floor.release(victim)
-    spots, needed = start.spots, list[Job]()
+    placements, needed = start.placements, list[Job]()
     untried = sorted(start.victims, key=lambda victim: (price([victim]), victim.id))
     while untried:
         victim = untried.pop()
-        floor.take(victim, victim.spots)
+        floor.take(victim, victim.placements)
         dispensable = not enough or enough(needed + untried)
-        if dispensable and (elsewhere := floor.place(replace(start.job, spots=spots), avoid)):
-            spots = elsewhere
+        if dispensable and (elsewhere := floor.place(replace(start.job, placements=placements), avoid)):
+            placements = elsewhere
         else:
             floor.release(victim)
             needed.append(victim)
-    return Start(start.job, spots, tuple(needed))
+    return Start(start.job, placements, tuple(needed))
 
 
 class _Search:
@@ -86,7 +86,7 @@ class _Search:
         self._victims: list[Job] = []
 
     def run(self, job: Job, avoid: frozenset[str]) -> Start | None:
-        spots: Counter[tuple[str, int]] = Counter()
+        placements: Counter[tuple[str, int]] = Counter()
         for index, group in hardest_first(job):
             hosts = (
                 [host for host, gpus in self._reach.items() if gpus >= group.gpus] if group.gpus else self._floor.free
@@ -106,21 +106,21 @@ class _Search:
                 touched = self._stop(best.victims) | {best.host}
                 pods = min(left, self._floor.room(best.host, group))
                 self._floor.use(best.host, group, pods)
-                spots[best.host, index] += pods
+                placements[best.host, index] += pods
                 left -= pods
                 for host in sorted(touched - avoid) if left else ():
                     if option := self._bound(host, group):
                         heapq.heappush(heap, option)
-        placed = tuple(Spot(host, index, pods) for (host, index), pods in spots.items())
+        placed = tuple(Placement(host, index, pods) for (host, index), pods in placements.items())
         return Start(job, placed, tuple(self._victims))
 
-    def _bound(self, host: str, group: PodGroup) -> _Option | None:
+    def _bound(self, host: str, group: PodSet) -> _Option | None:
         if self._floor.room(host, group):
             return _Option(self._price([]), self._floor.free[host], host)
         prices = [self._price([job]) for job in self._candidates.get(host, ())]
         return _Option(min(prices), 0, host) if prices else None
 
-    def _option(self, host: str, group: PodGroup) -> _Option | None:
+    def _option(self, host: str, group: PodSet) -> _Option | None:
         """The cheapest way to fit one more pod on the host."""
         floor = self._floor
         here = [job for job in self._candidates.get(host, ()) if job not in self._victims]
@@ -133,7 +133,7 @@ class _Search:
         options = [option for order in orders if (option := self._clear(host, group, order))]
         return min(options, key=lambda option: option.cost, default=None)
 
-    def _clear(self, host: str, group: PodGroup, order: list[Job]) -> _Option | None:
+    def _clear(self, host: str, group: PodSet, order: list[Job]) -> _Option | None:
         floor = self._floor
         chosen: list[Job] = []
         for job in order:
@@ -144,14 +144,14 @@ class _Search:
                 floor.release(job)
         fits = floor.room(host, group) > 0
         for job in chosen[::-1] if fits else ():
-            floor.take(job, job.spots)
+            floor.take(job, job.placements)
             if floor.room(host, group):
                 chosen.remove(job)
             else:
                 floor.release(job)
         free_after = floor.free[host]
         for job in chosen:
-            floor.take(job, job.spots)
+            floor.take(job, job.placements)
         return _Option(self._price(chosen), free_after, host, chosen) if fits else None
 
     def _stop(self, jobs: Sequence[Job]) -> set[str]:

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairtime.budget import load_tree
-from fairtime.cluster.observe.trees import Draft, TreeObject
-from fairtime.cluster.observe.watches import View
+from fairtime.kueue.observe.trees import Draft, TreeObject
+from fairtime.kueue.observe.watches import View
 from fairtime.model.errors import InputError
 from fairtime.model.wording import format_time
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from fairtime.cluster.observe.cases import Case
+from fairtime.kueue.observe.cases import Case
 from fairtime.model.durations import HOUR
 from fairtime.model.plan import PoolPlan
 from fairtime.model.reasons import Code
@@ -33,7 +33,9 @@ def owed_gpus(snapshot: Snapshot, pool: str, plan: PoolPlan) -> dict[str, float]
 def late_starts(state: PoolState, now: float) -> dict[str, float]:
     """By the job's name, the seconds since a reserved start that has not happened."""
     jobs = (*state.booked.values(), *state.starting.values())
-    return _largest((job.name, now - job.booking.at) for job in jobs if job.booking and job.booking.at < now)
+    return _largest(
+        (job.name, now - job.reservation.at) for job in jobs if job.reservation and job.reservation.at < now
+    )
 
 
 def recent_stops(cases: Iterable[Case], now: float) -> dict[str, float]:

@@ -8,28 +8,29 @@ import uuid
 from dataclasses import dataclass
 
 from fairtime import policy
-from fairtime.cluster.apply.applier import Applier
-from fairtime.cluster.apply.writer import NotLeaderError, Writer
-from fairtime.cluster.client.api import Api
-from fairtime.cluster.client.kinds import Key
-from fairtime.cluster.client.lease import Lease
-from fairtime.cluster.names import LEASE_NAME
-from fairtime.cluster.observe.alerted import match_alerts
-from fairtime.cluster.observe.checkups import checkups
-from fairtime.cluster.observe.scene import Scene, observe
-from fairtime.cluster.observe.watches import View, Watches
-from fairtime.cluster.totals.store import TotalsStore
+from fairtime.health.alerted import match_alerts
+from fairtime.health.checkups import checkups
+from fairtime.health.review import review_hosts
+from fairtime.health.wording import summarize_health
+from fairtime.health.writes import tend_hosts
+from fairtime.kube.api import Api
+from fairtime.kube.kinds import Key
+from fairtime.kube.lease import Lease
+from fairtime.kueue.apply.applier import Applier
+from fairtime.kueue.apply.writer import NotLeaderError, Writer
+from fairtime.kueue.names import LEASE_NAME
+from fairtime.kueue.observe.scene import Scene, observe
+from fairtime.kueue.observe.watches import View, Watches
 from fairtime.model.health import Review
 from fairtime.model.plan import Plan
 from fairtime.model.summary import HealthSummary, Summary
 from fairtime.model.tree import Tree
-from fairtime.policy.health import review_hosts
-from fairtime.reporting.hosts import summarize_health
-from fairtime.reporting.summary import summarize
+from fairtime.runtime.accounting.accountant import Accountant, Scribe
+from fairtime.runtime.accounting.store import TotalsStore
 from fairtime.runtime.budget_file import BudgetFile
 from fairtime.runtime.narrator import Narrator
 from fairtime.runtime.settings import Settings
-from fairtime.runtime.totals import Accountant, Scribe
+from fairtime.runtime.summary import summarize
 from fairtime.usage import AlertPoller, IdleMeter, UsageMeter
 
 log = logging.getLogger(__name__)
@@ -131,7 +132,8 @@ class Loop:
         if outcome and self._settings.observing:
             self._narrator.tell(outcome.scene, outcome.plan)
         if spell is not None:
-            problems = self.applier.carry_out(outcome.scene, outcome.plan, outcome.review) if outcome else []
+            problems = self.applier.carry_out(outcome.scene, outcome.plan) if outcome else []
+            problems += tend_hosts(view.nodes, outcome.review, self.writer) if outcome else []
             self.applier.report(view, draft, outcome.summary if outcome else None, problems)
 
     def _view(self) -> View:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from fairtime.cluster.observe.fields import seconds
+from fairtime.kueue.observe.fields import seconds
 from fairtime.model.health import HostState
 from fairtime.model.reasons import Code
 from fairtime.runtime.lapses import late_starts, owed_gpus, recent_stops

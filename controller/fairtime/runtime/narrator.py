@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 
-from fairtime.cluster.observe.scene import Scene
+from fairtime.kueue.observe.scene import Scene
 from fairtime.model.plan import Plan
 from fairtime.model.reasons import Code, Reason
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairtime.cluster.observe.scene import Timing
+from fairtime.kueue.observe.scene import Timing
 from fairtime.usage import PrometheusSettings
 
 

@@ -9,9 +9,9 @@ from markupsafe import Markup
 
 from fairtime.model.durations import DAY, HOUR
 from fairtime.model.timeline import Step, Timeline
-from fairtime.reporting.html import colors
-from fairtime.reporting.html.charts import Series, stacked_areas
 from fairtime.web.focus import OTHERS, Focus
+from fairtime.web.html import colors
+from fairtime.web.html.charts import Series, stacked_areas
 
 _UNITS = (("days", DAY), ("hours", HOUR), ("minutes", 60.0))
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from fairtime.model.summary import BudgetSummary
 from fairtime.model.tree import ROOT, Tree
-from fairtime.reporting.html import colors
+from fairtime.web.html import colors
 
 OTHERS = "other budgets"
 

@@ -42,8 +42,8 @@ def host_tiles(picture: Picture, pool: str, focus: Focus, query: Query) -> list[
     """Those in trouble come first."""
     state, now = picture.snapshot.pools[pool], picture.snapshot.now
     sick = {each.name: each for each in picture.summary.health.hosts}
-    bookings = sorted(picture.plan[pool].bookings.values(), key=lambda booking: -booking.at)
-    reserved = {spot.host: booking.at for booking in bookings for spot in booking.spots}
+    reservations = sorted(picture.plan[pool].reservations.values(), key=lambda reservation: -reservation.at)
+    reserved = {placement.host: reservation.at for reservation in reservations for placement in reservation.placements}
     tiles = []
     for name, host in state.hosts.items():
         slices = [_slice(job, gpus, now) for job, gpus in state.tenants.get(name, {}).items() if gpus]

@@ -46,7 +46,7 @@ def _line(picture: Picture, pool: str) -> Iterator[Job]:
     def ahead(job: Job) -> tuple[int, float]:
         if job.id in picked:
             return 0, 0.0
-        return (1, plan.bookings[job.id].at) if job.id in plan.bookings else (2, 0.0)
+        return (1, plan.reservations[job.id].at) if job.id in plan.reservations else (2, 0.0)
 
     ranked: list[tuple[tuple[Any, ...], Job]] = []
     for team, line in (*state.lines.items(), *state.spare_lines.items()):

@@ -8,10 +8,10 @@ from fairtime.model.pools import format_cards
 from fairtime.model.summary import Summary
 from fairtime.model.timeline import Timeline
 from fairtime.model.tree import ROOT
-from fairtime.reporting.html.pages import render
 from fairtime.web import budgets, hosts, line
 from fairtime.web.chart import usage_chart
 from fairtime.web.focus import Focus
+from fairtime.web.html.pages import render
 from fairtime.web.picture import Picture
 from fairtime.web.query import Query
 

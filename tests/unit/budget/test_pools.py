@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import pytest
 
-from fairtime.cluster.names import team_queues
+from fairtime.kueue.names import team_queues
 from fairtime.model.pools import Toleration, pools_for
 from tests.unit.budget.support import REPO, file_with, pools
 

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
-from fairtime.model.jobs import Job, Phase, PodGroup, Spot
+from fairtime.model.jobs import Job, Phase, Placement, PodSet
 from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver, PoolState
 
-WAITING = Job("j", "Job j", "a", "a", (PodGroup(2, 3),), window=60, queued_at=10)
-RUNNING = replace(WAITING, phase=Phase.RUNNING, spots=(Spot("h0", 0, 1), Spot("h1", 0, 1)), started_at=100)
+WAITING = Job("j", "Job j", "a", "a", (PodSet(2, 3),), window=60, queued_at=10)
+RUNNING = replace(
+    WAITING, phase=Phase.RUNNING, placements=(Placement("h0", 0, 1), Placement("h1", 0, 1)), started_at=100
+)
 
 
 def pool(*jobs):
@@ -30,7 +32,7 @@ def test_a_spare_job_is_never_protected_and_is_counted_apart():
 
 
 def test_gpus_offered_to_a_waiting_job_are_still_free():
-    state = pool(replace(WAITING, spots=RUNNING.spots))
+    state = pool(replace(WAITING, placements=RUNNING.placements))
     assert (state.free, state.offered) == ({"h0": 8, "h1": 8}, {"h0": 3, "h1": 3})
 
 
@@ -50,7 +52,7 @@ def test_only_overdue_leavers_take_from_what_is_free():
 
 
 def test_jobs_that_are_alike_share_a_lane_oldest_first_and_an_empty_line_goes():
-    older, other = replace(WAITING, id="k", queued_at=5), replace(WAITING, id="l", groups=(PodGroup(1, 1),))
+    older, other = replace(WAITING, id="k", queued_at=5), replace(WAITING, id="l", pod_sets=(PodSet(1, 1),))
     state = pool(WAITING, older, other)
     assert list(state.lines["a"].values()) == [[older, WAITING], [other]]
 

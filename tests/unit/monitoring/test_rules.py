@@ -3,7 +3,7 @@ import re
 import yaml
 
 from e2e.stack.tools import CHECKOUT
-from fairtime.doctor.diagnosis import CHECKS
+from fairtime.commands.doctor.diagnosis import CHECKS
 from fairtime.model.health import HealthRules
 from manifests.generate import COMMAND, prometheus_rule
 from tests.unit.monitoring.rules import ALERTS, FOLDER, GROUPS

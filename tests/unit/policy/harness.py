@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from fairtime.model.durations import HOUR
-from fairtime.model.jobs import Job, Phase, PodGroup, Spot, Turn
+from fairtime.model.jobs import Job, Phase, Placement, PodSet, Turn
 from fairtime.model.plan import PoolPlan, Stop
 from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver, PoolState, Snapshot
@@ -38,16 +38,16 @@ class Lab:
         self.paused = False
         self._submitted = 0
 
-    def submit(self, team: str, gpus: int | list[PodGroup], hours: float = 1, queue: str = "", on: str = "") -> str:
+    def submit(self, team: str, gpus: int | list[PodSet], hours: float = 1, queue: str = "", on: str = "") -> str:
         """Queues a job with a window of `hours`, or has it running `on` a host from now. Returns its id."""
         self._submitted += 1
         name = f"{team}-{self._submitted:03}"
-        groups = (PodGroup(1, gpus),) if isinstance(gpus, int) else tuple(gpus)
+        groups = (PodSet(1, gpus),) if isinstance(gpus, int) else tuple(gpus)
         self.jobs[name] = Job(name, f"Job {name}", team, queue or team, groups, hours * HOUR, self.now)
         self.state.add(self.jobs[name])
         if on:
-            spots = tuple(Spot(on, index, group.pods) for index, group in enumerate(groups))
-            self.update(name, phase=Phase.RUNNING, spots=spots, started_at=self.now)
+            placements = tuple(Placement(on, index, group.pods) for index, group in enumerate(groups))
+            self.update(name, phase=Phase.RUNNING, placements=placements, started_at=self.now)
         return name
 
     def due(self, name: str, in_hours: float, needs_hours: float) -> str:
@@ -117,10 +117,10 @@ class Lab:
 
     def apply(self, result: PoolPlan) -> None:
         for job in result.ready:
-            self.update(job.id, phase=Phase.RUNNING, started_at=self.now, turn=None, miss=None, booking=None)
-        for name in {*self.state.booked, *result.bookings}:
-            if self.jobs[name].booking != result.bookings.get(name):
-                self.update(name, booking=result.bookings.get(name))
+            self.update(job.id, phase=Phase.RUNNING, started_at=self.now, turn=None, miss=None, reservation=None)
+        for name in {*self.state.booked, *result.reservations}:
+            if self.jobs[name].reservation != result.reservations.get(name):
+                self.update(name, reservation=result.reservations.get(name))
         for job in list(self.state.running.values()):
             if job.stop_at != (at := result.notices[job.id].at if job.id in result.notices else None):
                 self.update(job.id, stop_at=at)
@@ -128,13 +128,13 @@ class Lab:
             self.update(
                 back.job.id,
                 phase=Phase.WAITING,
-                spots=(),
+                placements=(),
                 turn=None,
                 miss=back.miss,
-                booking=result.bookings.get(back.job.id),
+                reservation=result.reservations.get(back.job.id),
             )
         for start in result.starts:
-            self.update(start.job.id, phase=Phase.CHOSEN, spots=start.spots, turn=Turn(self.now))
+            self.update(start.job.id, phase=Phase.CHOSEN, placements=start.placements, turn=Turn(self.now))
         named = {stop.job.id: stop.successor.id for stop in result.stops if stop.successor}
         for name in [*named, *self.state.yielding]:
             if self.jobs[name].yields_to != named.get(name):
@@ -145,7 +145,7 @@ class Lab:
             self._evict(stop)
         for job in [job for job in self.state.starting.values() if job.phase is Phase.CHOSEN]:
             if self.refusal is None:
-                self.update(job.id, phase=Phase.RESERVED)
+                self.update(job.id, phase=Phase.AT_GATE)
             elif self.refusal and not job.turn.refusal:
                 self.update(job.id, turn=replace(job.turn, refusal=self.refusal))
 
@@ -153,7 +153,7 @@ class Lab:
         job = stop.job
         self.stopped.append(stop)
         self.update(
-            job.id, phase=Phase.WAITING, spots=(), yields_to=None, stop_at=None, has_run=True, queued_at=self.now
+            job.id, phase=Phase.WAITING, placements=(), yields_to=None, stop_at=None, has_run=True, queued_at=self.now
         )
         for host, gpus in job.gpus_on.items() if self.slow_exits else ():
             self.update_host(host, leavers=(*self.state.hosts[host].leavers, Leaver(job.name, gpus, job.queue)))

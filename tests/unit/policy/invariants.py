@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 
-from fairtime.model.jobs import Job, Phase, PodGroup
+from fairtime.model.jobs import Job, Phase, PodSet
 from fairtime.model.plan import PoolPlan
 from fairtime.model.reasons import Code
 from fairtime.model.snapshot import PoolState
@@ -45,17 +45,17 @@ def no_victim_is_needless_and_spare_jobs_go_first(lab: Lab, result: PoolPlan) ->
     staying += [job for job in lab.state.yielding.values() if job.yields_to not in successors]
     for start in result.starts:
         staying = [job for job in staying if job not in start.victims]
-        if len(start.job.groups) == 1 and not start.job.miss and not result.bookings.keys() - {start.job.id}:
+        if len(start.job.pod_sets) == 1 and not start.job.miss and not result.reservations.keys() - {start.job.id}:
             for victim in start.victims:
-                assert not fits_beside(lab, start.job.groups[0], [*staying, victim])
+                assert not fits_beside(lab, start.job.pod_sets[0], [*staying, victim])
             if not all(victim.spare for victim in start.victims):
                 firm = [
                     job
                     for job in (*staying, *start.victims)
                     if not (job.spare and job.gpus and job.id in lab.running())
                 ]
-                assert not fits_beside(lab, start.job.groups[0], firm)
-        staying.append(replace(start.job, spots=start.spots))
+                assert not fits_beside(lab, start.job.pod_sets[0], firm)
+        staying.append(replace(start.job, placements=start.placements))
 
 
 def every_wait_and_every_stop_has_a_reason(lab: Lab, result: PoolPlan) -> None:
@@ -71,21 +71,24 @@ def no_host_is_overfilled_and_every_pod_has_a_spot_it_may_use(lab: Lab, result: 
         assert left["gpus"] >= sum(leaver.gpus for leaver in lab.state.hosts[host].leavers)
     gone = [*(stop.job for stop in result.stops), *(back.job for back in result.withdrawals)]
     after = [job for job in lab.jobs.values() if job not in gone]
-    after += [replace(start.job, spots=start.spots) for start in result.starts]
+    after += [replace(start.job, placements=start.placements) for start in result.starts]
     assert all(min(left_on(lab, host, after).values()) >= 0 for host in lab.state.hosts)
     for start in result.starts:
-        for index, group in enumerate(start.job.groups):
-            spots = [spot for spot in start.spots if spot.group == index]
-            assert sum(spot.pods for spot in spots) == group.pods
-            assert all(spot.host in (group.hosts or lab.state.hosts) and spot.host in lab.state.free for spot in spots)
-            assert len(spots) == 1 or not group.together
+        for index, group in enumerate(start.job.pod_sets):
+            placements = [placement for placement in start.placements if placement.pod_set == index]
+            assert sum(placement.pods for placement in placements) == group.pods
+            assert all(
+                placement.host in (group.hosts or lab.state.hosts) and placement.host in lab.state.free
+                for placement in placements
+            )
+            assert len(placements) == 1 or not group.together
 
 
 def quotas_cover_each_waiter_and_leave_each_victims_queue_borrowing(lab: Lab, result: PoolPlan) -> None:
     assert min(result.unassigned, *result.quotas.values()) >= 0
     in_use: Counter[str] = Counter()
     for job in lab.jobs.values():
-        if job.phase in (Phase.RUNNING, Phase.RESERVED) and job not in [back.job for back in result.withdrawals]:
+        if job.phase in (Phase.RUNNING, Phase.AT_GATE) and job not in [back.job for back in result.withdrawals]:
             in_use[job.queue] += job.gpus
     for stop in (stop for stop in result.stops if not stop.outright):
         mine, theirs = stop.successor.queue, stop.job.queue
@@ -95,16 +98,16 @@ def quotas_cover_each_waiter_and_leave_each_victims_queue_borrowing(lab: Lab, re
 
 def reserved_starts_are_within_a_cap_and_share_no_host(lab: Lab, result: PoolPlan) -> None:
     starting = {start.job.id for start in result.starts}
-    standing = [booking for job, booking in result.bookings.items() if job not in starting]
-    assert all(booking.at <= lab.now + lab.tree.rules.max_window for booking in standing)
+    standing = [reservation for job, reservation in result.reservations.items() if job not in starting]
+    assert all(reservation.at <= lab.now + lab.tree.rules.max_window for reservation in standing)
     if not any(reason.code is Code.NEXT for reason in result.reasons.values()):
-        booked = [host for booking in standing for host in {spot.host for spot in booking.spots}]
+        booked = [host for reservation in standing for host in {placement.host for placement in reservation.placements}]
         assert len(booked) == len(set(booked))
 
 
 def sick_hosts_get_no_job_and_keep_none_past_its_window(lab: Lab, result: PoolPlan) -> None:
     sick = {name for name, host in lab.state.hosts.items() if host.draining}
-    assert not sick & {spot.host for start in result.starts for spot in start.spots}
+    assert not sick & {placement.host for start in result.starts for placement in start.placements}
     assert not sick & {host for job in result.ready for host in job.gpus_on}
     overdue = {job for job in lab.state.running.values() if sick & set(job.gpus_on) and job.protected_until <= lab.now}
     assert overdue <= {stop.job for stop in result.stops}
@@ -118,12 +121,17 @@ def no_budget_runs_more_than_its_limit(lab: Lab, result: PoolPlan) -> None:
 
 def left_on(lab: Lab, host: str, jobs: Iterable[Job]) -> Counter[str]:
     left = Counter(gpus=lab.state.hosts[host].gpus, **lab.state.hosts[host].extras)
-    for group, pods in ((job.groups[spot.group], spot.pods) for job in jobs for spot in job.spots if spot.host == host):
+    for group, pods in (
+        (job.pod_sets[placement.pod_set], placement.pods)
+        for job in jobs
+        for placement in job.placements
+        if placement.host == host
+    ):
         left.subtract({resource: pods * amount for resource, amount in [("gpus", group.gpus), *group.extras]})
     return left
 
 
-def fits_beside(lab: Lab, group: PodGroup, jobs: list[Job]) -> bool:
+def fits_beside(lab: Lab, group: PodSet, jobs: list[Job]) -> bool:
     room = []
     for name, host in lab.state.hosts.items():
         left = left_on(lab, name, jobs)

@@ -6,7 +6,7 @@ from random import Random
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 
-from fairtime.model.jobs import PodGroup
+from fairtime.model.jobs import PodSet
 from fairtime.model.tree import ROOT, SPARE_QUEUE, Budget, Tree
 from tests.unit.policy.harness import Lab, hosts, tree
 
@@ -65,8 +65,8 @@ def upheaval(lab: Lab, random: Random) -> None:
             random.choice([lab.pods_exit, lab.pods_exit, lab.pods_overstay])()
 
 
-def _group(lab: Lab, random: Random) -> PodGroup:
-    return PodGroup(
+def _group(lab: Lab, random: Random) -> PodSet:
+    return PodSet(
         pods=random.choice([1, 1, 1, 2, 3]),
         gpus=random.choice([0, 1, 1, 1, 2, 2, 3, 4, 8]),
         extras=random.choice([(), (("cpu", 1),), (("cpu", 6),)]),

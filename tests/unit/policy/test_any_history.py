@@ -84,5 +84,5 @@ def test_left_alone_a_pool_settles_with_no_job_waiting_beside_room_for_it(lab, s
     assert (result.starts, result.stops, result.withdrawals, lab.state.starting) == ([], [], [], {})
     for job in (lab.jobs[name] for name in result.reasons):
         assert result.reasons[job.id].code is not Code.NEXT
-        if len(job.groups) == 1 and not job.miss and (job.spare or not result.bookings):
-            assert not invariants.fits_beside(lab, job.groups[0], list(lab.state.running.values()))
+        if len(job.pod_sets) == 1 and not job.miss and (job.spare or not result.reservations):
+            assert not invariants.fits_beside(lab, job.pod_sets[0], list(lab.state.running.values()))

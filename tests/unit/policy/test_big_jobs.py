@@ -3,7 +3,7 @@
 import pytest
 
 from fairtime.model.durations import HOUR
-from fairtime.model.jobs import PodGroup
+from fairtime.model.jobs import PodSet
 from fairtime.model.reasons import Code
 from tests.unit.policy.harness import MIDNIGHT, Lab, hosts, tree
 
@@ -11,7 +11,7 @@ from tests.unit.policy.harness import MIDNIGHT, Lab, hosts, tree
 def keep_busy(lab, team, hours):
     """Small jobs with overlapping windows: one ends each hour, and more always wait."""
     for _ in range(hours):
-        while sum(job.team == team and job.gpus == 1 and not job.spots for job in lab.jobs.values()) < 4:
+        while sum(job.team == team and job.gpus == 1 and not job.placements for job in lab.jobs.values()) < 4:
             lab.submit(team, 1, hours=8)
         lab.settle()
         lab.wait(hours=1)
@@ -27,9 +27,9 @@ def test_a_job_of_any_size_starts_within_a_cap_amid_endless_small_jobs(team, pod
     for host in [*lab.state.hosts] * 4:
         lab.submit("a", 1, hours=8, on=host)
     lab.wait(hours=1)
-    big = lab.submit(team, [PodGroup(pods, 4)], hours=4)
+    big = lab.submit(team, [PodSet(pods, 4)], hours=4)
     submitted = lab.now
-    promised = lab.settle().bookings[big].at
+    promised = lab.settle().reservations[big].at
 
     keep_busy(lab, "a", hours=9)
     assert lab.jobs[big].started_at <= promised <= submitted + 8 * HOUR
@@ -59,19 +59,22 @@ def test_a_reserved_start_leaves_the_rest_of_its_host_open():
     lab.settle()
     late = lab.submit("a", 2, hours=8)
 
-    assert booked in lab.settle().bookings
+    assert booked in lab.settle().reservations
     assert late in lab.running()
 
 
 def test_the_hosts_that_clear_first_are_reserved_and_the_start_moves_up_when_they_clear_early():
     lab = Lab(tree(a=1, b=9), hosts(8, 8, 8), a=1000)
     jobs = [lab.submit("a", 8, hours=hours, on=f"h{index}") for index, hours in enumerate((8, 2, 6))]
-    big = lab.submit("b", [PodGroup(2, 8)])
-    booking = lab.settle().bookings[big]
-    assert ({spot.host for spot in booking.spots}, booking.at) == ({"h1", "h2"}, MIDNIGHT + 6 * HOUR)
+    big = lab.submit("b", [PodSet(2, 8)])
+    reservation = lab.settle().reservations[big]
+    assert ({placement.host for placement in reservation.placements}, reservation.at) == (
+        {"h1", "h2"},
+        MIDNIGHT + 6 * HOUR,
+    )
 
     lab.finish(jobs[2])
-    assert lab.settle().bookings[big].at == MIDNIGHT + 2 * HOUR
+    assert lab.settle().reservations[big].at == MIDNIGHT + 2 * HOUR
 
 
 def test_a_reserved_start_moves_off_a_host_that_falls_sick_and_keeps_its_time():
@@ -79,11 +82,11 @@ def test_a_reserved_start_moves_off_a_host_that_falls_sick_and_keeps_its_time():
     for host in lab.state.hosts:
         lab.submit("a", 8, hours=2, on=host)
     big = lab.submit("b", 8)
-    first = lab.settle().bookings[big]
+    first = lab.settle().reservations[big]
 
-    lab.fall_sick(first.spots[0].host)
-    second = lab.settle().bookings[big]
-    assert second.spots != first.spots
+    lab.fall_sick(first.placements[0].host)
+    second = lab.settle().reservations[big]
+    assert second.placements != first.placements
     assert (second.made_at, second.at) == (first.made_at, first.at)
 
 
@@ -91,12 +94,12 @@ def test_a_team_that_has_saved_up_trades_hosts_with_a_reserved_start_that_keeps_
     lab = Lab(tree(a=1, b=1, c=1), hosts(8, 8, 8, 8), a=2000, b=500)
     for index, hours in enumerate((1, 6, 6, 6)):
         lab.submit("a", 8, hours=hours, on=f"h{index}")
-    first = lab.submit("b", [PodGroup(2, 8)])
-    assert "h0" in {spot.host for spot in lab.settle().bookings[first].spots}
+    first = lab.submit("b", [PodSet(2, 8)])
+    assert "h0" in {placement.host for placement in lab.settle().reservations[first].placements}
     saver = lab.submit("c", 8)
 
-    bookings = lab.settle().bookings
-    assert (bookings[saver].at, bookings[first].at) == (MIDNIGHT + HOUR, MIDNIGHT + 6 * HOUR)
+    reservations = lab.settle().reservations
+    assert (reservations[saver].at, reservations[first].at) == (MIDNIGHT + HOUR, MIDNIGHT + 6 * HOUR)
 
 
 def test_a_reserved_start_is_kept_when_the_budget_turns_against_it():
@@ -116,7 +119,7 @@ def test_a_job_of_the_whole_pool_gets_a_start_before_any_usage_is_known():
     lab.submit("a", 4, on="h0")
     whole = lab.submit("b", 8)
 
-    assert lab.settle().bookings[whole].at == MIDNIGHT + HOUR
+    assert lab.settle().reservations[whole].at == MIDNIGHT + HOUR
 
 
 def test_hosts_that_clear_early_go_first_to_a_more_urgent_teammate():
@@ -135,9 +138,9 @@ def test_a_heavy_team_reserves_nothing_of_a_team_within_its_share():
     lab = Lab(tree(a=1, b=1), hosts(8, 8), a=1000)
     lab.submit("b", 8, on="h0")
     lab.submit("a", 8, on="h1")
-    lab.submit("a", [PodGroup(2, 8)])
+    lab.submit("a", [PodSet(2, 8)])
 
-    assert lab.settle().bookings == {}
+    assert lab.settle().reservations == {}
 
 
 def test_a_job_that_can_never_fit_holds_up_no_reservation():
@@ -147,7 +150,7 @@ def test_a_job_that_can_never_fit_holds_up_no_reservation():
     lab.submit("b", 9)
     fits = lab.submit("b", 8)
 
-    assert list(lab.settle().bookings) == [fits]
+    assert list(lab.settle().reservations) == [fits]
 
 
 def test_an_owed_job_behind_the_first_is_told_until_when_others_are_protected():
@@ -163,12 +166,12 @@ def test_an_owed_job_behind_the_first_is_told_until_when_others_are_protected():
 
 def test_a_reserved_start_waits_for_the_job_that_holds_the_cpu():
     lab = Lab(tree(a=1, b=9), hosts(8, cpu=16), a=1000)
-    lab.submit("a", [PodGroup(1, 2, (("cpu", 12),))], hours=2, on="h0")
-    waiter = lab.submit("b", [PodGroup(1, 4, (("cpu", 8),))])
+    lab.submit("a", [PodSet(1, 2, (("cpu", 12),))], hours=2, on="h0")
+    waiter = lab.submit("b", [PodSet(1, 4, (("cpu", 8),))])
     lab.settle()
     lab.wait(seconds=1)
 
-    assert lab.settle().bookings[waiter].at == MIDNIGHT + 2 * HOUR
+    assert lab.settle().reservations[waiter].at == MIDNIGHT + 2 * HOUR
 
 
 def test_jobs_picked_before_a_booking_in_the_same_pass_count_against_its_host():
@@ -176,4 +179,4 @@ def test_jobs_picked_before_a_booking_in_the_same_pass_count_against_its_host():
     lab.submit("a", 4, on="h0")
     _, booked, _ = lab.submit("b", 2, hours=8), lab.submit("b", 6), lab.submit("b", 2, hours=8)
 
-    assert lab.settle().bookings[booked].at == MIDNIGHT + HOUR
+    assert lab.settle().reservations[booked].at == MIDNIGHT + HOUR

@@ -1,6 +1,6 @@
 """Promise 6: sick hosts empty themselves."""
 
-from fairtime.model.jobs import PodGroup
+from fairtime.model.jobs import PodSet
 from fairtime.model.reasons import Code
 from tests.unit.policy.harness import Lab, hosts, tree
 
@@ -22,7 +22,7 @@ def test_each_job_leaves_a_sick_host_as_its_window_ends_and_none_takes_its_place
 
 def test_a_gang_leaves_whole_and_comes_back_on_healthy_hosts():
     lab = Lab(tree(a=1), hosts(8, 8, 8))
-    gang = lab.submit("a", [PodGroup(2, 8)])
+    gang = lab.submit("a", [PodSet(2, 8)])
     lab.settle()
     lab.fall_sick("h0")
     lab.wait(hours=1)

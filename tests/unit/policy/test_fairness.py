@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from fairtime.model.jobs import PodGroup
+from fairtime.model.jobs import PodSet
 from fairtime.model.tree import Budget
 from tests.unit.policy.harness import Lab, hosts, tree
 
@@ -124,7 +124,7 @@ def test_in_a_very_large_pool_a_waiter_far_back_is_served_though_those_before_it
     assert last in lab.running()
 
 
-@pytest.mark.parametrize("pod", [PodGroup(1, 16), PodGroup(1, 2)], ids=["never fits", "finds no room"])
+@pytest.mark.parametrize("pod", [PodSet(1, 16), PodSet(1, 2)], ids=["never fits", "finds no room"])
 def test_in_a_very_large_pool_one_teams_hopeless_jobs_hide_no_other_team(pod):
     lab = Lab(tree(hog=1, hopeless=1, last=1), hosts(*[2] * 1000), hog=100_000, last=1)
     for host in lab.state.hosts:

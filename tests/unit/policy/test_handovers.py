@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fairtime.model.jobs import Phase, PodGroup, Spot, Turn
+from fairtime.model.jobs import Phase, Placement, PodSet, Turn
 from fairtime.model.reasons import Code
 from fairtime.model.snapshot import Leaver
 from fairtime.model.tree import Budget
@@ -68,7 +68,7 @@ def test_a_job_behind_a_victim_that_never_exits_gets_the_next_idle_gpus(lab):
 
 def test_a_gang_behind_such_a_victim_needs_only_that_host_replaced(lab):
     lab.slow_exits = True
-    gang = lab.submit("b", [PodGroup(2, 8)])
+    gang = lab.submit("b", [PodSet(2, 8)])
     lab.settle()
     lab.update_host("h1", leavers=())
     lab.pods_overstay()
@@ -96,7 +96,7 @@ def test_victims_are_let_off_when_kueue_finds_room_without_them():
     lab.apply(lab.plan())
 
     lab.finish(neighbour)
-    lab.update(waiter, phase=Phase.RESERVED)
+    lab.update(waiter, phase=Phase.AT_GATE)
     result = lab.plan()
     assert (result.stops, result.ready) == ([], [lab.jobs[waiter]])
 
@@ -113,7 +113,7 @@ def test_a_turn_on_a_host_that_goes_out_of_use_moves_elsewhere(lab):
 
 def test_the_gate_stays_shut_on_a_host_that_has_lost_the_memory():
     lab = Lab(tree(a=1), hosts(8, memory=100))
-    job = lab.submit("a", [PodGroup(1, 1, (("memory", 80),))])
+    job = lab.submit("a", [PodSet(1, 1, (("memory", 80),))])
     lab.round()
     lab.update_host("h0", extras={"memory": 50})
 
@@ -190,7 +190,7 @@ def test_a_job_that_waits_behind_a_stuck_one_does_not_shield_its_department():
     for host in ("h1", "h2"):
         lab.submit("heavy", 8, on=host)
     lab.update_host("h0", leavers=(Leaver("Job stuck", 8, "heavy", overdue=True),))
-    lab.update(lab.submit("a", 8), phase=Phase.CHOSEN, spots=(Spot("h0", 0, 1),), turn=Turn(lab.now))
+    lab.update(lab.submit("a", 8), phase=Phase.CHOSEN, placements=(Placement("h0", 0, 1),), turn=Turn(lab.now))
     owed = lab.submit("b", 8)
     lab.wait(hours=1)
 
@@ -203,7 +203,7 @@ def test_a_job_that_waits_behind_a_stuck_one_does_not_shield_its_department():
 def test_the_gate_waits_for_a_stopped_jobs_memory_until_its_grace_is_over(memory, overdue, opens):
     lab = Lab(tree(a=1), hosts(8, memory=100))
     lab.update_host("h0", leavers=(Leaver("Job old", 2, overdue=overdue, extras={"memory": memory}),))
-    job = lab.submit("a", [PodGroup(1, 2, (("memory", 90),))])
+    job = lab.submit("a", [PodSet(1, 2, (("memory", 90),))])
 
     lab.settle()
     assert (job in lab.running()) == opens

@@ -67,7 +67,7 @@ def test_a_department_at_its_limit_takes_turns_within_itself():
     lab.submit("b", 4)
 
     lab.apply(lab.plan())
-    lab.update("b-003", phase=Phase.RESERVED)  # Kueue found idle GPUs, and saw no need to preempt.
+    lab.update("b-003", phase=Phase.AT_GATE)  # Kueue found idle GPUs, and saw no need to preempt.
     result = lab.plan()
     assert ([stop.outright for stop in result.stops], result.ready) == ([True], [])
     lab.settle()
@@ -92,7 +92,7 @@ def test_a_sibling_team_leaves_room_under_the_limit_for_a_reserved_start():
     lab = Lab(budgets, hosts(8, 2), c=1000)
     lab.submit("c", 8, on="h0")
     large = lab.submit("a", 8)
-    assert large in lab.settle().bookings
+    assert large in lab.settle().reservations
 
     lab.submit("b", 2, hours=8)
     lab.settle()

@@ -1,7 +1,7 @@
 """Jobs that ask to be told before a stop, and jobs that leave their GPUs idle."""
 
 from fairtime.model.durations import HOUR
-from fairtime.model.jobs import PodGroup
+from fairtime.model.jobs import PodSet
 from fairtime.model.reasons import Code
 from tests.unit.policy.harness import MIDNIGHT, Lab, hosts, tree
 
@@ -19,7 +19,7 @@ def test_a_job_is_told_once_its_window_is_over_and_stopped_no_sooner_than_it_was
     lab, notebook = notebook_on_a_full_host()
     waiter = lab.submit("b", 8)
     result = lab.settle()
-    assert (result.notices, result.bookings[waiter].at) == ({}, MIDNIGHT + HOUR + NOTICE)
+    assert (result.notices, result.reservations[waiter].at) == ({}, MIDNIGHT + HOUR + NOTICE)
 
     lab.wait(hours=1)
     at = lab.settle().notices[notebook].at
@@ -52,7 +52,7 @@ def test_asking_for_notice_delays_a_turn_only_by_the_notice():
     lab.wait(seconds=1)
     waiter = lab.submit("b", 8)
 
-    assert lab.settle().bookings[waiter].at == MIDNIGHT + HOUR + NOTICE
+    assert lab.settle().reservations[waiter].at == MIDNIGHT + HOUR + NOTICE
 
 
 def test_a_debug_job_cannot_skip_the_notice():
@@ -119,8 +119,8 @@ def test_notice_is_given_for_a_job_whose_kinds_of_pods_fit_only_as_they_were_boo
     tenants += [lab.submit("a", 2, on="h0") for _ in range(3)]
     for job in tenants:
         lab.update(job, notice=NOTICE)
-    waiter = lab.submit("b", [PodGroup(1, 4), PodGroup(2, 3)])
-    assert waiter in lab.settle().bookings
+    waiter = lab.submit("b", [PodSet(1, 4), PodSet(2, 3)])
+    assert waiter in lab.settle().reservations
 
     lab.wait(hours=1)
     assert lab.settle().notices.keys() == set(tenants)

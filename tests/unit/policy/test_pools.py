@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import pytest
 
-from fairtime.model.jobs import PodGroup
+from fairtime.model.jobs import PodSet
 from fairtime.model.pools import Pool, mig_cost
 from fairtime.model.snapshot import Host
 from fairtime.model.tree import Budget, Tree
@@ -21,7 +21,7 @@ def mixed_lab(**used):
 
 
 def slice_of(profile):
-    return [PodGroup(1, MIXED.units[profile], ((profile, 1),))]
+    return [PodSet(1, MIXED.units[profile], ((profile, 1),))]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtime.model.jobs import PodGroup
+from fairtime.model.jobs import PodSet
 from fairtime.model.reasons import Code
 from tests.unit.policy.harness import Lab, hosts, tree
 
@@ -78,9 +78,9 @@ def test_a_job_stopped_for_a_teammate_is_told_how_long_that_one_waited():
 @pytest.mark.parametrize("gpus", [0, 1])
 def test_a_job_that_lacks_cpu_is_not_told_that_it_lacks_gpus(gpus):
     lab = Lab(tree(a=1), hosts(8, cpu=64))
-    lab.submit("a", [PodGroup(1, 1, (("cpu", 60),))], on="h0")
-    lab.submit("a", [PodGroup(1, 1, (("cpu", 8),))])  # The first in line has a reserved start.
-    job = lab.submit("a", [PodGroup(1, gpus, (("cpu", 8),))])
+    lab.submit("a", [PodSet(1, 1, (("cpu", 60),))], on="h0")
+    lab.submit("a", [PodSet(1, 1, (("cpu", 8),))])  # The first in line has a reserved start.
+    job = lab.submit("a", [PodSet(1, gpus, (("cpu", 8),))])
 
     assert str(lab.plan().reasons[job]) == "Other jobs leave too little cpu where it could run. 7 of 8 GPUs were idle."
 
@@ -88,13 +88,13 @@ def test_a_job_that_lacks_cpu_is_not_told_that_it_lacks_gpus(gpus):
 @pytest.mark.parametrize(
     ("groups", "why"),
     [
-        ([PodGroup(1, 9)], "a pod needs 9 GPUs on one host, and the largest host has 8."),
-        ([PodGroup(0, 1), PodGroup(3, 8)], "it has 3 pods of 8 GPUs, and the hosts have room for 2."),
-        ([PodGroup(3, 4, together=True)], "its pods need 12 GPUs on one host, and the largest host has 8."),
-        ([PodGroup(1, 1, (("cpu", 65),))], "a pod asks for more cpu than any host has."),
-        ([PodGroup(1, 1, hosts=frozenset())], "allow none of the usable hosts."),
-        ([PodGroup(2, 8), PodGroup(1, 1)], "each kind of its pods fits alone, but not all 3 pods together."),
-        ([PodGroup(0, 1)], "It asks for no pods, so there is nothing to start."),
+        ([PodSet(1, 9)], "a pod needs 9 GPUs on one host, and the largest host has 8."),
+        ([PodSet(0, 1), PodSet(3, 8)], "it has 3 pods of 8 GPUs, and the hosts have room for 2."),
+        ([PodSet(3, 4, together=True)], "its pods need 12 GPUs on one host, and the largest host has 8."),
+        ([PodSet(1, 1, (("cpu", 65),))], "a pod asks for more cpu than any host has."),
+        ([PodSet(1, 1, hosts=frozenset())], "allow none of the usable hosts."),
+        ([PodSet(2, 8), PodSet(1, 1)], "each kind of its pods fits alone, but not all 3 pods together."),
+        ([PodSet(0, 1)], "It asks for no pods, so there is nothing to start."),
     ],
 )
 def test_a_job_that_can_never_fit_is_told_why_and_holds_nobody_up(groups, why):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from fairtime.model.durations import HOUR
-from fairtime.model.jobs import PodGroup
+from fairtime.model.jobs import PodSet
 from fairtime.model.reasons import Code
 from tests.unit.policy.harness import Lab, hosts, tree
 
@@ -31,7 +31,7 @@ def test_a_debug_job_of_a_team_over_budget_gets_the_next_free_gpu():
 
 def test_a_debug_job_stops_no_protected_job_and_no_gang():
     lab = Lab(tree(a=1, b=1), hosts(8, 8))
-    gang = lab.submit("a", [PodGroup(2, 8)])
+    gang = lab.submit("a", [PodSet(2, 8)])
     lab.settle()
     lab.submit("a", 1, hours=QUARTER)
     lab.wait(hours=2)
@@ -78,7 +78,7 @@ def test_a_deadline_interrupts_a_teammate_only_after_its_window():
     lab = Lab(tree(a=1), hosts(8))
     old = lab.submit("a", 8, on="h0")
     urgent = lab.due(lab.submit("a", 8), in_hours=5, needs_hours=1)
-    assert lab.settle().bookings[urgent].at == lab.now + HOUR
+    assert lab.settle().reservations[urgent].at == lab.now + HOUR
     assert lab.running() == {old}
 
     lab.wait(hours=1)

@@ -1,10 +1,10 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
-from fairtime.cluster.marks import Marks, StopMark
+from fairtime.kueue.marks import Marks, StopMark
 from fairtime.model.durations import HOUR
 from fairtime.model.grants import Grant
-from fairtime.model.jobs import Booking, Job, Phase
+from fairtime.model.jobs import Job, Phase, Reservation
 from fairtime.model.tree import Budget
 from fairtime.runtime.lapses import late_starts, owed_gpus, recent_stops
 from tests.unit.policy.harness import MIDNIGHT, POOL, Lab, hosts, tree
@@ -60,10 +60,10 @@ def test_nothing_is_owed_to_a_light_team_in_a_heavy_department():
 def test_a_reserved_start_is_late_until_the_job_runs():
     lab = full()
     job = lab.submit("a", 8)
-    lab.update(job, booking=Booking(lab.now, lab.now + 60, ()))
+    lab.update(job, reservation=Reservation(lab.now, lab.now + 60, ()))
     assert late_starts(lab.state, lab.now) == {}
 
-    for phase in (Phase.WAITING, Phase.CHOSEN, Phase.RESERVED):
+    for phase in (Phase.WAITING, Phase.CHOSEN, Phase.AT_GATE):
         lab.update(job, phase=phase)
         assert late_starts(lab.state, lab.now + 100) == {f"Job {job}": 40}
 

@@ -4,7 +4,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from fairtime.cli.options import address
+from fairtime.commands.options import address
 from fairtime.model.errors import InputError
 from fairtime.runtime.server import Reply, serve
 

@@ -8,11 +8,12 @@ import pytest
 from fairtime import policy
 from fairtime.model.durations import HOUR
 from fairtime.model.grants import Grant
-from fairtime.model.jobs import Booking, Phase, Spot
+from fairtime.model.jobs import Phase, Placement, Reservation
 from fairtime.model.tree import Budget, Rules
 from fairtime.simulator.engine import play
 from fairtime.simulator.scenario import Fault
-from fairtime.simulator.schedule import Outcome, Reservation
+from fairtime.simulator.schedule import Outcome
+from fairtime.simulator.schedule import Reservation as Promise
 from tests.unit.simulator.stories import crowd, job, runs_of, story
 
 
@@ -142,14 +143,16 @@ def test_a_booking_stays_on_its_job_and_each_new_promise_is_recorded(on_each_pas
     def book(snapshot, plan):
         state = snapshot.pools["main"]
         waiting = [each for line in state.lines.values() for lane in line.values() for each in lane]
-        shown[snapshot.now] = next((each.booking for each in waiting if each.id == "huge"), None)
-        spots = (Spot("gpu-0", 0, 2),)
-        plan.bookings = {"huge": Booking(0, 1000 if snapshot.now < 600 else 1111, spots)} if snapshot.now < 1111 else {}
+        shown[snapshot.now] = next((each.reservation for each in waiting if each.id == "huge"), None)
+        placements = (Placement("gpu-0", 0, 2),)
+        plan.reservations = (
+            {"huge": Reservation(0, 1000 if snapshot.now < 600 else 1111, placements)} if snapshot.now < 1111 else {}
+        )
 
     on_each_pass(book)
     schedule = play(story(job("huge", "a", pods=2), days=0.02))
 
-    assert schedule.reservations == [Reservation("huge", 0, 1000), Reservation("huge", 600, 1111)]
+    assert schedule.reservations == [Promise("huge", 0, 1000), Promise("huge", 600, 1111)]
     assert [shown[time] and shown[time].at for time in (0, 300, 900, 1111, 1200)] == [None, 1000, 1111, 1111, None]
 
 
@@ -164,4 +167,4 @@ def test_the_gate_stays_shut_until_the_policy_opens_it(on_each_pass, monkeypatch
     on_each_pass(keep_shut)
 
     assert play(story(job("job", "a"))).runs[0].start == 600
-    assert phases == {Phase.RESERVED}
+    assert phases == {Phase.AT_GATE}

@@ -8,7 +8,7 @@ from fairtime.model.summary import HealthSummary, HostSummary
 from fairtime.model.timeline import Step, Timeline
 from fairtime.model.tree import Budget
 from fairtime.policy import plan
-from fairtime.reporting.summary import summarize
+from fairtime.runtime.summary import summarize
 from fairtime.web import Picture, render_page
 from tests.unit.policy.harness import POOL, Lab, hosts, tree
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fairtime.model.jobs import Booking, Job, Miss, Phase, PodGroup, Spot, Turn
+from fairtime.model.jobs import Job, Miss, Phase, Placement, PodSet, Reservation, Turn
 from fairtime.model.snapshot import PoolState
 from fairtime.simulator.kueue import Workload
 from fairtime.simulator.scenario import Submission
@@ -14,10 +14,10 @@ class Case:
     workload: Workload
     queued_at: float
     phase: Phase = Phase.WAITING
-    spots: tuple[Spot, ...] = ()
+    placements: tuple[Placement, ...] = ()
     turn: Turn | None = None
     miss: Miss | None = None
-    booking: Booking | None = None
+    reservation: Reservation | None = None
     started_at: float = 0.0
     yields_to: str | None = None
     has_run: bool = False
@@ -34,19 +34,19 @@ class Case:
             name=job.job,
             team=job.team,
             queue=job.team,
-            groups=(PodGroup(job.pods, job.gpus_per_pod),),
+            pod_sets=(PodSet(job.pods, job.gpus_per_pod),),
             window=job.window,
             queued_at=self.queued_at,
             has_run=self.has_run,
             phase=self.phase,
-            spots=self.spots,
+            placements=self.placements,
             turn=self.turn,
             miss=self.miss,
             started_at=self.started_at,
             yields_to=self.yields_to,
             deadline=job.deadline,
             remaining=max(0.0, (job.window if job.expected is None else job.expected) - self.held_for),
-            booking=self.booking,
+            reservation=self.reservation,
         )
         state.add(self.shown)
 

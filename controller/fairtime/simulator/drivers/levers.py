@@ -1,6 +1,6 @@
 """The writes that the controller makes to Kueue, made to the model instead. The policy has no other means."""
 
-from fairtime.model.jobs import Spot
+from fairtime.model.jobs import Placement
 from fairtime.model.plan import PoolPlan
 from fairtime.simulator.cluster import Cluster
 from fairtime.simulator.drivers.queues import Queues
@@ -32,8 +32,8 @@ class Levers:
             if nominal != node.nominal or weight != node.weight:
                 set_quota(node, nominal, weight)
 
-    def choose(self, workload: Workload, spots: tuple[Spot, ...]) -> None:
-        self.kueue.edit(workload, TOP, pin=tuple(dict.fromkeys([spot.host for spot in spots])))
+    def choose(self, workload: Workload, placements: tuple[Placement, ...]) -> None:
+        self.kueue.edit(workload, TOP, pin=tuple(dict.fromkeys([placement.host for placement in placements])))
         self.kueue.answer(workload, Check.PENDING)
 
     def open_gate(self, workload: Workload) -> None:

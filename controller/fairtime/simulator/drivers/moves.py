@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 
-from fairtime.model.jobs import Booking, Miss, Phase, Spot, Turn
+from fairtime.model.jobs import Miss, Phase, Placement, Reservation, Turn
 from fairtime.model.snapshot import PoolState
 from fairtime.simulator.cluster import Cluster
 from fairtime.simulator.drivers.cases import Case
 from fairtime.simulator.drivers.levers import Levers
-from fairtime.simulator.kueue import Placement
+from fairtime.simulator.kueue import Placement as Assignment
 from fairtime.simulator.meter import Meter
 from fairtime.simulator.scenario import Submission
-from fairtime.simulator.schedule import Outcome, Reservation
+from fairtime.simulator.schedule import Outcome
+from fairtime.simulator.schedule import Reservation as Promise
 
 _REFUSAL = "couldn't assign flavors to pod set main"
 
@@ -31,28 +32,28 @@ class Moves:
         case = self.cases[job.job] = Case(job, self._levers.submit_parked(job), self._clock.now)
         case.show(self._state)
 
-    def book(self, case: Case, booking: Booking | None) -> None:
+    def book(self, case: Case, reservation: Reservation | None) -> None:
         job = case.submission.job
-        if booking:
+        if reservation:
             self.booked[job] = case
-            if not case.booking or case.booking.at != booking.at:
-                self._cluster.schedule.reservations.append(Reservation(job, self._clock.now, booking.at))
+            if not case.reservation or case.reservation.at != reservation.at:
+                self._cluster.schedule.reservations.append(Promise(job, self._clock.now, reservation.at))
         else:
             del self.booked[job]
-        case.booking = booking
+        case.reservation = reservation
         case.show(self._state)
 
-    def choose(self, case: Case, spots: tuple[Spot, ...]) -> None:
+    def choose(self, case: Case, placements: tuple[Placement, ...]) -> None:
         """Kueue's answer follows in the same instant, as `reserve` or `refuse`."""
-        self._levers.choose(case.workload, spots)
-        case.phase, case.spots, case.turn = Phase.CHOSEN, spots, Turn(self._clock.now)
+        self._levers.choose(case.workload, placements)
+        case.phase, case.placements, case.turn = Phase.CHOSEN, placements, Turn(self._clock.now)
         self.chosen[case.submission.job] = case
 
-    def reserve(self, case: Case, placement: Placement, settled_at: float) -> None:
+    def reserve(self, case: Case, assignment: Assignment, settled_at: float) -> None:
         assert case.turn
         del self.chosen[case.submission.job]
-        case.phase, case.turn = Phase.RESERVED, Turn(case.turn.chosen_at, settled_at)
-        case.spots = tuple([Spot(host, 0, pods) for host, pods in placement])
+        case.phase, case.turn = Phase.AT_GATE, Turn(case.turn.chosen_at, settled_at)
+        case.placements = tuple([Placement(host, 0, pods) for host, pods in assignment])
         case.show(self._state)
 
     def refuse(self, case: Case) -> None:
@@ -69,7 +70,7 @@ class Moves:
         self._levers.open_gate(case.workload)
         self._cluster.start(case.submission, case.workload.placement, finished)
         self.booked.pop(case.submission.job, None)
-        case.phase, case.turn, case.booking, case.started_at = Phase.RUNNING, None, None, self._clock.now
+        case.phase, case.turn, case.reservation, case.started_at = Phase.RUNNING, None, None, self._clock.now
         case.show(self._state)
         self._count(case, +1)
 
@@ -108,7 +109,7 @@ class Moves:
 
     def _wait(self, case: Case) -> None:
         self._levers.park(case.workload)
-        case.phase, case.spots, case.turn = Phase.WAITING, (), None
+        case.phase, case.placements, case.turn = Phase.WAITING, (), None
         case.show(self._state)
 
     def _count(self, case: Case, sign: int) -> None:

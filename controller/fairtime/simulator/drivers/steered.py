@@ -50,7 +50,7 @@ class Steered:
         moves = self._moves
         if self._at_gate and not self._pass_due:
             self._open_gates(policy.ready(self._snapshot(), self._pool))
-            self._pass_due = any(case.phase is Phase.RESERVED for case in self._at_gate)
+            self._pass_due = any(case.phase is Phase.AT_GATE for case in self._at_gate)
         if self._pass_due and (moves.running < len(moves.cases) or moves.named or self._cluster.sick):
             self._carry_out(policy.plan(self._snapshot(), explain=False)[self._pool])
         self._pass_due = False
@@ -62,7 +62,7 @@ class Steered:
     def _carry_out(self, plan: PoolPlan) -> None:
         moves = self._moves
         self._handover_end = None
-        if plan.bookings or moves.booked:
+        if plan.reservations or moves.booked:
             self._book(plan)
         for withdrawal in plan.withdrawals:
             self._withdraw(withdrawal)
@@ -70,7 +70,7 @@ class Steered:
             self._name_victims(plan.stops)
         self._open_gates(plan.ready)
         for start in plan.starts:
-            moves.choose(moves.cases[start.job.id], start.spots)
+            moves.choose(moves.cases[start.job.id], start.placements)
         if moves.chosen:
             self._levers.write_quotas(plan)
             self._let_kueue_place()
@@ -80,14 +80,16 @@ class Steered:
     def _book(self, plan: PoolPlan) -> None:
         moves, starting = self._moves, {start.job.id for start in plan.starts}
         for job, case in list(moves.booked.items()):
-            if job not in plan.bookings and job not in starting and case.phase is Phase.WAITING:
+            if job not in plan.reservations and job not in starting and case.phase is Phase.WAITING:
                 moves.book(case, None)
-        for job, booking in plan.bookings.items():
+        for job, reservation in plan.reservations.items():
             case = moves.cases[job]
-            if booking != case.booking:
-                if booking.at > self._clock.now and not (case.booking and case.booking.at == booking.at):
-                    self._clock.at(booking.at, self._booking_due, case)
-                moves.book(case, booking)
+            if reservation != case.reservation:
+                if reservation.at > self._clock.now and not (
+                    case.reservation and case.reservation.at == reservation.at
+                ):
+                    self._clock.at(reservation.at, self._reservation_due, case)
+                moves.book(case, reservation)
 
     def _withdraw(self, withdrawal: Withdrawal) -> None:
         self._moves.withdraw(self._moves.cases[withdrawal.job.id], withdrawal.miss)
@@ -145,8 +147,8 @@ class Steered:
     def _window_over(self, case: Case, started_at: float) -> None:
         self._pass_due |= case.started_at == started_at and self._cluster.is_running(case.submission.job)
 
-    def _booking_due(self, case: Case) -> None:
-        self._pass_due |= case.booking is not None and case.booking.at == self._clock.now
+    def _reservation_due(self, case: Case) -> None:
+        self._pass_due |= case.reservation is not None and case.reservation.at == self._clock.now
 
     def _read_meter(self, step: int) -> None:
         self._meter.read(self._clock.now)

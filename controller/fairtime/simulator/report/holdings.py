@@ -8,10 +8,10 @@ from markupsafe import Markup
 
 from fairtime.model.durations import DAY, HOUR
 from fairtime.model.tree import Tree
-from fairtime.reporting.html import colors
-from fairtime.reporting.html.charts import Band, Series, stacked_areas
 from fairtime.simulator.figures.timeline import Timeline
 from fairtime.simulator.scenario import Scenario
+from fairtime.web.html import colors
+from fairtime.web.html.charts import Band, Series, stacked_areas
 
 MAX_LAYERS = 24
 

@@ -7,15 +7,15 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from fairtime.model.durations import HOUR
-from fairtime.reporting.html import colors
-from fairtime.reporting.html.axes import log_seconds
-from fairtime.reporting.html.charts import Series, distributions
-from fairtime.reporting.html.pages import render
 from fairtime.simulator.figures import Assessment
 from fairtime.simulator.figures.yardsticks import WELL_SERVED_PERCENT
 from fairtime.simulator.report import scorecard
 from fairtime.simulator.report.holdings import Layer, holdings_chart, layers_of
 from fairtime.simulator.scenario import Scenario
+from fairtime.web.html import colors
+from fairtime.web.html.axes import log_seconds
+from fairtime.web.html.charts import Series, distributions
+from fairtime.web.html.pages import render
 
 _HEADLINES = ("Owed hours delivered", "Worst team", "Occupancy", "Restart waste", "Debug wait, p90")
 _WAITS = {

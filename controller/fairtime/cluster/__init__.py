@@ -1,1 +1,0 @@
-"""Watches to a Snapshot, and a Plan to the fewest writes. The only layer that speaks to Kubernetes."""

@@ -1,0 +1,58 @@
+"""The `fairtime` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from fairtime.commands.doctor.command import doctor
+from fairtime.commands.drain import drain
+from fairtime.commands.explain.command import explain
+from fairtime.commands.import_.command import import_
+from fairtime.commands.pause import pause, resume
+from fairtime.commands.plan.command import plan
+from fairtime.commands.report.command import report
+from fairtime.commands.run import run
+from fairtime.commands.simulate import simulate
+from fairtime.commands.status import status
+from fairtime.commands.uninstall.command import uninstall
+from fairtime.commands.validate import validate
+from fairtime.model.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fairtime {version('fairtime')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _fairtime(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
+) -> None:
+    """Budgets of GPU time for teams on Kubernetes with Kueue."""
+
+
+_COMMANDS = {
+    "Researchers": (explain, status),
+    "Managers": (validate, plan, report, simulate),
+    "Operators": (run, doctor, drain, pause, resume, import_, uninstall),
+}
+for audience, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(command.__name__.rstrip("_"), rich_help_panel=audience)(command)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show is no reason to fail.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="fairtime")
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

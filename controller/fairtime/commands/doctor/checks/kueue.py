@@ -1,0 +1,179 @@
+"""Kueue's version and settings. docs/reference/versions.md has the same facts, for operators."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from fairtime.commands.doctor.facts import Facts, Kueue, UnknownError, known
+from fairtime.commands.doctor.findings import Finding, Severity, error, some, unchecked, warning
+from fairtime.kube.kinds import WORKLOAD, Object
+from fairtime.model.durations import format_duration, parse_duration
+from fairtime.model.tree import Rules
+
+
+class Release(NamedTuple):
+    major: int
+    minor: int
+    patch: int = 0
+
+    def __str__(self) -> str:
+        return f"v{self.major}.{self.minor}.{self.patch}"
+
+    @property
+    def series(self) -> "Release":
+        return Release(self.major, self.minor)
+
+
+class Bug(NamedTuple):
+    """One that touches fairtime's jobs, by Kueue's release notes."""
+
+    severity: Severity
+    harm: str
+    fixes: tuple[Release, ...]
+    """The first release without it, in each series that had it."""
+    since: Release = Release(0, 0)
+
+    def affects(self, release: Release) -> bool:
+        return release >= self.since and any(fix.series <= release < fix for fix in self.fixes)
+
+
+class Gate(NamedTuple):
+    """A feature gate that does harm when it is turned from its default to `value`."""
+
+    name: str
+    value: bool
+    severity: Severity
+    harm: str
+
+
+TESTED = (Release(0, 17, 8), Release(0, 19, 2))
+
+_ERROR, _WARNING = Severity.ERROR, Severity.WARNING
+_BUGS = (
+    Bug(_ERROR, "never readmits a JobSet whose first part has finished", (Release(0, 17, 1),)),
+    Bug(_WARNING, "keeps counting the quota of a deleted Cohort", (Release(0, 17, 2),)),
+    Bug(_ERROR, "can mark a new job's Workload as finished", (Release(0, 17, 3),), since=Release(0, 17, 1)),
+    Bug(_ERROR, "fails pods that wait to be scheduled in a tainted pool", (Release(0, 17, 3),)),
+    Bug(_ERROR, "can wait for ever for a preemption", (Release(0, 17, 4),)),
+    Bug(_WARNING, "requeues a StatefulSet that is scaled to 0", (Release(0, 17, 7), Release(0, 18, 3))),
+    Bug(_WARNING, "can crash when a running job's pod sets change", (Release(0, 17, 8), Release(0, 18, 4))),
+)
+_CRASH_AT_START = (Release(0, 17, 8), Release(0, 18, 4), Release(0, 19, 0))
+"""As they start, these can read a placed job's requests before they have filled them in from its limits."""
+_GATES = (
+    Gate("TopologyAwareScheduling", False, _ERROR, "Kueue cannot place a job on the hosts cleared for it"),
+    Gate("TASReplaceNodeOnPodTermination", False, _WARNING, "Kueue takes a draining host from jobs that still run"),
+    Gate("FairSharingPreemptWithinNominal", False, _WARNING, "Kueue may refuse a handover to a team that is owed"),
+    Gate("AssignQueueLabelsForPods", False, _WARNING, "pods that outlast their job are charged to nobody"),
+    Gate("ReclaimablePods", False, _WARNING, "a job that is stopped comes back with room for its finished pods"),
+    Gate("PriorityBoost", True, _WARNING, "an annotation on a job changes the priorities that handovers rest on"),
+    Gate("SchedulerLongRequeueInterval", True, _WARNING, "each handover can leave GPUs idle for 10 seconds"),
+)
+
+_WAITS_BY_DEFAULT = Release(0, 19)
+"""From here waitForPodsReady is on unless a gate, which earlier releases do not know, turns it off."""
+_NO_WAITING = "DisableWaitForPodsReady"
+_DEFAULT_TIMEOUT = "30m"
+
+_INSTALL = f"install Kueue {' or '.join(map(str, TESTED))}"
+_MERGE = "merge manifests/kueue/settings.yaml into Kueue's configuration, and restart Kueue"
+
+
+def version(facts: Facts) -> Iterator[Finding]:
+    if not known(facts.kueue_api):
+        yield error(f"the cluster does not serve {WORKLOAD.api_version}", _INSTALL)
+        return
+    kueue = known(facts.kueue)
+    if not kueue.deployment.ready:
+        cause = f"Deployment {kueue.deployment.key} has no ready replica, so no job starts"
+        yield error(cause, "scale it up, or read its pods' Events and logs")
+    if not (release := _release(kueue)):
+        yield unchecked(f"the image {kueue.image} names no version", "use a release's tag, before any digest")
+    elif release < TESTED[0].series:
+        yield error(f"Kueue {release} is older than any that fairtime works with", _INSTALL)
+    elif bugs := [bug for bug in _BUGS if bug.affects(release)]:
+        severity = _ERROR if any(bug.severity is _ERROR for bug in bugs) else _WARNING
+        yield Finding(severity, f"Kueue {release} {'; '.join(bug.harm for bug in bugs)}", _INSTALL)
+    elif not any(tested.series == release.series and tested <= release for tested in TESTED):
+        age = "newer than any" if release > TESTED[-1] else "not among those"
+        fix = f"run the end-to-end tests on it, as docs/reference/versions.md says, or {_INSTALL}"
+        yield warning(f"Kueue {release} is {age} that fairtime is tested on", fix)
+    if release in _CRASH_AT_START and (jobs := known(facts.without_requests)):
+        cause = f"Kueue {release} can crash each time it starts while jobs with only limits run: {some(jobs)}"
+        yield warning(cause, f"install Kueue {TESTED[-1]}, or have every pod state a request, such as for CPU")
+
+
+def settings(facts: Facts) -> Iterator[Finding]:
+    kueue, config = known(facts.kueue), known(facts.kueue_settings)
+    if not _is_on(config, "fairSharing"):
+        yield error("fair sharing is off, so Kueue ignores the weights that carry each team's standing", _MERGE)
+    gates = _flagged_gates(kueue) or config.get("featureGates") or {}
+    yield from _harmful_gates(kueue, config, gates)
+    if not gates.get(_NO_WAITING):
+        rules = Rules() if isinstance(facts.tree, UnknownError) else facts.tree.rules
+        yield from _waiting_for_pods(_release(kueue), config, rules.max_window)
+    if resources := config.get("resources"):
+        yield from _hidden_gpus(resources, {name for pool in known(facts.tree).pools for name in pool.costs})
+
+
+def _flagged_gates(kueue: Kueue) -> dict[str, bool]:
+    pairs = (pair.partition("=") for pair in (kueue.flag("feature-gates") or "").split(",") if pair)
+    return {name.strip(): value.strip().lower() in ("true", "t", "1") for name, _, value in pairs}
+
+
+def _harmful_gates(kueue: Kueue, config: Object, gates: Mapping[str, object]) -> Iterator[Finding]:
+    if _flagged_gates(kueue) and config.get("featureGates") is not None:
+        cause = "feature gates are set both by --feature-gates and in the configuration, so Kueue will not start"
+        yield error(cause, "set them all in one place")
+    if _NO_WAITING in gates and (release := _release(kueue)) and release < _WAITS_BY_DEFAULT:
+        yield error(f"Kueue {release} does not know the feature gate {_NO_WAITING}, and will not start", "remove it")
+    for name, value, severity, harm in _GATES:
+        if gates.get(name) is value:
+            cause = f"the feature gate {name} is {'on' if value else 'off'}, so {harm}"
+            yield Finding(severity, cause, "leave it at its default, and restart Kueue")
+
+
+def _waiting_for_pods(release: Release | None, config: Object, longest_window: float) -> Iterator[Finding]:
+    stated = _is_on(config, "waitForPodsReady")
+    if not stated and not release:
+        yield unchecked(f"waitForPodsReady is on by default from {_WAITS_BY_DEFAULT}, which this may be", _MERGE)
+    if not stated and (not release or release < _WAITS_BY_DEFAULT):
+        return
+    section = config["waitForPodsReady"] if stated else {}
+    timeout = _seconds(section.get("timeout")) or _seconds(_DEFAULT_TIMEOUT)
+    shortest = min(timeout, _seconds(section.get("recoveryTimeout")) or timeout)
+    if shortest <= longest_window:
+        state = "on" if stated else f"on by default in {release}"
+        harm = f"evicts a job whose pods are not all ready for {format_duration(shortest)}, even inside its window"
+        yield error(f"waitForPodsReady is {state}, and {harm}", _MERGE)
+    if section.get("blockAdmission"):
+        yield error("waitForPodsReady.blockAdmission is on, so one job whose pods are not ready holds up all", _MERGE)
+
+
+def _seconds(duration: object) -> float:
+    try:
+        return parse_duration(str(duration or 0))
+    except ValueError:
+        raise UnknownError(f"cannot read {duration!r} in Kueue's waitForPodsReady as a duration", _MERGE) from None
+
+
+def _hidden_gpus(resources: Object, priced: set[str]) -> Iterator[Finding]:
+    excluded = tuple(resources.get("excludeResourcePrefixes") or ())
+    replaced = {
+        each.get("input") for each in resources.get("transformations") or () if each.get("strategy") == "Replace"
+    }
+    if hidden := [name for name in priced if name.startswith(excluded) or name in replaced]:
+        fix = "take it out of resources.excludeResourcePrefixes and resources.transformations, and restart Kueue"
+        yield error(f"Kueue is told not to count {some(hidden)}, so fairtime's quotas do not bind", fix)
+
+
+def _is_on(config: Object, section: str) -> bool:
+    """v1beta1 has a switch. From v1beta2, a section is on by being there, even empty."""
+    if str(config.get("apiVersion")).endswith("/v1beta1"):
+        return bool((config.get(section) or {}).get("enable"))
+    return config.get(section) is not None
+
+
+def _release(kueue: Kueue) -> Release | None:
+    match = re.search(r":v?(\d+)\.(\d+)\.(\d+)[^/]*$", kueue.image.partition("@")[0])
+    return Release(*map(int, match.groups())) if match else None

@@ -1,0 +1,114 @@
+"""What was read from the cluster and from Prometheus. Any fact may be unknown, and then says why."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from fairtime.commands.doctor.rights import Right
+from fairtime.kube.kinds import Key, Object
+from fairtime.kueue.observe.nodes import Node
+from fairtime.kueue.observe.pods import Pod
+from fairtime.kueue.observe.pools import Pools
+from fairtime.kueue.observe.queues import Configured
+from fairtime.kueue.observe.trees import TreeObject
+from fairtime.kueue.observe.workloads import Workload
+from fairtime.model.errors import Problem
+from fairtime.model.tree import Tree
+from fairtime.model.usage import Usage
+
+T = TypeVar("T")
+
+
+class UnknownError(Exception):
+    """Stands in for a fact that could not be read, and is raised in the check that needs it."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause)
+        self.cause, self.fix = cause, fix
+
+
+def known(fact: T | UnknownError) -> T:
+    if isinstance(fact, UnknownError):
+        raise fact
+    return fact
+
+
+@dataclass(frozen=True)
+class Deployment:
+    key: Key
+    wanted: int
+    ready: int
+    pod: Object
+    """The spec of its pods."""
+
+
+@dataclass(frozen=True)
+class Kueue:
+    deployment: Deployment
+    image: str
+    args: tuple[str, ...] = ()
+
+    def flag(self, name: str) -> str | None:
+        """As Go reads it: with one dash or two, with `=` or a space, and the last one counts."""
+        found = None
+        for arg, following in zip(self.args, [*self.args[1:], ""], strict=False):
+            flag, equals, value = arg.partition("=")
+            if flag in (f"-{name}", f"--{name}"):
+                found = value if equals else following
+        return found
+
+
+class PriorityClass(NamedTuple):
+    name: str
+    value: int
+    preempts: bool = True
+    default: bool = False
+
+
+_UNREAD = UnknownError("a fact that it needs was not read", "report this as a bug in fairtime")
+
+
+@dataclass(frozen=True)
+class Facts:
+    now: float
+    namespace: str
+
+    kueue_api: bool | UnknownError = _UNREAD
+    """Whether the API server serves the version of Kueue's API that fairtime speaks."""
+    kueue: Kueue | UnknownError = _UNREAD
+    kueue_settings: Object | UnknownError = _UNREAD
+    cluster_queues: Mapping[str, Configured] | UnknownError = _UNREAD
+    cohorts: Mapping[str, Configured] | UnknownError = _UNREAD
+    flavors: Mapping[str, Configured] | UnknownError = _UNREAD
+    waiting: Mapping[str, Sequence[Workload]] | UnknownError = _UNREAD
+    """By ClusterQueue."""
+    without_requests: Sequence[str] | UnknownError = _UNREAD
+    """The jobs on hosts of Kueue's choosing that have a pod with only limits."""
+
+    controller: Deployment | UnknownError | None = _UNREAD
+    lease_end: float | UnknownError | None = _UNREAD
+    """None if no replica holds the Lease."""
+    denied: Sequence[Right] | UnknownError = _UNREAD
+    """The rights that the controller lacks."""
+    policies: frozenset[str] | UnknownError = _UNREAD
+    enforced_policies: frozenset[str] | UnknownError = _UNREAD
+    """Those that a binding refuses jobs for."""
+    followed: TreeObject | UnknownError | None = _UNREAD
+    tree: Tree | UnknownError = _UNREAD
+    """The one in force."""
+
+    nodes: Sequence[Node] | UnknownError = _UNREAD
+    pods: Sequence[Pod] | UnknownError = _UNREAD
+    priority_classes: Sequence[PriorityClass] | UnknownError = _UNREAD
+
+    leaders: int | UnknownError | None = _UNREAD
+    """How many leaders Prometheus scrapes now. None if it scrapes no replica."""
+    usage: Usage | Problem | UnknownError | None = _UNREAD
+    """What the controller's own queries come to, or why their answer would be refused. None if it is empty."""
+    retention: float | UnknownError = _UNREAD
+    alert_rules: frozenset[str] | UnknownError = _UNREAD
+    gpu_series: Sequence[Mapping[str, str]] | UnknownError = _UNREAD
+    """The labels of dcgm-exporter's series, with `__name__`."""
+
+    def pools(self) -> Pools:
+        return Pools(known(self.tree), known(self.nodes))

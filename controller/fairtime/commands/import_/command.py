@@ -1,0 +1,112 @@
+"""`fairtime import`: draft a budget from a cluster's queues, and later take those queues over."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fairtime.commands.options import OWN_NAMESPACE, Context, Format, Kubeconfig, Namespace, Output
+from fairtime.model.errors import InputError, Problem
+from fairtime.model.wording import abridged, printable
+
+if TYPE_CHECKING:
+    from fairtime.commands.import_.take_over import ClassedJob, Handover, RefusedJob
+    from fairtime.kube.api import Api
+
+
+def import_(
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="Recreate as fairtime's the LocalQueues that the tree in force names.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="With --take-over: show it, and write nothing.")] = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespace = OWN_NAMESPACE,
+    output: Output = Format.TEXT,
+) -> None:
+    """Print a BudgetTree drafted from Kueue's queues. With --take-over, move their jobs to fairtime."""
+    from fairtime.kueue.reader import connected
+
+    if dry_run and not take_over:
+        raise InputError([Problem("a draft writes nothing anyway", "add --take-over, or leave it out", "--dry-run")])
+    with connected(kubeconfig, context) as api:
+        if take_over:
+            _take_over(api, namespace, dry_run, output)
+        else:
+            _draft(api, output)
+
+
+def _draft(api: "Api", output: Format) -> None:
+    from fairtime.commands.import_.draft import draft_tree
+    from fairtime.commands.import_.stock import read_stock
+
+    draft = draft_tree(read_stock(api))
+    if output is Format.JSON:
+        print(json.dumps({"tree": draft.obj, "notCarriedOver": draft.notes}, indent=2))
+        return
+    print(draft.text)
+    if draft.notes:
+        typer.echo("\n- ".join(["Not carried over:", *draft.notes]), err=True)
+
+
+def _take_over(api: "Api", namespace: str, dry_run: bool, output: Format) -> None:
+    from fairtime.commands.import_.take_over import classed_jobs, hand_over, handovers
+
+    def say(line: str) -> None:
+        if output is Format.TEXT:
+            print(line, flush=True)
+
+    due = handovers(api, namespace)
+    classed = classed_jobs(due)
+    refused = sorted(job for handover in due for job in handover.refused)
+    say(_describe_refused(refused) if due else "Every LocalQueue that the tree names is fairtime's already.")
+    if classed:
+        say(_describe_classed(classed))
+    for handover in due:
+        if not dry_run:
+            hand_over(api, handover)
+        say(_describe(handover, dry_run))
+    if output is Format.JSON:
+        result = {
+            "dryRun": dry_run,
+            "refusedJobs": [job._asdict() for job in refused],
+            "priorityClassJobs": [{"job": job, "class": name, "running": running} for job, name, running in classed],
+            "queues": [*map(_as_json, due)],
+        }
+        print(json.dumps(result, indent=2))
+
+
+def _describe_refused(jobs: "list[RefusedJob]") -> str:
+    if not jobs:
+        return "fairtime accepts every job in these queues."
+    fates = {True: "runs on, and will not start again as it is", False: "will not start as it is"}
+    lines = [printable(f"  {job.job} {fates[job.running]}. {job.reason}") for job in jobs]
+    return "\n".join(["fairtime will refuse these jobs:", *lines])
+
+
+def _describe_classed(jobs: "list[ClassedJob]") -> str:
+    names = abridged([f"{job.job} ({job.priority_class})" for job in jobs])
+    return f"A WorkloadPriorityClass is accepted, and buys nothing: {names}."
+
+
+def _describe(handover: "Handover", dry_run: bool) -> str:
+    line = f"LocalQueue {handover.key} {'would lead' if dry_run else 'now leads'} to {handover.new_queue}."
+    if handover.old_queue:
+        line += f" Jobs that move: {handover.waiting}. Jobs that run on in {handover.old_queue}: {handover.running}."
+    if handover.stopped:
+        line += "\n  Warning: a stopPolicy keeps its jobs from starting today. The new queue admits them."
+    if handover.synced_by:
+        line += f"\n  Warning: {handover.synced_by} seems to manage it. Take it out there, or the two will fight."
+    return line
+
+
+def _as_json(handover: "Handover") -> dict[str, object]:
+    return {
+        "name": str(handover.key),
+        "from": handover.old_queue,
+        "to": handover.new_queue,
+        "running": handover.running,
+        "waiting": handover.waiting,
+        "syncedBy": handover.synced_by,
+        "stopped": handover.stopped,
+    }

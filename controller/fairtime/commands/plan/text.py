@@ -1,0 +1,122 @@
+"""A Change as text, as Markdown for a review comment, or as JSON."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import NamedTuple
+
+from fairtime.commands.tables import table
+from fairtime.model.change import WEEK_HOURS, Action, Change, Period, Shift
+from fairtime.model.durations import HOUR
+from fairtime.model.pools import format_cards
+from fairtime.model.wording import format_time, printable
+
+_MARKDOWN_ROWS = 40
+_MARKDOWN_CELL = 300
+"""Review comments are limited in size."""
+
+
+class _Section(NamedTuple):
+    title: str
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    numeric: bool = False
+
+
+def as_text(change: Change) -> str:
+    blocks = []
+    for title, header, rows, numeric in _sections(change):
+        lines = table([*map(str.upper, header)], rows, range(1, len(header)) if numeric else ()) if rows else []
+        blocks.append("\n".join([title, *(f"  {line}" for line in lines)]))
+    return "\n\n".join([*blocks, *(f"Warning: {printable(each)}" for each in change.warnings)])
+
+
+def as_markdown(change: Change) -> str:
+    blocks = ["### fairtime plan"]
+    for title, header, rows, numeric in _sections(change):
+        blocks.append(f"**{title}**" if rows else title)
+        if rows:
+            rule = ["---", *["--:" if numeric else "---"] * (len(header) - 1)]
+            body = ([_code(row[0]), *(row[1:] if numeric else map(_code, row[1:]))] for row in rows[:_MARKDOWN_ROWS])
+            blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body)))
+        if len(rows) > _MARKDOWN_ROWS:
+            blocks.append(f"And {len(rows) - _MARKDOWN_ROWS:,} more, which `-o text` lists.")
+    return "\n\n".join([*blocks, *(f"Warning: {_code(each)}" for each in change.warnings[:_MARKDOWN_ROWS])])
+
+
+def as_json(change: Change) -> dict[str, object]:
+    return {
+        "changed": bool(change.edits),
+        "edits": [asdict(edit) for edit in change.edits],
+        "periods": [
+            {
+                "pool": period.pool,
+                "gpus": period.gpus,
+                "start": period.start and format_time(period.start),
+                "end": period.end and format_time(period.end),
+                "budgets": [_shift_as_json(period, shift) for shift in period.shifts],
+            }
+            for period in change.periods
+        ],
+        "objects": [asdict(each) for each in change.objects],
+        "jobs": None if change.jobs is None else [asdict(each) for each in change.jobs],
+        "warnings": change.warnings,
+    }
+
+
+def _shift_as_json(period: Period, shift: Shift) -> dict[str, object]:
+    def figures(scale: float) -> dict[str, float]:
+        amounts = {"old": shift.old, "new": shift.new, "change": shift.new - shift.old}
+        return {name: round(scale * amount, 6) for name, amount in amounts.items()}
+
+    hours = None if period.weekly_hours is None else figures(period.weekly_hours)
+    return {"name": shift.budget, "percentOfPool": figures(100), "gpuHoursPerWeek": hours}
+
+
+def _sections(change: Change) -> Iterator[_Section]:
+    if not change.edits:
+        yield _Section("No changes.")
+        return
+    edits = [(each.field, each.old or "-", each.new or "-") for each in change.edits]
+    yield _Section("Edits", ("Field", "Old", "New"), edits)
+    yield from map(_period, change.periods) if change.periods else [_Section("No budget gains or loses share.")]
+    objects = [
+        (
+            each.action,
+            each.kind,
+            each.name,
+            "not fairtime's" if each.action is Action.BLOCKED else ", ".join(each.fields),
+        )
+        for each in change.objects
+    ]
+    title = "Kueue objects" if objects else "No Kueue object changes, but for quotas and weights."
+    yield _Section(title, ("Action", "Kind", "Name", "Detail"), objects)
+    if change.jobs is not None:
+        jobs = [(each.job, "running" if each.running else "waiting", each.effect) for each in change.jobs]
+        yield _Section("Jobs" if jobs else "No job is affected now.", ("Job", "State", "Effect"), jobs)
+
+
+def _period(period: Period) -> _Section:
+    size = "" if period.gpus is None else f" ({format_cards(period.gpus)} GPUs)"
+    span = f"from {format_time(period.start) if period.start else 'now'} "
+    span += f"until {format_time(period.end)}" if period.end else "on"
+    week = period.weekly_hours
+    weeks = (period.end - period.start) / HOUR / WEEK_HOURS if period.start and period.end else None
+    header = ["Budget", "Old share", "New share", "Points"]
+    if week is not None:
+        header += ["Old GPU-h/week", "New GPU-h/week", "Change", *(["In all"] if weeks else [])]
+    rows = []
+    for shift in period.shifts:
+        gain = shift.new - shift.old
+        rows.append([shift.budget, f"{shift.old:.1%}", f"{shift.new:.1%}", f"{100 * gain:+.2f}"])
+        if week is not None:
+            rows[-1] += [f"{week * shift.old:,.0f}", f"{week * shift.new:,.0f}", f"{week * gain:+,.0f}"]
+            rows[-1] += [f"{weeks * week * gain:+,.0f}"] if weeks else []
+    return _Section(f"Pool {period.pool}{size}, {span}", header, rows, numeric=True)
+
+
+def _code(text: str) -> str:
+    """In a code span, what people wrote cannot become a link, a mention or HTML."""
+    text = printable(text if len(text) <= _MARKDOWN_CELL else f"{text[:_MARKDOWN_CELL]}...")
+    text = re.sub(r"\\*\|", r"\\|", text).replace("`", "'")
+    return f"`{text}`" if text.strip() else ""

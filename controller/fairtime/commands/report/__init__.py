@@ -1,0 +1,1 @@
+"""`fairtime report`: what each budget was owed and got."""

@@ -1,0 +1,110 @@
+"""The jobs that the cluster's Workloads still tell of, finished ones included."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from http import HTTPStatus
+
+from fairtime.kube.api import Api, ApiError
+from fairtime.kube.kinds import NODE, WORKLOAD, Key, Kind, Object
+from fairtime.kueue.observe.contract import Contract, Goal, Terms, read_contract, read_goal
+from fairtime.kueue.observe.fields import conditions
+from fairtime.kueue.observe.nodes import read_node
+from fairtime.kueue.observe.owners import Owner, owner_query, read_owner
+from fairtime.kueue.observe.pools import Pools
+from fairtime.kueue.observe.workloads import Workload, read_workload
+from fairtime.model.errors import InputError
+from fairtime.model.past import PastJob
+from fairtime.model.tree import SPARE_QUEUE, Tree
+
+
+def host_sizes(api: Api, tree: Tree) -> dict[str, Counter[int]]:
+    """For each pool, how many hosts have each number of devices."""
+    pools = Pools(tree, map(read_node, api.items(NODE)))
+    return {
+        pool.name: Counter(sum(node.allocatable.get(name, 0) for name in pool.costs) for node in pools.nodes[pool.name])
+        for pool in tree.pools
+    }
+
+
+class PastReader:
+    def __init__(self, api: Api, tree: Tree, now: float) -> None:
+        self._api, self._tree, self._now = api, tree, now
+        self._pools = {pool.name: pool for pool in tree.pools}
+        self._aliases = {
+            Key(namespace, alias): budget.name
+            for budget in tree.budgets
+            for namespace in budget.namespaces
+            for alias in budget.queue_aliases
+        }
+        self._owners: dict[Kind, dict[Key, Owner]] = {}
+
+    def jobs(self) -> Iterator[PastJob]:
+        """Those whose queue is named like one of the tree's."""
+        return (job for obj in self._api.items(WORKLOAD) if (job := self._job(obj)))
+
+    def _job(self, obj: Object) -> PastJob | None:
+        found = conditions(obj)
+        end = found["Finished"].since if "Finished" in found and found["Finished"].true else None
+        workload = read_workload(_as_submitted(obj))
+        assert workload
+        if not (place := self._place(workload)):
+            return None
+        team, pool = place
+        contract, goal = self._terms(workload)
+        ran = workload.marks.ran
+        if workload.admitted_at is not None and not workload.eviction:
+            ran += max(0.0, (end or self._now) - workload.admitted_at)
+        resources = self._pools[pool].costs
+        sizes = [(each.pods, sum(n for name, n in each.requests if name in resources)) for each in workload.pod_sets]
+        return PastJob(
+            name=str(workload.key),
+            team=team,
+            pool=pool,
+            submitted_at=workload.created_at,
+            pod_gpus=tuple(sizes),
+            window=contract.window,
+            resumable=contract.resumable,
+            ran=ran,
+            finished=end is not None,
+            deadline=goal.deadline,
+            expected=goal.expected_runtime,
+        )
+
+    def _place(self, workload: Workload) -> tuple[str, str] | None:
+        if team := self._aliases.get(Key(workload.key.namespace, workload.local_queue)):
+            return team, self._tree.default_pool(team)
+        queue, _, pool = workload.local_queue.partition(".")
+        spare = queue == SPARE_QUEUE
+        team = self._tree.spare_team.get(workload.key.namespace) if spare else self._tree.team_named.get(queue)
+        pool = pool or self._tree.default_pool(queue)
+        return (team, pool) if team and pool in self._pools else None
+
+    def _terms(self, workload: Workload) -> tuple[Contract, Goal]:
+        layers: list[tuple[Terms, ...]] = [tuple(each.terms for each in workload.pod_sets)]
+        if workload.owner and (owner := self._owner(workload.owner.kind, workload.key.namespace, workload.owner.name)):
+            layers[:0] = [(owner.terms,), owner.templates]
+        contract, goal = Contract(self._tree.rules.default_window), Goal()
+        with suppress(InputError):
+            contract = read_contract(layers, self._tree.rules, workload.local_queue.split(".")[0] == SPARE_QUEUE)
+            goal = read_goal(layers)
+        turn = workload.marks.turn
+        return Contract(turn.window, turn.resumable) if turn else contract, goal
+
+    def _owner(self, kind: Kind, namespace: str, name: str) -> Owner | None:
+        if kind not in self._owners:
+            try:
+                found = self._api.items(kind, query=owner_query(kind))
+                self._owners[kind] = {Key.of(obj): read_owner(kind, obj) for obj in found}
+            except ApiError as error:
+                if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                    raise
+                self._owners[kind] = {}
+        return self._owners[kind].get(Key(namespace, name))
+
+
+def _as_submitted(obj: Object) -> Object:
+    """Without the marks of its being done, in whole or in part."""
+    status = obj.get("status", {})
+    unfinished = [each for each in status.get("conditions") or () if each["type"] != "Finished"]
+    return obj | {"status": status | {"conditions": unfinished, "reclaimablePods": []}}

@@ -1,0 +1,57 @@
+"""`fairtime status` as text."""
+
+from fairtime.commands.tables import table
+from fairtime.model.durations import HOUR, format_duration
+from fairtime.model.health import HostState
+from fairtime.model.pools import format_cards
+from fairtime.model.summary import BudgetSummary, HostSummary, PoolSummary, Summary
+from fairtime.model.tree import ROOT
+from fairtime.model.wording import format_time, printable
+
+_OUTLOOKS = {
+    HostState.SUSPECT: "kept in service by the brake",
+    HostState.DISMISSED: "returned to service by an operator",
+    HostState.DRAINING: "empty by {}",
+    HostState.OVERDUE: "was to be empty by {}",
+    HostState.DRAINED: "empty since {}",
+}
+
+
+def render_summary(summary: Summary) -> str:
+    window = format_duration(summary.usage_window_seconds)
+    lines = []
+    for pool in summary.pools:
+        size = f"{format_cards(pool.gpus)} GPU{'' if pool.gpus == 1 else 's'}"
+        lines += ["", f"Pool {pool.name}: {size}, {format_cards(pool.idle)} idle", *_table(pool, window)]
+        lines += [_parked(team) for team in pool.teams if team.parked]
+    if hosts := summary.health.hosts:
+        lines += ["", "Sick hosts", *map(_host, hosts)]
+    return "\n".join([*lines, "", f"Prometheus covers {summary.coverage:.0%} of the last {window}."])
+
+
+def _host(host: HostSummary) -> str:
+    outlook = _OUTLOOKS[host.state].format(format_time(host.empty_by or 0))
+    return f"{host.name}: {host.state}, {outlook}\n  {printable(host.reason)}"
+
+
+def _parked(team: BudgetSummary) -> str:
+    idle, cost = format_cards(team.parked), format_cards(24 * team.parked)
+    return f"{team.name} leaves {idle} of its GPUs idle, which costs it {cost} GPU-hours a day."
+
+
+def _table(pool: PoolSummary, window: str) -> list[str]:
+    header = ("BUDGET", "SHARE", f"USE ({window})", "GPU-HOURS", "HELD", "WAITING", "QUOTA", "SPARE")
+    total = sum(budget.used_gpu_seconds for budget in pool.budgets if budget.parent == ROOT)
+    depth, rows = {ROOT: -1}, []
+    for budget in pool.budgets:
+        depth[budget.name] = depth[budget.parent] + 1
+        rows.append(
+            (
+                "  " * depth[budget.name] + budget.name,
+                f"{budget.share:.1%}",
+                f"{budget.used_gpu_seconds / total:.1%}" if total else "-",
+                f"{budget.used_gpu_seconds / HOUR:,.{1 if total > 100 * HOUR else 2}f}",
+                *map(format_cards, (budget.held, budget.waiting, budget.quota, budget.spare)),
+            )
+        )
+    return table(header, rows, figures=range(1, len(header)))

@@ -1,0 +1,160 @@
+"""The steps of an uninstall, in an order in which no running job can be preempted."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache
+
+from fairtime.commands.uninstall import controller
+from fairtime.commands.uninstall.jobs import job_step, must_leave_first
+from fairtime.commands.uninstall.objects import checks_of, host_step, pod_steps, queue_steps
+from fairtime.commands.uninstall.steps import Step
+from fairtime.kube.api import Api, ApiError
+from fairtime.kube.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, NODE, POD, WORKLOAD, Key, Kind, Object
+from fairtime.kueue import names
+from fairtime.kueue.by_share import Objects, objects_by_share
+from fairtime.kueue.observe.pods import ON_A_NODE, read_pod
+from fairtime.kueue.observe.watches import View
+from fairtime.kueue.observe.workloads import read_workload
+from fairtime.kueue.reader import find, wait_for
+from fairtime.kueue.stocktake import owners_in, scene_of, take_stock, unfinished
+from fairtime.model.errors import InputError, Problem
+
+_AT_ONCE = 8
+_PATIENCE = 20.0
+_CLASS_VERSIONS = {"PriorityClass": "scheduling.k8s.io/v1", "WorkloadPriorityClass": WORKLOAD.api_version}
+_OURS = "--selector " + ",".join(f"{key}={value}" for key, value in names.MANAGED_BY.items())
+
+REMAINS = (
+    "Take fairtime and the BudgetTree out of Argo CD or Flux, or they come back.",
+    "Save what you need from `fairtime report`: the daily totals go with fairtime's namespace.",
+    "Delete the controller, its policies, its CRD and the BudgetTree: kubectl delete --kustomize manifests\n"
+    "With Helm: helm uninstall, which keeps the BudgetTree and the totals; then delete the CRD and the namespace.",
+    "Keep the queues for as long as jobs use them. Once they are empty, delete them in this order:\n"
+    f"kubectl delete localqueues --all-namespaces {_OURS}\n"
+    + "\n".join(f"kubectl delete {kind} {_OURS}" for kind in ("clusterqueues", "cohorts", "resourceflavors"))
+    + f"\nkubectl delete topologies.kueue.x-k8s.io {_OURS}",
+)
+
+
+@dataclass
+class Outcome:
+    changes: dict[str, list[str]] = field(default_factory=dict)
+    """The actions, by object."""
+    warnings: list[str] = field(default_factory=list)
+    unfinished: list[str] = field(default_factory=list)
+    """Jobs that need another run."""
+
+    def record(self, subject: str, actions: Iterable[str]) -> None:
+        self.changes[subject] = list(dict.fromkeys([*self.changes.get(subject, ()), *actions]))
+
+
+class Uninstall:
+    def __init__(self, api: Api, namespace: str, dry_run: bool) -> None:
+        self._api, self._namespace, self._dry_run = api, namespace, dry_run
+        self._outcome = Outcome()
+        self._class_value = cache(self._read_class)
+
+    def run(self) -> Outcome:
+        self._check_controller()
+        view = take_stock(self._api, self._namespace)
+        wanted = self._static_objects(view)
+        self._warn_of_sick_hosts(view)
+        # Jobs go first: one that waits at a raised priority would preempt as soon as a quota or the gate let it.
+        if not self._settle(self._job_steps):
+            raise InputError([Problem("some Workloads keep changing, so the check is still in place", "run it again")])
+        self._free_leavers()
+        self._settle(lambda: pod_steps(map(read_pod, self._api.items(POD, query=ON_A_NODE))))
+        if not self._settle(lambda: filter(None, map(host_step, self._api.items(NODE)))):
+            self._outcome.unfinished.append("Some Nodes keep changing.")
+        # These writes also make Kueue look again at the jobs that were parked.
+        for step in queue_steps(view, wanted):
+            self._take(step)
+        self._delete_gate(view)
+        return self._outcome
+
+    def _check_controller(self) -> None:
+        if home := controller.live_in(self._api):
+            fix = f"pause Argo CD or Flux, stop it with `{controller.stop_command(home)}`, and run this again"
+            problem = Problem("the controller is running, and would undo an uninstall", fix)
+            if not self._dry_run:
+                raise InputError([problem])
+            self._outcome.warnings.append(str(problem))
+            return
+        self._outcome.warnings += [
+            f"The controller is down, and will undo this if it comes back. Run: {controller.stop_command(home)}"
+            for home in controller.deployed_in(self._api)
+        ]
+
+    def _static_objects(self, view: View) -> Objects:
+        """The queues were made for the last good tree, whatever has been committed since the controller died."""
+        draft = view.last_good or view.in_force
+        if not (draft and draft.tree):
+            if any(queue.ours for queue in view.configured[CLUSTER_QUEUE].values()):
+                self._outcome.warnings.append("No valid BudgetTree is left to give shares, so quotas stay as they are.")
+            return {}
+        return objects_by_share(scene_of(view, draft.tree, owners_in(self._api, view), time.time()))
+
+    def _warn_of_sick_hosts(self, view: View) -> None:
+        self._outcome.warnings += [
+            f"Node {node.name} takes jobs again, and was drained for: {drain.reason}. If it is still sick, cordon it."
+            for node in view.nodes
+            if (drain := node.drain) and not node.cordoned
+        ]
+
+    def _job_steps(self) -> Iterator[Step]:
+        for obj in self._api.items(WORKLOAD):
+            if (workload := read_workload(obj)) and (step := job_step(obj, workload, self._own_priority)):
+                yield step
+
+    def _free_leavers(self) -> None:
+        def leavers() -> list[str]:
+            return [workload.job_name for workload in unfinished(self._api) if must_leave_first(workload)]
+
+        if self._dry_run:
+            for name in leavers():
+                self._outcome.record(name, ["free it once it has stopped"])
+            return
+        wait_for(lambda: not leavers(), _PATIENCE)
+        self._outcome.unfinished += [f"{name} is still stopping." for name in leavers()]
+        self._settle(self._job_steps)
+
+    def _delete_gate(self, view: View) -> None:
+        key = Key("", names.GATE)
+        gate = view.configured[ADMISSION_CHECK].get(key)
+        if not gate or not gate.ours or gate.deleting:
+            return
+        for name, queue in view.configured[CLUSTER_QUEUE].items():
+            if not queue.ours and any(check["name"] == names.GATE for check in checks_of(queue)):
+                self._outcome.warnings.append(f"ClusterQueue {name} is not fairtime's and uses its check. Remove that.")
+        if not self._dry_run:
+            self._api.delete(ADMISSION_CHECK, key, gate.uid)
+        self._outcome.record(f"AdmissionCheck {key}", ["delete it"])
+
+    def _settle(self, decide: Callable[[], Iterable[Step]]) -> bool:
+        """Decides afresh until every step has landed. Returns whether they did in time."""
+
+        def attempt() -> bool:
+            with ThreadPoolExecutor(_AT_ONCE) as threads:
+                return all(list(threads.map(self._take, list(decide()))))
+
+        return attempt() or wait_for(attempt, _PATIENCE)
+
+    def _take(self, step: Step) -> bool:
+        try:
+            if not self._dry_run:
+                step.take(self._api)
+        except ApiError as error:
+            if not error.outdated:
+                raise
+            return False
+        self._outcome.record(step.subject, step.actions)
+        return True
+
+    def _own_priority(self, ref: Object | None) -> int:
+        return self._class_value(ref["kind"], ref["name"]) if ref else 0
+
+    def _read_class(self, kind: str, name: str) -> int:
+        found = find(self._api, Kind(_CLASS_VERSIONS[kind], kind), Key("", name))
+        return int(found["value"]) if found else 0

@@ -1,0 +1,1 @@
+"""Sick hosts, from signal to drain."""

@@ -1,0 +1,150 @@
+"""Plain JSON requests to the API server, each with a timeout. The kubernetes package supplies credentials and TLS."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from http import HTTPStatus
+from pathlib import Path
+
+import urllib3
+import yaml
+from kubernetes import config
+from kubernetes.client import ApiClient, Configuration
+from kubernetes.client.exceptions import ApiException
+from kubernetes.config.config_exception import ConfigException
+
+from fairtime.kube.kinds import Key, Kind, Object
+from fairtime.model.errors import InputError, Problem
+
+FIELD_MANAGER = "fairtime"
+
+_CONNECT_TIMEOUT = 3.0
+_TIMEOUT = 10.0
+_PAGE = 500
+_CONNECTIONS = 64
+
+Query = Mapping[str, str | int]
+
+
+class ApiError(Exception):
+    """`status` is the HTTP status, or 0 if there was no answer."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the object has changed or gone since it was read. A watch will bring the news."""
+        return self.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
+
+
+class Api:
+    def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
+        self._kubeconfig, self._context = kubeconfig, context
+        self._client = self._connect()
+
+    def get(self, kind: Kind, key: Key) -> Object:
+        return self.request("GET", kind.path(*key))
+
+    def create(self, kind: Kind, obj: Object) -> Object:
+        return self.request("POST", kind.path(obj["metadata"].get("namespace", "")), obj)
+
+    def replace(self, kind: Kind, obj: Object, timeout: float = _TIMEOUT) -> Object:
+        return self.request("PUT", kind.path(*Key.of(obj)), obj, timeout=timeout)
+
+    def apply(self, kind: Kind, obj: Object, subresource: str = "", force: bool = True) -> Object:
+        query = {"fieldManager": FIELD_MANAGER, "force": str(force).lower()}
+        return self.request("PATCH", kind.path(*Key.of(obj), subresource), obj, query, "application/apply-patch+yaml")
+
+    def patch(self, kind: Kind, key: Key, change: Object | list[Object], subresource: str = "") -> Object:
+        """A list is a JSON patch, and a mapping is a merge patch."""
+        content_type = f"application/{'json' if isinstance(change, list) else 'merge'}-patch+json"
+        query = {"fieldManager": f"{FIELD_MANAGER}-patch"}
+        return self.request("PATCH", kind.path(*key, subresource), change, query, content_type)
+
+    def delete(self, kind: Kind, key: Key, uid: str) -> None:
+        self.request("DELETE", kind.path(*key), {"preconditions": {"uid": uid}})
+
+    def pages(self, kind: Kind, namespace: str = "", query: Query | None = None) -> Iterator[Object]:
+        """A list, a page at a time, so that it is never in memory whole."""
+        after: Query = {}
+        while True:
+            page = self.request("GET", kind.path(namespace), query={**(query or {}), "limit": _PAGE, **after})
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            after = {"continue": token}
+
+    def items(self, kind: Kind, namespace: str = "", query: Query | None = None) -> Iterator[Object]:
+        return (item for page in self.pages(kind, namespace, query) for item in page["items"])
+
+    def watch(self, kind: Kind, namespace: str, query: Query, seconds: int) -> Iterator[Object]:
+        """Events until the server ends the watch. If it overstays in silence, or sends an error, this raises."""
+        query = {**query, "watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        with self._open("GET", kind.path(namespace), None, query, "", seconds + _CONNECT_TIMEOUT) as response:
+            for line in response:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"].get("code", 0), event["object"].get("message", "watch failed"))
+                yield event
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        query: Query | None = None,
+        content_type: str = "application/json",
+        timeout: float = _TIMEOUT,
+    ) -> Object:
+        with self._open(method, path, body, query or {}, content_type, timeout) as response:
+            answer: Object = json.loads(response.data)
+            return answer
+
+    @contextmanager
+    def _open(
+        self, method: str, path: str, body: object, query: Query, content_type: str, timeout: float
+    ) -> Iterator[urllib3.HTTPResponse]:
+        client = self._client
+        headers = {"Accept": "application/json"} | ({"Content-Type": content_type} if body is not None else {})
+        request = client.param_serialize(
+            method, path, None, list(query.items()), headers, body, auth_settings=["BearerToken"]
+        )
+        try:
+            response = client.call_api(*request, _request_timeout=(_CONNECT_TIMEOUT, timeout)).response
+            try:
+                if response.status == HTTPStatus.UNAUTHORIZED:
+                    self._client = self._connect()  # The token may have been rotated.
+                if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+                    raise ApiError(response.status, _refusal(response.data))
+                yield response
+            finally:
+                response.close()
+        except (urllib3.exceptions.HTTPError, ApiException, InputError, OSError, json.JSONDecodeError) as error:
+            raise ApiError(0, f"no answer from {client.configuration.host}: {error}") from error
+
+    def _connect(self) -> ApiClient:
+        settings = Configuration()
+        named = self._kubeconfig or self._context or "KUBECONFIG" in os.environ
+        in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not Path("~/.kube/config").expanduser().exists()
+        try:
+            if in_pod and not named:
+                config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
+            else:
+                path = str(self._kubeconfig) if self._kubeconfig else None
+                config.load_kube_config(path, self._context, settings, persist_config=False)  # type: ignore[no-untyped-call]
+        except (ConfigException, OSError, TypeError, ValueError, yaml.YAMLError) as error:
+            cause = f"cannot load a kubeconfig ({str(error).splitlines()[0].rstrip('.')})"
+            raise InputError([Problem(cause, "name one with --kubeconfig, or set KUBECONFIG")]) from None
+        settings.retries = False  # The next pass is the retry, and it decides afresh.
+        settings.connection_pool_maxsize = _CONNECTIONS
+        return ApiClient(settings)
+
+
+def _refusal(body: bytes) -> str:
+    try:
+        return str(json.loads(body)["message"])
+    except (ValueError, KeyError, TypeError):
+        return body[:200].decode(errors="replace").strip()

@@ -1,0 +1,137 @@
+"""A local copy of one kind of object, kept current by a watch."""
+
+import logging
+import threading
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Generic, TypeVar
+
+from fairtime.kube.api import Api, ApiError, Query
+from fairtime.kube.freshness import WATCH_SECONDS, Freshness
+from fairtime.kube.kinds import Key, Kind, Object
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_RETRY_SECONDS = 1.0
+_REFUSED_RETRY_SECONDS = 10.0
+
+
+class Mirror(Generic[T]):
+    """Keeps only what `parse` makes of each object. An object that it maps to None is left out."""
+
+    def __init__(
+        self,
+        api: Api,
+        kind: Kind,
+        parse: Callable[[Object], T | None],
+        on_change: Callable[[], None],
+        namespace: str = "",
+        query: Query | None = None,
+    ) -> None:
+        self.kind = kind
+        self.freshness = Freshness()
+        self.error: ApiError | None = None
+        self._api, self._parse, self._on_change = api, parse, on_change
+        self._namespace, self._query = namespace, query or {}
+        self._lock = threading.Lock()
+        self._items: dict[Key, T] = {}
+        self._ahead: dict[Key, int] = {}
+        """Versions of our own writes that the watch has yet to bring back."""
+        self._version_copied = 0
+
+    def items(self) -> dict[Key, T]:
+        with self._lock:
+            self._version_copied = self.freshness.version
+            return dict(self._items)
+
+    def get(self, key: Key) -> T | None:
+        return self._items.get(key)
+
+    def record(self, obj: Object) -> T | None:
+        """Takes in the answer to a write, so that the next pass does not act on what came before it."""
+        key, version, item = Key.of(obj), _version(obj), self._read(obj)
+        with self._lock:
+            if version > max(self.freshness.version, self._ahead.get(key, 0)):
+                self._ahead[key] = version
+                self._put(key, item)
+                self.freshness.expect(version)
+        return item
+
+    def record_conflict(self) -> None:
+        """A write was refused for a change by someone else. That is still to come, unless news followed `items`."""
+        with self._lock:
+            if self.freshness.version == self._version_copied:
+                self.freshness.expect(self.freshness.version + 1)
+
+    def start(self, stopped: threading.Event) -> None:
+        threading.Thread(target=self._run, args=(stopped,), name=f"watch-{self.kind.plural}", daemon=True).start()
+
+    def _run(self, stopped: threading.Event) -> None:
+        listed = False
+        while not stopped.is_set():
+            try:
+                if not listed:
+                    self._list()
+                    listed = True
+                self._watch()
+            except Exception as failure:  # Without this thread, the controller would wait for ever.
+                error = failure if isinstance(failure, ApiError) else ApiError(0, repr(failure))
+                # Only a list says when the copy has caught up again. A resumed watch does not.
+                listed = False
+                if self.error is None and error.status != HTTPStatus.GONE:
+                    log.warning("Cannot watch %s: %s", self.kind.plural, error)
+                self.error = error
+                self.freshness.lost()
+                stopped.wait(_REFUSED_RETRY_SECONDS if error.status == HTTPStatus.FORBIDDEN else _RETRY_SECONDS)
+
+    def _list(self) -> None:
+        items: dict[Key, T] = {}
+        for page in self._api.pages(self.kind, self._namespace, self._query):
+            items |= {Key.of(obj): item for obj in page["items"] if (item := self._read(obj)) is not None}
+        with self._lock:
+            self._ahead = {key: version for key, version in self._ahead.items() if version > _version(page)}
+            self._items = items | {key: self._items[key] for key in self._ahead if key in self._items}
+            self.freshness.listed(_version(page))
+        self.error = None
+        self._on_change()
+
+    def _watch(self) -> None:
+        self.freshness.opened()
+        query = {**self._query, "resourceVersion": self.freshness.version}
+        for event in self._api.watch(self.kind, self._namespace, query, WATCH_SECONDS):
+            if event["type"] == "BOOKMARK":
+                self.freshness.version = _version(event["object"])
+            else:
+                self._take(event["object"], deleted=event["type"] == "DELETED")
+        self.freshness.ended()
+
+    def _take(self, obj: Object, deleted: bool) -> None:
+        key, version = Key.of(obj), _version(obj)
+        item = None if deleted else self._read(obj)
+        with self._lock:
+            self.freshness.heard(version)
+            if version >= self._ahead.get(key, 0):
+                self._ahead.pop(key, None)
+                self._put(key, item)
+
+    def _put(self, key: Key, item: T | None) -> None:
+        if item == self._items.get(key):
+            return
+        if item is None:
+            del self._items[key]
+        else:
+            self._items[key] = item
+        self._on_change()
+
+    def _read(self, obj: Object) -> T | None:
+        try:
+            return self._parse(obj)
+        except Exception:  # One malformed object must not stop the rest.
+            log.exception("Leaving out %s %s, which cannot be read", self.kind.name, Key.of(obj))
+            return None
+
+
+def _version(obj: Object) -> int:
+    return int(obj["metadata"]["resourceVersion"])

@@ -1,0 +1,1 @@
+"""Kueue's objects to a Snapshot, and a Plan to the fewest writes."""

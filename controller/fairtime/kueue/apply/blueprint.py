@@ -1,0 +1,147 @@
+"""The Kueue objects that a tree and a plan come to. A None in a spec means that the field must be absent."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from fairtime.kube.kinds import (
+    ADMISSION_CHECK,
+    CLUSTER_QUEUE,
+    COHORT,
+    FLAVOR,
+    LOCAL_QUEUE,
+    TOPOLOGY,
+    Key,
+    Kind,
+    Object,
+)
+from fairtime.kueue import names
+from fairtime.kueue.observe.pools import tolerations
+from fairtime.kueue.observe.scene import Scene
+from fairtime.model.plan import Plan, PoolPlan, Quotas
+from fairtime.model.pools import Pool
+from fairtime.model.tree import ROOT, SPARE_QUEUE
+
+_ALWAYS_COVERED = {"cpu", "memory", "ephemeral-storage"}
+_MOST_RESOURCES = 64
+
+
+class Wanted(NamedTuple):
+    kind: Kind
+    key: Key
+    spec: Object
+
+
+def blueprint(scene: Scene, plan: Plan) -> Iterator[Wanted]:
+    """Each object comes after those that it refers to. Written in this order, Cohorts never form a loop."""
+    yield Wanted(TOPOLOGY, Key("", names.TOPOLOGY), {"levels": [{"nodeLabel": names.HOSTNAME}]})
+    yield Wanted(ADMISSION_CHECK, Key("", names.GATE), {"controllerName": f"{names.PREFIX}gate"})
+    # Only these queues get a second flavor, since Kueue would try every job in both.
+    reach_outside = {
+        names.node(case.pool, case.queue)
+        for case in scene.cases.values()
+        if case.needs.outside or (case.workload.reserved and any(each.outside for each in case.workload.pod_sets))
+    }
+    if reach_outside:
+        outside = {"nodeLabels": names.OUTSIDE_LABELS, "topologyName": names.TOPOLOGY, "nodeTaints": None}
+        yield Wanted(FLAVOR, Key("", names.OUTSIDE_FLAVOR), outside | {"tolerations": None})
+    for pool in scene.snapshot.tree.pools:
+        yield from _PoolBlueprint(scene, pool, plan[pool.name], reach_outside).objects()
+
+
+def as_kueue_counts(scene: Scene, plan: Plan) -> Plan:
+    """A job may keep more GPUs than Kueue counts, as when some of its pods are done. With quota for those too, its
+    team would not seem to borrow, and Kueue would stop none of its jobs."""
+    counted = {}
+    for name, state in scene.snapshot.pools.items():
+        stopping, quotas = {stop.job.id for stop in plan[name].stops}, {}
+        for resource, planned in _by_resource(state.pool, plan[name]).items():
+            teams = dict(planned.teams)
+            for job in (job for job in state.running.values() if job.id not in stopping and job.queue in teams):
+                held = job.needs(resource) if state.pool.mixed else job.gpus
+                uncounted = max(0, held - (scene.cases[job.id].workload.quota or {}).get(resource, 0))
+                teams[job.queue] = max(0, teams[job.queue] - uncounted)
+            quotas[resource] = Quotas(teams, planned.unassigned + sum(planned.teams.values()) - sum(teams.values()))
+        counted[name] = replace(plan[name], profile_quotas=quotas)
+    return counted
+
+
+def _by_resource(pool: Pool, plan: PoolPlan) -> dict[str, Quotas]:
+    return plan.profile_quotas or {name: Quotas(plan.quotas, plan.unassigned) for name in pool.costs}
+
+
+class _PoolBlueprint:
+    def __init__(self, scene: Scene, pool: Pool, plan: PoolPlan, reach_outside: set[str]) -> None:
+        self._scene, self._tree, self._pool, self._plan = scene, scene.snapshot.tree, pool, plan
+        self._flavor, self._reach_outside = names.flavor(pool), reach_outside
+        # A job that asks for a resource which its queue does not cover would wait for ever.
+        offered = {name for node in scene.pools.nodes[pool.name] for name, amount in node.allocatable.items() if amount}
+        unlimited = (offered | _ALWAYS_COVERED) - {*pool.costs, "pods"}
+        self._unlimited = sorted(unlimited)[: _MOST_RESOURCES - len(pool.costs)]
+        self._quotas = _by_resource(pool, plan)
+
+    def objects(self) -> Iterator[Wanted]:
+        tree, pool, plan = self._tree, self._pool, self._plan
+        flavor = {"nodeLabels": dict(pool.node_labels), "topologyName": names.TOPOLOGY, "nodeTaints": None}
+        yield Wanted(FLAVOR, Key("", self._flavor), flavor | {"tolerations": tolerations(pool) or None})
+        yield Wanted(COHORT, self._key(ROOT), {"parentName": None, "resourceGroups": self._quota(ROOT)})
+        for name in tree.top_down:
+            budget, weight = tree.by_name[name], f"{max(1, round(plan.standings[name].weight * 1000))}m"
+            if tree.children[name]:
+                spec = {"parentName": self._key(budget.parent).name, "fairSharing": {"weight": weight}}
+                yield Wanted(COHORT, self._key(name), spec | {"resourceGroups": None})
+            else:
+                yield self._queue(name, budget.parent, budget.namespaces, weight)
+                yield from self._local_queues(name, budget.namespaces, names.team_queues(tree, pool, budget))
+        everywhere = {namespace for budget in tree.budgets for namespace in budget.namespaces}
+        yield self._queue(SPARE_QUEUE, ROOT, everywhere, "0")
+        yield from self._local_queues(SPARE_QUEUE, everywhere, names.local_queues(tree, pool, SPARE_QUEUE))
+        # With no quota, the jobs of a team that has gone can be preempted once their windows end.
+        busy = {case.workload.cluster_queue for case in self._scene.cases.values()}
+        ours = (queue for queue in busy if queue and self._scene.view.is_ours(queue))
+        for pool_name, name in sorted(map(names.split, ours)):
+            if pool_name == pool.name and name not in plan.quotas and name != SPARE_QUEUE:
+                yield self._queue(name, ROOT, (), "0")
+
+    def _queue(self, name: str, parent: str, namespaces: Iterable[str], weight: str) -> Wanted:
+        listed = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": sorted(namespaces)}
+        spec = {
+            "cohortName": self._key(parent).name,
+            "namespaceSelector": {"matchExpressions": [listed], "matchLabels": None} if listed["values"] else None,
+            "resourceGroups": self._quota(name),
+            "fairSharing": {"weight": weight},
+            "queueingStrategy": "BestEffortFIFO",
+            "stopPolicy": "None",
+            "preemption": dict.fromkeys(
+                ("reclaimWithinCohort", "withinClusterQueue"), "Never" if name == SPARE_QUEUE else "LowerPriority"
+            ),
+            "admissionChecksStrategy": {"admissionChecks": [{"name": names.GATE, "onFlavors": None}]},
+        }
+        return Wanted(CLUSTER_QUEUE, self._key(name), spec)
+
+    def _local_queues(self, name: str, namespaces: Iterable[str], queues: list[str]) -> Iterator[Wanted]:
+        spec = {"clusterQueue": self._key(name).name, "stopPolicy": "None"}
+        for namespace in sorted(self._scene.view.namespaces.intersection(namespaces)):
+            yield from (Wanted(LOCAL_QUEUE, Key(namespace, queue), spec) for queue in queues)
+
+    def _quota(self, budget: str) -> list[Object]:
+        """Only GPUs bind. The other quotas are beyond any cluster, yet add up without overflow over 5,000 queues."""
+        quotas = {
+            resource: str(each.unassigned if budget == ROOT else each.teams.get(budget, 0))
+            for resource, each in self._quotas.items()
+        } | {name: "1G" if name == "cpu" else "1Pi" for name in self._unlimited}
+        by_flavor = {self._flavor: quotas}
+        if self._key(budget).name in self._reach_outside:
+            by_flavor[names.OUTSIDE_FLAVOR] = quotas | dict.fromkeys(self._quotas, "0")
+        limitless = {"borrowingLimit": None, "lendingLimit": None}
+        flavors = [
+            {
+                "name": flavor,
+                "resources": [{"name": name, "nominalQuota": quota} | limitless for name, quota in each.items()],
+            }
+            for flavor, each in by_flavor.items()
+        ]
+        return [{"coveredResources": list(quotas), "flavors": flavors}]
+
+    def _key(self, budget: str) -> Key:
+        return Key("", names.node(self._pool.name, budget))

@@ -1,0 +1,56 @@
+"""What fairtime calls the objects, labels and annotations that it puts in a cluster."""
+
+import hashlib
+import json
+
+from fairtime.model.pools import Pool
+from fairtime.model.tree import ROOT, Budget, Tree
+
+PREFIX = "fairtime.dev/"
+PROTECTED_UNTIL = f"{PREFIX}protected-until"
+STOP_AT = f"{PREFIX}stop-at"
+PAUSED = f"{PREFIX}paused"
+CONDITION = f"{PREFIX}Turn"
+DAY_LABEL = f"{PREFIX}totals-day"
+"""On a day's totals, such as 20300131. It is a number, so that the API server can select a range."""
+LEASE_NAME = "fairtime"
+GATE = "fairtime"
+SHIELD = "fairtime-shield"
+"""The admission policy that refuses Kueue's eviction of a protected job."""
+TOPOLOGY = "fairtime"
+HOSTNAME = "kubernetes.io/hostname"
+OUTSIDE_FLAVOR = "fairtime.outside"
+OUTSIDE_LABELS = {"kubernetes.io/os": "linux"}
+"""A flavor with a topology must name a node label, and every kubelet sets this one."""
+MANAGED_BY = {"app.kubernetes.io/managed-by": "fairtime"}
+
+
+def node(pool: str, budget: str = ROOT) -> str:
+    """The Cohort or ClusterQueue of a budget. No pool or budget has a dot in its name."""
+    return f"fairtime.{pool}.{budget}".rstrip(".")
+
+
+def split(name: str) -> tuple[str, str]:
+    """The pool and budget that `node` was given."""
+    _, pool, budget, *_ = [*name.split("."), ROOT, ROOT]
+    return pool, budget
+
+
+def flavor(pool: Pool) -> str:
+    """A flavor's labels and tolerations cannot be changed, so others make another flavor."""
+    fixed = [dict(pool.node_labels), pool.tolerations] if pool.tolerations else dict(pool.node_labels)
+    return f"fairtime.{pool.name}.{digest(fixed)[:6]}"
+
+
+def local_queues(tree: Tree, pool: Pool, queue: str) -> list[str]:
+    return [f"{queue}.{pool.name}", *([queue] if pool.name == tree.default_pool(queue) else [])]
+
+
+def team_queues(tree: Tree, pool: Pool, team: Budget) -> list[str]:
+    """The names of a team's LocalQueues to one pool."""
+    queues = [queue for name in (team.name, *team.former_names) for queue in local_queues(tree, pool, name)]
+    return [*queues, *(team.queue_aliases if pool.name == tree.default_pool(team.name) else ())]
+
+
+def digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:10]

@@ -1,0 +1,351 @@
+"""Each of our Workloads as a job for the policy, or the reason why it cannot be one."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fairtime.kube.kinds import LOCAL_QUEUE, POD, WORKLOAD, Key
+from fairtime.kueue import names
+from fairtime.kueue.marks import SetbackMark
+from fairtime.kueue.observe.admissibility import UnplaceableError
+from fairtime.kueue.observe.adoption import Rehearsal
+from fairtime.kueue.observe.contract import Contract, Goal, Terms, read_contract, read_goal
+from fairtime.kueue.observe.fields import Ref
+from fairtime.kueue.observe.owners import Owner, Owners
+from fairtime.kueue.observe.placement import Needs, Placer
+from fairtime.kueue.observe.pools import Pools
+from fairtime.kueue.observe.watches import View
+from fairtime.kueue.observe.workloads import Workload
+from fairtime.model.errors import InputError
+from fairtime.model.jobs import Job, Miss, Phase, Placement, PodSet, Reservation, Turn
+from fairtime.model.reasons import NEXT, Code, Reason
+from fairtime.model.tree import SPARE_QUEUE, Tree
+
+log = logging.getLogger(__name__)
+
+_FIRST_LOOK = 10.0
+"""A write to a Workload that Kueue is about to place for the first time would only conflict, so it waits this long."""
+_QUIET = 2.0
+"""Or until Kueue has been silent on its queue for this long: from 0.18 it skips those like one that did not fit."""
+_NO_NEEDS = Needs()
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: Workload
+    lineage: tuple[Owner, ...]
+    pool: str = ""
+    queue: str = ""
+    """Empty once it has left for a queue that is not ours."""
+    contract: Contract | None = None
+    job: Job | None = None
+    obstacle: Reason | None = None
+    """Why it is not in line."""
+    needs: Needs = _NO_NEEDS
+    setback: SetbackMark | None = None
+    """To be recorded with its stop."""
+
+    @property
+    def subject(self) -> Ref:
+        """The object that its owner knows it by."""
+        return self.lineage[0].ref if self.lineage else Ref(WORKLOAD, self.workload.key.name, self.workload.uid)
+
+    @property
+    def name(self) -> str:
+        if self.workload.members:
+            return self.workload.job_name
+        return f"{self.subject.kind.name} {self.workload.key.namespace}/{self.subject.name}"
+
+    def team(self, tree: Tree) -> str:
+        """Who answers for it, whether or not it is in line."""
+        return team_of(tree, self.queue, self.workload.key.namespace)
+
+    def still_waits(self, workload: Workload, lineage: tuple[Owner, ...] | None, cluster_queue: str) -> bool:
+        """Most of a long line is the same from pass to pass, and need not be read again."""
+        if workload is not self.workload or not self.job or self.job.phase is not Phase.WAITING:
+            return False
+        return self.needs.lasting and lineage == self.lineage and cluster_queue == names.node(self.pool, self.queue)
+
+    @property
+    def bare_pod(self) -> bool:
+        return self.subject.kind == POD and not self.workload.members
+
+    @property
+    def only_outside(self) -> bool:
+        """All that it has left to run is outside the pool, for which it needs no turn of the policy's."""
+        return bool(self.needs.outside) and not self.job and not self.obstacle
+
+    @property
+    def replica(self) -> bool:
+        """A stopped replica is replaced by a new Workload, which must not pass for a job that has had no turn."""
+        return self.subject.kind.name in ("Deployment", "ReplicaSet")
+
+    @property
+    def series(self) -> str | None:
+        """The uid of the Deployment or CronJob that makes one such job after another."""
+        parent = self.lineage[-1].parent if self.lineage else None
+        return self.subject.uid if self.replica else parent.uid if parent and parent.kind.name == "CronJob" else None
+
+
+def team_of(tree: Tree, queue: str, namespace: str) -> str:
+    return tree.spare_team.get(namespace, SPARE_QUEUE) if queue == SPARE_QUEUE else tree.team_named.get(queue, queue)
+
+
+class CaseReader:
+    def __init__(
+        self,
+        view: View,
+        tree: Tree,
+        pools: Pools,
+        placer: Placer,
+        owners: Owners,
+        now: float,
+        settle: float,
+        rehearsal: Rehearsal | None = None,
+    ) -> None:
+        self._view, self._tree, self._pools, self._owners = view, tree, pools, owners
+        self._placer, self._now, self._rehearsal = placer, now, rehearsal
+        self._settle = 0.0 if view.shielded else settle
+
+    def cases(self, known: Mapping[str, Case]) -> dict[str, Case]:
+        """By the Workload's uid, which is also its job's id. `known` were read with the same tree and cluster."""
+        cases = {}
+        # Jobs that have their turn come first, since the room that they are promised is none for the others.
+        for workload in sorted(self._view.workloads.values(), key=lambda each: not each.marks.turn):
+            try:
+                if case := self._case(workload, known.get(workload.uid)):
+                    cases[workload.uid] = case
+            except Exception:  # One strange Workload must not stop the rest.
+                log.exception("Leaving out Workload %s", workload.key)
+        return cases
+
+    def _case(self, workload: Workload, known: Case | None) -> Case | None:
+        local = self._view.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
+        name = workload.cluster_queue or (local.spec.get("clusterQueue", "") if local else "")
+        ours = self._view.is_ours(name)
+        if not ours and self._rehearsal and (would_be := self._rehearsal.queue_of(workload)):
+            name, ours = would_be, True
+        if not ours and not (workload.verdict or workload.marks.turn or workload.marks.held):
+            return None
+        lineages = (self._owners.lineage(workload.key.namespace, ref) for ref in workload.members or [workload.owner])
+        lineage = next((each for each in lineages if each is not None), None)
+        if ours and known and known.still_waits(workload, lineage, name):
+            return known
+        case = Case(workload, lineage or ())
+        if not ours:
+            return case if name else replace(case, obstacle=_no_such_queue(workload))
+        pool, budget = names.split(name)
+        case = replace(case, pool=pool, queue=budget)
+        if workload.running or workload.leaving:
+            case = self._holding(case)
+        if workload.running:
+            return self._running(case, unread=lineage is None)
+        if workload.interrupted or (workload.leaving and not workload.marks.held):
+            return case
+        if not workload.active and not workload.marks.held:
+            return replace(case, obstacle=_deactivated(workload))
+        # What is not supported may be why Kueue withholds it, and its refusal has the fix.
+        if workload.withheld and self._now < workload.withheld.until and not workload.unsupported:
+            return replace(case, obstacle=Reason(Code.NOT_ADMISSIBLE, workload.withheld.why))
+        return case if (self._is_new(workload) or lineage is None) and not workload.marks.turn else self._waiting(case)
+
+    def _is_new(self, workload: Workload) -> bool:
+        if self._rehearsal or (workload.check and workload.verdict):
+            return False
+        if self._view.environment and workload.of_pods and not self._view.waiting_pods_of(workload):
+            return self._now < workload.created_at + _FIRST_LOOK  # Its pods are about to be made, or to be seen.
+        if workload.check and workload.answer:
+            return False
+        heard = max(workload.created_at, self._last_answers.get(workload.local_queue, 0.0))
+        return self._now < min(workload.created_at + _FIRST_LOOK, heard + _QUIET if workload.check else math.inf)
+
+    @cached_property
+    def _last_answers(self) -> dict[str, float]:
+        answered = ((each.answer.since, each.local_queue) for each in self._view.workloads.values() if each.answer)
+        return {queue: at for at, queue in sorted(each for each in answered if each[0] > self._now - _FIRST_LOOK)}
+
+    def _holding(self, case: Case) -> Case:
+        if case.pool not in self._pools.by_name:  # A renamed pool's jobs are still on its hosts.
+            case = replace(case, pool=self._pools.pool_of(case.workload.placements))
+        return replace(case, needs=self._placer.holding(case.workload, case.pool)) if case.pool else case
+
+    def _running(self, case: Case, unread: bool) -> Case:
+        workload = case.workload
+        try:
+            contract = self._contract(case)
+        except InputError:
+            contract = Contract(self._tree.rules.default_window)
+        if unread and not workload.marks.turn:
+            contract = Contract(self._tree.rules.max_window)
+        else:
+            case = replace(case, contract=contract)
+        if not case.pool:
+            return case
+        successor = workload.marks.stop.successor if workload.marks.stop else None
+        job = self._job(case, contract, Phase.RUNNING, started_at=workload.started_by(self._now), yields_to=successor)
+        return replace(case, job=job)
+
+    def _waiting(self, case: Case) -> Case:
+        workload, team = case.workload, case.team(self._tree)
+        if case.pool not in self._pools.by_name or team not in self._tree.team_named:
+            return replace(case, obstacle=_no_such_queue(workload))
+        if workload.key.namespace not in self._tree.by_name[team].namespaces:
+            return replace(case, obstacle=_no_such_queue(workload))  # Someone has made a LocalQueue of their own.
+        if case.queue not in (SPARE_QUEUE, team):  # Its team was renamed, and its queue is being moved.
+            return replace(case, obstacle=NEXT)
+        try:
+            contract = self._contract(case)
+            read_goal(_layers(case))
+        except InputError as error:
+            return replace(case, obstacle=Reason(Code.BAD_REQUEST, str(error)))
+        if why := refusal(workload, self._tree, self._view) or _empty(workload):
+            return replace(case, obstacle=Reason(Code.BAD_REQUEST, why))
+        if obstacle := self._wrong_pool(case):
+            return replace(case, obstacle=obstacle)
+        try:
+            needs = self._placer.wanting(workload, case.pool)
+        except UnplaceableError as error:
+            return replace(case, obstacle=error.reason)
+        in_pool = any(group.pods for group in needs.pod_sets)
+        job = self._in_line(replace(case, needs=needs), contract) if in_pool else None
+        return replace(case, contract=contract, job=job, needs=case.needs if workload.leaving else needs)
+
+    def _wrong_pool(self, case: Case) -> Reason | None:
+        if not (missing := self._pools.not_offered(case.pool, self._placer.requests(case.workload))):
+            return None
+        offers = " and ".join(self._pools.by_name[case.pool].costs) or "no GPUs"
+        others = [f"{case.queue}.{pool.name}" for pool in self._tree.pools if pool.costs.keys() >= set(missing)]
+        fix = f"submit it to the queue {' or '.join(others)}" if others else "ask for what a pool offers"
+        return Reason(
+            Code.NOT_OFFERED, f"It asks for {' and '.join(missing)}, and pool {case.pool} offers {offers}. Fix: {fix}."
+        )
+
+    def _in_line(self, case: Case, contract: Contract) -> Job:
+        workload = case.workload
+        mark, answer = workload.marks.turn, workload.answer
+        if workload.leaving or not mark:
+            job = self._job(case, contract, Phase.WAITING)
+            return replace(job, placements=()) if workload.leaving else job
+        if workload.reserved:
+            # If Kueue placed it knowing its priority, it can have no eviction in flight from before.
+            knew = answer is not None and answer.generation >= mark.generation
+            job = self._job(case, contract, Phase.AT_GATE, turn=Turn(mark.at, 0 if knew else mark.at + self._settle))
+            # Kueue packs pods by what it knows of them, which leaves out much. It may also admit only some of them.
+            return replace(job, placements=mark.placements) if _covers(mark.placements, job.pod_sets) else job
+        said = answer.message if answer and answer.generation == workload.generation else None
+        slow = said is not None and "Pending the preemption" in said  # That is no refusal.
+        turn = Turn(self._now if mark.delayed else mark.at, 0, None if slow else said)
+        return replace(self._job(case, contract, Phase.CHOSEN, turn=turn), placements=mark.placements)
+
+    def _job(
+        self,
+        case: Case,
+        contract: Contract,
+        phase: Phase,
+        turn: Turn | None = None,
+        started_at: float = 0.0,
+        yields_to: str | None = None,
+    ) -> Job:
+        workload = case.workload
+        miss, last_stop = workload.marks.miss, workload.marks.last_stop
+        try:
+            goal = read_goal(_layers(case))
+        except InputError:  # It was spoilt after the start.
+            goal = Goal()
+        expected = contract.window if goal.expected_runtime is None else goal.expected_runtime
+        return Job(
+            id=workload.uid,
+            name=case.name,
+            team=case.team(self._tree),
+            queue=case.queue,
+            pod_sets=case.needs.pod_sets,
+            window=contract.window,
+            queued_at=last_stop.at if last_stop else workload.created_at,
+            has_run=last_stop is not None or case.replica,
+            phase=phase,
+            placements=case.needs.placements,
+            turn=turn,
+            miss=Miss(miss.count, miss.at, frozenset(miss.hosts), miss.refusal) if miss else None,
+            started_at=started_at,
+            yields_to=yields_to,
+            anchors=case.needs.anchors,
+            notice=contract.notice,
+            stop_at=workload.marks.stop_at if phase is Phase.RUNNING else None,
+            deadline=goal.deadline,
+            remaining=max(0.0, expected - workload.marks.ran),
+            reservation=_reservation(case) if contract.window and phase is not Phase.RUNNING else None,
+        )
+
+    def _contract(self, case: Case) -> Contract:
+        if turn := case.workload.marks.turn:
+            return Contract(turn.window, turn.resumable, turn.notice)
+        return read_contract(_layers(case), self._tree.rules, case.queue == SPARE_QUEUE)
+
+
+def _layers(case: Case) -> list[tuple[Terms, ...]]:
+    """Where annotations may stand, from the object that the user wrote down to the pod templates."""
+    layers = [layer for owner in case.lineage for layer in ((owner.terms,), owner.templates)]
+    return [*layers, tuple(pod_set.terms for pod_set in case.workload.pod_sets)]
+
+
+def _reservation(case: Case) -> Reservation | None:
+    """A job that has been resized since needs a new one."""
+    mark = case.workload.marks.reservation
+    return (
+        Reservation(mark.made_at, mark.at, mark.placements)
+        if mark and _covers(mark.placements, case.needs.pod_sets)
+        else None
+    )
+
+
+def _covers(placements: Iterable[Placement], groups: Iterable[PodSet]) -> bool:
+    placed: Counter[int] = Counter()
+    for each in placements:
+        placed[each.pod_set] += each.pods
+    return dict(placed) == {index: group.pods for index, group in enumerate(groups) if group.pods}
+
+
+def refusal(workload: Workload, tree: Tree, view: View) -> str | None:
+    """Why none of the tree's queues would start it, with the fix."""
+    if workload.unsupported:
+        return workload.unsupported
+    if (grace := max(pod_set.grace for pod_set in workload.pod_sets)) > tree.rules.max_grace:
+        return (
+            f"Its terminationGracePeriodSeconds is {grace}, and the most allowed is {tree.rules.max_grace:.0f}. "
+            "Fix: lower it, or ask for a higher maxGracePeriod in the BudgetTree."
+        )
+    labels, budgeted = view.environment.namespaces if view.environment else {}, tree.spare_team.keys()
+    for term in (term for pod_set in workload.pod_sets for term in pod_set.neighbours.away):
+        others = (budgeted & term.namespaces if term.more_namespaces is None else budgeted) - {workload.key.namespace}
+        # Such a rule could keep other teams off GPUs that its job does not pay for.
+        if other := min((each for each in others if term.reaches(each, labels)), default=None):
+            return (
+                f"Its required podAntiAffinity reaches into namespace {other}, where other jobs take turns. "
+                "Fix: leave such namespaces out of it, or make it preferred."
+            )
+    return None
+
+
+def _empty(workload: Workload) -> str | None:
+    pods = any(pod_set.pods for pod_set in workload.pod_sets)
+    return None if pods else "It asks for no pods. Fix: raise its parallelism or replicas."
+
+
+def _no_such_queue(workload: Workload) -> Reason:
+    return Reason(
+        Code.NO_SUCH_QUEUE,
+        f"The budget no longer has a queue {workload.local_queue} for namespace {workload.key.namespace}. "
+        "Fix: submit the job to one that `kubectl get localqueues` lists, or ask for the team to be restored.",
+    )
+
+
+def _deactivated(workload: Workload) -> Reason:
+    stop = workload.marks.last_stop
+    return Reason(
+        Code.NOT_REQUEUED,
+        f"It is not in line. To queue it again, set spec.active to true on Workload {workload.key.name}.",
+        f"Its last stop: {stop.message}" if stop else "",
+    )

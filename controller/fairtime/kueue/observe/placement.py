@@ -1,0 +1,323 @@
+"""What a job's pods come to in a pool: how large they are, and which hosts could really run them.
+
+Kueue knows only of resources, selectors and taints. Whatever else the scheduler will ask is settled here, so that the
+policy gives a turn only where it can be used.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial, reduce
+from operator import attrgetter
+
+from fairtime.kube.kinds import RUNTIME_CLASS, STORAGE_CLASS, Key, Object
+from fairtime.kueue.observe.admissibility import UnplaceableError, no_host
+from fairtime.kueue.observe.affinity import Affinity, TermIndex, between_pod_sets
+from fairtime.kueue.observe.neighbours import Applicant, Neighbours, Resident
+from fairtime.kueue.observe.nodes import Node
+from fairtime.kueue.observe.outside import OtherHosts
+from fairtime.kueue.observe.pods import Pod
+from fairtime.kueue.observe.pools import Pools
+from fairtime.kueue.observe.sizes import Size, size
+from fairtime.kueue.observe.volumes import Volumes
+from fairtime.kueue.observe.watches import View
+from fairtime.kueue.observe.workloads import PodSetSpec, Workload
+from fairtime.kueue.pins import Outside
+from fairtime.model.jobs import SOLE_USE, WHOLE_HOST, Placement, PodSet
+from fairtime.model.reasons import Code
+
+_MAKE_THEIR_OWN_CLAIMS = ("AppWrapper", "SparkApplication")
+"""These create their claims only once they are admitted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    pod_sets: tuple[PodSet, ...] = ()
+    """One for each pod set. One that runs outside the pool has no pods here."""
+    placements: tuple[Placement, ...] = ()
+    """The room in the pool that it keeps from others, while it holds quota."""
+    outside: Mapping[int, Outside] = field(default_factory=dict)
+    ranks: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
+    """Each pod's host, for a pod set whose pods have volumes in different places."""
+    anchors: frozenset[str] = frozenset()
+    contends: bool = False
+    """Where it may go depends on other jobs' pods, in a way that the policy does not see."""
+    lasting: bool = False
+    """It holds for as long as the cluster's nodes, volumes and rules do."""
+
+
+@dataclass
+class _Draft:
+    """A pod set on its way to becoming a `PodSet`."""
+
+    pod_set: PodSetSpec
+    members: list[Pod]
+    """Where pods are queued themselves, they have labels and claims that their Workload does not show."""
+    affinity: Affinity
+    requests: Counter[str]
+    hosts: frozenset[str] | None
+    together: bool
+    outside: bool = False
+    ranks: tuple[str, ...] = ()
+    anchors: Sequence[Resident] = ()
+
+
+class Placer:
+    """For one cycle. A view with no environment, as commands have, is sized and placed by its Workloads alone."""
+
+    def __init__(self, view: View, pools: Pools) -> None:
+        self._view, self._pools, self._environment = view, pools, view.environment
+        self._volumes = view.environment and Volumes(view.environment.objects, view.nodes)
+        self._other_hosts = OtherHosts(view, pools)
+        self._sizes: dict[tuple[str, str, str], Size] = {}
+        self._gpus_on: dict[str, tuple[int, int]] = {}
+
+    def holding(self, workload: Workload, pool: str) -> Needs:
+        """For a job that has started: the room that Kueue keeps for it, which includes that of pods that are done,
+        and any other that its pods have taken."""
+        drafts = self._drafts(workload, pool)
+        index = {pod_set.name: number for number, pod_set in enumerate(workload.pod_sets)}
+        kept, bound = Counter[tuple[str, int]](), Counter[tuple[str, int]]()
+        real: dict[int, Counter[str]] = {}
+        for host, group, pods in workload.placements:
+            kept[host, group] += pods
+        for pod in self._view.pods_of.get(workload.key, ()):
+            if workload.accounts_for(pod.deleted_at) and (node := self._view.node_named.get(pod.node)):
+                group = index.get(pod.pod_set, 0)
+                bound[node.host, group] += 1
+                real[group] = real.get(group, Counter()) | Counter(pod.requests)
+        placements = tuple(
+            Placement(host, group, pods)
+            for (host, group), pods in (kept | bound).items()
+            if not workload.pod_sets[group].outside or self._pools.pool_of_host.get(host) == pool
+        )
+        groups = []
+        for group, draft in enumerate(drafts):
+            placed = sum(placement.pods for placement in placements if placement.pod_set == group)
+            pods = placed if placed or draft.pod_set.outside else draft.pod_set.pods
+            # Its pods keep the size that they were made with, whatever a LimitRange says since.
+            requests = real[group] | Counter(dict(draft.pod_set.requests)) if group in real else draft.requests
+            groups.append(self._pools.group(pool, pods, requests, draft.hosts))
+        return Needs(tuple(groups), placements)
+
+    def wanting(self, workload: Workload, pool: str) -> Needs:
+        """For a job that has yet to start. Raises `UnplaceableError` if it could not use a turn."""
+        if self._environment and workload.of_pods and not self._view.waiting_pods_of(workload):
+            raise UnplaceableError(Code.NOT_ADMISSIBLE, "None of its pods is there to start: see `kubectl describe`.")
+        for pod_set in workload.pod_sets:
+            if refusal := self._size(workload, pod_set).refusal:
+                raise UnplaceableError(Code.NOT_ADMISSIBLE, refusal)
+        drafts = self._drafts(workload, pool)
+        self._send_outside(pool, drafts)
+        contends = any(draft.outside or self.neighbours.concern(draft.affinity) for draft in drafts)
+        # With no host at all, the policy has the better words.
+        if self._environment and all(self._pools.usable(pool, draft.hosts) for draft in drafts):
+            for draft in drafts:
+                self._follow_volumes(workload, pool, draft)
+            if contends:
+                self._follow_affinities(workload, pool, drafts)
+            self._follow_groups(workload, pool, drafts)
+        outside = {
+            index: self._pin_outside(workload, pool, draft) for index, draft in enumerate(drafts) if draft.outside
+        }
+        anchors = (Key(each.affinity.namespace, each.workload) for draft in drafts for each in draft.anchors)
+        return Needs(
+            pod_sets=tuple(self._group(pool, draft) for draft in drafts),
+            placements=tuple(placement for placement in workload.placements if placement.pod_set not in outside),
+            outside=outside,
+            ranks={index: draft.ranks for index, draft in enumerate(drafts) if draft.ranks and not draft.outside},
+            anchors=frozenset(self._view.workloads[key].uid for key in anchors if key in self._view.workloads),
+            contends=contends,
+            lasting=not (contends or workload.of_pods or any(each.pod_set.placed_with for each in drafts)),
+        )
+
+    def changes_since(self, before: "Placer") -> Callable[[Workload], bool] | None:
+        """Tells the jobs whose lasting needs have to be worked out again, on the same nodes. None if there is none."""
+        old, new = before._environment, self._environment
+        terms = self.neighbours.repellers - before.neighbours.repellers
+        if not (old and new and before._volumes and self._volumes) or (old == new and not terms):
+            return None
+        if (
+            old.objects[RUNTIME_CLASS] != new.objects[RUNTIME_CLASS]
+            or old.objects[STORAGE_CLASS] != new.objects[STORAGE_CLASS]
+        ):
+            return lambda _: True
+        repelling, volumes = TermIndex(terms, new.namespaces), (before._volumes, self._volumes)
+
+        @cache
+        def namespace_differs(name: str) -> bool:
+            return (old.limits(name), old.namespaces.get(name)) != (new.limits(name), new.namespaces.get(name))
+
+        @cache
+        def claim_differs(key: Key) -> bool:
+            return volumes[0].state(key) != volumes[1].state(key)
+
+        return lambda workload: (
+            namespace_differs(workload.key.namespace)
+            or any(
+                each.ephemeral
+                or any(claim_differs(Key(workload.key.namespace, claim)) for claim in each.claims)
+                or any(repelling.matching(each.neighbours))
+                for each in workload.pod_sets
+            )
+        )
+
+    def requests(self, workload: Workload) -> list[tuple[str, int]]:
+        """Of one pod of each pod set."""
+        return [request for pod_set in workload.pod_sets for request in self._size(workload, pod_set).requests]
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        return Neighbours(self._residents(), self._environment.namespaces if self._environment else {})
+
+    def _drafts(self, workload: Workload, pool: str) -> list[_Draft]:
+        drafts = []
+        for pod_set in workload.pod_sets:
+            members, hosts = self._members(workload, pod_set), self._pools.allowed(pool, pod_set.rules)
+            if selector := self._runtime_class(pod_set).get("scheduling", {}).get("nodeSelector"):
+                nodes = self._nodes(pool, hosts)
+                hosts = frozenset(node.host for node in nodes if selector.items() <= node.labels.items())
+            affinity = members[0].affinity if members else pod_set.neighbours
+            requests = Counter(dict(self._size(workload, pod_set).requests))
+            drafts.append(_Draft(pod_set, members, affinity, requests, hosts, pod_set.together))
+        if any(draft.affinity.away for draft in drafts):
+            apart = between_pod_sets([(draft.affinity, draft.pod_set.pods) for draft in drafts], workload.job_name)
+            for draft, more in zip(drafts, apart, strict=True):
+                draft.requests |= draft.affinity.sole_uses | more
+        return drafts
+
+    def _group(self, pool: str, draft: _Draft) -> PodSet:
+        group = self._pools.group(pool, 0 if draft.outside else draft.pod_set.pods, draft.requests, draft.hosts)
+        # What is left of a job that comes back may be no whole number of slices.
+        return group._replace(together=draft.together, slice_size=math.gcd(draft.pod_set.slice_size, group.pods))
+
+    def _members(self, workload: Workload, pod_set: PodSetSpec) -> list[Pod]:
+        pods = self._view.waiting_pods_of(workload) if workload.of_pods else ()
+        alone = len(workload.pod_sets) == 1
+        return sorted((pod for pod in pods if alone or pod.pod_set == pod_set.name), key=attrgetter("rank"))
+
+    def _size(self, workload: Workload, pod_set: PodSetSpec) -> Size:
+        namespace, environment = workload.key.namespace, self._environment
+        if (key := (pod_set.sizing, pod_set.runtime_class, namespace)) not in self._sizes:
+            overhead = self._runtime_class(pod_set).get("overhead", {}).get("podFixed")
+            self._sizes[key] = size(pod_set.sizing, environment.limits(namespace) if environment else (), overhead)
+        return self._sizes[key]
+
+    def _runtime_class(self, pod_set: PodSetSpec) -> Object:
+        return self._environment.runtime_class(pod_set.runtime_class) if self._environment else {}
+
+    def _send_outside(self, pool: str, drafts: Sequence[_Draft]) -> None:
+        without_gpus = [draft for draft in drafts if not self._pools.by_name[pool].units_of(draft.requests)]
+        for draft in without_gpus if len(without_gpus) < len(drafts) else ():
+            if hosts := self._other_hosts.hosts_for(draft.pod_set, draft.requests, pool):
+                draft.hosts, draft.outside = hosts, True
+
+    def _pin_outside(self, workload: Workload, pool: str, draft: _Draft) -> Outside:
+        outside = self._other_hosts.pin(draft.pod_set, draft.requests, pool, draft.hosts or ())
+        if workload.marks.turn:
+            self._other_hosts.promise(outside, draft.pod_set.pods, draft.requests)
+        return outside
+
+    def _follow_volumes(self, workload: Workload, pool: str, draft: _Draft) -> None:
+        """Keeps the hosts that suit all of its pods. If there are none, each pod gets a host of its own choosing."""
+        if not (self._volumes and draft.pod_set.pods):
+            return
+        usable, namespace = self._pools.usable(pool, draft.hosts), workload.key.namespace
+        hosts = self._volumes.hosts_by_class(draft.pod_set.ephemeral, usable)
+        each_pod = [
+            self._volumes.hosts(namespace, claims, hosts, made_later) for claims, made_later in _claims(workload, draft)
+        ]
+        if common := reduce(lambda left, right: left if left is right else left & right, each_pod):
+            draft.hosts = draft.hosts if common is usable else common
+            return
+        pods = Counter[str]()
+        for allowed in each_pod:
+            fewest = min(pods[host] for host in allowed)
+            choices = [[node] for node in self._nodes(pool, allowed) if pods[node.host] == fewest]
+            draft.ranks += (self._pick(workload, pool, [draft], choices)[0].host,)
+            pods[draft.ranks[-1]] += 1
+        if len(set(pods.values())) > 1:
+            raise no_host("its pods' volumes tie them to different hosts in unequal numbers, which is not supported")
+        draft.hosts = frozenset(pods)
+        draft.requests[f"{SOLE_USE}a host's volumes for {workload.job_name}"] = WHOLE_HOST // max(pods.values())
+
+    def _follow_affinities(self, workload: Workload, pool: str, drafts: Sequence[_Draft]) -> None:
+        turn = (workload.marks.turn.at if workload.marks.turn else float("inf"), workload.uid)
+
+        def counts(other: Resident) -> bool:
+            return (other.affinity.namespace, other.workload) != workload.key and other.turn < turn
+
+        job = [
+            Applicant(each.affinity, each.pod_set.pods, self._nodes(pool, each.hosts), each.together) for each in drafts
+        ]
+        self.neighbours.narrow(job, counts, partial(self._pick, workload, pool, drafts))
+        for draft, applicant in zip(drafts, job, strict=True):
+            draft.hosts, draft.together = frozenset(node.host for node in applicant.nodes), applicant.together
+            draft.anchors = applicant.anchors
+
+    def _follow_groups(self, workload: Workload, pool: str, drafts: Sequence[_Draft]) -> None:
+        """Pod sets that Kueue places as one, and that require one host, must all have the same."""
+        for name in {draft.pod_set.placed_with for draft in drafts if draft.pod_set.together} - {""}:
+            group = [draft for draft in drafts if draft.pod_set.placed_with == name]
+            if not (common := frozenset.intersection(*(self._pools.usable(pool, each.hosts) for each in group))):
+                raise no_host(f"the pod sets of its group {name} must share one, and allow none in common")
+            (node,) = self._pick(workload, pool, group, [[node] for node in self._nodes(pool, common)])
+            for draft in group:
+                draft.hosts = frozenset([node.host])
+
+    def _pick(
+        self, workload: Workload, pool: str, drafts: Sequence[_Draft], domains: Sequence[list[Node]]
+    ) -> list[Node]:
+        """One that could hold the pods: where the job has been promised room, or else where most GPUs are idle."""
+        marks, units_of = workload.marks, self._pools.by_name[pool].units_of
+        promised = {placement.host for mark in (marks.turn, marks.reservation) if mark for placement in mark.placements}
+        tried = marks.setback.hosts if marks.setback else ()
+        wanted = sum(draft.pod_set.pods * units_of(draft.requests) for draft in drafts)
+        pod = max(1, *(units_of(draft.requests) for draft in drafts))
+
+        def cost(nodes: list[Node]) -> tuple[int, bool, bool, int]:
+            hosts, gpus = {node.host for node in nodes}, [self._gpus(pool, node) for node in nodes]
+            short = max(0, wanted - sum(within_reach // pod * pod for within_reach, _ in gpus))
+            return short, hosts.isdisjoint(promised), hosts.issubset(tried), -sum(idle for _, idle in gpus)
+
+        return min(domains, key=cost)
+
+    def _gpus(self, pool: str, node: Node) -> tuple[int, int]:
+        """Those that are idle or in the hands of fairtime's jobs, and those that are idle."""
+        if node.name not in self._gpus_on:
+            units_of, pods = self._pools.by_name[pool].units_of, self._view.pods_on.get(node.name, ())
+            idle = units_of(node.allocatable) - sum(units_of(pod.requests) for pod in pods)
+            jobs = ((pod, self._view.workloads.get(pod.workload)) for pod in pods if pod.workload)
+            ours = sum(units_of(pod.requests) for pod, job in jobs if job and job.check)
+            self._gpus_on[node.name] = idle + ours, idle
+        return self._gpus_on[node.name]
+
+    def _nodes(self, pool: str, hosts: frozenset[str] | None) -> list[Node]:
+        return [self._pools.node_of_host[host] for host in sorted(self._pools.usable(pool, hosts))]
+
+    def _residents(self) -> Iterator[Resident]:
+        for pod in self._view.pods:
+            if node := self._view.node_named.get(pod.node):
+                yield Resident(pod.affinity, node, pod.workload.name if pod.workload else "")
+        for workload in self._view.workloads.values():
+            if (turn := workload.marks.turn) and not workload.leaving and workload.key not in self._view.pods_of:
+                for host, group, _ in turn.placements:
+                    members = self._members(workload, pod_set := workload.pod_sets[group])
+                    if node := self._pools.node_of_host.get(host):
+                        affinity = members[0].affinity if members else pod_set.neighbours
+                        yield Resident(affinity, node, workload.key.name, (turn.at, workload.uid))
+
+
+def _claims(workload: Workload, draft: _Draft) -> Iterator[tuple[Sequence[str], bool]]:
+    """Those of each of its pods in order, or of all alike, and whether they may be created after its start."""
+    kind = workload.owner.kind.name if workload.owner else ""
+    for claims in [pod.claims for pod in draft.members] or [draft.pod_set.claims]:
+        yield claims, kind in _MAKE_THEIR_OWN_CLAIMS
+    if kind == "StatefulSet" and draft.members:  # It may make each pod only once the one before is ready.
+        last = draft.members[-1]
+        name, _, ordinal = last.key.name.rpartition("-")
+        for step in range(1, 1 + draft.pod_set.pods - len(draft.members)) if ordinal.isdecimal() else ():
+            own = f"-{name}-{int(ordinal) + step}"
+            yield [re.sub(f"-{re.escape(last.key.name)}$", own, claim) for claim in last.claims], True

@@ -1,0 +1,124 @@
+"""Pods that occupy a node, and those of Kueue's that wait for one."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fairtime.kube.kinds import Key, Object
+from fairtime.kueue.names import HOSTNAME, PROTECTED_UNTIL, STOP_AT
+from fairtime.kueue.observe.affinity import Affinity, read_affinity
+from fairtime.kueue.observe.fields import conditions, seconds
+from fairtime.kueue.observe.resources import host_ports, pod_requests
+from fairtime.kueue.observe.volumes import claims_of, ephemeral_of
+
+UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+ON_A_NODE = {"fieldSelector": f"spec.nodeName!=,{UNFINISHED['fieldSelector']}"}
+WARNINGS = {"fieldSelector": "type=Warning,reason!=Pending,reason!=FailedScheduling"}
+"""Each operator has its own word for a refused pod, so only the commonest other warnings can be left out."""
+
+_KUEUE = "kueue.x-k8s.io/"
+_UNSCHEDULABLE = ("Unschedulable", "SchedulerError")
+_NO_AFFINITY = Affinity("", {})
+_REFUSED = re.compile(r"Failed(To)?Create(?!PodSandBox|PodContainer)")
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    key: Key
+    node: str
+    """Empty until it is scheduled."""
+    requests: Mapping[str, int]
+    running: bool
+    workload: Key | None
+    """Set from its job's admission on."""
+    local_queue: str
+    """Kueue labels a pod with its ClusterQueue too, but not if that has a dot in its name, as ours do."""
+    budgeted: bool
+    grace: float
+    deleted_at: float | None
+    """When it was told to stop."""
+    stop_at: str | None = None
+    created_at: float = 0.0
+    pod_set: str = ""
+    group: str = ""
+    """The name of its Workload, if it is one of a group of pods."""
+    rank: int = 0
+    affinity: Affinity = _NO_AFFINITY
+    claims: tuple[str, ...] = ()
+    own_until: str | None = None
+    """For a pod of a plain group that has not been told to end: the end of its window, until which it is left alone."""
+    host: str = ""
+    """Where Kueue has sent it."""
+    gates: tuple[str, ...] = ()
+    unschedulable: str | None = None
+    """The scheduler's words."""
+
+
+def read_unfinished_pod(obj: Object) -> Pod | None:
+    """The answer to a write may be a pod that has finished. The watch is done with it, and would never remove it."""
+    if obj.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+        return None
+    pod = read_pod(obj)
+    return pod if pod.node or pod.workload or any(gate.startswith(_KUEUE) for gate in pod.gates) else None
+
+
+def read_pod(obj: Object) -> Pod:
+    metadata, spec, key = obj["metadata"], obj["spec"], Key.of(obj)
+    annotations, labels = metadata.get("annotations", {}), metadata.get("labels", {})
+    marks, affinity = annotations | labels, read_affinity(key.namespace, obj)
+    workload, rank = annotations.get(f"{_KUEUE}workload"), marks.get(f"{_KUEUE}pod-group-pod-index", "")
+    loose = f"{_KUEUE}pod-group-name" in marks and not any(
+        each.get("controller") for each in metadata.get("ownerReferences", ())
+    )
+    grace = metadata.get("deletionGracePeriodSeconds", 0)
+    scheduled = None if "nodeName" in spec else conditions(obj).get("PodScheduled")
+    return Pod(
+        key=key,
+        node=spec.get("nodeName", ""),
+        requests=pod_requests(spec) + host_ports(spec) + affinity.sole_uses,
+        running=obj.get("status", {}).get("phase") == "Running",
+        workload=Key(key.namespace, workload) if workload else None,
+        local_queue=labels.get(f"{_KUEUE}local-queue-name", ""),
+        budgeted=PROTECTED_UNTIL in annotations,
+        grace=grace,
+        deleted_at=seconds(metadata["deletionTimestamp"]) - grace if "deletionTimestamp" in metadata else None,
+        stop_at=annotations.get(STOP_AT),
+        created_at=seconds(metadata["creationTimestamp"]),
+        pod_set=marks.get(f"{_KUEUE}podset") or marks.get(f"{_KUEUE}role-hash") or "",
+        group=marks.get(f"{_KUEUE}pod-group-name", ""),
+        rank=int(rank) if rank.isdecimal() else 0,
+        affinity=affinity,
+        claims=() if "nodeName" in spec else (*claims_of(spec), *(f"{key.name}-{each}" for each in ephemeral_of(spec))),
+        own_until=annotations.get(PROTECTED_UNTIL, "") if loose and spec.get("activeDeadlineSeconds") != 1 else None,
+        host=spec.get("nodeSelector", {}).get(HOSTNAME, ""),
+        gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
+        unschedulable=scheduled.message if scheduled and scheduled.reason in _UNSCHEDULABLE else None,
+    )
+
+
+class RefusedPod(NamedTuple):
+    """A controller could not create a pod. Only an Event says so."""
+
+    owner_kind: str
+    owner: str
+    owner_uid: str
+    first: float
+    last: float
+    message: str
+
+
+def read_refused_pod(event: Object) -> RefusedPod | None:
+    if not _REFUSED.match(event.get("reason", "")):
+        return None
+    about, series = event["involvedObject"], event.get("series") or {}
+    first = event.get("firstTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
+    last = series.get("lastObservedTime") or event.get("lastTimestamp") or first
+    return RefusedPod(
+        about.get("kind", ""),
+        about.get("name", ""),
+        about.get("uid", ""),
+        seconds(first),
+        seconds(last),
+        event.get("message", ""),
+    )

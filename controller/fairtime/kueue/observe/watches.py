@@ -1,0 +1,179 @@
+"""Every watch that the controller keeps, and a still picture of them for one pass."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from fairtime.kube.api import Api
+from fairtime.kube.kinds import (
+    ADMISSION_POLICY,
+    ADMISSION_POLICY_BINDING,
+    BUDGET_TREE,
+    CLUSTER_QUEUE,
+    CONFIG_MAP,
+    EVENT,
+    LOCAL_QUEUE,
+    NAMESPACE,
+    NODE,
+    POD,
+    WORKLOAD,
+    Key,
+    Kind,
+    Object,
+)
+from fairtime.kube.mirror import Mirror
+from fairtime.kueue.names import DAY_LABEL, SHIELD
+from fairtime.kueue.observe import queues, trees
+from fairtime.kueue.observe.environment import READERS, Environment
+from fairtime.kueue.observe.nodes import Node, read_node
+from fairtime.kueue.observe.owners import Owners
+from fairtime.kueue.observe.pods import UNFINISHED, WARNINGS, Pod, RefusedPod, read_refused_pod, read_unfinished_pod
+from fairtime.kueue.observe.queues import Configured, read_configured
+from fairtime.kueue.observe.trees import Draft, TreeObject, read_tree_object
+from fairtime.kueue.observe.workloads import Workload, read_workload
+
+K = TypeVar("K")
+
+_NO_TOTALS = {"labelSelector": f"!{DAY_LABEL}"}
+_THE_SHIELD = {"fieldSelector": f"metadata.name={SHIELD}"}
+
+
+@dataclass(frozen=True)
+class View:
+    trees: list[TreeObject]
+    last_good: Draft | None
+    namespaces: frozenset[str]
+    nodes: list[Node]
+    pods: list[Pod]
+    """Those on a node."""
+    workloads: Mapping[Key, Workload]
+    configured: Mapping[Kind, Mapping[Key, Configured]]
+    environment: Environment | None = None
+    """Only the controller reads this, and what follows."""
+    waiting_pods: list[Pod] = field(default_factory=list)
+    refused_pods: Mapping[Key, RefusedPod] = field(default_factory=dict)
+    shielded: bool = False
+    """The admission policy that refuses Kueue's late evictions is in force."""
+
+    @cached_property
+    def node_named(self) -> Mapping[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def pods_on(self) -> Mapping[str, list[Pod]]:
+        """By the Node's name."""
+        return _grouped(self.pods, lambda pod: pod.node)
+
+    @cached_property
+    def pods_of(self) -> Mapping[Key | None, list[Pod]]:
+        """Those on a node, by Workload."""
+        return _grouped(self.pods, lambda pod: pod.workload)
+
+    def waiting_pods_of(self, workload: Workload) -> list[Pod]:
+        """Until it is admitted, a pod names only its group, and a single one is named by its Workload."""
+        alone = Key(workload.key.namespace, workload.owner.name) if workload.of_pods and workload.owner else None
+        return self._waiting_pods.get(workload.key) or self._waiting_pods.get(alone, [])
+
+    @cached_property
+    def _waiting_pods(self) -> Mapping[Key | None, list[Pod]]:
+        return _grouped(
+            self.waiting_pods, lambda pod: pod.workload or Key(pod.key.namespace, pod.group or pod.key.name)
+        )
+
+    @property
+    def followed(self) -> TreeObject | None:
+        """A second BudgetTree never displaces the first, however it is named."""
+        name = self.last_good.name if self.last_good else None
+        return min(self.trees, key=lambda each: (each.draft.name != name, each.created, each.draft.name), default=None)
+
+    def is_ours(self, cluster_queue: str) -> bool:
+        queue = self.configured[CLUSTER_QUEUE].get(Key("", cluster_queue))
+        return bool(queue and queue.ours)
+
+    def queue_of(self, pod: Pod) -> str:
+        """The ClusterQueue that the pod's LocalQueue leads to, or nothing."""
+        local = self.configured[LOCAL_QUEUE].get(Key(pod.key.namespace, pod.local_queue))
+        return str(local.spec.get("clusterQueue", "")) if local else ""
+
+    @property
+    def in_force(self) -> Draft | None:
+        drafts = (self.followed.draft if self.followed else None, self.last_good)
+        return next((draft for draft in drafts if draft and draft.tree), None)
+
+
+class Watches:
+    def __init__(
+        self, api: Api, namespace: str, on_change: Callable[[], None], stopped: threading.Event, installed: bool = True
+    ) -> None:
+        """Unless `installed`, fairtime's own objects are not watched, and need not exist."""
+        self.namespace = namespace
+        self.owners = Owners(api, on_change, stopped)
+        own: list[Mirror[Any]] = [
+            Mirror(api, BUDGET_TREE, read_tree_object, on_change),
+            Mirror(api, CONFIG_MAP, lambda obj: obj.get("data", {}), on_change, namespace, _NO_TOTALS),
+            Mirror(api, ADMISSION_POLICY, lambda _: True, on_change, query=_THE_SHIELD),
+            Mirror(api, ADMISSION_POLICY_BINDING, _denies, on_change, query=_THE_SHIELD),
+        ]
+        self.mirrors: dict[Kind, Mirror[Any]] = {
+            mirror.kind: mirror
+            for mirror in (
+                *(own if installed else ()),
+                Mirror(api, NAMESPACE, _namespace_labels, on_change),
+                Mirror(api, NODE, read_node, on_change),
+                Mirror(api, POD, read_unfinished_pod, on_change, query=UNFINISHED),
+                Mirror(api, EVENT, read_refused_pod, on_change, query=WARNINGS),
+                *(Mirror(api, kind, read, on_change) for kind, read in READERS.items()),
+                Mirror(api, WORKLOAD, read_workload, on_change),
+                *(Mirror(api, kind, read_configured, on_change) for kind in queues.KINDS),
+            )
+        }
+        for mirror in self.mirrors.values():
+            mirror.start(stopped)
+
+    def behind(self) -> list[str]:
+        """The kinds that may be out of date. Nothing is written until there is none."""
+        return [kind.plural for kind, mirror in self.mirrors.items() if not mirror.freshness.current]
+
+    def outrun(self) -> bool:
+        """Whether this replica is known to be missing news that others can have."""
+        return any(mirror.freshness.outrun for mirror in self.mirrors.values())
+
+    def view(self) -> View:
+        items = defaultdict(dict, {kind: mirror.items() for kind, mirror in self.mirrors.items()})
+        stored = items[CONFIG_MAP].get(Key(self.namespace, trees.LAST_GOOD), {}).get(trees.LAST_GOOD_KEY)
+        namespaces, pods = {key.name: labels for key, labels in items[NAMESPACE].items()}, items[POD].values()
+        return View(
+            trees=list(items[BUDGET_TREE].values()),
+            last_good=trees.read_stored(stored),
+            namespaces=frozenset(namespaces),
+            nodes=list(items[NODE].values()),
+            pods=[pod for pod in pods if pod.node],
+            workloads=items[WORKLOAD],
+            configured={kind: items[kind] for kind in queues.KINDS},
+            environment=Environment(namespaces, {kind: items[kind] for kind in READERS}),
+            waiting_pods=[pod for pod in pods if not pod.node],
+            refused_pods=items[EVENT],
+            shielded=bool(items[ADMISSION_POLICY]) and any(items[ADMISSION_POLICY_BINDING].values()),
+        )
+
+
+def open_namespace(obj: Object) -> str | None:
+    return None if "deletionTimestamp" in obj["metadata"] else obj["metadata"]["name"]
+
+
+def _namespace_labels(obj: Object) -> Object | None:
+    return obj["metadata"].get("labels", {}) if open_namespace(obj) else None
+
+
+def _denies(binding: Object) -> bool:
+    return binding["spec"].get("policyName") == SHIELD and "Deny" in binding["spec"].get("validationActions", ())
+
+
+def _grouped(pods: list[Pod], key: Callable[[Pod], K]) -> dict[K, list[Pod]]:
+    groups: dict[K, list[Pod]] = {}
+    for pod in pods:
+        groups.setdefault(key(pod), []).append(pod)
+    return groups

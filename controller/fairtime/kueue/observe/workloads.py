@@ -1,0 +1,247 @@
+"""A Kueue Workload, cut down to what fairtime acts on."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fairtime.kube.api import FIELD_MANAGER
+from fairtime.kube.kinds import POD, Key, Object
+from fairtime.kueue import marks, names, pins
+from fairtime.kueue.marks import Marks
+from fairtime.kueue.observe import admissibility
+from fairtime.kueue.observe.affinity import Affinity, read_affinity
+from fairtime.kueue.observe.contract import Terms, terms_on
+from fairtime.kueue.observe.fields import Condition, Ref, conditions, owner, owners, seconds
+from fairtime.kueue.observe.nodes import placement_rules
+from fairtime.kueue.observe.resources import amounts, pod_requests
+from fairtime.kueue.observe.sizes import sizing_of
+from fairtime.kueue.observe.volumes import claims_of, ephemeral_of
+from fairtime.model.jobs import Placement
+
+_DEFAULT_GRACE = 30
+_IS_GROUP = "kueue.x-k8s.io/is-group-workload"
+
+
+class PodSetSpec(NamedTuple):
+    name: str
+    pods: int
+    """Those that are not done yet."""
+    requests: tuple[tuple[str, int], ...]
+    """As its template states them."""
+    sizing: str
+    runtime_class: str
+    rules: str
+    affinity: Object
+    """The job's own, without any pin."""
+    neighbours: Affinity
+    claims: tuple[str, ...]
+    ephemeral: tuple[str, ...]
+    """The storage classes of the claims that are made with each pod."""
+    together: bool
+    placed_with: str
+    """Kueue places the pod sets that share this name as one."""
+    slice_size: int
+    outside: bool
+    """It holds quota for hosts outside the pool."""
+    grace: int
+    terms: Terms
+
+
+class Check(NamedTuple):
+    state: str
+    since: str
+    updates: list[Object] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    key: Key
+    uid: str
+    version: str
+    generation: int
+    created_at: float
+    owner: Ref | None
+    members: tuple[Ref, ...]
+    """For a plain group of pods, those that it has had, the newest first."""
+    annotated: bool
+    marks: Marks
+    local_queue: str
+    active: bool
+    priority: int
+    priority_class: str | None
+    """Its WorkloadPriorityClass."""
+    pod_sets: tuple[PodSetSpec, ...]
+    pin: str | None
+    cluster_queue: str | None
+    """Set while it holds quota."""
+    placements: tuple[Placement, ...]
+    """Kueue keeps these until the whole job ends."""
+    quota: Mapping[str, int] | None
+    """What Kueue counts against the queue. Pods that are done give that back."""
+    reassigned: bool
+    """fairtime has written its hosts, and Kueue cannot clear its admission until fairtime lets go of that field."""
+    answer: Condition | None
+    """What Kueue last said when it tried to place it."""
+    admitted_at: float | None
+    eviction: Condition | None
+    """Lasts until it holds quota again."""
+    condition_types: tuple[str, ...]
+    """In their order, while it is evicted."""
+    check: Check | None
+    verdict: Condition | None
+    """fairtime's own condition: the last reason given, and true from the opening of the gate."""
+    unsupported: str | None
+    """What it asks for that fairtime cannot give, with the fix."""
+    withheld: admissibility.Withheld | None
+    on_hold: bool
+    needs_requeue: bool
+    """It lost its quota before it had started, and Kueue will not queue it again by itself."""
+
+    @property
+    def of_pods(self) -> bool:
+        """Its pods exist before it starts, and wait behind a scheduling gate."""
+        return bool(self.owner and self.owner.kind.name in ("Pod", "StatefulSet", "LeaderWorkerSet"))
+
+    @property
+    def job_name(self) -> str:
+        if self.members:
+            return f"PodGroup {self.key}"
+        owner = self.owner
+        return f"{owner.kind.name} {self.key.namespace}/{owner.name}" if owner else f"Workload {self.key}"
+
+    def started_by(self, now: float) -> float:
+        """For one that is running. Conditions carry whole seconds, so the start may be a second later than they say."""
+        return now if self.admitted_at is None else self.admitted_at + 1
+
+    def accounts_for(self, deleted_at: float | None) -> bool:
+        """Whether a pod of its job is counted through it. One that was deleted in an earlier run is not."""
+        return self.leaving or (self.running and not (deleted_at and deleted_at < (self.admitted_at or float("inf"))))
+
+    @property
+    def reserved(self) -> bool:
+        return self.cluster_queue is not None
+
+    @property
+    def leaving(self) -> bool:
+        """It has been stopped or deactivated, and still holds its quota."""
+        return self.reserved and (self.eviction is not None or not self.active)
+
+    @property
+    def running(self) -> bool:
+        """From the opening of the gate, since Kueue then starts it without asking again."""
+        through = self.admitted_at is not None or (self.check is not None and self.check.state == "Ready")
+        return self.reserved and not self.leaving and through
+
+    @property
+    def interrupted(self) -> bool:
+        """It ran and has been stopped, and its marks do not say so yet."""
+        return bool(self.marks.turn and self.verdict and self.verdict.true and not self.running)
+
+
+def read_workload(obj: Object) -> Workload | None:
+    """None once it has finished."""
+    metadata, spec, status, found = obj["metadata"], obj["spec"], obj.get("status", {}), conditions(obj)
+    true = {name: condition for name, condition in found.items() if condition.true}
+    if "Finished" in true:
+        return None
+    admission = status.get("admission") if "QuotaReserved" in true else None
+    assigned = {each["name"]: each for each in (admission or {}).get("podSetAssignments", ())}
+    done = {each["name"]: each["count"] for each in status.get("reclaimablePods", ())}
+    unpinned = [pins.unpin(each["template"]["spec"].get("affinity") or {}) for each in spec["podSets"]]
+    priority_class = spec.get("priorityClassRef", {})
+    check = next((each for each in status.get("admissionChecks", ()) if each["name"] == names.GATE), None)
+    state = Marks.read(metadata.get("annotations", {}).get(marks.ANNOTATION)).fitting(len(spec["podSets"]))
+    key, parent = Key.of(obj), owner(obj)
+    job = (parent.name, parent.uid) if parent else (key.name,)
+    plain_group = _IS_GROUP in metadata.get("annotations", {}) and parent and parent.kind == POD
+    return Workload(
+        key=key,
+        uid=metadata["uid"],
+        version=metadata["resourceVersion"],
+        generation=metadata["generation"],
+        created_at=seconds(metadata["creationTimestamp"]),
+        owner=parent,
+        members=tuple(reversed(owners(obj))) if plain_group else (),
+        annotated="annotations" in metadata,
+        marks=state,
+        local_queue=spec.get("queueName", ""),
+        active=spec.get("active", True),
+        priority=spec.get("priority", 0),
+        priority_class=priority_class.get("name") if priority_class.get("kind") == "WorkloadPriorityClass" else None,
+        pod_sets=tuple(
+            _pod_set(each, affinity, assigned.get(each["name"], {}), done.get(each["name"], 0), key.namespace, job)
+            for each, (affinity, _) in zip(spec["podSets"], unpinned, strict=True)
+        ),
+        pin=next((nonce for _, nonce in unpinned if nonce), None),
+        cluster_queue=admission["clusterQueue"] if admission else None,
+        placements=tuple(
+            Placement(host, index, pods)
+            for index, each in enumerate(spec["podSets"])
+            for host, pods in _hosts(assigned.get(each["name"], {}).get("topologyAssignment"))
+        ),
+        quota=_quota(spec["podSets"], assigned, done) if admission else None,
+        reassigned=any(
+            entry.get("manager") == FIELD_MANAGER and "f:admission" in entry.get("fieldsV1", {}).get("f:status", {})
+            for entry in metadata.get("managedFields", ())
+        ),
+        answer=found.get("QuotaReserved"),
+        admitted_at=true["Admitted"].since if "Admitted" in true else None,
+        eviction=true.get("Evicted"),
+        condition_types=tuple(found) if "Evicted" in true else (),
+        check=Check(check["state"], check["lastTransitionTime"], check.get("podSetUpdates")) if check else None,
+        verdict=found.get(names.CONDITION),
+        unsupported=admissibility.unsupported(obj),
+        withheld=admissibility.withheld(obj, found),
+        on_hold=admissibility.on_hold(found),
+        needs_requeue=admissibility.needs_requeue(found) and not state.last_stop and not state.stop,
+    )
+
+
+def _pod_set(
+    pod_set: Object, affinity: Object, assignment: Object, done: int, namespace: str, job: tuple[str, ...]
+) -> PodSetSpec:
+    spec, asked, topology = pod_set["template"]["spec"], int(pod_set["count"]), pod_set.get("topologyRequest", {})
+    slices = topology.get("podsetSliceRequiredTopologyConstraints") or ()
+    return PodSetSpec(
+        name=pod_set["name"],
+        pods=max(0, min(asked - done, int(assignment.get("count", asked)))),
+        requests=tuple(sorted(pod_requests(spec).items())),
+        sizing=sys.intern(sizing_of(spec)),
+        runtime_class=spec.get("runtimeClassName", ""),
+        rules=sys.intern(placement_rules(spec, affinity)),
+        affinity=affinity,
+        neighbours=read_affinity(namespace, pod_set["template"], job),
+        claims=claims_of(spec),
+        ephemeral=tuple(ephemeral_of(spec).values()),
+        together=topology.get("required") == names.HOSTNAME,
+        placed_with=topology.get("podSetGroupName", ""),
+        slice_size=max(1, topology.get("podSetSliceSize") or max((each["size"] for each in slices), default=1)),
+        outside=names.OUTSIDE_FLAVOR in assignment.get("flavors", {}).values(),
+        grace=spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE),
+        terms=terms_on(pod_set["template"]),
+    )
+
+
+def _quota(pod_sets: list[Object], assigned: Mapping[str, Object], done: Mapping[str, int]) -> Counter[str]:
+    quota = Counter[str]()
+    for pod_set in pod_sets:
+        assignment = assigned.get(pod_set["name"], {})
+        if admitted := assignment.get("count", pod_set["count"]):
+            left = max(0, min(admitted, pod_set["count"] - done.get(pod_set["name"], 0)))
+            quota.update(
+                {name: total * left // admitted for name, total in amounts(assignment.get("resourceUsage")).items()}
+            )
+    return quota
+
+
+def _hosts(assignment: Object | None) -> Iterator[tuple[str, int]]:
+    """Unpacks a topology assignment, in which names share a prefix and a suffix, and equal counts are stated once."""
+    for part in assignment["slices"] if assignment and assignment["levels"][-1] == names.HOSTNAME else ():
+        level, counts, size = part["valuesPerLevel"][-1], part["podCounts"], part["domainCount"]
+        if listed := level.get("individual"):
+            hosts = [f"{listed.get('prefix', '')}{root}{listed.get('suffix', '')}" for root in listed["roots"]]
+        else:
+            hosts = [level["universal"]] * size
+        yield from zip(hosts, counts.get("individual") or [counts["universal"]] * size, strict=True)

@@ -1,0 +1,114 @@
+"""Keeps the daily totals. Only time between two passes as the leader counts, so no two replicas count the same."""
+
+import logging
+import threading
+import time
+import uuid
+from collections import deque
+from datetime import date
+
+from fairtime.kube.api import ApiError
+from fairtime.kueue.observe import changes
+from fairtime.kueue.observe.scene import Scene
+from fairtime.model.summary import Summary
+from fairtime.model.totals import Totals, day_of
+from fairtime.runtime.accounting.bookkeeping import Books
+from fairtime.runtime.accounting.store import TotalsStore
+
+log = logging.getLogger(__name__)
+
+_LONGEST_GAP = 60.0
+"""Nothing is known of a longer time between passes, and it shows as missing coverage."""
+_LAST_TRIES = 3
+
+
+class Accountant:
+    """Decides what is counted, and when it is due to be written."""
+
+    def __init__(self, interval: float) -> None:
+        self._interval = interval
+        self._books = Books()
+        self._last: tuple[int, Scene, Summary] | None = None
+        self._opened_at: float | None = None
+
+    def count(self, spell: int | None, scene: Scene, summary: Summary) -> None:
+        """`spell` tells one time as the leader from the next, and is None on a standby."""
+        last, self._last = self._last, None if spell is None else (spell, scene, summary)
+        if not last or last[0] != spell:
+            return
+        _, before, figures = last
+        tree, since, now = scene.snapshot.tree, before.snapshot.now, scene.snapshot.now
+        if now - since <= _LONGEST_GAP:
+            self._books.accrue(figures, since, now)
+        for pool, team, waited in changes.starts(before, scene):
+            self._books.count_start(tree, pool, team, now, waited)
+        for pool, team, cause in changes.stops(before, scene):
+            self._books.count_stop(tree, pool, team, now, cause)
+
+    def due(self, now: float, busy: bool) -> bool:
+        """Totals go along with other writes if they can, so a cluster that falls quiet is left alone for a while."""
+        if not self._books.days:
+            return False
+        if self._opened_at is None:
+            self._opened_at = now
+        return now - self._opened_at >= (self._interval / 2 if busy else self._interval)
+
+    def take(self) -> dict[date, Totals]:
+        books, self._books, self._opened_at = self._books, Books(), None
+        return books.days
+
+
+class Scribe:
+    """Writes in the background. It needs no Lease: it only adds what this replica alone has counted."""
+
+    def __init__(self, store: TotalsStore) -> None:
+        self._store = store
+        self._unsent: deque[tuple[date, Totals, str]] = deque()
+        self._thread: threading.Thread | None = None
+        self._expired_on: date | None = None
+
+    def send(self, days: dict[date, Totals]) -> None:
+        self._queue(days)
+        if not self._writing:
+            self._thread = threading.Thread(target=self._write_and_expire, name="totals", daemon=True)
+            self._thread.start()
+
+    def finish(self, days: dict[date, Totals]) -> None:
+        if self._thread:
+            self._thread.join()
+        self._queue(days)
+        for _ in range(_LAST_TRIES):
+            if not (error := self._write()) or not error.outdated:
+                return
+
+    @property
+    def _writing(self) -> bool:
+        return bool(self._thread and self._thread.is_alive())
+
+    def _queue(self, days: dict[date, Totals]) -> None:
+        """A batch that has been tried may have landed, so it is never changed. Those behind it are merged."""
+        for day, totals in days.items():
+            if not self._writing and len(self._unsent) > 1 and self._unsent[-1][0] == day:
+                self._unsent[-1][1].add(totals)
+            else:
+                self._unsent.append((day, totals, uuid.uuid4().hex[:12]))
+
+    def _write_and_expire(self) -> None:
+        today = day_of(time.time())
+        if self._write() or self._expired_on == today:
+            return
+        try:
+            self._store.expire(today)
+            self._expired_on = today
+        except ApiError as error:
+            log.warning("Cannot expire old daily totals: %s", error)
+
+    def _write(self) -> ApiError | None:
+        try:
+            while self._unsent:
+                self._store.add(*self._unsent[0])
+                self._unsent.popleft()
+        except ApiError as error:
+            log.warning("Cannot write the daily totals: %s", error)
+            return error
+        return None

@@ -1,0 +1,70 @@
+"""The table that `fairtime status` prints."""
+
+import pytest
+
+from fairtime.commands.status_text import render_summary
+from fairtime.model.durations import HOUR
+from fairtime.model.health import HostState
+from fairtime.model.summary import BudgetSummary, HealthSummary, HostSummary, PoolSummary, Summary
+
+
+def lines(*pools, **more):
+    summary = Summary(usage_window_seconds=168 * HOUR, coverage=0.143, pools=pools, **more)
+    return [line for line in render_summary(summary).splitlines() if line]
+
+
+def pool(*budgets):
+    return PoolSummary(name="training", gpus=16, idle=3, budgets=budgets)
+
+
+LAB = pool(
+    BudgetSummary(name="language", share=0.6, used_gpu_seconds=3000 * 3600, held=6, waiting=4, quota=7, spare=1),
+    BudgetSummary(name="evals", parent="language", share=0.6, used_gpu_seconds=3000 * 3600),
+    BudgetSummary(name="robotics", share=0.4, used_gpu_seconds=1000 * 3600),
+)
+
+
+def test_each_figure_is_under_its_heading():
+    _, headings, language, *_ = lines(LAB)
+
+    assert headings.split() == ["BUDGET", "SHARE", "USE", "(7d)", "GPU-HOURS", "HELD", "WAITING", "QUOTA", "SPARE"]
+    assert language.split() == ["language", "60.0%", "75.0%", "3,000.0", "6", "4", "7", "1"]
+
+
+def test_a_team_is_indented_under_its_department():
+    assert [len(line) - len(line.lstrip()) for line in lines(LAB)[2:5]] == [0, 2, 0]
+
+
+def test_with_no_usage_there_is_no_percentage():
+    assert lines(pool(BudgetSummary(name="new", share=1)))[2].split()[:4] == ["new", "100.0%", "-", "0.00"]
+
+
+def test_each_pool_has_a_title_and_coverage_comes_last():
+    text = lines(LAB, PoolSummary(name="desk", gpus=1))
+
+    titles = [line for line in text if line.startswith("Pool")]
+    assert titles == ["Pool training: 16 GPUs, 3 idle", "Pool desk: 1 GPU, 0 idle"]
+    assert text[-1] == "Prometheus covers 14% of the last 7d."
+
+
+@pytest.mark.parametrize("state", sorted(set(HostState) - {HostState.HEALTHY}))
+def test_a_sick_host_shows_its_state_and_its_reason_as_typed(state):
+    health = HealthSummary(hosts=[HostSummary(name="gpu-1", state=state, reason="a [red] fan", empty_by=60)])
+
+    heading, reason = lines(health=health)[1:3]
+
+    assert heading.startswith(f"gpu-1: {state}, ")
+    assert heading.endswith("1970-01-01T00:01:00Z") == (state not in (HostState.SUSPECT, HostState.DISMISSED))
+    assert reason == "  a [red] fan"
+
+
+def test_no_figure_loses_digits_beside_a_long_name():
+    budget = BudgetSummary(name="t" * 40, share=1, used_gpu_seconds=172_032 * 3600, held=1024, waiting=20_480)
+
+    assert lines(pool(budget))[2].split()[1:6] == ["100.0%", "100.0%", "172,032.0", "1024", "20480"]
+
+
+def test_a_reason_cannot_drive_the_terminal():
+    host = HostSummary(name="gpu-1", state=HostState.SUSPECT, reason="fan\x1b[2J")
+
+    assert lines(health=HealthSummary(hosts=[host]))[2] == r"  fan\x1b[2J"

@@ -1,0 +1,84 @@
+"""What an uninstall decides for each object."""
+
+import json
+
+from fairtime.commands.uninstall.jobs import job_step, must_leave_first
+from fairtime.commands.uninstall.objects import host_step
+from fairtime.kueue import pins
+from fairtime.kueue.apply.moves import LOW, TOP
+from fairtime.kueue.by_share import apportion
+from fairtime.kueue.observe.workloads import read_workload
+
+STATE = "fairtime.dev/state"
+TURN = {"at": 1, "window": 60}
+OWN = 100
+THEN = "2030-01-01T00:00:00Z"
+
+
+def workload(state=None, true=(), check="Pending", affinity=None, **spec):
+    pod_set = {"name": "main", "count": 1, "template": {"spec": {"affinity": affinity} if affinity else {}}}
+    metadata = {"name": "w", "namespace": "n", "uid": "u", "resourceVersion": "7", "generation": 1}
+    return {
+        "metadata": metadata | {"creationTimestamp": THEN, "annotations": {STATE: json.dumps(state)} if state else {}},
+        "spec": {"podSets": [pod_set], **spec},
+        "status": {
+            "admission": {"clusterQueue": "q"},
+            "conditions": [{"type": name, "status": "True"} for name in true],
+            "admissionChecks": [{"name": "fairtime", "state": check, "lastTransitionTime": THEN}, {"name": "theirs"}],
+        },
+    }
+
+
+def changes(obj):
+    step = job_step(obj, read_workload(obj), lambda _: OWN)
+    return [patch.change for patch in step.patches] if step else []
+
+
+def test_a_running_job_is_not_written_to():
+    assert changes(workload({"turn": TURN}, ["QuotaReserved", "Admitted"], "Ready", priority=TOP)) == []
+
+
+def test_a_chosen_job_gets_its_own_priority_and_affinity_back_in_one_write():
+    own = {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1}]}}
+
+    [change] = changes(workload({"turn": TURN}, affinity=pins.pin(own, ["host"], "1"), priority=TOP))
+
+    assert (change["spec"]["priority"], change["metadata"]) == (OWN, {"annotations": {STATE: None}})
+    assert change["spec"]["podSets"][0]["template"]["spec"] == {"affinity": own}
+
+
+def test_a_priority_or_a_deactivation_that_is_not_ours_stays():
+    assert changes(workload(priority=TOP, active=False)) == []
+
+
+def test_only_our_check_is_cleared():
+    [change] = changes(workload(check="Rejected"))
+
+    assert change["status"]["admissionChecks"] == [{"name": "theirs"}]
+
+
+def test_a_hold_stays_until_the_quota_is_back():
+    held = workload({"held": True}, ["QuotaReserved"], priority=LOW, active=False)
+
+    assert must_leave_first(read_workload(held))
+    assert changes(held) == [{"spec": {"priority": OWN}}]
+
+
+def test_a_stopped_job_that_is_not_resumable_is_not_requeued():
+    spec, _ = changes(workload({"turn": TURN | {"resumable": False}}, ["Evicted", "fairtime.dev/Turn"], priority=LOW))
+
+    assert spec["spec"] == {"priority": OWN, "active": False}
+
+
+def test_only_our_taint_is_removed():
+    theirs = {"key": "example.com/draining", "effect": "NoSchedule"}
+    ours = {"key": "fairtime.dev/draining", "effect": "NoSchedule"}
+
+    assert host_step({"metadata": {"name": "n"}, "spec": {"taints": [theirs]}}) is None
+    [patch] = host_step({"metadata": {"name": "n"}, "spec": {"taints": [ours, theirs]}}).patches
+    assert patch.change["spec"] == {"taints": [theirs]}
+
+
+def test_static_quotas_add_up_to_the_pool():
+    assert apportion(8, dict.fromkeys("abc", 1 / 3)) == {"a": 3, "b": 3, "c": 2}
+    assert apportion(10, {"none": 0, "a": 0.26, "b": 0.74}) == {"none": 0, "a": 3, "b": 7}

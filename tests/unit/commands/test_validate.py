@@ -1,0 +1,71 @@
+"""`fairtime validate`: its output and its exit codes."""
+
+import json
+
+from tests.unit.budget.support import REPO, file_with, pools
+from tests.unit.commands.support import fairtime
+
+BROKEN = file_with("{name: a, share: lots}", "{name: b, parent: c, share: 1}")
+
+
+def validate(*args):
+    return fairtime("validate", *args)
+
+
+def test_a_valid_file_shows_what_each_budget_comes_to():
+    result = validate(REPO / "policies/lab.yaml")
+
+    assert (result.returncode, result.stderr) == (0, "")
+    assert ["video", "50.0%", "12.5%", "video"] in [line.split() for line in result.stdout.splitlines()]
+
+
+def test_each_pool_is_shown_with_the_shares_that_hold_there(write):
+    path = write(file_with("{name: a, share: 1, poolShares: {p0: 3}}", "{name: b, share: 1}", pools=pools(3)))
+
+    lines = [line.split() for line in validate(path).stdout.splitlines() if line.startswith(("In ", "a "))]
+
+    assert lines == [["In", "p0:"], ["a", "75.0%", "75.0%"], ["In", "p1,", "p2:"], ["a", "50.0%", "50.0%"]]
+    assert json.loads(validate(path, "-o", "json").stdout)["budgets"][0]["percentOfPool"] == 75
+
+
+def test_a_warning_does_not_fail(write):
+    result = validate(write(file_with("{name: a, share: 1}")))
+
+    assert result.returncode == 0
+    assert "team 'a' has no namespaces" in result.stderr
+
+
+def test_a_valid_file_as_json(write):
+    result = validate(write(file_with("{name: a, share: 3, namespaces: [a]}", "{name: b, share: 1}")), "-o", "json")
+
+    answer = json.loads(result.stdout)
+    assert (result.returncode, result.stderr, answer["valid"], answer["problems"]) == (0, "", True, [])
+    assert {budget["name"]: budget["percentOfPool"] for budget in answer["budgets"]} == {"a": 75, "b": 25}
+    assert answer["policy"]["usageWindowSeconds"] == 604_800
+    assert len(answer["warnings"]) == 1
+
+
+def test_bad_input_exits_2_with_one_line_for_each_fault(write):
+    path = write(BROKEN)
+    result = validate(path)
+
+    assert (result.returncode, result.stdout) == (2, "")
+    assert [line.partition(": ")[0] for line in result.stderr.splitlines()] == [f"{path}:8", f"{path}:9"]
+    assert result.stderr.count(". Fix: ") == 2
+
+
+def test_bad_input_as_json(write):
+    path = write(BROKEN)
+    result = validate(path, "-o", "json")
+
+    answer = json.loads(result.stdout)
+    assert (result.returncode, result.stderr, answer["valid"]) == (2, "", False)
+    assert [(problem["source"], problem["line"]) for problem in answer["problems"]] == [(str(path), 8), (str(path), 9)]
+
+
+def test_a_missing_file(tmp_path):
+    result = validate(tmp_path / "missing.yaml")
+
+    assert result.returncode == 2
+    [line] = result.stderr.splitlines()
+    assert line.startswith(f"{tmp_path}/missing.yaml: it cannot be read")

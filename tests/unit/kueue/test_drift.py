@@ -1,0 +1,69 @@
+"""Which differences from a generated object are worth a write."""
+
+import pytest
+
+from fairtime.kueue.apply.drift import lowers_a_quota, satisfies, without_nulls
+
+
+def spec(*resources):
+    return {"resourceGroups": [{"flavors": [{"resources": list(resources)}]}]}
+
+
+WANTED = spec({"nominalQuota": "12", "borrowingLimit": None})
+
+
+@pytest.mark.parametrize(
+    ("actual", "wanted", "same"),
+    [("12000m", "12", True), (12, "12", True), ("1k", "1000", True), ("12001m", "12", False), (None, "0", False)],
+)
+def test_quotas_are_compared_as_exact_numbers(actual, wanted, same):
+    assert satisfies(spec({"nominalQuota": actual}), spec({"nominalQuota": wanted})) is same
+
+
+@pytest.mark.parametrize(
+    ("actual", "wanted", "same"),
+    [
+        ("45", "50000m", True),
+        ("55", "50000m", True),
+        ("44999m", "50000m", False),
+        ("55001m", "50000m", False),
+        ("0", "0", True),
+        ("1m", "0", False),
+        ("0", "1m", False),
+    ],
+)
+def test_a_weight_may_be_a_tenth_off_but_zero_is_exact(actual, wanted, same):
+    assert satisfies({"fairSharing": {"weight": actual}}, {"fairSharing": {"weight": wanted}}) is same
+
+
+def test_other_fields_are_compared_as_text():
+    assert not satisfies({"name": "1k"}, {"name": "1000"})
+
+
+@pytest.mark.parametrize("limit", ["4", "0"])
+def test_an_added_borrowing_limit_is_drift(limit):
+    assert not satisfies(spec({"nominalQuota": "12", "borrowingLimit": limit}), WANTED)
+
+
+def test_a_field_that_the_api_server_defaulted_is_not():
+    assert satisfies(spec({"nominalQuota": "12"}) | {"flavorFungibility": {"whenCanBorrow": "MayStopSearch"}}, WANTED)
+
+
+@pytest.mark.parametrize("actual", [{}, {"resourceGroups": [None]}, spec(), spec(*[{"nominalQuota": "12"}] * 2)])
+def test_a_missing_or_added_entry_is_drift(actual):
+    assert not satisfies(actual, WANTED)
+
+
+def test_what_is_written_has_no_nulls_and_satisfies_what_was_wanted():
+    assert without_nulls(WANTED) == spec({"nominalQuota": "12"})
+    assert satisfies(without_nulls(WANTED), WANTED)
+
+
+def test_a_write_shrinks_if_it_lowers_any_quota():
+    def quotas(small, large):
+        return spec({"name": "small", "nominalQuota": small}, {"name": "large", "nominalQuota": large})
+
+    assert lowers_a_quota(quotas("1k", "2"), quotas("999", "2"))
+    assert lowers_a_quota(quotas("7", "2"), quotas("7", "1"))
+    assert not lowers_a_quota(quotas("7", "2"), quotas("7000m", "3"))
+    assert not any(lowers_a_quota(new, quotas("7", "2")) for new in ({}, {"resourceGroups": None}, spec()))

@@ -1,0 +1,67 @@
+"""The annotation in which a job's state outlives the controller."""
+
+import pytest
+
+from fairtime.kueue.marks import ANNOTATION, BLANK, Marks, MissMark, StopMark, TurnMark
+from fairtime.model.jobs import Placement
+
+# Running jobs carry this across an upgrade. Add other examples, but never edit this one.
+STORED = (
+    '{"turn":{"at":1900000000.5,"window":3600.0,"resumable":false,"spots":[["gpu-1",0,2]],"generation":4},'
+    '"stop":{"at":1900003700.0,"code":"TurnOver","message":"Its window ended.","successor":"uid-2"},'
+    '"lastStop":{"at":1899990000.0,"code":"Interrupted","message":"Kueue stopped it."},'
+    '"miss":{"at":1899999000.0,"count":2,"hosts":["gpu-0"],"refusal":"no room"},'
+    '"held":true}'
+)
+EVERYTHING = Marks(
+    turn=TurnMark(at=1900000000.5, window=3600, resumable=False, placements=(Placement("gpu-1", 0, 2),), generation=4),
+    stop=StopMark(at=1900003700, code="TurnOver", message="Its window ended.", successor="uid-2"),
+    last_stop=StopMark(at=1899990000, code="Interrupted", message="Kueue stopped it."),
+    miss=MissMark(at=1899999000, count=2, hosts=("gpu-0",), refusal="no room"),
+    held=True,
+)
+
+
+def test_a_stored_annotation_stays_readable():
+    assert ANNOTATION == "fairtime.dev/state"
+    assert Marks.read(STORED) == EVERYTHING
+
+
+@pytest.mark.parametrize("marks", [BLANK, EVERYTHING, Marks(held=True), Marks(turn=TurnMark(at=0, window=0))])
+def test_what_is_written_is_read_back(marks):
+    assert Marks.read(marks.write()) == marks
+
+
+def test_a_turn_for_a_pod_set_that_does_not_exist_reads_as_no_marks():
+    marks = Marks(turn=TurnMark(at=0, window=0, placements=(Placement("gpu-1", 1, 2),)))
+    assert (marks.fitting(pod_sets=2), marks.fitting(pod_sets=1)) == (marks, BLANK)
+
+
+def test_what_is_cleared_is_not_written():
+    assert EVERYTHING.but(turn=None, stop=None, last_stop=None, miss=None).write() == '{"held":true}'
+
+
+def test_fields_from_a_later_release_are_ignored():
+    assert Marks.read('{"turn":{"at":1,"window":2,"new":3},"newer":{}}') == Marks(turn=TurnMark(at=1, window=2))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        None,
+        "",
+        "null",
+        "[]",
+        "not json",
+        STORED[:-20],
+        '{"held":"perhaps"}',
+        '{"turn":{"at":1}}',
+        '{"turn":{"at":1,"window":Infinity}}',
+        '{"turn":{"at":NaN,"window":1}}',
+        '{"turn":{"at":1e300,"window":1}}',
+        '{"miss":{"at":1,"count":-1,"hosts":[],"refusal":""}}',
+        '{"turn":{"at":1,"window":1,"spots":[["gpu-1"]]}}',
+    ],
+)
+def test_garbage_reads_as_no_marks(text):
+    assert Marks.read(text) == BLANK

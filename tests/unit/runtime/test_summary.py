@@ -1,0 +1,100 @@
+"""A snapshot and its plan, summed up by budget."""
+
+from fairtime import policy
+from fairtime.model.durations import HOUR
+from fairtime.model.jobs import Job, Phase, Placement, PodSet, Turn
+from fairtime.model.pools import Pool
+from fairtime.model.snapshot import Host, Leaver, PoolState, Snapshot
+from fairtime.model.summary import Summary
+from fairtime.model.tree import Budget, Tree
+from fairtime.model.usage import Usage
+from fairtime.runtime.summary import summarize
+
+POOL = Pool("training")
+TREE = Tree(
+    "lab",
+    (POOL,),
+    (
+        Budget("language", 60),
+        Budget("robotics", 40),
+        Budget("pretraining", 3, "language"),
+        Budget("evals", 1, "language", former_names=("tests",)),
+    ),
+)
+HOSTS = (Host("a", 8), Host("b", 8))
+
+
+def job(team, gpus, on=None, window=HOUR, **more):
+    placed = {"phase": Phase.RUNNING, "placements": (Placement(on, 0, 1),)} if on else {}
+    name = f"{team}-{gpus}-{window}"
+    return Job(name, name, team, team, (PodSet(1, gpus),), window, queued_at=0, **placed | more)
+
+
+def summary(*jobs, hosts=HOSTS, usage=None):
+    snapshot = Snapshot(1, TREE, {POOL.name: PoolState(POOL, hosts, jobs)}, usage or Usage())
+    return summarize(snapshot, policy.plan(snapshot))
+
+
+def column(result, field):
+    return {row.name: getattr(row, field) for row in result.pools[0].budgets if getattr(row, field)}
+
+
+def test_each_budget_comes_before_its_descendants_with_its_part_of_the_pool():
+    shares = list(column(summary(), "share").items())
+
+    assert shares == [("language", 0.6), ("pretraining", 0.45), ("evals", 0.15), ("robotics", 0.4)]
+
+
+def test_a_department_sums_its_teams():
+    result = summary(job("pretraining", 4, on="a"), job("evals", 2, on="a"))
+
+    assert column(result, "held") == column(result, "quota") == {"language": 6, "pretraining": 4, "evals": 2}
+
+
+def test_spare_jobs_are_counted_apart():
+    result = summary(job("robotics", 2, on="a", window=0), job("robotics", 9, window=0), job("robotics", 10))
+
+    row = result.pools[0].budgets[-1]
+    assert (row.held, row.spare, row.waiting, row.waiting_jobs, row.spare_waiting) == (0, 2, 10, 1, 9)
+
+
+def test_a_job_at_the_gate_has_quota_and_is_not_charged_yet():
+    row = summary(job("robotics", 8, on="a", phase=Phase.AT_GATE, turn=Turn(0))).pools[0].budgets[-1]
+
+    assert (row.held, row.waiting, row.quota) == (0, 8, 8)
+
+
+def test_a_stopped_job_is_charged_until_it_has_gone_unless_it_was_spare():
+    leavers = (Leaver("budgeted", 3, charged_to="evals"), Leaver("spare", 5))
+
+    assert column(summary(hosts=[Host("a", 8, leavers=leavers)]), "held") == {"language": 3, "evals": 3}
+
+
+def test_a_team_that_has_left_the_tree_is_still_charged():
+    result = summary(job("gone", 4, on="a"))
+
+    assert column(result, "held") == {"gone": 4}
+    assert [team.name for team in result.pools[0].teams] == ["pretraining", "evals", "robotics", "gone"]
+
+
+def test_a_host_out_of_use_is_no_capacity_and_its_jobs_are_still_charged():
+    hosts = [Host("a", 8), Host("b", 8, usable=False)]
+
+    result = summary(job("robotics", 3, on="a"), job("robotics", 4, on="b"), hosts=hosts)
+
+    assert (result.pools[0].gpus, result.pools[0].idle, column(result, "held")) == (8, 5, {"robotics": 7})
+
+
+def test_standing_is_use_over_share_among_siblings_and_follows_a_rename():
+    result = summary(usage=Usage({POOL.name: {"evals": 10, "tests": 20, "robotics": 70}}))
+
+    assert column(result, "used_gpu_seconds") == {"language": 30, "evals": 30, "robotics": 70}
+    assert column(result, "standing") == {"language": 0.5, "evals": 4, "robotics": 1.75}
+
+
+def test_usage_can_be_recovered_from_the_stored_status():
+    usage = Usage({POOL.name: {"pretraining": 0, "evals": 30, "robotics": 70}}, coverage=0.25, measured_at=1)
+
+    stored = summary(usage=usage).model_dump(by_alias=True, mode="json", exclude_defaults=True)
+
+    assert Summary.model_validate(stored).usage() == usage

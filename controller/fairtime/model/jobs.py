@@ -96,6 +96,8 @@ class Reservation:
     made_at: float
     at: float
     placements: tuple[Placement, ...]
+    victims: tuple[str, ...] = ()
+    """The ids of the jobs that it may stop then."""
 
     @property
     def hosts(self) -> list[str]:

@@ -2,9 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from fairtime.model.jobs import Job, Miss, Phase, Placement, Reservation
 from fairtime.model.reasons import Reason
+
+
+class Rule(StrEnum):
+    """Why one job may be stopped for another. It is kept in the record of each stop."""
+
+    SPARE = "Spare"
+    NOT_OWED = "NotOwed"
+    DEBUG = "Debug"
+    URGENT = "Urgent"
+    IDLE = "Idle"
+    MOVED_ASIDE = "MovedAside"
+    TEAMMATES_TURN = "TeammatesTurn"
+    KEPT_OUT = "KeptOut"
+    RESERVED = "Reserved"
+    """One of the others applied when the start was reserved, or the victim has started on its hosts since."""
 
 
 @dataclass(frozen=True)
@@ -14,6 +30,8 @@ class Start:
     job: Job
     placements: tuple[Placement, ...]
     victims: tuple[Job, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    """For each victim, in the cycle that names them."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +40,8 @@ class Stop:
     successor: Job | None
     """None when it leaves a sick host, or GPUs that it cannot use."""
     reason: Reason
+    rule: Rule | None = None
+    """None with no successor, and for a victim that an earlier cycle named."""
 
     @property
     def outright(self) -> bool:
@@ -86,8 +106,14 @@ class PoolPlan:
     notices: dict[str, Notice] = field(default_factory=dict)
     """Every notice that should stand, by job id."""
     standings: dict[str, Standing] = field(default_factory=dict)
+    targets: dict[str, float] = field(default_factory=dict)
+    """What each budget should hold, in the pool's units. Given with the reasons."""
     reasons: dict[str, Reason] = field(default_factory=dict)
     """Why each job that is not running is where it is, by id."""
+    wake_at: float | None = None
+    """When the next notice or reservation falls due."""
+    failure: str | None = None
+    """The error that kept the policy from deciding. The rest is then empty, and the pool must be left as it is."""
 
 
 Plan = Mapping[str, PoolPlan]

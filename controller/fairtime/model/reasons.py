@@ -1,6 +1,11 @@
-"""Why a job waits, starts or stops."""
+"""Why a job waits, starts or stops.
 
-from dataclasses import dataclass
+A reason is a sentence for people and a code for programs. Whatever a program needs from the sentence, such as a time,
+is also a field, so that rewording a message breaks nothing. A reason is written once and read much later, so its
+times are absolute: "must end by 14:00" stays true, and "3 hours would do" does not.
+"""
+
+from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
 
 
@@ -57,9 +62,24 @@ class Reason:
     """Changes only when the cause does."""
     figures: str = ""
     """Numbers that drift. They are recorded with the summary, but are not worth a write of their own."""
+    _: KW_ONLY
+    fix: str = ""
+    """What its owner can do, as a clause with no full stop. The message gives it after "Fix:"."""
+    expected_at: float | None = None
+    """When the jobs in its way lose their protection."""
+    retry_at: float | None = None
+    """It is not tried before this."""
+    ends_by: float | None = None
+    """It would start on the reserved hosts if its window ended by then."""
+    scarce: tuple[str, ...] = ()
+    """The resources other than GPUs of which other jobs leave too little."""
+    over_max_gpus: bool = False
+    """It alone is larger than a `maxGpus`."""
+    too_big: bool = False
+    """It needs more GPUs on one host than the largest has, so more such hosts would not help."""
 
     def __str__(self) -> str:
-        return f"{self.summary} {self.figures}".strip()
+        return " ".join(filter(None, (self.summary, self.fix and f"Fix: {self.fix}.", self.figures)))
 
 
 NEXT = Reason(Code.NEXT, "It is next in line, and gets its turn when a handover under way is done.")

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from fairtime.runtime.server import Reply, serve
 from tests.browser.chromium import chromium
-from tests.unit.web.pictures import html_of, huge, picture_of, small
+from tests.unit.web.support import data_of, html_of, huge, small
 
 MARKUP = '"><img src=/x><b id=injected>'
 
@@ -18,15 +18,15 @@ def browser():
 
 @pytest.fixture(scope="module")
 def crowd():
-    return picture_of(huge())
+    return data_of(huge())
 
 
 @pytest.fixture
 def visit(browser):
     page, servers = browser.new_page(), []
 
-    def visit(picture):
-        routes = {"/": lambda query: Reply(html_of(picture, **query).encode(), "text/html")}
+    def visit(data):
+        routes = {"/": lambda query: Reply(html_of(data, **query).encode(), "text/html")}
         servers.append(serve(("127.0.0.1", 0), routes, "--web", private=True))
         page.goto(f"http://127.0.0.1:{servers[-1].server_port}/")
         return page
@@ -68,7 +68,7 @@ def test_names_and_filters_stay_text(visit):
     for job in lab.jobs.values():
         lab.state.remove(job)
         lab.state.add(replace(job, name=MARKUP))
-    page = visit(replace(picture_of(lab), warnings=[MARKUP]))
+    page = visit(replace(data_of(lab), warnings=[MARKUP]))
 
     page.get_by_label("Filter").fill(MARKUP)
     page.get_by_role("button").click()
@@ -80,7 +80,7 @@ def test_names_and_filters_stay_text(visit):
 
 
 def test_it_fits_a_phone(visit):
-    page = visit(picture_of(small()))
+    page = visit(data_of(small()))
 
     page.set_viewport_size({"width": 375, "height": 700})
 

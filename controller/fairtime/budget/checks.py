@@ -1,27 +1,75 @@
 """Faults that lie between fields: in the tree's shape, its names, its shares, its pools and its grants.
 
-These checks read the raw spec and pass over whatever is malformed, so that a slip in one field hides no other fault.
+Most checks read the raw spec and pass over whatever is malformed, so that a slip in one field hides no other fault.
+The few that need shares or queue names worked out run afterwards, on the tree.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import networkx as nx
 
-from fairtime.budget.entries import Entry, entries
-from fairtime.budget.faults import Fault, show
-from fairtime.budget.pools import NO_GPUS, overlap
-from fairtime.budget.references import unknown_budgets, unknown_pools
-from fairtime.model.errors import Problem
+from fairtime.budget.schema import NO_GPUS, overlap, schema_at
+from fairtime.budget.values import Share, parse_share
+from fairtime.model.errors import Fault, FieldPath, Problem, RefusedError, closest, shorten, show
 from fairtime.model.pools import MIG_PREFIX
-from fairtime.model.tree import ROOT, Tree
+from fairtime.model.tree import ROOT, SPARE_QUEUE, Tree, lend
+from fairtime.model.wording import format_time, printable
 
 MAX_LEVELS = 10
 
+_MAX_SUGGESTIONS = 20  # Each one compares a name with every other.
 
-def tree_faults(spec: object) -> Iterator[Fault]:
-    pools, budgets, grants = (entries(spec, field) for field in ("pools", "budgets", "grants"))
+
+@dataclass(frozen=True)
+class Entry:
+    """A pool, budget or grant as it was written. A field reads as None, or as empty, if it is malformed."""
+
+    path: FieldPath
+    fields: Mapping[str, Any]
+
+    @property
+    def name(self) -> str | None:
+        return self.text("name")
+
+    @property
+    def parent(self) -> str | None:
+        if self.fields.get("parent") is None:  # An unknown key may be a misspelt `parent`.
+            return ROOT if self.fields.keys() <= schema_at(self.path)["properties"].keys() else None
+        return self.text("parent")
+
+    def text(self, field: str) -> str | None:
+        value = self.fields.get(field)
+        return value if value and isinstance(value, str) else None
+
+    def mapping(self, field: str) -> Mapping[object, object]:
+        value = self.fields.get(field)
+        return value if isinstance(value, dict) else {}
+
+    def share(self, pool: str | None) -> Share | None:
+        with suppress(RefusedError):
+            return parse_share(self.mapping("poolShares").get(pool, self.fields.get("share")))
+        return None
+
+    def fault(self, field: str, cause: str, fix: str) -> Fault:
+        return Fault((*self.path, field), cause, fix)
+
+
+def _entries(spec: object, field: str) -> list[Entry]:
+    """Empty for a list that is too long, which is refused as a whole."""
+    items = spec.get(field) if isinstance(spec, dict) else None
+    if not isinstance(items, list) or len(items) > schema_at(("spec", field))["maxItems"]:
+        return []
+    return [Entry(("spec", field, index), item) for index, item in enumerate(items) if isinstance(item, dict)]
+
+
+def faults_between_fields(spec: object) -> Iterator[Fault]:
+    """Of a spec as it was written."""
+    pools, budgets, grants = (_entries(spec, field) for field in ("pools", "budgets", "grants"))
     pool_names = [pool.name for pool in pools if pool.name]
     named = {entry.name: entry for entry in reversed(budgets) if entry.name}
     graph: nx.DiGraph[str] = nx.DiGraph()
@@ -32,24 +80,15 @@ def tree_faults(spec: object) -> Iterator[Fault]:
     yield from _overlapping_pools(pools)
     yield from _repeated_names(budgets)
     yield from _taken_former_names(budgets, named)
-    yield from unknown_budgets(budgets, grants, named)
+    yield from _unknown_budgets(budgets, grants, named)
     yield from _cycles(graph, named)
     yield from _too_deep(graph, named)
     yield from _team_fields_on_departments(graph, named)
     yield from _unusable_shares(budgets, pool_names)
-    yield from unknown_pools(budgets, grants, pool_names)
+    yield from _unknown_pools(budgets, grants, pool_names)
     yield from _grants_within_a_budget(grants, graph)
     for pool in pools:
         yield from _clashing_prices(pool)
-
-
-def warnings_for(tree: Tree) -> list[Problem]:
-    """What is valid but probably not meant."""
-    return [
-        Problem(f"team {team!r} has no namespaces, so no job can reach its queue", "list them under 'namespaces'")
-        for team in tree.teams
-        if not tree.by_name[team].namespaces
-    ]
 
 
 def _repeated_names(listed: list[Entry]) -> Iterator[Fault]:
@@ -113,11 +152,11 @@ def _team_fields_on_departments(graph: "nx.DiGraph[str]", named: Mapping[str, En
 
 
 def _unusable_shares(budgets: list[Entry], pools: list[str]) -> Iterator[Fault]:
-    families = defaultdict(list)
+    children = defaultdict(list)
     for entry in budgets:
         if entry.parent is not None:
-            families[entry.parent].append(entry)
-    for parent, siblings in families.items():
+            children[entry.parent].append(entry)
+    for parent, siblings in children.items():
         where = "at the top level" if parent == ROOT else f"under {show(parent)}"
         differing = {pool for entry in siblings for pool in entry.mapping("poolShares")}
         for pool in dict.fromkeys([None, *(pool for pool in pools if pool in differing)]):
@@ -159,3 +198,86 @@ def _clashing_prices(pool: Entry) -> Iterator[Fault]:
             yield pool.fault(field, "this pool has no GPUs to price", "remove it, or name a resource")
     elif "cardMemoryGb" in given and ("perCard" in given or not resource.startswith(MIG_PREFIX)):
         yield pool.fault("cardMemoryGb", "it only serves to price MIG profiles", "remove it, or list migProfiles")
+
+
+def _unknown_budgets(budgets: Sequence[Entry], grants: Sequence[Entry], known: Collection[str]) -> Iterator[Fault]:
+    uses = [(entry, "parent", "leave 'parent' out for a top-level budget") for entry in budgets]
+    uses += [(entry, field, "remove a grant that is over") for entry in grants if known for field in ("from", "to")]
+    unknown = [
+        (entry, field, name, otherwise)
+        for entry, field, otherwise in uses
+        if (name := entry.text(field)) and name not in known
+    ]
+    for count, (entry, field, name, otherwise) in enumerate(unknown):
+        meant = closest(name, set(known) - {entry.name}) if count < _MAX_SUGGESTIONS else None
+        hint = f" (did you mean {show(meant)}?)" if meant else ""
+        yield entry.fault(
+            field, f"no budget is named {show(name)}{hint}", f"name a budget in this tree, or {otherwise}"
+        )
+
+
+def _unknown_pools(budgets: Sequence[Entry], grants: Sequence[Entry], known: Collection[str]) -> Iterator[Fault]:
+    uses = [
+        (entry, field, pool)
+        for entry in budgets
+        for field in ("poolShares", "poolMaxGpus")
+        for pool in entry.mapping(field)
+    ]
+    uses += [(entry, "defaultPool", pool) for entry in budgets if (pool := entry.text("defaultPool"))]
+    uses += [(entry, "pool", pool) for entry in grants if (pool := entry.text("pool"))]
+    fix = printable(f"use one of {', '.join(map(shorten, known))}")
+    for entry, field, name in uses if known else ():
+        if name not in known:
+            yield entry.fault(field, f"no pool is named {show(name)}", fix)
+
+
+def faults_of_whole(tree: Tree) -> list[Fault]:
+    """Those that show only once every field is sound."""
+    return [*_overdrafts(tree), *_alias_clashes(tree)]
+
+
+def _overdrafts(tree: Tree) -> Iterator[Fault]:
+    """Grants apply in the order of the file. What a giver has changes only when one starts or ends."""
+    found: dict[int, Fault] = {}
+    for pool, moment in sorted({(grant.pool, at) for grant in tree.grants for at in (grant.start, grant.end)}):
+        shares = dict(tree.in_pool[pool].pool_share)
+        for index, grant in enumerate(tree.grants):
+            if not grant.holds(pool, moment):
+                continue
+            if grant.fraction > (has := shares[grant.giver]) + 1e-9:
+                cause = f"at {format_time(moment)}, {show(grant.giver)} has only {100 * has:.4g}% of the pool to give"
+                found.setdefault(index, Fault(("spec", "grants", index, "percentOfPool"), cause, "move less"))
+            lend(shares, grant, tree.in_pool[pool])
+    yield from found.values()
+
+
+def _alias_clashes(tree: Tree) -> Iterator[Fault]:
+    """Queue aliases that would take the name of another queue."""
+    claimed: dict[tuple[str, str], str] = {}
+    for index, budget in enumerate(tree.budgets):
+        for number, alias in enumerate(budget.queue_aliases):
+            owners = {claimed.setdefault((namespace, alias), budget.name) for namespace in budget.namespaces}
+            others = sorted((owners - {budget.name}) | _generated_for(tree, alias, set(budget.namespaces)))
+            if others:
+                cause = f"{show(alias)} is already a queue of {show(others[0])} in one of this team's namespaces"
+                yield Fault(("spec", "budgets", index, "queueAliases", number), cause, "remove the alias")
+
+
+def _generated_for(tree: Tree, queue: str, namespaces: set[str]) -> set[str]:
+    """Whose generated queue has that name in one of the namespaces, if anyone's."""
+    name, _, pool = queue.partition(".")
+    if pool and pool not in tree.in_pool:
+        return set()
+    if name == SPARE_QUEUE:
+        return {name}
+    team = tree.team_named.get(name)
+    return {team} if team and namespaces & set(tree.by_name[team].namespaces) else set()
+
+
+def warnings_for(tree: Tree) -> list[Problem]:
+    """What is valid but probably not meant."""
+    return [
+        Problem(f"team {team!r} has no namespaces, so no job can reach its queue", "list them under 'namespaces'")
+        for team in tree.teams
+        if not tree.by_name[team].namespaces
+    ]

@@ -4,8 +4,7 @@ from typing import Any
 
 import yaml
 
-from fairtime.budget.openapi import schema_at, tree_schema
-from fairtime.budget.schema import GROUP, KIND, VERSION
+from fairtime.budget.schema import GROUP, KIND, VERSION, schema_at, tree_schema
 
 REGENERATE = "python -m fairtime.budget.crd > manifests/crd.yaml"
 

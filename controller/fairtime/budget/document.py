@@ -1,17 +1,27 @@
-"""YAML text to plain data that remembers its lines.
+"""A YAML file as plain data that remembers its lines, so that every problem can name one.
 
-Built from PyYAML's events, since its loaders drop repeated keys silently and bound neither nesting nor aliases.
+It is read as kubectl reads it, since the same file goes to the cluster. The data is built from PyYAML's events,
+because its loaders drop repeated keys silently and bound neither nesting nor aliases.
 """
 
+import logging
+import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
+from bs4 import UnicodeDammit
+from yaml.reader import Reader
 
-from fairtime.budget.faults import FieldPath, RefusedError, show
-from fairtime.budget.scalars import resolve
-from fairtime.model.errors import InputError, Problem
+from fairtime.model.errors import FieldPath, InputError, Problem, RefusedError, show
+
+MAX_FILE_BYTES = 2**20
+
+logging.getLogger("bs4.dammit").disabled = True  # It warns of an empty file, which the readers report themselves.
+
 
 MAX_NESTING = 32
 MAX_VALUES = 250_000
@@ -22,6 +32,46 @@ _TAG = "tag:yaml.org,2002:"
 
 # libyaml, which PyYAML's wheels include, is much faster and takes tabs where kubectl does.
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+_WORDS = {
+    spelling: value
+    for value, words in [
+        (None, ["", "~", "null"]),
+        (True, ["y", "yes", "true", "on"]),
+        (False, ["n", "no", "false", "off"]),
+    ]
+    for word in words
+    for spelling in (word, word.capitalize(), word.upper())
+}
+_OCTAL = re.compile(r"[-+]?0[0-7]+")
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,18}|0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,21}|0[bB][01]{1,64})")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+
+
+def decode(data: bytes) -> str:
+    """The text of a file that a user saved: by its byte-order mark, or in the first of these encodings that fits."""
+    return UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+
+
+def read_text(path: Path) -> str:
+    def refusal(cause: str, fix: str, line: int | None = None) -> InputError:
+        return InputError([Problem(cause, fix, str(path), line)])
+
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise refusal(f"it cannot be read: {error.strerror}", "give the path of a readable budget file") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise refusal(f"it is larger than {MAX_FILE_BYTES // 2**20} MiB", "keep the BudgetTree in a file of its own")
+
+    text = decode(data)
+    if "\0" in text:
+        raise refusal("it is binary, not text", "give a YAML file, saved as UTF-8")
+    if found := Reader.NON_PRINTABLE.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise refusal(f"YAML does not allow the character {found.group()!r}", "remove it", line)
+    return text
 
 
 @dataclass(slots=True)
@@ -176,3 +226,21 @@ class _Reader:
 
 def _sequence(items: list[Node], line: int) -> Node:
     return Node([item.value for item in items], line, children=dict(enumerate(items)))
+
+
+def resolve(text: str) -> str | bool | int | float | None:
+    """What an unquoted word means to kubectl.
+
+    PyYAML differs: to it `y` and `1e3` are text, `1:30` is 90, and `2030-01-01` is a date. Following it would pass
+    files that the cluster then refuses or reads otherwise.
+    """
+    if text in _WORDS:
+        return _WORDS[text]
+    digits = text if text.startswith("_") else text.replace("_", "")
+    if _OCTAL.fullmatch(digits) and len(digits.lstrip("+-0")) > 1:
+        raise RefusedError("kubectl reads a number with a leading zero as octal", "drop the zero, or put it in quotes")
+    if _INTEGER.fullmatch(digits):
+        return int(digits, 0)
+    if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
+        return number
+    return text

@@ -1,26 +1,171 @@
-"""The BudgetTree: the one source of `fairtime validate`, the CRD and `kubectl explain`.
+"""The BudgetTree's fields: the one source of `fairtime validate`, the CRD and `kubectl explain`.
 
-To add a field, declare it here with a docstring, pass it on in `to_tree`, and regenerate the CRD.
+Each section of the file is a pydantic model, and the docstrings below are the help that users read. To add a field,
+declare it with a docstring, pass it on in its section's `to_...` method, and regenerate the CRD.
 """
 
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic.alias_generators import to_camel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
 
 from fairtime.budget import values
-from fairtime.budget.faults import RefusedError
-from fairtime.budget.grants import MAX_GRANTS, GrantSpec
-from fairtime.budget.health import HealthSpec
-from fairtime.budget.pools import PoolSpec
-from fairtime.budget.section import KEYED_BY_NAME, SET, Section
-from fairtime.budget.values import cel
 from fairtime.model.durations import format_duration
-from fairtime.model.tree import ROOT, Budget, Rules, Tree
+from fairtime.model.errors import FieldPath, RefusedError
+from fairtime.model.health import HealthRules
+from fairtime.model.pools import DEFAULT_RESOURCE, MIG_PREFIX, MIG_PROFILE, Pool, Toleration, mig_cost
+from fairtime.model.tree import ROOT, Budget, Grant, Rules, Tree
 
 GROUP, VERSION, KIND = "fairtime.dev", "v1alpha1", "BudgetTree"
+NO_GPUS = "none"
 
+SET: dict[str, Any] = {"x-kubernetes-list-type": "set"}
+KEYED_BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
+
+_MAX_NODE_LABELS = MAX_TOLERATIONS = 8  # All that a Kueue ResourceFlavor takes.
+MAX_PROFILES = 16
+MAX_GRANTS = 256
+_MAX_SIGNALS = 32
 MAX_BUDGETS = 5000
 MAX_POOLS = 32
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty_fields(cls, data: object) -> object:
+        """`parent:` with nothing after it counts as left out, as it does for the API server."""
+        if not isinstance(data, dict):
+            return data
+        known = {field.alias for field in cls.model_fields.values()}
+        return {key: value for key, value in data.items() if value is not None or key not in known}
+
+
+def overlap(pool: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether every node of one pool would be in the other too. Both are as written, with their nodeLabels."""
+    labels, others = pool["nodeLabels"].items(), other["nodeLabels"].items()
+    return (labels <= others or others <= labels) and _tolerated(pool) == _tolerated(other)
+
+
+def _tolerated(pool: Mapping[str, Any]) -> set[str]:
+    stated = pool.get("tolerations")
+    listed = (each for each in stated if isinstance(each, dict)) if isinstance(stated, list) else ()
+    return {repr([each.get(part) for part in Toleration._fields]) for each in listed}
+
+
+class TolerationSpec(Section):
+    """A taint that the pool's nodes carry."""
+
+    key: values.LabelKey
+    value: values.LabelValue | None = None
+    """Left out, any value is tolerated."""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    """Left out, any effect is tolerated."""
+
+
+class PoolSpec(Section):
+    """A set of hosts whose GPUs are shared out together."""
+
+    name: values.PoolName
+    """A job reaches this pool through the queue `<team>.<name>`."""
+
+    node_labels: dict[values.LabelKey, values.LabelValue] = Field(
+        min_length=1,
+        max_length=_MAX_NODE_LABELS,
+        json_schema_extra=values.cel(
+            f"self.all(key, key.matches(r'{values.LABEL_KEY}'))", "each key must be a label key"
+        ),
+    )
+    """The pool is the nodes that carry all of these labels. Its capacity is read from the healthy ones."""
+
+    tolerations: list[TolerationSpec] = Field(default=[], max_length=MAX_TOLERATIONS)
+    """The taints of the pool's nodes. The pods of its jobs are given these tolerations."""
+
+    resource: values.ResourceName = DEFAULT_RESOURCE
+    """The resource that the nodes offer as GPUs, or `none` for a pool with no GPUs. By default nvidia.com/gpu."""
+
+    per_card: int | None = Field(default=None, ge=1, le=1024, strict=True)
+    """How many of the resource make a whole card, for MIG's single strategy, time-slicing or vGPU. By default 1."""
+
+    mig_profiles: Annotated[list[values.Profile], AfterValidator(values.distinct)] = Field(
+        default=[], max_length=MAX_PROFILES, json_schema_extra=SET
+    )
+    """For MIG's mixed strategy, in place of `resource`: the profiles on offer, such as 1g.10gb."""
+
+    card_memory_gb: int | None = Field(default=None, ge=1, le=10_000, strict=True)
+    """The memory of a whole card. With it, a MIG profile with extra memory, such as 1g.20gb, is charged for that."""
+
+    def to_pool(self) -> Pool:
+        tolerations = tuple(Toleration(each.key, each.value, each.effect) for each in self.tolerations)
+        return Pool(self.name, self.node_labels, self._costs(), tolerations, self.card_memory_gb)
+
+    def _costs(self) -> dict[str, Fraction]:
+        if self.resource == NO_GPUS:
+            return {}
+        profiles = self.mig_profiles or [self.resource.removeprefix(MIG_PREFIX)]
+        if self.per_card is None and re.match(MIG_PROFILE, profiles[0]):
+            # A resource's name cannot hold a plus, so 1g.10gb+me is offered as nvidia.com/mig-1g.10gb.me.
+            return {MIG_PREFIX + each.replace("+", "."): mig_cost(each, self.card_memory_gb) for each in profiles}
+        return {self.resource: Fraction(1, self.per_card or 1)}
+
+
+class GrantSpec(Section):
+    """Moves share from one budget to another for a time. It starts and ends by itself."""
+
+    giver: values.BudgetName = Field(alias="from")
+    """The budget that gives."""
+    to: values.BudgetName
+    """The budget that gets."""
+    percent_of_pool: float = Field(ge=0, le=100, strict=True)
+    """How much moves, in percent of the whole pool."""
+    start: values.Start
+    """Its first day, in UTC, or an RFC 3339 time."""
+    end: values.End
+    """Its last day, in UTC, or the RFC 3339 time at which it is over."""
+    reason: str = Field(min_length=1, max_length=200)
+    """What it is for."""
+    pool: values.PoolName | None = None
+    """By default the first."""
+
+    @field_validator("end")
+    @classmethod
+    def _after_start(cls, end: float, info: ValidationInfo) -> float:
+        start = info.data.get("start")  # Missing when it has a fault of its own.
+        if start is not None and end <= start:
+            raise RefusedError("the grant ends before it starts", "write a later end")
+        return end
+
+    def to_grant(self, default_pool: str) -> Grant:
+        fraction = self.percent_of_pool / 100
+        return Grant(self.giver, self.to, fraction, self.start, self.end, self.reason, self.pool or default_pool)
+
+
+class HealthSpec(Section):
+    """What makes a host sick. A sick host takes no new job, and empties as the windows on it end."""
+
+    alerts: list[values.AlertName] = Field(default=list(HealthRules.alerts), max_length=_MAX_SIGNALS)
+    """The Prometheus alerts that mean a host is sick; [] for none. By default GpuXidFatal and GpuRowRemapFailed."""
+
+    conditions: list[values.Condition] = Field(default=[], max_length=_MAX_SIGNALS)
+    """The node conditions that mean a host is sick, such as KernelDeadlock or GpuHealthy=False. By default none."""
+
+    healthy_for: values.PositiveDuration = HealthRules.healthy_for
+    """How long a drained host must be empty and show no fault before it returns. By default 30m."""
+
+    brake_above: values.Percent = HealthRules.brake_percent
+    """When more than this part of a pool's hosts look sick, no more drain by themselves. One host always may. By
+    default 20%."""
+
+    def to_rules(self) -> HealthRules:
+        return HealthRules(tuple(self.alerts), tuple(self.conditions), self.healthy_for, self.brake_above)
 
 
 class BudgetSpec(Section):
@@ -126,7 +271,7 @@ class TreeSpec(Section):
         min_length=1,
         max_length=MAX_POOLS,
         json_schema_extra=KEYED_BY_NAME
-        | cel(
+        | values.cel(
             "self.all(a, self.all(b, a.name == b.name || "
             "has(a.tolerations) != has(b.tolerations) || has(a.tolerations) && a.tolerations != b.tolerations || "
             "a.nodeLabels.exists(key, !(key in b.nodeLabels) || b.nodeLabels[key] != a.nodeLabels[key])))",
@@ -200,3 +345,50 @@ class BudgetTree(Section):
             health=self.spec.health.to_rules(),
             grants=tuple(grant.to_grant(self.spec.pools[0].name) for grant in self.spec.grants),
         )
+
+
+class _Generator(GenerateJsonSchema):
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        """Defaults are left to the controller, so the stored object stays as Git has it."""
+        return self.generate_inner(schema["schema"])
+
+
+def _structural(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
+    result: dict[str, Any] = {}
+    for keyword, value in schema.items():
+        match keyword:
+            case "properties":
+                result[keyword] = {name: _structural(field, definitions) for name, field in value.items()}
+            case "items":
+                result[keyword] = _structural(value, definitions)
+            case "patternProperties":  # A CRD cannot constrain keys this way; a CEL rule does.
+                [values] = value.values()
+                result["additionalProperties"] = _structural(values, definitions)
+            case "$defs" | "$ref" | "additionalProperties" | "propertyNames" | "title":
+                pass
+            case _:
+                result[keyword] = value
+    return result
+
+
+@cache
+def tree_schema() -> dict[str, Any]:
+    """These models as Kubernetes wants them: one structural OpenAPI schema, with no references."""
+    schema = BudgetTree.model_json_schema(schema_generator=_Generator)
+    return _structural(schema, schema["$defs"])
+
+
+def schema_at(path: FieldPath) -> dict[str, Any]:
+    """The rules for the field at `path`. Empty where there are none."""
+    schema = tree_schema()
+    for step in path:
+        if isinstance(step, int):
+            schema = schema.get("items", {})
+        else:
+            schema = schema.get("properties", {}).get(step) or schema.get("additionalProperties", {})
+    return schema

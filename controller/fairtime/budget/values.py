@@ -1,13 +1,16 @@
 """The kinds of value that a BudgetTree holds. Each states its rule once for pydantic and once for the API server."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, PlainValidator, StringConstraints, WithJsonSchema
 
-from fairtime.budget.faults import RefusedError, show
 from fairtime.model import durations
+from fairtime.model.errors import RefusedError, show
 from fairtime.model.pools import MIG_PROFILE
 from fairtime.model.tree import SPARE_QUEUE
 
@@ -91,6 +94,7 @@ def distinct(names: list[str]) -> list[str]:
 Name = Annotated[str, StringConstraints(pattern=_NAME, max_length=63)]
 ResourceName = Annotated[str, StringConstraints(pattern=_RESOURCE, max_length=253)]
 QueueName = Annotated[str, StringConstraints(pattern=_QUEUE, max_length=63)]
+Profile = Annotated[str, StringConstraints(pattern=MIG_PROFILE, max_length=32)]
 Gpus = Annotated[int, Field(ge=0, le=10_000_000, strict=True)]
 LabelKey = Annotated[str, StringConstraints(pattern=LABEL_KEY, max_length=317)]
 LabelValue = Annotated[str, StringConstraints(pattern=_LABEL_VALUE, max_length=63)]
@@ -132,3 +136,58 @@ PositiveDuration = Annotated[
     PlainValidator(_positive_seconds),
     WithJsonSchema({"type": "string", **_DURATION, **cel("self.matches('[1-9]')", "must be longer than zero")}),
 ]
+
+
+_MOMENT = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2}))?$"
+
+
+def _moment(value: object, date_means: float) -> float:
+    if isinstance(value, str) and re.fullmatch(_MOMENT, value):
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(value)
+            if 1970 <= moment.year < 9999:
+                return moment.timestamp() if moment.tzinfo else moment.replace(tzinfo=UTC).timestamp() + date_means
+    raise RefusedError(f"{show(value)} is not a date", "write it like 2030-01-31, or 2030-01-31T17:00:00Z")
+
+
+_MOMENT_SCHEMA = WithJsonSchema({"type": "string", "pattern": _MOMENT, "maxLength": 40})
+
+Start = Annotated[float, PlainValidator(partial(_moment, date_means=0)), _MOMENT_SCHEMA]
+End = Annotated[float, PlainValidator(partial(_moment, date_means=durations.DAY)), _MOMENT_SCHEMA]
+
+_ALERT = r"^[!-~]([ -~]{0,126}[!-~])?$"
+_CONDITION = r"^[A-Za-z0-9][-A-Za-z0-9_./]{0,127}(=(True|False|Unknown))?$"
+_PERCENT = r"^(100|[1-9]?[0-9]) ?%$"
+
+
+def _matching(value: object, pattern: str, noun: str, fix: str) -> str:
+    if isinstance(value, str) and re.fullmatch(pattern, value):
+        return value
+    raise RefusedError(f"{show(value)} is not {noun}", fix)
+
+
+def _alert(value: object) -> str:
+    return _matching(value, _ALERT, "an alert's name", "write it as its rule does, in up to 128 ASCII characters")
+
+
+def _condition(value: object) -> tuple[str, str]:
+    fix = "write its type, such as KernelDeadlock, and add =False or =Unknown if that is the status that means sick"
+    kind, _, status = _matching(value, _CONDITION, "a node condition", fix).partition("=")
+    if kind == "Ready" and status in ("", "True"):
+        raise RefusedError(f"{show(value)} holds on every healthy node", "write Ready=False or Ready=Unknown")
+    return kind, status or "True"
+
+
+def _percent(value: object) -> int:
+    return int(
+        _matching(value, _PERCENT, "a percentage", "write a whole one from 0% to 100%, such as 20%").rstrip(" %")
+    )
+
+
+AlertName = Annotated[str, PlainValidator(_alert), WithJsonSchema({"type": "string", "pattern": _ALERT})]
+
+Condition = Annotated[
+    tuple[str, str], PlainValidator(_condition), WithJsonSchema({"type": "string", "pattern": _CONDITION})
+]
+
+Percent = Annotated[int, PlainValidator(_percent), WithJsonSchema({"type": "string", "pattern": _PERCENT})]

@@ -1,10 +1,18 @@
-"""How each budget stands: the figures in the BudgetTree's status, the metrics and `fairtime status`."""
+"""How each budget and host stands: the figures in the BudgetTree's status, the metrics and `fairtime status`."""
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
 
 from fairtime.model.health import HostState
-from fairtime.model.record import Record
 from fairtime.model.usage import Usage
 
 Cards = int | float
+
+
+class Record(BaseModel):
+    """The base of what is printed or stored as JSON with camelCase keys."""
+
+    model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True)
 
 
 class BudgetSummary(Record):

@@ -1,4 +1,11 @@
-"""The budget tree: who is owed what share of which pool."""
+"""The budget tree: who is owed what share of which pool.
+
+Budgets with children are departments, and the leaves are teams, which own the queues. A share is a weight among
+siblings, so a team's part of a pool is the product of the fractions along its path. Shares may differ by pool, and
+grants move some for a time: `Tree.at` gives the tree as it holds in one pool at one moment.
+
+A tree never changes once it is read, so all that follows from it is worked out once and cached.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,7 +14,6 @@ from functools import cached_property
 import networkx as nx
 
 from fairtime.model.durations import HOUR
-from fairtime.model.grants import Grant, lend
 from fairtime.model.health import HealthRules
 from fairtime.model.pools import Pool
 
@@ -34,6 +40,24 @@ class Budget:
     pool_max_gpus: Mapping[str, int] = field(default_factory=dict)
     queue_aliases: tuple[str, ...] = ()
     default_pool: str | None = None
+
+
+@dataclass(frozen=True)
+class Grant:
+    """Share that one budget lends to another for a time."""
+
+    giver: str
+    taker: str
+    fraction: float
+    """Of the pool."""
+    start: float
+    end: float
+    """It is over from this time."""
+    reason: str
+    pool: str
+
+    def holds(self, pool: str, now: float) -> bool:
+        return pool == self.pool and self.start <= now < self.end
 
 
 @dataclass(frozen=True)
@@ -178,3 +202,18 @@ class Tree:
     def team_paths(self) -> Mapping[str, tuple[str, ...]]:
         """`paths` for each team's present and former names."""
         return {name: self.paths[team] for name, team in self.team_named.items()}
+
+
+def lend(shares: dict[str, float], grant: Grant, tree: Tree) -> None:
+    """Changes each budget's fraction of the pool. Departments above the two follow, so that nobody else's moves."""
+    moved = min(grant.fraction, shares[grant.giver])
+    for budget, change in ((grant.giver, -moved), (grant.taker, moved)):
+        for above in tree.paths[budget][:-1]:
+            shares[above] = max(0.0, shares[above] + change)
+        _resize(shares, budget, shares[budget] + change, tree)
+
+
+def _resize(shares: dict[str, float], budget: str, size: float, tree: Tree) -> None:
+    before, shares[budget] = shares[budget], size
+    for child in tree.children[budget]:
+        _resize(shares, child, size * (shares[child] / before if before else tree.sibling_share[child]), tree)

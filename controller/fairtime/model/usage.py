@@ -1,6 +1,6 @@
-"""What each team has used over the usage window."""
+"""GPU time as Prometheus measured it: the totals that the policy weighs, and the timeline that the web page draws."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 READINGS_PER_WINDOW = 2016
@@ -9,6 +9,8 @@ READINGS_PER_WINDOW = 2016
 
 @dataclass(frozen=True)
 class Usage:
+    """What each team has used over the usage window."""
+
     gpu_seconds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """By pool, then by team, under the name that the team had when it was measured."""
 
@@ -23,3 +25,24 @@ class Usage:
 
     def __hash__(self) -> int:
         return hash((self.measured_at, self.coverage))
+
+
+@dataclass
+class Step:
+    """Mean GPUs in one pool over one step. All are zero where nothing was measured."""
+
+    held: dict[str, float] = field(default_factory=dict)
+    """By team, under the name that it had then."""
+    spare: float = 0.0
+    gpus: float = 0.0
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Who held each pool's GPUs over a stretch of time."""
+
+    start: float = 0.0
+    step: float = 0.0
+    steps: Sequence[Mapping[str, Step]] = ()
+    """Each by pool."""
+    problem: str | None = None

@@ -11,7 +11,7 @@ from fairtime.runtime.loop import Loop, Outcome
 from fairtime.runtime.server import Reply
 from fairtime.runtime.settings import Settings
 from fairtime.usage.timeline import TimelineReader
-from fairtime.web import Picture, Sidelined, render_page, render_unready
+from fairtime.web import PageData, Sidelined, render_page, render_unready
 
 _HTML = "text/html; charset=utf-8"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -37,17 +37,17 @@ class Dashboard:
             cause = f"The controller is waiting to read {behind}." if behind else "No valid BudgetTree is in force."
             return Reply(render_unready(cause).encode(), _HTML, HTTPStatus.OK, _REFRESHING)
         with self._one_at_a_time:
-            html = render_page(self._picture(outcome), query, lambda span: self._reader(span).read())
+            html = render_page(self._page_data(outcome), query, lambda span: self._reader(span).read())
         return Reply(html.encode(), _HTML, HTTPStatus.OK, _REFRESHING if query.get("live") else _HEADERS)
 
-    def _picture(self, outcome: Outcome) -> Picture:
+    def _page_data(self, outcome: Outcome) -> PageData:
         scene = outcome.scene
         sidelined = [
             Sidelined(case.name, case.team(scene.snapshot.tree), case.pool, case.workload.created_at, case.obstacle)
             for case in scene.cases.values()
             if case.obstacle
         ]
-        return Picture(scene.snapshot, outcome.plan, outcome.summary, sidelined, list(self._warnings(outcome)))
+        return PageData(scene.snapshot, outcome.plan, outcome.summary, sidelined, list(self._warnings(outcome)))
 
     def _warnings(self, outcome: Outcome) -> Iterator[str]:
         snapshot, followed = outcome.scene.snapshot, outcome.scene.view.followed

@@ -12,7 +12,7 @@ from fairtime.model.reasons import Code
 from fairtime.runtime.lapses import late_starts, owed_gpus, recent_stops
 from fairtime.runtime.loop import Loop, Outcome
 from fairtime.usage import HELD_METRIC, POOL_METRIC
-from fairtime.usage.coverage import expected_coverage
+from fairtime.usage.reading import expected_coverage
 
 _BY_TEAM = {
     HELD_METRIC: ("held", "GPUs that a team is being charged for."),

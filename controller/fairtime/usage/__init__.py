@@ -1,9 +1,12 @@
-"""Usage as Prometheus measured it, with its coverage."""
+"""What fairtime reads from Prometheus: each team's usage, idle GPUs, alerts, and the web page's timeline.
+
+All of it is polled in the background, so that the control loop never waits for Prometheus.
+"""
 
 from fairtime.usage.alerts import AlertPoller
 from fairtime.usage.idle import IdleMeter
 from fairtime.usage.meter import UsageMeter
-from fairtime.usage.queries import HELD_METRIC, POOL_METRIC
-from fairtime.usage.settings import PrometheusSettings
+from fairtime.usage.prometheus import PrometheusSettings
+from fairtime.usage.reading import HELD_METRIC, POOL_METRIC
 
 __all__ = ["HELD_METRIC", "POOL_METRIC", "AlertPoller", "IdleMeter", "PrometheusSettings", "UsageMeter"]

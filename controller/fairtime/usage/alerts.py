@@ -7,9 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from fairtime.model.health import Alert, Alerts, HealthRules
-from fairtime.usage.client import ask
-from fairtime.usage.reading import ReadingError
-from fairtime.usage.settings import PrometheusSettings
+from fairtime.usage.prometheus import PrometheusSettings, ReadingError, ask
 
 log = logging.getLogger(__name__)
 

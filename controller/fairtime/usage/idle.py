@@ -6,9 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from fairtime.usage.client import ask
-from fairtime.usage.reading import ReadingError, Series
-from fairtime.usage.settings import PrometheusSettings
+from fairtime.usage.prometheus import PrometheusSettings, ReadingError, Series, ask
 
 log = logging.getLogger(__name__)
 

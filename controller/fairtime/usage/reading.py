@@ -1,29 +1,86 @@
-"""Judges one set of answers from Prometheus: a `Usage`, or the reason not to believe them."""
+"""One reading of usage: the PromQL that takes it, and whether its answers can be believed.
+
+The controller exports two gauges, the GPUs that each team holds and those that each pool has. Summed over the window,
+the first gives GPU-seconds. The second gives the coverage, and a ceiling that no true answer can pass: a wrong
+selector or a doubled series would otherwise shift every team's standing unnoticed.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from string import Template
 
-from fairtime.model.errors import Problem
-from fairtime.model.usage import Usage
-from fairtime.usage.queries import HELD_METRIC, POOL_METRIC, Grid
+from fairtime.model.usage import READINGS_PER_WINDOW, Usage
+from fairtime.usage.prometheus import PrometheusSettings, ReadingError, Series, ask
+
+HELD_METRIC = "fairtime_gpus_held"
+POOL_METRIC = "fairtime_pool_gpus"
+
+_LOOKBACK = 300
+"""How many seconds Prometheus looks back for the latest sample of a series, by default."""
+
 
 _MARGIN = 1.05
 """Room above a full pool, for a job that is counted while it hands its GPUs to the next."""
 
 
-class ReadingError(Exception):
-    """A reading failed or was refused. The text holds no measured figure, so it stays the same while the fault does."""
-
-    def __init__(self, cause: str, fix: str) -> None:
-        self.problem = Problem(cause, fix)
-        super().__init__(str(self.problem))
-
-
 @dataclass(frozen=True)
-class Series:
-    labels: Mapping[str, str]
-    value: float
+class Grid:
+    """A usage window, cut into steps of whole seconds: five minutes for seven days."""
+
+    window: float
+
+    @property
+    def step(self) -> int:
+        return math.ceil(self.window / READINGS_PER_WINDOW)
+
+    @property
+    def steps(self) -> int:
+        return math.ceil(self.window / self.step)
+
+    def instant(self, now: float) -> float:
+        """When to evaluate: just after the latest step. Exactly on it, Prometheus 2 counts one step more than 3."""
+        return now // self.step * self.step + 0.001
+
+
+def usage_query(grid: Grid, selector: str = "", override: str | None = None) -> str:
+    """GPU-seconds by pool and budget."""
+    window = math.ceil(grid.window)
+    if override is not None:
+        return Template(override).safe_substitute(
+            window=f"{window}s", window_seconds=window, step=f"{grid.step}s", step_seconds=grid.step, selector=selector
+        )
+    # Replicas are averaged. Their scrapes fall at different moments, so the larger of the two would charge
+    # each job from the first to see it start until the last to see it end.
+    # The exported_ labels are normally absent. Keeping them shows when a target's label has displaced ours.
+    held = _per_step(grid, "avg by (pool, budget, exported_pool, exported_budget)", HELD_METRIC, selector)
+    return f"sum_over_time({held}) * {grid.step}"
+
+
+def coverage_query(grid: Grid, selector: str = "") -> str:
+    """The fraction of the window's steps in which the controller was scraped."""
+    return f"count_over_time({_per_step(grid, 'count', POOL_METRIC, selector)}) / {grid.steps}"
+
+
+def peak_query(grid: Grid, selector: str = "") -> str:
+    """The most GPUs that each pool had, over every sample that the usage query can see."""
+    reach = grid.steps * grid.step + _LOOKBACK
+    return f"max by (pool, exported_pool) (max_over_time({_series(POOL_METRIC, selector)}[{reach}s]))"
+
+
+def _per_step(grid: Grid, merge: str, metric: str, selector: str) -> str:
+    """A subquery with the mean of all scrapes in each step, so that no short job hides between two steps."""
+    series = _series(metric, selector)
+    value = f"{merge} (avg_over_time({series}[{grid.step}s]))"
+    if grid.step < _LOOKBACK:
+        # A step shorter than the scrape interval may hold no sample: the latest one stands in.
+        # For longer steps this finds nothing new, and would double what Prometheus holds in memory.
+        value += f" or {merge} ({series})"
+    return f"({value})[{grid.steps * grid.step}s:{grid.step}s]"
+
+
+def _series(metric: str, selector: str) -> str:
+    return f"{metric}{{{selector}}}" if selector else metric
 
 
 @dataclass(frozen=True)
@@ -31,6 +88,16 @@ class Answers:
     usage: Sequence[Series]
     coverage: Sequence[Series]
     peaks: Sequence[Series]
+
+
+def fetch(settings: PrometheusSettings, grid: Grid, now: float) -> Answers:
+    """Runs the three queries at one instant, so that their answers agree. Raises `ReadingError`."""
+    at = grid.instant(now)
+    return Answers(
+        coverage=ask(settings, coverage_query(grid, settings.selector), at),
+        peaks=ask(settings, peak_query(grid, settings.selector), at),
+        usage=ask(settings, usage_query(grid, settings.selector, settings.query), at),
+    )
 
 
 def judge(answers: Answers, grid: Grid, capacity: Mapping[str, float], now: float) -> Usage | None:
@@ -86,3 +153,8 @@ def _check_possible(pool: str, teams: Mapping[str, float], ceiling: float) -> No
     culprit = next((f"budget {team}" for team, used in teams.items() if used > ceiling), "all budgets together")
     fix = "pick one cluster with --prometheus-selector, and check that --usage-query counts each GPU-second once"
     raise ReadingError(f"the usage of {culprit} is more than pool {pool} could have given", fix)
+
+
+def expected_coverage(window: float, installed_at: float, now: float) -> float:
+    """How much of the window Prometheus should know. A new install has nothing to miss."""
+    return min(1.0, max(0.0, now - installed_at) / window)

@@ -5,11 +5,9 @@ import threading
 import time
 from collections import defaultdict
 
-from fairtime.model.timeline import Step, Timeline
-from fairtime.usage.client import ask
-from fairtime.usage.queries import HELD_METRIC, POOL_METRIC
-from fairtime.usage.reading import ReadingError
-from fairtime.usage.settings import PrometheusSettings
+from fairtime.model.usage import Step, Timeline
+from fairtime.usage.prometheus import PrometheusSettings, ReadingError, ask
+from fairtime.usage.reading import HELD_METRIC, POOL_METRIC
 
 _STEPS = 84
 _PATIENCE = 2.0

@@ -1,6 +1,8 @@
-"""The read-only page. It has no scripts: filters, folds and pages are links, so each view has an address."""
+"""The read-only web page, and the templates and charts that it shares with the simulator's report."""
 
-from fairtime.web.page import render_page, render_unready
-from fairtime.web.picture import Picture, Sidelined
+from fairtime.web.page import PageData, Sidelined, render_page, render_unready
 
-__all__ = ["Picture", "Sidelined", "render_page", "render_unready"]
+Picture = PageData
+"""Its name in 0.2.0."""
+
+__all__ = ["PageData", "Picture", "Sidelined", "render_page", "render_unready"]

@@ -1,24 +1,65 @@
-"""Puts the page together."""
+"""The web page: the outcome of the latest cycle, for one pool.
 
-from collections.abc import Callable, Iterator, Mapping
+It has four sections, each with a template and a function here that makes its rows: the budgets with their use against
+their shares, usage over time, the jobs that wait with the policy's reasons, and a map of the hosts.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple
+
+from markupsafe import Markup
 
 from fairtime.model.durations import DAY, HOUR, format_duration, format_roughly
+from fairtime.model.jobs import Job, Phase
+from fairtime.model.plan import Plan
 from fairtime.model.pools import format_cards
-from fairtime.model.summary import Summary
-from fairtime.model.timeline import Timeline
+from fairtime.model.reasons import NEXT, Reason
+from fairtime.model.snapshot import Host, Snapshot, seniority
+from fairtime.model.summary import BudgetSummary, HostSummary, PoolSummary, Summary
 from fairtime.model.tree import ROOT
-from fairtime.web import budgets, hosts, line
-from fairtime.web.chart import usage_chart
-from fairtime.web.focus import Focus
-from fairtime.web.html.pages import render
-from fairtime.web.picture import Picture
-from fairtime.web.query import Query
+from fairtime.model.usage import Step, Timeline
+from fairtime.policy.order import place_in_team
+from fairtime.web.html import MUTED, Series, render, stacked_areas
+from fairtime.web.selection import OTHERS, Focus, Query
+
+_UNITS = (("days", DAY), ("hours", HOUR), ("minutes", 60.0))
+
+_BUDGET_ROWS, _LINE_ROWS, _TILES = 25, 15, 60
+"""On one page of each list."""
+
+Kind = Literal["protected", "unprotected", "spare", "moving"]
 
 
-def render_page(picture: Picture, asked: Mapping[str, str], timeline_of: Callable[[float], Timeline]) -> str:
+class Sidelined(NamedTuple):
+    """A job that is not in line, and will not be as it is."""
+
+    name: str
+    team: str
+    pool: str
+    since: float
+    reason: Reason
+
+
+@dataclass(frozen=True)
+class PageData:
+    """The outcome of one cycle."""
+
+    snapshot: Snapshot
+    plan: Plan
+    summary: Summary
+    sidelined: Sequence[Sidelined] = ()
+    warnings: Sequence[str] = ()
+
+
+def render_page(data: PageData, asked: Mapping[str, str], timeline_of: Callable[[float], Timeline]) -> str:
     """`timeline_of` gives the usage over that many seconds up to now."""
-    query, snapshot, summary = Query(asked), picture.snapshot, picture.summary
+    query, snapshot, summary = Query(asked), data.snapshot, data.summary
     pool = next((each for each in summary.pools if each.name == query["pool"]), summary.pools[0])
     focus = Focus(snapshot.tree, query["budget"], {each.name: each for each in pool.budgets})
     window = summary.usage_window_seconds
@@ -33,18 +74,18 @@ def render_page(picture: Picture, asked: Mapping[str, str], timeline_of: Callabl
         now=snapshot.now,
         name=snapshot.tree.name,
         summary=summary,
-        warnings=[*picture.warnings, *_warnings(summary)],
+        warnings=[*data.warnings, *_warnings(summary)],
         pool=pool,
         tops=[each for each in pool.budgets if (each.name == focus.budget if focus.path else each.parent == ROOT)],
         focus=focus,
         window=format_duration(window),
-        budgets=query.sheet("tree", budgets.budget_rows(pool, focus, query), budgets.ROWS),
+        budgets=query.sheet("tree", _budget_rows(pool, focus, query), _BUDGET_ROWS),
         spans=list(spans),
         span=span,
-        chart=usage_chart(timeline, pool.name, focus),
+        chart=_usage_chart(timeline, pool.name, focus),
         chart_problem=timeline.problem,
-        line=query.sheet("line", line.waiters(picture, pool.name, focus, query), line.ROWS),
-        hosts=query.sheet("hosts", hosts.host_tiles(picture, pool.name, focus, query), hosts.TILES),
+        line=query.sheet("line", _waiters(data, pool.name, focus, query), _LINE_ROWS),
+        hosts=query.sheet("hosts", _host_tiles(data, pool.name, focus, query), _TILES),
         number=_number,
         cards=lambda amount: format_cards(units.cards(amount)),
         roughly=format_roughly,
@@ -54,6 +95,163 @@ def render_page(picture: Picture, asked: Mapping[str, str], timeline_of: Callabl
 
 def render_unready(cause: str) -> str:
     return render(__package__, "unready.html", cause=cause)
+
+
+class BudgetRow(NamedTuple):
+    figures: BudgetSummary
+    depth: int
+    use: float
+    """Its fraction of what the whole pool used."""
+    folded: int
+    """How many teams under it are not shown."""
+
+
+def _budget_rows(pool: PoolSummary, focus: Focus, query: Query) -> list[BudgetRow]:
+    """As many levels as fit on a page. A filter looks through all of them."""
+    tree = focus.tree
+    total = sum(each.used_gpu_seconds for each in pool.budgets if each.parent == ROOT) or 1
+    inside = [each for each in pool.budgets if focus.includes(each.name) and query.matches(each.name)]
+    if query["q"]:
+        return [BudgetRow(each, 0, each.used_gpu_seconds / total, 0) for each in inside]
+    depths = {each.name: len(tree.paths.get(each.name, (each.name,))) - max(1, len(focus.path)) for each in inside}
+    levels, deepest = Counter(depths.values()), 1 if focus.path else 0
+    while levels[deepest + 1] and sum(levels[depth] for depth in range(deepest + 2)) <= _BUDGET_ROWS:
+        deepest += 1
+    teams = Counter(budget for team in tree.teams for budget in tree.paths[team][:-1])
+    return [
+        BudgetRow(each, depth, each.used_gpu_seconds / total, teams[each.name] if depth == deepest else 0)
+        for each in inside
+        if (depth := depths[each.name]) <= deepest
+    ]
+
+
+class Chart(NamedTuple):
+    svg: Markup
+    layers: list[Series]
+
+
+def _usage_chart(timeline: Timeline, pool: str, focus: Focus) -> Chart | None:
+    """From the first step that was measured. With a focus, the scale is that budget's and not the pool's."""
+    steps = [each.get(pool, Step()) for each in timeline.steps]
+    first = next((index for index, step in enumerate(steps) if step.gpus or step.held), None)
+    if first is None:
+        return None
+    steps = steps[first:]
+    layers = _layers(steps, focus)
+    if focus.path:
+        share = focus.figures[focus.budget].share
+        limit = Series("its present share", "currentColor", [share * step.gpus for step in steps])
+    else:
+        layers.append(Series("spare jobs", MUTED, [step.spare for step in steps]))
+        limit = Series("GPUs in service", "currentColor", [step.gpus for step in steps])
+    unit, seconds = next((each for each in _UNITS if len(steps) * timeline.step > 2 * each[1]), ("seconds", 1.0))
+    edges = [index * timeline.step / seconds for index in range(len(steps) + 1)]
+    start = datetime.fromtimestamp(timeline.start + first * timeline.step, UTC)
+    units = (f"{unit} since {start:%d %b, %H:%M} UTC", "GPUs")
+    return Chart(stacked_areas("GPUs held over time", edges, layers, limit, units), [*layers, limit])
+
+
+def _layers(steps: list[Step], focus: Focus) -> list[Series]:
+    layer_of = cache(lambda team: focus.layer_of(team) if focus.includes(team) else None)
+    held: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(steps))
+    for index, step in enumerate(steps):
+        for team, gpus in step.held.items():
+            if layer := layer_of(team):
+                held[layer][index] += gpus
+    return [Series(name, focus.color_of(name), held[name]) for name in (*focus.layers, OTHERS) if name in held]
+
+
+class Waiter(NamedTuple):
+    name: str
+    team: str
+    since: float
+    reason: Reason
+    job: Job | None = None
+    """None if it is not in line."""
+
+
+def _waiters(data: PageData, pool: str, focus: Focus, query: Query) -> list[Waiter]:
+    reasons = data.plan[pool].reasons
+    line = [Waiter(job.name, job.team, job.queued_at, reasons.get(job.id, NEXT), job) for job in _line(data, pool)]
+    line += [
+        Waiter(each.name, each.team, each.since, each.reason)
+        for each in data.sidelined
+        if each.pool == pool or each.pool not in data.plan
+    ]
+    return [
+        each for each in line if focus.includes(each.team) and query.matches(each.name, each.team, each.reason.code)
+    ]
+
+
+def _line(data: PageData, pool: str) -> Iterator[Job]:
+    """Jobs that are starting, then reserved starts, then each team's first job, each team's second, and so on."""
+    snapshot, plan = data.snapshot, data.plan[pool]
+    state, tree = snapshot.pools[pool], snapshot.tree.in_pool[pool]
+    picked = {start.job.id for start in plan.starts}
+
+    def ahead(job: Job) -> tuple[int, float]:
+        if job.id in picked:
+            return 0, 0.0
+        return (1, plan.reservations[job.id].at) if job.id in plan.reservations else (2, 0.0)
+
+    ranked: list[tuple[tuple[Any, ...], Job]] = []
+    for team, line in (*state.lines.items(), *state.spare_lines.items()):
+        standing = tuple(plan.standings[budget].of_share for budget in tree.paths.get(team, ()))
+        jobs = [job for lane in line.values() for job in lane]
+        jobs.sort(key=lambda job: place_in_team(job, tree.rules, snapshot.now))
+        ranked += [((ahead(job), job.spare, place, standing, job.seniority), job) for place, job in enumerate(jobs)]
+    yield from sorted(state.starting.values(), key=seniority)
+    yield from (job for _, job in sorted(ranked, key=itemgetter(0)))
+
+
+class Slice(NamedTuple):
+    name: str
+    team: str
+    gpus: int
+    kind: Kind
+    until: float = 0.0
+
+
+class Tile(NamedTuple):
+    host: Host
+    slices: list[Slice]
+    sickness: HostSummary | None
+    reserved_for: float | None
+
+    @property
+    def idle(self) -> int:
+        return max(0, self.host.gpus - sum(each.gpus for each in self.slices))
+
+    @property
+    def last_window_end(self) -> float:
+        return max((each.until for each in self.slices if each.kind == "protected"), default=0.0)
+
+
+def _host_tiles(data: PageData, pool: str, focus: Focus, query: Query) -> list[Tile]:
+    """Those in trouble come first."""
+    state, now = data.snapshot.pools[pool], data.snapshot.now
+    sick = {each.name: each for each in data.summary.health.hosts}
+    reservations = sorted(data.plan[pool].reservations.values(), key=lambda reservation: -reservation.at)
+    reserved = {placement.host: reservation.at for reservation in reservations for placement in reservation.placements}
+    tiles = []
+    for name, host in state.hosts.items():
+        slices = [_slice(job, gpus, now) for job, gpus in state.tenants.get(name, {}).items() if gpus]
+        slices += [Slice(each.name, each.charged_to or "", each.gpus, "moving") for each in host.leavers]
+        words = [name, sick[name].state if name in sick else "", *(f"{each.name} {each.team}" for each in slices)]
+        if (not focus.path or any(focus.includes(each.team) for each in slices)) and query.matches(*words):
+            tiles.append(Tile(host, sorted(slices, key=lambda each: -each.until), sick.get(name), reserved.get(name)))
+    return sorted(tiles, key=lambda tile: (tile.host.usable and not tile.sickness, _natural(tile.host.name)))
+
+
+def _slice(job: Job, gpus: int, now: float) -> Slice:
+    if job.phase is not Phase.RUNNING:
+        return Slice(job.name, job.team, gpus, "moving")
+    kind: Kind = "spare" if job.spare else "protected" if job.protected_until > now else "unprotected"
+    return Slice(job.name, job.team, gpus, kind, job.protected_until)
+
+
+def _natural(name: str) -> str:
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
 
 
 def _warnings(summary: Summary) -> Iterator[str]:

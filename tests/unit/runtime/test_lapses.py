@@ -3,9 +3,8 @@ from types import SimpleNamespace
 
 from fairtime.kueue.marks import Marks, StopMark
 from fairtime.model.durations import HOUR
-from fairtime.model.grants import Grant
 from fairtime.model.jobs import Job, Phase, Reservation
-from fairtime.model.tree import Budget
+from fairtime.model.tree import Budget, Grant
 from fairtime.runtime.lapses import late_starts, owed_gpus, recent_stops
 from tests.unit.policy.harness import MIDNIGHT, POOL, Lab, hosts, tree
 

@@ -7,9 +7,8 @@ import pytest
 
 from fairtime import policy
 from fairtime.model.durations import HOUR
-from fairtime.model.grants import Grant
 from fairtime.model.jobs import Phase, Placement, Reservation
-from fairtime.model.tree import Budget, Rules
+from fairtime.model.tree import Budget, Grant, Rules
 from fairtime.simulator.engine import play
 from fairtime.simulator.scenario import Fault
 from fairtime.simulator.schedule import Outcome

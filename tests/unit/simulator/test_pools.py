@@ -7,10 +7,9 @@ import pytest
 
 from fairtime.budget import load_tree
 from fairtime.model.errors import InputError
-from fairtime.model.grants import Grant
 from fairtime.model.health import HealthRules
 from fairtime.model.pools import Pool, Toleration
-from fairtime.model.tree import Budget, Rules, Tree
+from fairtime.model.tree import Budget, Grant, Rules, Tree
 from fairtime.simulator.engine import play
 from fairtime.simulator.figures import assess, figures
 from fairtime.simulator.files import load_scenario, write_scenario

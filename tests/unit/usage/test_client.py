@@ -4,8 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from fairtime.usage import IdleMeter, PrometheusSettings
-from fairtime.usage.client import ask
-from fairtime.usage.reading import ReadingError
+from fairtime.usage.prometheus import ReadingError, ask
 
 
 class Garbled(BaseHTTPRequestHandler):

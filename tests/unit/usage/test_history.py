@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from fairtime.model.usage import Usage
 from fairtime.usage import PrometheusSettings, UsageMeter
-from fairtime.usage.history import History
+from fairtime.usage.meter import History
 
 WINDOW = 1000
 

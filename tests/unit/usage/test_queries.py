@@ -1,6 +1,6 @@
 import pytest
 
-from fairtime.usage.queries import Grid, usage_query
+from fairtime.usage.reading import Grid, usage_query
 
 
 @pytest.mark.parametrize(

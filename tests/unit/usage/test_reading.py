@@ -1,7 +1,7 @@
 import pytest
 
-from fairtime.usage.queries import Grid
-from fairtime.usage.reading import Answers, ReadingError, Series, judge
+from fairtime.usage.prometheus import ReadingError, Series
+from fairtime.usage.reading import Answers, Grid, judge
 
 GRID = Grid(1000)
 

@@ -3,10 +3,10 @@ import re
 import pytest
 
 from fairtime.model.reasons import Code, Reason
-from fairtime.model.timeline import Step, Timeline
+from fairtime.model.usage import Step, Timeline
 from fairtime.web import Sidelined
 from tests.unit.policy.harness import Lab, tree
-from tests.unit.web.pictures import html_of, picture_of, small
+from tests.unit.web.support import data_of, html_of, small
 
 
 def section(html, name):
@@ -14,22 +14,22 @@ def section(html, name):
 
 
 def test_each_waiting_job_has_the_reason_that_the_policy_gave():
-    picture = picture_of(small())
+    data = data_of(small())
 
-    line = section(html_of(picture), "line")
+    line = section(html_of(data), "line")
 
     assert re.findall(r'class="code[^>]*>(\w+)', line) == ["StartReserved", "NeverFits"]
-    assert all(reason.summary in line for reason in picture.plan["training"].reasons.values())
+    assert all(reason.summary in line for reason in data.plan["training"].reasons.values())
 
 
 def test_a_job_that_is_not_in_line_is_listed_too():
     lost = Sidelined("Job x/lost", "", "", 0, Reason(Code.NO_SUCH_QUEUE, "There is no such queue."))
 
-    assert "There is no such queue." in html_of(picture_of(small(), sidelined=[lost]))
+    assert "There is no such queue." in html_of(data_of(small(), sidelined=[lost]))
 
 
 def test_the_map_has_drains_first_then_window_ends_and_reservations():
-    hosts = section(html_of(picture_of(small())), "hosts")
+    hosts = section(html_of(data_of(small())), "hosts")
 
     assert re.findall(r"<b>(.*)</b>", hosts) == ["h3", "h0", "h1", "h2"]
     assert "empty in 1h" in hosts
@@ -38,7 +38,7 @@ def test_the_map_has_drains_first_then_window_ends_and_reservations():
 
 
 def test_a_department_shows_only_what_is_its_own():
-    html = html_of(picture_of(small()), budget="language")
+    html = html_of(data_of(small()), budget="language")
 
     assert "evals" in section(html, "line")
     assert "robotics" not in section(html, "tree") + section(html, "usage") + section(html, "hosts")
@@ -47,30 +47,30 @@ def test_a_department_shows_only_what_is_its_own():
 def test_usage_of_a_team_that_has_gone_is_still_drawn():
     timeline = Timeline(0, 60, [{}, {"training": Step({"gone": 8}, 0, 32)}])
 
-    usage = section(html_of(picture_of(small()), timeline), "usage")
+    usage = section(html_of(data_of(small()), timeline), "usage")
 
     assert "other budgets" in usage
     assert "since 01 Jan, 00:01 UTC" in usage
 
 
 def test_without_prometheus_the_rest_still_shows():
-    html = html_of(picture_of(small()), Timeline(problem="Prometheus is away."))
+    html = html_of(data_of(small()), Timeline(problem="Prometheus is away."))
 
     assert "Prometheus is away." in section(html, "usage")
     assert "h0" in section(html, "hosts")
 
 
 def test_an_empty_pool_has_a_page():
-    assert "No node has this pool" in html_of(picture_of(Lab(tree(a=1), [])))
+    assert "No node has this pool" in html_of(data_of(Lab(tree(a=1), [])))
 
 
 @pytest.mark.parametrize("value", ["-1", "0", "9" * 5000, "²", "gone", "\0"])
 def test_a_senseless_parameter_changes_nothing_but_links(value):
-    picture = picture_of(small())
+    data = data_of(small())
 
-    html = html_of(picture, **dict.fromkeys(("pool", "budget", "span", "tree", "line", "hosts"), value))
+    html = html_of(data, **dict.fromkeys(("pool", "budget", "span", "tree", "line", "hosts"), value))
 
     def text(page):
         return re.sub(r"<[^>]*>", "", page).split()
 
-    assert text(html) == text(html_of(picture))
+    assert text(html) == text(html_of(data))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import PlainSerializer
 
-from fairtime.model.record import Record
+from fairtime.model.summary import Record
 from fairtime.model.wording import format_time
 
 Time = Annotated[float, PlainSerializer(format_time, when_used="json")]

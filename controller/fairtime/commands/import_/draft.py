@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import dataclass
 
 from fairtime.budget import read_tree
-from fairtime.budget.scalars import resolve
+from fairtime.budget.document import resolve
 from fairtime.budget.schema import GROUP, KIND, VERSION
 from fairtime.commands.import_.budgets import BudgetDrafter
 from fairtime.commands.import_.losses import losses

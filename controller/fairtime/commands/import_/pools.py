@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
-from fairtime.budget.pools import MAX_PROFILES, MAX_TOLERATIONS, PoolSpec, overlap
+from fairtime.budget.schema import MAX_PROFILES, MAX_TOLERATIONS, PoolSpec, overlap
 from fairtime.budget.values import LONGEST_POOL_NAME
 from fairtime.commands.import_.stock import GPU_LIKE, Namer, Stock, quotas
 from fairtime.kube.kinds import Object

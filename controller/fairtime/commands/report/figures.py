@@ -6,7 +6,7 @@ from datetime import date
 from itertools import accumulate
 
 from fairtime.model.durations import DAY, HOUR
-from fairtime.model.record import Record
+from fairtime.model.summary import Record
 from fairtime.model.totals import WAIT_BOUNDS, PoolTotals, Tally, Totals, start_of
 from fairtime.model.tree import ROOT
 from fairtime.model.wording import format_time

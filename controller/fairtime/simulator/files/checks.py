@@ -7,7 +7,7 @@ from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from fairtime.budget.faults import show
+from fairtime.model.errors import show
 from fairtime.model.tree import Tree
 from fairtime.model.wording import plural
 from fairtime.simulator.files.columns import FAULT_COLUMNS

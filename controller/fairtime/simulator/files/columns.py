@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from fairtime.budget.faults import RefusedError, show
+from fairtime.model.errors import RefusedError, show
 from fairtime.simulator.files.numbers import Mark, bounded, parse_number, whole
 
 MAX_NUMBER = 1_000_000_000

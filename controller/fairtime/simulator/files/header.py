@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from fairtime.budget.faults import show
+from fairtime.model.errors import show
 from fairtime.simulator.files.columns import Column
 from fairtime.simulator.files.problems import Flaws, refusal
 

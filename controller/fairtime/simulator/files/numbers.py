@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from fairtime.budget.faults import RefusedError, show
+from fairtime.model.errors import RefusedError, show
 
 Mark = Literal[".", ","]
 """What stands before the decimals."""

@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from fairtime.budget.faults import closest, show
-from fairtime.model.errors import InputError, Problem
+from fairtime.model.errors import InputError, Problem, closest, show
 
 Flaws = Iterator[tuple[str, str]]
 """Causes, each with its fix."""

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fairtime.budget.document import Node, read_documents
-from fairtime.budget.faults import RefusedError, closest, show
-from fairtime.budget.text import read_text
-from fairtime.model.errors import InputError, Problem
+from fairtime.budget.document import Node, read_documents, read_text
+from fairtime.model.errors import InputError, Problem, RefusedError, closest, show
 from fairtime.model.tree import Tree
 from fairtime.simulator.files.numbers import bounded, parse_number, whole
 from fairtime.simulator.files.problems import refusal, unknown

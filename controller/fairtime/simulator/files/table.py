@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fairtime.budget.faults import RefusedError, show
-from fairtime.model.errors import Problem
+from fairtime.model.errors import Problem, RefusedError, show
 from fairtime.simulator.files.columns import Column
 from fairtime.simulator.files.header import Header, find_header, header_flaws
 from fairtime.simulator.files.numbers import Mark, decimal_mark

@@ -6,13 +6,11 @@ from typing import Any
 
 import yaml
 
-from fairtime.budget.pools import NO_GPUS
-from fairtime.budget.schema import GROUP, KIND, VERSION
+from fairtime.budget.schema import GROUP, KIND, NO_GPUS, VERSION
 from fairtime.model.durations import format_duration
-from fairtime.model.grants import Grant
 from fairtime.model.health import HealthRules
 from fairtime.model.pools import MIG_PREFIX, MIG_PROFILE, Pool, Toleration, mig_cost
-from fairtime.model.tree import Budget, Rules, Tree
+from fairtime.model.tree import Budget, Grant, Rules, Tree
 from fairtime.model.wording import format_time
 
 

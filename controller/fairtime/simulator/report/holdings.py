@@ -10,8 +10,8 @@ from fairtime.model.durations import DAY, HOUR
 from fairtime.model.tree import Tree
 from fairtime.simulator.figures.timeline import Timeline
 from fairtime.simulator.scenario import Scenario
-from fairtime.web.html import colors
-from fairtime.web.html.charts import Band, Series, stacked_areas
+from fairtime.web import html
+from fairtime.web.html import Band, Series, stacked_areas
 
 MAX_LAYERS = 24
 
@@ -28,14 +28,14 @@ def layers_of(tree: Tree) -> list[Layer]:
     """A layer for each team. If those are too many to tell apart, one for each of the largest top-level budgets."""
     families = {top: list(teams) for top, teams in groupby(tree.teams, key=lambda team: tree.paths[team][0])}
     if len(tree.teams) <= MAX_LAYERS:
-        shades = colors.by_family(list(families.values()))
+        shades = html.by_group(list(families.values()))
         return [Layer(team, shades[team], [team]) for team in tree.teams]
     tops = sorted(families, key=tree.pool_share.__getitem__, reverse=True)
     if len(tops) > MAX_LAYERS:
         tops, rest = tops[: MAX_LAYERS - 1], tops[MAX_LAYERS - 1 :]
         tops.append(others := f"{len(rest):,} others")
         families[others] = [team for top in rest for team in families[top]]
-    shades = colors.by_family([tops[first : first + 3] for first in range(0, len(tops), 3)])
+    shades = html.by_group([tops[first : first + 3] for first in range(0, len(tops), 3)])
     return [Layer(top, shades[top], families[top]) for top in tops]
 
 
@@ -50,7 +50,7 @@ def holdings_chart(title: str, scenario: Scenario, layers: Sequence[Layer], time
     return stacked_areas(
         title,
         edges=[edge / seconds for edge in edges],
-        layers=[*series, Series("spare jobs", colors.MUTED, timeline.spare.means(edges))],
+        layers=[*series, Series("spare jobs", html.MUTED, timeline.spare.means(edges))],
         limit=Series("healthy GPUs", "currentColor", timeline.capacity.means(edges)),
         units=(unit, "GPUs"),
         band=Band("warm-up", 0, scenario.begin / seconds),

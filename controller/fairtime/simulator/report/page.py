@@ -12,10 +12,8 @@ from fairtime.simulator.figures.yardsticks import WELL_SERVED_PERCENT
 from fairtime.simulator.report import scorecard
 from fairtime.simulator.report.holdings import Layer, holdings_chart, layers_of
 from fairtime.simulator.scenario import Scenario
-from fairtime.web.html import colors
-from fairtime.web.html.axes import log_seconds
-from fairtime.web.html.charts import Series, distributions
-from fairtime.web.html.pages import render
+from fairtime.web import html
+from fairtime.web.html import Series, distributions, log_seconds, render
 
 _HEADLINES = ("Owed hours delivered", "Worst team", "Occupancy", "Restart waste", "Debug wait, p90")
 _WAITS = {
@@ -44,7 +42,7 @@ class _Waits(NamedTuple):
 def render_page(scenario: Scenario, seed: int, assessments: Mapping[str, Assessment]) -> str:
     by_policy = {policy: assessment.figures for policy, assessment in assessments.items()}
     columns = list(by_policy.values())
-    inks = dict(zip(assessments, cycle(colors.DISTINCT)))
+    inks = dict(zip(assessments, cycle(html.DISTINCT)))
     layers = layers_of(scenario.tree)
     deliveries = {team: [_delivery(one, team) for one in assessments.values()] for team in scenario.tree.teams}
     return render(
@@ -58,7 +56,7 @@ def render_page(scenario: Scenario, seed: int, assessments: Mapping[str, Assessm
         pools={pool: scorecard.rows([f["pools"][pool] for f in columns]) for pool in columns[0].get("pools", ())},
         violations=list(map(scorecard.violation_count, columns)),
         notes=list(scorecard.violation_notes(by_policy)),
-        layers=[*layers, Layer("spare jobs", colors.MUTED, ())],
+        layers=[*layers, Layer("spare jobs", html.MUTED, ())],
         holdings=dict(_holdings(scenario, layers, assessments)),
         deliveries=deliveries,
         most_hours=max(max(one.held, one.owed) for row in deliveries.values() for one in row) or 1,

@@ -8,7 +8,7 @@ from fairtime.kueue.observe.fields import seconds
 from fairtime.model.durations import format_duration
 from fairtime.model.errors import Problem
 from fairtime.model.usage import Usage
-from fairtime.usage.coverage import expected_coverage
+from fairtime.usage.reading import expected_coverage
 
 _TOLERATED_GAP = 0.02
 """Of the usage window. The alert FairtimeUsageGap has the same figure."""

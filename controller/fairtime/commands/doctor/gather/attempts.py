@@ -7,7 +7,7 @@ from typing import TypeVar
 from fairtime.commands.doctor.facts import UnknownError
 from fairtime.kube.api import ApiError
 from fairtime.kueue.reader import INSTALL
-from fairtime.usage.reading import ReadingError
+from fairtime.usage.prometheus import ReadingError
 
 T = TypeVar("T")
 

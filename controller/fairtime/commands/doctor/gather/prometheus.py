@@ -10,9 +10,8 @@ from fairtime.commands.doctor.gather.attempts import attempt
 from fairtime.model.errors import Problem
 from fairtime.model.usage import Usage
 from fairtime.usage import PrometheusSettings
-from fairtime.usage.client import ask, fetch, look_up
-from fairtime.usage.queries import Grid
-from fairtime.usage.reading import ReadingError, judge
+from fairtime.usage.prometheus import ReadingError, ask, look_up
+from fairtime.usage.reading import Grid, fetch, judge
 
 _SECONDS = {"y": 365 * 86_400, "w": 7 * 86_400, "d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
 

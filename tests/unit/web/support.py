@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from fairtime.model.health import HostState
 from fairtime.model.summary import HealthSummary, HostSummary
-from fairtime.model.timeline import Step, Timeline
 from fairtime.model.tree import Budget
+from fairtime.model.usage import Step, Timeline
 from fairtime.policy import plan
 from fairtime.runtime.summary import summarize
-from fairtime.web import Picture, render_page
+from fairtime.web import PageData, render_page
 from tests.unit.policy.harness import POOL, Lab, hosts, tree
 
 
@@ -42,19 +42,19 @@ def huge():
     return lab
 
 
-def picture_of(lab, **more):
+def data_of(lab, **more):
     snapshot = lab.snapshot()
     result = plan(snapshot)
     sick = [
         HostSummary(name=name, state=HostState.DRAINING, reason="GPU fell off the bus", empty_by=lab.now + 3600)
         for name in lab.state.draining
     ]
-    return replace(Picture(snapshot, result, summarize(snapshot, result, HealthSummary(hosts=sick))), **more)
+    return replace(PageData(snapshot, result, summarize(snapshot, result, HealthSummary(hosts=sick))), **more)
 
 
-def html_of(picture, timeline=None, **query):
-    (pool,) = picture.summary.pools
+def html_of(data, timeline=None, **query):
+    (pool,) = data.summary.pools
     steady = {POOL.name: Step({team.name: team.held for team in pool.teams}, 0, pool.gpus)}
     return render_page(
-        picture, query, lambda span: timeline or Timeline(picture.snapshot.now - span, span / 84, [steady] * 84)
+        data, query, lambda span: timeline or Timeline(data.snapshot.now - span, span / 84, [steady] * 84)
     )

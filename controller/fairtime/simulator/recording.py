@@ -9,8 +9,7 @@ from fairtime.model.durations import DAY
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.past import PastJob
 from fairtime.model.tree import Tree
-from fairtime.simulator.files.columns import MAX_NAME, MAX_NUMBER
-from fairtime.simulator.files.settings import MAX_DAYS
+from fairtime.simulator.files import MAX_DAYS, MAX_NAME, MAX_NUMBER
 from fairtime.simulator.scenario import HostGroup, Scenario, Submission, room_for, unplayable
 
 UNKNOWN = (

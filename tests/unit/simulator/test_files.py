@@ -10,12 +10,9 @@ import pytest
 
 from fairtime.model.errors import InputError
 from fairtime.simulator.files import load_scenario, load_script, write_schedule
-from fairtime.simulator.files.header import MAX_COLUMNS
-from fairtime.simulator.files.load import MAX_PROBLEMS
-from fairtime.simulator.files.table import MAX_LINE_LENGTH, MAX_LINES
-from fairtime.simulator.files.text import MAX_TABLE_BYTES
 from fairtime.simulator.scenario import Fault, HostGroup, Submission
 from fairtime.simulator.schedule import Outcome, Reservation, Run, Schedule
+from fairtime.simulator.tables import MAX_BYTES, MAX_LINE_LENGTH, MAX_LINES, MAX_PROBLEMS
 
 BUDGET = """\
 apiVersion: fairtime.dev/v1alpha1
@@ -31,10 +28,13 @@ spec:
     - {name: speech, share: 1, formerNames: [audio]}
 """
 SETTINGS = "days: 2\nhosts:\n  - {count: 2, gpus: 8}\n  - {pool: tiny, count: 1, gpus: 2}\n"
-HEADER = "job,team,submit_s,duration_s,pods,gpus_per_pod,min_runtime_s,deadline_s,expected_runtime_s,pool,resumable\n"
-TRACE = HEADER + "café,evals,0,84.5,1,1,900,,,,\nb,speech,1250.25,12000,1,2,0,90000,500,tiny,false\n"
+HEADER = (
+    "job,team,submit_s,duration_s,pods,gpus_per_pod,min_runtime_s,"
+    "deadline_s,expected_runtime_s,pool,resumable,notice_s,exit_s\n"
+)
+TRACE = HEADER + "café,evals,0,84.5,1,1,900,,,,,600,30\nb,speech,1250.25,12000,1,2,0,90000,500,tiny,false,,\n"
 JOBS = (
-    Submission("café", "evals", 0, 84.5, window=900),
+    Submission("café", "evals", 0, 84.5, window=900, notice=600, exit=30),
     Submission("b", "speech", 1250.25, 12000, 1, 2, 0, 90000, 500, "tiny", resumable=False),
 )
 FAULTS = "host,sick_s,back_s\n"
@@ -99,6 +99,7 @@ SPELLINGS = {
     "a title": "Jobs, March\n\n" + TRACE,
     "a hint for Excel": "sep=;\n" + TRACE.replace(",", ";"),
     "padding": TRACE.replace(",", " , "),
+    "words for nothing": TRACE.replace("900,,,,", "900,N/A,-,,null"),
     "a former name": TRACE.replace("speech", "audio"),
     "whole numbers with decimals": TRACE.replace(",1,2,", ",1.0,2.0,"),
     "gzip under a plain name": gzip.compress(TRACE.encode(), mtime=0),
@@ -108,6 +109,10 @@ SPELLINGS = {
 @pytest.mark.parametrize("trace", SPELLINGS.values(), ids=SPELLINGS)
 def test_other_spellings_give_the_same_jobs(load, trace):
     assert load(trace).jobs == JOBS
+
+
+def test_the_optional_columns_may_be_left_out(load):
+    assert load(rewritten(lambda row: row[:7])).jobs[0] == Submission("café", "evals", 0, 84.5, window=900)
 
 
 def test_reads_a_gzipped_trace_but_not_beside_a_plain_one(load, problems):
@@ -123,18 +128,20 @@ def test_reads_a_gzipped_trace_but_not_beside_a_plain_one(load, problems):
         ("c,language,0,1,1,1,0", "is a department"),
         ("c,evals,0,1,1,1,0,,,huge", "no pool is named 'huge'"),
         ("b,evals,0,1,1,1,0", "already on line 3"),
-        ("c,evals,-1,1,1,1,0", "submit_s: -1 is out of range"),
+        ("c,evals,-1,1,1,1,0", "submit_s: -1 is too small"),
         ("c,evals,0,NaN,1,1,0", "duration_s: 'NaN' is not a number"),
-        ("c,evals,0,1e999,1,1,0", "out of range"),
+        ("c,evals,0,1e999,1,1,0", "too large"),
         ("c,evals,0,,1,1,0", "duration_s: it is empty"),
-        ("c,evals,0,1,0,1,0", "pods: 0 is out of range"),
+        ("c,evals,0,1,0,1,0", "pods: 0 is too small"),
         ("c,evals,0,1,1,1.5,0", "not a whole number"),
         ("c,evals,0,1,1,1,28801", "above the cap, 28800"),
+        ("c,evals,0,1,1,1,28000,,,,,801", "notice_s: 801 with min_runtime_s is above the cap, 28800"),
+        ("c,evals,0,1,1,1,0,,,,,60", "a spare job gets no notice"),
         ("c,evals,0,1,3,5,0", "has room for 2"),
         ("c,evals,0,1,1,4,0,,,tiny", "has room for 0"),
         ("c,evals,50,1,1,1,0,40", "before submit_s"),
         ("c,evals,0,1,1,1,0,,,,maybe", "neither true nor false"),
-        ("c,evals,0,1,5,1,1,0,,,,", "12 cells"),
+        ("c,evals,0,1,5,1,1,0,,,,,,", "14 cells"),
         ('c,evals,0,"1,5",1,1,0', "decimal mark"),
         ('"c,evals,0,1,1,1,0', "not valid CSV"),
         *((f"{name},evals,0,1,1,1,0", "formula") for name in ("=1+1", "+1", "-c", "@c", "c;=1")),
@@ -161,10 +168,9 @@ def test_a_bad_job_gets_its_line_and_cause(problems, row, cause):
         (TRACE.replace("deadline_s", "deadline"), "looks like 'deadline_s'"),
         (TRACE.replace("pool", "Team"), "two columns are named 'team'"),
         (HEADER.replace(",", ";") + "a;evals;0;1.500;1;1;0", "could mean 1.5 or 1500"),
-        pytest.param("," * MAX_COLUMNS + HEADER, "more than 256 columns", id="wide"),
-        (b"PK\x03\x04", "workbook"),
+        (b"PK\x03\x04\x14\0", "workbook"),
         (TRACE.encode("utf-16-le"), "UTF-16"),
-        (gzip.compress(TRACE.encode(), mtime=0)[:-12], "cut short"),
+        (gzip.compress(TRACE.encode(), mtime=0)[:-12], "ended before the end"),
     ],
 )
 def test_a_bad_trace_gets_its_cause(problems, trace, cause):
@@ -186,16 +192,16 @@ def test_a_bad_fault_gets_its_line_and_cause(problems, row, cause):
     [
         ("", None, "no settings"),
         (SETTINGS.replace("days", "day"), 1, "write 'days'"),
-        (SETTINGS.replace("days: 2", "days: 0"), 1, "cannot be zero"),
+        (SETTINGS.replace("days: 2", "days: 0"), 1, "days: 0 is too small"),
         (SETTINGS.replace("days: 2", "days: 2d"), 1, "not a number"),
         (SETTINGS + "days: 3", 5, "already set on line 1"),
         (SETTINGS + "warmupDays: 2", 5, "below days"),
-        (SETTINGS + "restartSeconds: -1", 5, "out of range"),
+        (SETTINGS + "restartSeconds: -1", 5, "restartSeconds: -1 is too small"),
         (SETTINGS + "---\ndays: 1", 6, "second YAML document"),
         (SETTINGS.replace("tiny", "tinny"), 4, "did you mean 'tiny'"),
         (SETTINGS.replace(", gpus: 8", ""), 3, "gpus: it is missing"),
         (SETTINGS.replace("count: 2", "count: 50000"), 2, "more than 50,000"),
-        ("days: 1\nhosts: 4", 2, "must list groups"),
+        ("days: 1\nhosts: 4", 2, "hosts: it must be a list"),
     ],
 )
 def test_bad_settings_get_their_line_and_cause(problems, settings, line, words):
@@ -239,7 +245,7 @@ def test_the_problems_of_one_file_are_bounded(problems):
 
 @pytest.mark.parametrize(
     ("filler", "times", "cause"),
-    [(b"0", MAX_TABLE_BYTES, "64 MiB"), (b"\n", MAX_LINES, "lines"), (b",", MAX_LINE_LENGTH + 1, "characters")],
+    [(b"0", MAX_BYTES, "64 MiB"), (b"\n", MAX_LINES, "lines"), (b",", MAX_LINE_LENGTH + 1, "characters")],
 )
 def test_a_gzip_bomb_is_refused(problems, filler, times, cause):
     [problem] = problems(jobs=gzip.compress(TRACE.encode() + filler * times, compresslevel=1))

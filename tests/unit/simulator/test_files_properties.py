@@ -54,7 +54,7 @@ def traces(seconds):
 def folder(tmp_path_factory):
     """No test changes its budget.yaml, so that is read only once."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fairtime.simulator.files.load.load_tree", cache(load_tree))
+        patch.setattr("fairtime.simulator.files.load_tree", cache(load_tree))
         folder = tmp_path_factory.mktemp("scenarios") / "lab"
         folder.mkdir()
         yield folder

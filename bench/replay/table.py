@@ -6,7 +6,7 @@ from rich.table import Table
 
 from bench.replay.comparison import TOLERANCE, Comparison
 from fairtime.model.durations import HOUR
-from fairtime.simulator.figures.yardsticks import LARGE_GPUS
+from fairtime.simulator.figures import LARGE_GPUS
 
 
 def render(policy: str, comparison: Comparison) -> Group:

@@ -12,8 +12,7 @@ from fairtime.model.durations import DAY
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Budget, Tree
 from fairtime.simulator.figures import assess
-from fairtime.simulator.report import render_page, render_text
-from fairtime.simulator.report.holdings import MAX_LAYERS, layers_of
+from fairtime.simulator.report import MAX_LAYERS, layers_of, render_page, render_text
 from fairtime.simulator.scenario import HostGroup, Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Run, Schedule
 

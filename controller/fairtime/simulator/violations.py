@@ -5,11 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fairtime.simulator.figures.careers import STOPS, Career, faults_by_host
-from fairtime.simulator.figures.curve import Curve, Span
-from fairtime.simulator.figures.yardsticks import CLOCK_ERROR, GRACE, WORK_ERROR
 from fairtime.simulator.scenario import Fault, Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Run, Schedule
+from fairtime.simulator.timeline import STOPS, Career, Curve, Span, faults_by_host
+
+GRACE = 60.0
+"""How late a handover, a drain or a promised start may be."""
+
+CLOCK_ERROR = 1e-3
+WORK_ERROR = 1.0
+"""For each run of a job."""
 
 
 def violations(scenario: Scenario, schedule: Schedule, careers: Sequence[Career]) -> dict[str, dict[str, Any]]:

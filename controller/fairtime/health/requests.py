@@ -84,7 +84,7 @@ def _open_windows(api: Api, host: str, now: float) -> tuple[BrokenWindow, ...]:
     windows = [
         BrokenWindow(workload.job_name, workload.started_by(now) + turn.window)
         for workload in map(read_workload, api.items(WORKLOAD))
-        if workload and workload.running and (turn := workload.marks.turn) and turn.window
+        if workload and workload.running and (turn := workload.state.turn) and turn.window
         if any(placement.host == host for placement in workload.placements)
     ]
     return tuple(window for window in windows if window.protected_until > now)

@@ -8,8 +8,8 @@ from functools import partial
 from fairtime.health.wording import News, news
 from fairtime.kube.kinds import EVENT, NODE, Key, Object
 from fairtime.kueue import host_marks
-from fairtime.kueue.apply.writer import Writer
 from fairtime.kueue.observe.nodes import Node
+from fairtime.kueue.writer import Writer
 from fairtime.model.health import HostState, Review, Verdict
 from fairtime.model.wording import format_time
 

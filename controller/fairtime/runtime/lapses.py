@@ -40,7 +40,7 @@ def late_starts(state: PoolState, now: float) -> dict[str, float]:
 
 def recent_stops(cases: Iterable[Case], now: float) -> dict[str, float]:
     """By name, all the stops of each budgeted job that has had one in the last hour. Spare jobs expect them."""
-    budgeted = ((case.name, case.workload.marks) for case in cases if case.job and not case.job.spare)
+    budgeted = ((case.name, case.workload.state) for case in cases if case.job and not case.job.spare)
     return _largest((name, mark.stops) for name, mark in budgeted if mark.last_stop and mark.last_stop.at > now - HOUR)
 
 

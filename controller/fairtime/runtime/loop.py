@@ -16,11 +16,11 @@ from fairtime.health.writes import tend_hosts
 from fairtime.kube.api import Api
 from fairtime.kube.kinds import Key
 from fairtime.kube.lease import Lease
-from fairtime.kueue.apply.applier import Applier
-from fairtime.kueue.apply.writer import NotLeaderError, Writer
 from fairtime.kueue.names import LEASE_NAME
 from fairtime.kueue.observe.scene import Scene, observe
 from fairtime.kueue.observe.watches import View, Watches
+from fairtime.kueue.reconcile import Reconciler
+from fairtime.kueue.writer import NotLeaderError, Writer
 from fairtime.model.health import Review
 from fairtime.model.plan import Plan
 from fairtime.model.summary import HealthSummary, Summary
@@ -60,7 +60,7 @@ class Loop:
         self.lease = Lease(api, Key(settings.namespace, LEASE_NAME), identity, settings.lease_duration, self._able)
         self.watches = Watches(api, settings.namespace, self._changed.set, stopped, installed=not self._budget)
         self.writer = Writer(api, self.watches, self._may_write)
-        self.applier = Applier(self.writer, settings.namespace)
+        self.reconciler = Reconciler(self.writer, settings.namespace)
         self._accountant = Accountant(settings.totals_interval)
         self._scribe = Scribe(TotalsStore(api, settings.namespace))
         self._narrator = Narrator()
@@ -132,9 +132,9 @@ class Loop:
         if outcome and self._settings.observing:
             self._narrator.tell(outcome.scene, outcome.plan)
         if spell is not None:
-            problems = self.applier.carry_out(outcome.scene, outcome.plan) if outcome else []
+            problems = self.reconciler.carry_out(outcome.scene, outcome.plan) if outcome else []
             problems += tend_hosts(view.nodes, outcome.review, self.writer) if outcome else []
-            self.applier.report(view, draft, outcome.summary if outcome else None, problems)
+            self.reconciler.report(view, draft, outcome.summary if outcome else None, problems)
 
     def _view(self) -> View:
         return self._budget.over(self.watches.view()) if self._budget else self.watches.view()

@@ -54,7 +54,7 @@ class Metrics(Collector):
         yield _single("fairtime_pass_duration_seconds", "How long the last pass took.", loop.pass_seconds)
         yield _counter("fairtime_writes", "Requests that change the cluster.", "kind", dict(loop.writer.count))
         # Started at zero, or increase() would miss the first broken window.
-        stops = dict.fromkeys(map(str, _STOP_CODES), 0) | dict(loop.applier.stops)
+        stops = dict.fromkeys(map(str, _STOP_CODES), 0) | dict(loop.reconciler.stops)
         yield _counter("fairtime_stops", "Running jobs that were stopped.", "reason", stops)
         # Old figures would be charged as if they were measured. Without them the other replica's are used.
         if time.time() > loop.passed_at + _OLDEST_FIGURES or loop.watches.outrun():

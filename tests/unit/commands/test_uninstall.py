@@ -5,9 +5,9 @@ import json
 from fairtime.commands.uninstall.jobs import job_step, must_leave_first
 from fairtime.commands.uninstall.objects import host_step
 from fairtime.kueue import pins
-from fairtime.kueue.apply.moves import LOW, TOP
-from fairtime.kueue.by_share import apportion
+from fairtime.kueue.desired import apportion
 from fairtime.kueue.observe.workloads import read_workload
+from fairtime.kueue.reconcile import LOW, TOP
 
 STATE = "fairtime.dev/state"
 TURN = {"at": 1, "window": 60}

@@ -7,7 +7,6 @@ from fairtime import policy
 from fairtime.kube import kinds
 from fairtime.kube.kinds import Key, Kind
 from fairtime.kueue import names
-from fairtime.kueue.marks import ANNOTATION, Marks
 from fairtime.kueue.observe import queues
 from fairtime.kueue.observe.environment import READERS, Environment
 from fairtime.kueue.observe.fields import Ref
@@ -17,6 +16,7 @@ from fairtime.kueue.observe.pods import read_pod, read_refused_pod
 from fairtime.kueue.observe.scene import Timing, observe
 from fairtime.kueue.observe.watches import View
 from fairtime.kueue.observe.workloads import read_workload
+from fairtime.kueue.state import ANNOTATION, State
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Budget, Tree
 from fairtime.model.usage import Usage
@@ -79,11 +79,11 @@ class Cluster:
         if (item := READERS[kind](obj)) is not None:
             self.objects[kind][Key(namespace, name)] = item
 
-    def submit(self, name, *pod_sets, team="a", kind="Job", annotations=None, conditions=(), **marks):
+    def submit(self, name, *pod_sets, team="a", kind="Job", annotations=None, conditions=(), **state):
         owner = {"apiVersion": "v1", "kind": kind, "name": name.split("#")[0], "uid": f"uid-{name.split('#')[0]}"}
         metadata = {"name": name, "namespace": "lab", "uid": name, "resourceVersion": "1", "generation": 1}
         metadata |= {"creationTimestamp": format_time(START - 100), "ownerReferences": [owner]}
-        metadata["annotations"] = {ANNOTATION: Marks.model_validate(marks).write(), **(annotations or {})}
+        metadata["annotations"] = {ANNOTATION: State.model_validate(state).write(), **(annotations or {})}
         spec = {"queueName": team, "podSets": list(pod_sets) or [pod_set()]}
         self.workloads[name] = {"metadata": metadata, "spec": spec, "status": {"conditions": list(conditions)}}
         return name

@@ -1,7 +1,7 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
-from fairtime.kueue.marks import Marks, StopMark
+from fairtime.kueue.state import State, StopRecord
 from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Job, Phase, Reservation
 from fairtime.model.tree import Budget, Grant
@@ -71,9 +71,9 @@ def test_a_reserved_start_is_late_until_the_job_runs():
 
 
 def stopped(name, stops, ago=60, window=HOUR):
-    marks = Marks(stops=stops, last_stop=StopMark(at=MIDNIGHT - ago, code="TurnOver", message=""))
+    state = State(stops=stops, last_stop=StopRecord(at=MIDNIGHT - ago, code="TurnOver", message=""))
     job = Job(name, name, "a", "a", (), window, 0)
-    return SimpleNamespace(name=name, job=job, workload=SimpleNamespace(marks=marks))
+    return SimpleNamespace(name=name, job=job, workload=SimpleNamespace(state=state))
 
 
 def test_stops_are_shown_once_for_each_name_and_only_while_recent():

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from fairtime.commands.explain import events
 from fairtime.kube.kinds import POD, WORKLOAD, Key, Object
-from fairtime.kueue import marks, names
-from fairtime.kueue.marks import Marks, StopMark
+from fairtime.kueue import names
 from fairtime.kueue.observe.fields import Condition, conditions, owner
+from fairtime.kueue.state import ANNOTATION, State, StopRecord
 from fairtime.model.dossier import PodRecord, Remark, WorkloadRecord
 
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
@@ -18,14 +18,14 @@ _ENDS = {"Complete": "Complete", "Completed": "Complete", "Succeeded": "Succeede
 
 def workload_record(obj: Object, pods: tuple[PodRecord, ...] | None) -> WorkloadRecord:
     kind, name, parent, found = kind_of(obj), Key.of(obj).name, owner(obj), conditions(obj)
-    state = Marks.read(obj["metadata"].get("annotations", {}).get(marks.ANNOTATION))
+    state = State.read(obj["metadata"].get("annotations", {}).get(ANNOTATION))
     true = {kind: condition for kind, condition in found.items() if condition.true}
     admitted = None if "Evicted" in true else true.get("Admitted")
     return WorkloadRecord(
         name=name,
         owner=f"{parent.kind.name} {parent.name}" if parent and kind != _POD_GROUP else f"{kind} {name}",
         queue=obj["spec"].get("queueName", ""),
-        active=obj["spec"].get("active", True) or state.held,
+        active=obj["spec"].get("active", True) or state.deactivated,
         verdict=_remark(found.get(names.CONDITION)),
         kueue_says=_remark(true.get("Evicted") if "QuotaReserved" in true else found.get("QuotaReserved")),
         started_at=admitted.since if admitted else None,
@@ -93,5 +93,5 @@ def _remark(condition: Condition | None) -> Remark | None:
     return Remark(condition.reason, condition.message, condition.since) if condition else None
 
 
-def _stop(mark: StopMark | None) -> Remark | None:
+def _stop(mark: StopRecord | None) -> Remark | None:
     return Remark(mark.code, mark.message, mark.at) if mark else None

@@ -7,7 +7,7 @@ from fairtime.budget.compare import edits, periods
 from fairtime.commands.plan.jobs import JobEffects, max_gpus
 from fairtime.commands.plan.objects import object_changes
 from fairtime.kube.api import Api
-from fairtime.kueue.by_share import objects_by_share
+from fairtime.kueue.desired import objects_by_share
 from fairtime.kueue.observe.scene import Scene
 from fairtime.kueue.stocktake import imagined_scene, owners_in, scene_of, take_stock
 from fairtime.model.change import Change

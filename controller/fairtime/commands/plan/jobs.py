@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from fairtime.kube.kinds import LOCAL_QUEUE, Key
 from fairtime.kueue import names
-from fairtime.kueue.by_share import Objects
+from fairtime.kueue.desired import Objects
 from fairtime.kueue.observe.cases import Case, refusal
 from fairtime.kueue.observe.scene import Scene
 from fairtime.kueue.observe.workloads import Workload

@@ -1,10 +1,9 @@
-"""Which of Kueue's objects differ between two blueprints."""
+"""Which of Kueue's objects differ between two desired states."""
 
 from collections.abc import Iterator
 
 from fairtime.kube.kinds import LOCAL_QUEUE
-from fairtime.kueue.apply.blueprint import Wanted
-from fairtime.kueue.by_share import Objects
+from fairtime.kueue.desired import Desired, Objects
 from fairtime.kueue.observe.watches import View
 from fairtime.model.change import Action, ObjectChange
 
@@ -13,9 +12,9 @@ _FOLLOW_USAGE = ("nominalQuota", "weight")
 
 def object_changes(before: Objects, after: Objects, view: View) -> Iterator[ObjectChange]:
     """Quotas and weights are left out, since the controller moves them all the time."""
-    for (kind, key), wanted in after.items():
+    for (kind, key), desired in after.items():
         old, found = before.get((kind, key)), view.configured[kind].get(key)
-        fields = _differing(old, wanted) if old else ()
+        fields = _differing(old, desired) if old else ()
         if old and not fields:
             continue
         if found and not found.ours:
@@ -31,7 +30,7 @@ def object_changes(before: Objects, after: Objects, view: View) -> Iterator[Obje
             yield ObjectChange(Action.DELETE, kind.name, str(key))
 
 
-def _differing(old: Wanted, new: Wanted) -> tuple[str, ...]:
+def _differing(old: Desired, new: Desired) -> tuple[str, ...]:
     return tuple(name for name in new.spec | old.spec if _steady(old.spec.get(name)) != _steady(new.spec.get(name)))
 
 

@@ -52,7 +52,7 @@ class PastReader:
             return None
         team, pool = place
         contract, goal = self._terms(workload)
-        ran = workload.marks.ran
+        ran = workload.state.ran
         if workload.admitted_at is not None and not workload.eviction:
             ran += max(0.0, (end or self._now) - workload.admitted_at)
         resources = self._pools[pool].costs
@@ -88,7 +88,7 @@ class PastReader:
         with suppress(InputError):
             contract = read_contract(layers, self._tree.rules, workload.local_queue.split(".")[0] == SPARE_QUEUE)
             goal = read_goal(layers)
-        turn = workload.marks.turn
+        turn = workload.state.turn
         return Contract(turn.window, turn.resumable) if turn else contract, goal
 
     def _owner(self, kind: Kind, namespace: str, name: str) -> Owner | None:

@@ -5,9 +5,10 @@ from copy import deepcopy
 
 from fairtime.commands.uninstall.steps import Patch, Step
 from fairtime.kube.kinds import WORKLOAD, Object
-from fairtime.kueue import marks, names
-from fairtime.kueue.apply.moves import LOW, TOP
+from fairtime.kueue import names
 from fairtime.kueue.observe.workloads import Workload
+from fairtime.kueue.reconcile import LOW, TOP
+from fairtime.kueue.state import ANNOTATION
 
 OwnPriority = Callable[[Object | None], int]
 """From a Workload's `priorityClassRef`."""
@@ -29,16 +30,14 @@ def job_step(obj: Object, workload: Workload, own_priority: OwnPriority) -> Step
 
 def must_leave_first(workload: Workload) -> bool:
     """Kueue refuses to change the pods of a job that holds quota, and a hold must outlast the quota."""
-    return workload.leaving and bool(workload.pin or workload.marks.held or workload.marks.turn)
+    return workload.leaving and bool(workload.pin or workload.state.deactivated or workload.state.turn)
 
 
 def _reprieve(workload: Workload) -> dict[str, Patch]:
-    if not (workload.marks.stop or workload.marks.stop_at):
+    if not (workload.state.stop or workload.state.stop_at):
         return {}
-    state = workload.marks.but(stop=None, stop_at=None).write()
-    return {
-        "call off its stop": Patch({"metadata": {"annotations": {marks.ANNOTATION: state}}, "spec": {"priority": TOP}})
-    }
+    state = workload.state.but(stop=None, stop_at=None).write()
+    return {"call off its stop": Patch({"metadata": {"annotations": {ANNOTATION: state}}, "spec": {"priority": TOP}})}
 
 
 def _lower(obj: Object, workload: Workload, own_priority: OwnPriority) -> dict[str, Patch]:
@@ -49,15 +48,15 @@ def _lower(obj: Object, workload: Workload, own_priority: OwnPriority) -> dict[s
 
 
 def _free(obj: Object, workload: Workload, own_priority: OwnPriority) -> dict[str, Patch]:
-    found, turn = _lower(obj, workload, own_priority), workload.marks.turn
+    found, turn = _lower(obj, workload, own_priority), workload.state.turn
     if workload.pin:
         found["unpin it"] = Patch({"spec": {"podSets": _unpinned(obj, workload)}})
-    if workload.marks.held:
+    if workload.state.deactivated:
         found["release its hold"] = Patch({"spec": {"active": True}})
     elif workload.active and workload.interrupted and turn and not turn.resumable:
         found["keep it stopped, as it is not resumable"] = Patch({"spec": {"active": False}})
     if _marked(obj):
-        found["clear its state"] = Patch({"metadata": {"annotations": {marks.ANNOTATION: None}}})
+        found["clear its state"] = Patch({"metadata": {"annotations": {ANNOTATION: None}}})
     if workload.verdict or (workload.check and workload.check.state != "Pending"):
         status = obj["status"]
         rest = {
@@ -69,7 +68,7 @@ def _free(obj: Object, workload: Workload, own_priority: OwnPriority) -> dict[st
 
 
 def _marked(obj: Object) -> bool:
-    return marks.ANNOTATION in obj["metadata"].get("annotations", {})
+    return ANNOTATION in obj["metadata"].get("annotations", {})
 
 
 def _unpinned(obj: Object, workload: Workload) -> list[Object]:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from fairtime.commands.uninstall.steps import Patch, Step
 from fairtime.kube.kinds import CLUSTER_QUEUE, COHORT, FLAVOR, NODE, POD, Key, Kind, Object
 from fairtime.kueue import host_marks, names
-from fairtime.kueue.apply.drift import satisfies, without_nulls
-from fairtime.kueue.by_share import Objects
+from fairtime.kueue.desired import Objects
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.pods import Pod
 from fairtime.kueue.observe.queues import Configured
 from fairtime.kueue.observe.watches import View
+from fairtime.kueue.sync import satisfies, without_nulls
 
 
 def host_step(obj: Object) -> Step | None:

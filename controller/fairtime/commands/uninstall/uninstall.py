@@ -13,7 +13,7 @@ from fairtime.commands.uninstall.steps import Step
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, NODE, POD, WORKLOAD, Key, Kind, Object
 from fairtime.kueue import names
-from fairtime.kueue.by_share import Objects, objects_by_share
+from fairtime.kueue.desired import Objects, objects_by_share
 from fairtime.kueue.observe.pods import ON_A_NODE, read_pod
 from fairtime.kueue.observe.watches import View
 from fairtime.kueue.observe.workloads import read_workload

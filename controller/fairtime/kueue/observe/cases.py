@@ -9,7 +9,6 @@ from functools import cached_property
 
 from fairtime.kube.kinds import LOCAL_QUEUE, POD, WORKLOAD, Key
 from fairtime.kueue import names
-from fairtime.kueue.marks import SetbackMark
 from fairtime.kueue.observe.admissibility import UnplaceableError
 from fairtime.kueue.observe.adoption import Rehearsal
 from fairtime.kueue.observe.contract import Contract, Goal, Terms, read_contract, read_goal
@@ -19,6 +18,7 @@ from fairtime.kueue.observe.placement import Needs, Placer
 from fairtime.kueue.observe.pools import Pools
 from fairtime.kueue.observe.watches import View
 from fairtime.kueue.observe.workloads import Workload
+from fairtime.kueue.state import SetbackRecord
 from fairtime.model.errors import InputError
 from fairtime.model.jobs import Job, Miss, Phase, Placement, PodSet, Reservation, Turn
 from fairtime.model.reasons import NEXT, Code, Reason
@@ -45,7 +45,7 @@ class Case:
     obstacle: Reason | None = None
     """Why it is not in line."""
     needs: Needs = _NO_NEEDS
-    setback: SetbackMark | None = None
+    setback: SetbackRecord | None = None
     """To be recorded with its stop."""
 
     @property
@@ -114,7 +114,7 @@ class CaseReader:
         """By the Workload's uid, which is also its job's id. `known` were read with the same tree and cluster."""
         cases = {}
         # Jobs that have their turn come first, since the room that they are promised is none for the others.
-        for workload in sorted(self._view.workloads.values(), key=lambda each: not each.marks.turn):
+        for workload in sorted(self._view.workloads.values(), key=lambda each: not each.state.turn):
             try:
                 if case := self._case(workload, known.get(workload.uid)):
                     cases[workload.uid] = case
@@ -128,7 +128,7 @@ class CaseReader:
         ours = self._view.is_ours(name)
         if not ours and self._rehearsal and (would_be := self._rehearsal.queue_of(workload)):
             name, ours = would_be, True
-        if not ours and not (workload.verdict or workload.marks.turn or workload.marks.held):
+        if not ours and not (workload.verdict or workload.state.turn or workload.state.deactivated):
             return None
         lineages = (self._owners.lineage(workload.key.namespace, ref) for ref in workload.members or [workload.owner])
         lineage = next((each for each in lineages if each is not None), None)
@@ -143,14 +143,14 @@ class CaseReader:
             case = self._holding(case)
         if workload.running:
             return self._running(case, unread=lineage is None)
-        if workload.interrupted or (workload.leaving and not workload.marks.held):
+        if workload.interrupted or (workload.leaving and not workload.state.deactivated):
             return case
-        if not workload.active and not workload.marks.held:
+        if not workload.active and not workload.state.deactivated:
             return replace(case, obstacle=_deactivated(workload))
         # What is not supported may be why Kueue withholds it, and its refusal has the fix.
         if workload.withheld and self._now < workload.withheld.until and not workload.unsupported:
             return replace(case, obstacle=Reason(Code.NOT_ADMISSIBLE, workload.withheld.why))
-        return case if (self._is_new(workload) or lineage is None) and not workload.marks.turn else self._waiting(case)
+        return case if (self._is_new(workload) or lineage is None) and not workload.state.turn else self._waiting(case)
 
     def _is_new(self, workload: Workload) -> bool:
         if self._rehearsal or (workload.check and workload.verdict):
@@ -178,13 +178,13 @@ class CaseReader:
             contract = self._contract(case)
         except InputError:
             contract = Contract(self._tree.rules.default_window)
-        if unread and not workload.marks.turn:
+        if unread and not workload.state.turn:
             contract = Contract(self._tree.rules.max_window)
         else:
             case = replace(case, contract=contract)
         if not case.pool:
             return case
-        successor = workload.marks.stop.successor if workload.marks.stop else None
+        successor = workload.state.stop.successor if workload.state.stop else None
         job = self._job(case, contract, Phase.RUNNING, started_at=workload.started_by(self._now), yields_to=successor)
         return replace(case, job=job)
 
@@ -225,7 +225,7 @@ class CaseReader:
 
     def _in_line(self, case: Case, contract: Contract) -> Job:
         workload = case.workload
-        mark, answer = workload.marks.turn, workload.answer
+        mark, answer = workload.state.turn, workload.answer
         if workload.leaving or not mark:
             job = self._job(case, contract, Phase.WAITING)
             return replace(job, placements=()) if workload.leaving else job
@@ -250,7 +250,7 @@ class CaseReader:
         yields_to: str | None = None,
     ) -> Job:
         workload = case.workload
-        miss, last_stop = workload.marks.miss, workload.marks.last_stop
+        miss, last_stop = workload.state.miss, workload.state.last_stop
         try:
             goal = read_goal(_layers(case))
         except InputError:  # It was spoilt after the start.
@@ -273,14 +273,14 @@ class CaseReader:
             yields_to=yields_to,
             anchors=case.needs.anchors,
             notice=contract.notice,
-            stop_at=workload.marks.stop_at if phase is Phase.RUNNING else None,
+            stop_at=workload.state.stop_at if phase is Phase.RUNNING else None,
             deadline=goal.deadline,
-            remaining=max(0.0, expected - workload.marks.ran),
+            remaining=max(0.0, expected - workload.state.ran),
             reservation=_reservation(case) if contract.window and phase is not Phase.RUNNING else None,
         )
 
     def _contract(self, case: Case) -> Contract:
-        if turn := case.workload.marks.turn:
+        if turn := case.workload.state.turn:
             return Contract(turn.window, turn.resumable, turn.notice)
         return read_contract(_layers(case), self._tree.rules, case.queue == SPARE_QUEUE)
 
@@ -293,7 +293,7 @@ def _layers(case: Case) -> list[tuple[Terms, ...]]:
 
 def _reservation(case: Case) -> Reservation | None:
     """A job that has been resized since needs a new one."""
-    mark = case.workload.marks.reservation
+    mark = case.workload.state.reservation
     return (
         Reservation(mark.made_at, mark.at, mark.placements)
         if mark and _covers(mark.placements, case.needs.pod_sets)
@@ -343,7 +343,7 @@ def _no_such_queue(workload: Workload) -> Reason:
 
 
 def _deactivated(workload: Workload) -> Reason:
-    stop = workload.marks.last_stop
+    stop = workload.state.last_stop
     return Reason(
         Code.NOT_REQUEUED,
         f"It is not in line. To queue it again, set spec.active to true on Workload {workload.key.name}.",

@@ -29,6 +29,6 @@ def starts(before: Scene, after: Scene) -> Iterator[Started]:
 
 def stops(before: Scene, after: Scene) -> Iterator[Stopped]:
     for uid, case in after.cases.items():
-        stop, earlier = case.workload.marks.last_stop, before.cases.get(uid)
-        if stop and earlier and earlier.pool and stop != earlier.workload.marks.last_stop:
+        stop, earlier = case.workload.state.last_stop, before.cases.get(uid)
+        if stop and earlier and earlier.pool and stop != earlier.workload.state.last_stop:
             yield Stopped(earlier.pool, earlier.team(after.snapshot.tree), stop.code)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from fairtime.kueue.marks import SetbackMark
+from fairtime.kueue.state import SetbackRecord
 from fairtime.model.durations import DAY
 
 
@@ -12,7 +12,7 @@ class Memory:
         self._before: dict[Hashable, float] = earlier._since if earlier else {}
         self._since: dict[Hashable, float] = {}
         setbacks = earlier.series_setbacks.items() if earlier else ()
-        self.series_setbacks: dict[str, SetbackMark] = {uid: mark for uid, mark in setbacks if mark.at > now - DAY}
+        self.series_setbacks: dict[str, SetbackRecord] = {uid: mark for uid, mark in setbacks if mark.at > now - DAY}
         """By the uid of a Deployment or CronJob, each of whose replicas or runs is a new Workload."""
 
     def since(self, state: Hashable) -> float:

@@ -216,7 +216,7 @@ class Placer:
 
     def _pin_outside(self, workload: Workload, pool: str, draft: _Draft) -> Outside:
         outside = self._other_hosts.pin(draft.pod_set, draft.requests, pool, draft.hosts or ())
-        if workload.marks.turn:
+        if workload.state.turn:
             self._other_hosts.promise(outside, draft.pod_set.pods, draft.requests)
         return outside
 
@@ -244,7 +244,7 @@ class Placer:
         draft.requests[f"{SOLE_USE}a host's volumes for {workload.job_name}"] = WHOLE_HOST // max(pods.values())
 
     def _follow_affinities(self, workload: Workload, pool: str, drafts: Sequence[_Draft]) -> None:
-        turn = (workload.marks.turn.at if workload.marks.turn else float("inf"), workload.uid)
+        turn = (workload.state.turn.at if workload.state.turn else float("inf"), workload.uid)
 
         def counts(other: Resident) -> bool:
             return (other.affinity.namespace, other.workload) != workload.key and other.turn < turn
@@ -271,9 +271,9 @@ class Placer:
         self, workload: Workload, pool: str, drafts: Sequence[_Draft], domains: Sequence[list[Node]]
     ) -> list[Node]:
         """One that could hold the pods: where the job has been promised room, or else where most GPUs are idle."""
-        marks, units_of = workload.marks, self._pools.by_name[pool].units_of
-        promised = {placement.host for mark in (marks.turn, marks.reservation) if mark for placement in mark.placements}
-        tried = marks.setback.hosts if marks.setback else ()
+        state, units_of = workload.state, self._pools.by_name[pool].units_of
+        promised = {placement.host for mark in (state.turn, state.reservation) if mark for placement in mark.placements}
+        tried = state.setback.hosts if state.setback else ()
         wanted = sum(draft.pod_set.pods * units_of(draft.requests) for draft in drafts)
         pod = max(1, *(units_of(draft.requests) for draft in drafts))
 
@@ -302,7 +302,7 @@ class Placer:
             if node := self._view.node_named.get(pod.node):
                 yield Resident(pod.affinity, node, pod.workload.name if pod.workload else "")
         for workload in self._view.workloads.values():
-            if (turn := workload.marks.turn) and not workload.leaving and workload.key not in self._view.pods_of:
+            if (turn := workload.state.turn) and not workload.leaving and workload.key not in self._view.pods_of:
                 for host, group, _ in turn.placements:
                     members = self._members(workload, pod_set := workload.pod_sets[group])
                     if node := self._pools.node_of_host.get(host):

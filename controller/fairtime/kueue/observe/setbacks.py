@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from fairtime.kube.kinds import Key
 from fairtime.kueue import names
-from fairtime.kueue.marks import SetbackMark
 from fairtime.kueue.observe.cases import Case
 from fairtime.kueue.observe.memory import Memory
 from fairtime.kueue.observe.pods import RefusedPod
 from fairtime.kueue.observe.pools import Pools
 from fairtime.kueue.observe.watches import View
+from fairtime.kueue.state import SetbackRecord
 from fairtime.model.durations import format_duration
 from fairtime.model.jobs import Job, Miss, Phase
 from fairtime.model.reasons import Code, Reason
@@ -56,7 +56,7 @@ class Setbacks:
             )
         return case
 
-    def _of_running(self, case: Case, job: Job) -> tuple[Reason, SetbackMark | None] | None:
+    def _of_running(self, case: Case, job: Job) -> tuple[Reason, SetbackRecord | None] | None:
         """Why it must give its GPUs back now, if it must."""
         # Kubernetes evicts the pods of a host that stays down, and they can then never finish exiting.
         for pod in self._view.pods_of.get(case.workload.key, ()):
@@ -79,7 +79,7 @@ class Setbacks:
             return reason, before
         hosts = tuple(sorted({each.host for each in troubles if each.host}.union(before.hosts if before else ())))
         count, digest = before.count + 1 if before else 1, self._circumstances(case)
-        mark = SetbackMark(at=self._now, count=count, hosts=hosts, cause=cause, circumstances=digest)
+        mark = SetbackRecord(at=self._now, count=count, hosts=hosts, cause=cause, circumstances=digest)
         if case.series:
             self._memory.series_setbacks[case.series] = mark
         return reason, mark
@@ -102,9 +102,9 @@ class Setbacks:
     def _limit(self) -> str:
         return format_duration(self._timeout)
 
-    def _mark(self, case: Case) -> SetbackMark | None:
+    def _mark(self, case: Case) -> SetbackRecord | None:
         of_series = self._memory.series_setbacks
-        mark = case.workload.marks.setback or (of_series and of_series.get(case.series or ""))
+        mark = case.workload.state.setback or (of_series and of_series.get(case.series or ""))
         return mark if mark and mark.circumstances == self._circumstances(case) else None
 
     def _troubles(self, case: Case, job: Job) -> Iterator[Trouble]:

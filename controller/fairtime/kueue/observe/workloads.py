@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from fairtime.kube.api import FIELD_MANAGER
 from fairtime.kube.kinds import POD, Key, Object
-from fairtime.kueue import marks, names, pins
-from fairtime.kueue.marks import Marks
+from fairtime.kueue import names, pins
 from fairtime.kueue.observe import admissibility
 from fairtime.kueue.observe.affinity import Affinity, read_affinity
 from fairtime.kueue.observe.contract import Terms, terms_on
@@ -18,6 +17,7 @@ from fairtime.kueue.observe.nodes import placement_rules
 from fairtime.kueue.observe.resources import amounts, pod_requests
 from fairtime.kueue.observe.sizes import sizing_of
 from fairtime.kueue.observe.volumes import claims_of, ephemeral_of
+from fairtime.kueue.state import ANNOTATION, State
 from fairtime.model.jobs import Placement
 
 _DEFAULT_GRACE = 30
@@ -66,7 +66,7 @@ class Workload:
     members: tuple[Ref, ...]
     """For a plain group of pods, those that it has had, the newest first."""
     annotated: bool
-    marks: Marks
+    state: State
     local_queue: str
     active: bool
     priority: int
@@ -136,8 +136,8 @@ class Workload:
 
     @property
     def interrupted(self) -> bool:
-        """It ran and has been stopped, and its marks do not say so yet."""
-        return bool(self.marks.turn and self.verdict and self.verdict.true and not self.running)
+        """It ran and has been stopped, and its state does not say so yet."""
+        return bool(self.state.turn and self.verdict and self.verdict.true and not self.running)
 
 
 def read_workload(obj: Object) -> Workload | None:
@@ -152,7 +152,7 @@ def read_workload(obj: Object) -> Workload | None:
     unpinned = [pins.unpin(each["template"]["spec"].get("affinity") or {}) for each in spec["podSets"]]
     priority_class = spec.get("priorityClassRef", {})
     check = next((each for each in status.get("admissionChecks", ()) if each["name"] == names.GATE), None)
-    state = Marks.read(metadata.get("annotations", {}).get(marks.ANNOTATION)).fitting(len(spec["podSets"]))
+    state = State.read(metadata.get("annotations", {}).get(ANNOTATION)).fitting(len(spec["podSets"]))
     key, parent = Key.of(obj), owner(obj)
     job = (parent.name, parent.uid) if parent else (key.name,)
     plain_group = _IS_GROUP in metadata.get("annotations", {}) and parent and parent.kind == POD
@@ -165,7 +165,7 @@ def read_workload(obj: Object) -> Workload | None:
         owner=parent,
         members=tuple(reversed(owners(obj))) if plain_group else (),
         annotated="annotations" in metadata,
-        marks=state,
+        state=state,
         local_queue=spec.get("queueName", ""),
         active=spec.get("active", True),
         priority=spec.get("priority", 0),

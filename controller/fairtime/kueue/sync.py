@@ -1,32 +1,37 @@
-"""Brings Kueue's objects in line with the blueprint. It never touches one that is not ours."""
+"""Brings Kueue's queues and their like in line with the desired state.
+
+Only differences are written, in an order that never leaves GPUs without quota. An object that is not ours is never
+touched.
+"""
 
 import time
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from functools import partial
 
-from fairtime.kube.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, Key, Kind
+from fairtime.kube.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, Key, Kind, Object
 from fairtime.kueue import names
-from fairtime.kueue.apply.blueprint import Wanted
-from fairtime.kueue.apply.drift import lowers_a_quota, satisfies, without_nulls
-from fairtime.kueue.apply.writer import Task, Writer
+from fairtime.kueue.desired import Desired
 from fairtime.kueue.observe.queues import Configured
+from fairtime.kueue.observe.resources import number
 from fairtime.kueue.observe.scene import Scene
+from fairtime.kueue.writer import Task, Writer
 from fairtime.model.wording import format_time
 
 
 class Sync:
-    def __init__(self, scene: Scene, wanted: Iterable[Wanted], writer: Writer) -> None:
+    def __init__(self, scene: Scene, desired: Iterable[Desired], writer: Writer) -> None:
         self._scene, self._writer = scene, writer
         self._actual = scene.view.configured
-        self._wanted = {(each.kind, each.key): each for each in wanted}
+        self._desired = {(each.kind, each.key): each for each in desired}
         self._problems: list[str] = []
 
     def run(self) -> list[str]:
         """Returns what could not be done, for the operator."""
-        due = [each for each in self._wanted.values() if self._is_due(each)]
+        due = [each for each in self._desired.values() if self._is_due(each)]
         # Quota writes are not atomic. Growing first never leaves GPUs that no quota covers.
-        rest: list[Wanted] = []
-        shrinking: list[Wanted] = []
+        rest: list[Desired] = []
+        shrinking: list[Desired] = []
         for each in due:
             (shrinking if self._shrinks(each) else rest).append(each)
         for each in rest:
@@ -35,24 +40,26 @@ class Sync:
         for batch in ([each for each in rest if each.kind in (CLUSTER_QUEUE, LOCAL_QUEUE)], shrinking):
             self._do(partial(self._apply, each) for each in batch)
         self._do(self._activate_gate())
-        self._do(partial(self._writer.delete, kind, key, found.uid) for kind, key, found in self._unwanted())
+        self._do(partial(self._writer.delete, kind, key, found.uid) for kind, key, found in self._left_over())
         return self._problems
 
-    def _is_due(self, wanted: Wanted) -> bool:
-        found = self._actual[wanted.kind].get(wanted.key)
+    def _is_due(self, desired: Desired) -> bool:
+        found = self._actual[desired.kind].get(desired.key)
         if found and not found.ours:
-            self._problems.append(f"{wanted.kind.name} {wanted.key} exists and is not fairtime's: delete or rename it")
+            self._problems.append(
+                f"{desired.kind.name} {desired.key} exists and is not fairtime's: delete or rename it"
+            )
             return False
-        return not found or (not found.deleting and not (found.labelled and satisfies(found.spec, wanted.spec)))
+        return not found or (not found.deleting and not (found.labelled and satisfies(found.spec, desired.spec)))
 
-    def _shrinks(self, wanted: Wanted) -> bool:
+    def _shrinks(self, desired: Desired) -> bool:
         """A Cohort that moves keeps its place in the order all the same."""
-        found = self._actual[wanted.kind].get(wanted.key)
+        found = self._actual[desired.kind].get(desired.key)
         spec = found.spec if found else {}
-        return lowers_a_quota(spec, wanted.spec) and spec.get("parentName") == wanted.spec.get("parentName")
+        return lowers_a_quota(spec, desired.spec) and spec.get("parentName") == desired.spec.get("parentName")
 
-    def _apply(self, wanted: Wanted) -> None:
-        kind, key, spec = wanted
+    def _apply(self, desired: Desired) -> None:
+        kind, key, spec = desired
         found = self._actual[kind].get(key)
         if found and kind == LOCAL_QUEUE and found.spec.get("clusterQueue") != spec["clusterQueue"]:
             self._writer.delete(kind, key, found.uid)  # That field cannot be changed.
@@ -74,7 +81,7 @@ class Sync:
                 self._writer.apply, ADMISSION_CHECK, ADMISSION_CHECK.envelope(key) | {"status": status}, "status"
             )
 
-    def _unwanted(self) -> Iterator[tuple[Kind, Key, Configured]]:
+    def _left_over(self) -> Iterator[tuple[Kind, Key, Configured]]:
         """An object goes once nothing refers to it, so a tree is taken down from its leaves."""
         in_use = {(CLUSTER_QUEUE, workload.cluster_queue) for workload in self._scene.view.workloads.values()}
         for found in (*self._actual[COHORT].values(), *self._actual[CLUSTER_QUEUE].values()):
@@ -87,7 +94,7 @@ class Sync:
                 if (
                     found.ours
                     and not found.deleting
-                    and (kind, key) not in self._wanted
+                    and (kind, key) not in self._desired
                     and (kind, key.name) not in in_use
                 ):
                     yield kind, key, found
@@ -96,3 +103,40 @@ class Sync:
         errors = [error for error in self._writer.run(tasks) if error]
         self._problems += [str(error) for error in errors if not error.outdated]
         return not errors
+
+
+_WEIGHT_TOLERANCE = Decimal("0.1")
+"""Weights follow usage, which never stands still. Each write to a queue makes Kueue look at all its waiting jobs."""
+
+
+def satisfies(actual: object, desired: object, field: str = "") -> bool:
+    """Fields that `desired` does not name are the API server's to default."""
+    if desired is None:
+        return not actual
+    if isinstance(desired, dict):
+        return isinstance(actual, dict) and all(
+            satisfies(actual.get(key), value, key) for key, value in desired.items()
+        )
+    if isinstance(desired, list):
+        return isinstance(actual, list) and len(actual) == len(desired) and all(map(satisfies, actual, desired))
+    if field in ("nominalQuota", "weight") and actual is not None:
+        tolerance = _WEIGHT_TOLERANCE * number(desired) if field == "weight" else 0
+        return abs(number(actual) - number(desired)) <= tolerance
+    return actual == desired
+
+
+def without_nulls(desired: object) -> object:
+    if isinstance(desired, dict):
+        return {key: without_nulls(value) for key, value in desired.items() if value is not None}
+    return list(map(without_nulls, desired)) if isinstance(desired, list) else desired
+
+
+def lowers_a_quota(actual: Object, desired: Object) -> bool:
+    """Between two specs of a ClusterQueue or Cohort. A pool of mixed MIG profiles has a quota for each."""
+    after = _quotas(desired)
+    return any(after.get(resource, quota) < quota for resource, quota in _quotas(actual).items())
+
+
+def _quotas(spec: Object) -> dict[str, Decimal]:
+    flavors = (group["flavors"][0] for group in spec.get("resourceGroups") or ())  # A second one has no GPUs.
+    return {each["name"]: number(each["nominalQuota"]) for flavor in flavors for each in flavor["resources"]}

@@ -1,18 +1,139 @@
-"""The writes that can be made to a Workload. Each carries the version it was decided on, or fails."""
+"""The one way out to the cluster, and the requests by which a Workload is changed or its owner is told.
 
+A write first checks the Lease and the informers, and its result is shown to the next cycle at once. Each write to a
+Workload carries the version that it was decided on, so it fails if Kueue has acted meanwhile.
+"""
+
+import logging
+import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from http import HTTPStatus
-from typing import NamedTuple
+from queue import Full, Queue
+from typing import Any, NamedTuple
 
-from fairtime.kube.api import ApiError
-from fairtime.kube.kinds import WORKLOAD, Object
-from fairtime.kueue import marks, names
-from fairtime.kueue.apply.writer import Writer
-from fairtime.kueue.marks import Marks
+from fairtime.kube.api import Api, ApiError
+from fairtime.kube.kinds import EVENT, WORKLOAD, Key, Kind, Object
+from fairtime.kueue import names
+from fairtime.kueue.observe.cases import Case
+from fairtime.kueue.observe.watches import Watches
 from fairtime.kueue.observe.workloads import Workload
+from fairtime.kueue.state import ANNOTATION, State
 from fairtime.model.reasons import Reason
 from fairtime.model.wording import format_time
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 8
+
+Task = Callable[[], object]
+
+
+class NotLeaderError(Exception):
+    """The Lease ran out, or a watch was lost, in the middle of a pass."""
+
+
+class Writer:
+    def __init__(self, api: Api, watches: Watches, leading: Callable[[], bool]) -> None:
+        self._api, self._watches, self._leading = api, watches, leading
+        self._threads = ThreadPoolExecutor(_AT_ONCE, "write")
+        self.count: Counter[str] = Counter()
+        """Requests sent, by kind."""
+
+    def apply(self, kind: Kind, obj: Object, subresource: str = "", force: bool = True) -> Any:
+        return self._send(kind, lambda: self._api.apply(kind, obj, subresource, force))
+
+    def patch(self, kind: Kind, key: Key, change: Object | list[Object], subresource: str = "") -> Any:
+        return self._send(kind, lambda: self._api.patch(kind, key, change, subresource))
+
+    def create(self, kind: Kind, obj: Object) -> None:
+        """For Events. The watch on those brings only other people's, so the answer is not one to wait for."""
+        self._check(kind)
+        self._api.create(kind, obj)
+
+    def delete(self, kind: Kind, key: Key, uid: str) -> None:
+        self._send(kind, lambda: self._api.delete(kind, key, uid))
+
+    def run(self, tasks: Iterable[Task]) -> list[ApiError | None]:
+        """Runs tasks side by side, and says how each went. One that fails does not stop the others."""
+        return list(self._threads.map(_attempt, tasks))
+
+    def _check(self, kind: Kind) -> None:
+        if not self._leading() or self._watches.behind():
+            raise NotLeaderError
+        self.count[kind.name] += 1
+
+    def _send(self, kind: Kind, request: Callable[[], Object | None]) -> Any:
+        """Returns the written object as its watch would read it."""
+        self._check(kind)
+        mirror = self._watches.mirrors.get(kind)
+        try:
+            answer = request()
+        except ApiError as error:
+            if mirror and error.status == HTTPStatus.CONFLICT:
+                mirror.record_conflict()
+            raise
+        return mirror.record(answer) if answer and mirror else None
+
+
+def _attempt(task: Task) -> ApiError | None:
+    try:
+        task()
+    except ApiError as error:
+        log.log(logging.DEBUG if error.outdated else logging.WARNING, "A write failed: %s", error)
+        return error
+    except NotLeaderError:
+        raise
+    except Exception as error:  # One strange object must not cost the others their writes.
+        log.exception("A write could not be prepared.")
+        return ApiError(0, repr(error))
+    return None
+
+
+_BACKLOG = 10_000
+_LONGEST_EVENT = 1024
+
+
+class Events:
+    """Sent in the background, and dropped under pressure: the Workload's condition is the lasting record."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._backlog: Queue[Object] = Queue(_BACKLOG)
+        threading.Thread(target=self._run, name="events", daemon=True).start()
+
+    def tell(self, case: Case, reason: Reason, warning: bool = False) -> None:
+        subject, namespace, now = case.subject, case.workload.key.namespace, format_time(time.time())
+        event = {
+            "metadata": {"generateName": f"{subject.name[:50]}-fairtime-", "namespace": namespace},
+            "involvedObject": {
+                "apiVersion": subject.kind.api_version,
+                "kind": subject.kind.name,
+                "namespace": namespace,
+                "name": subject.name,
+                "uid": subject.uid,
+            },
+            "type": "Warning" if warning else "Normal",
+            "reason": reason.code,
+            "message": str(reason)[:_LONGEST_EVENT],
+            "source": {"component": "fairtime"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        with suppress(Full):
+            self._backlog.put_nowait(event)
+
+    def _run(self) -> None:
+        while True:
+            try:
+                self._writer.create(EVENT, self._backlog.get())
+            except (ApiError, NotLeaderError) as error:
+                log.debug("An Event was not sent: %r", error)
+
 
 _LONGEST_MESSAGE = 2000
 
@@ -31,22 +152,22 @@ class Handle:
 
     def edit(
         self,
-        new_marks: Marks,
+        new_state: State,
         priority: int | None = None,
         active: bool | None = None,
         pin: Pin | None = None,
     ) -> None:
         """Writes what differs. An old pin is taken off once its turn is over."""
         workload, changes = self.workload, dict[str, object]()
-        if new_marks != workload.marks and workload.annotated:
-            changes[f"/metadata/annotations/{marks.ANNOTATION.replace('/', '~1')}"] = new_marks.write()
-        elif new_marks != workload.marks:
-            changes["/metadata/annotations"] = {marks.ANNOTATION: new_marks.write()}
+        if new_state != workload.state and workload.annotated:
+            changes[f"/metadata/annotations/{ANNOTATION.replace('/', '~1')}"] = new_state.write()
+        elif new_state != workload.state:
+            changes["/metadata/annotations"] = {ANNOTATION: new_state.write()}
         if priority not in (None, workload.priority):
             changes["/spec/priority"] = priority
         if active not in (None, workload.active):
             changes["/spec/active"] = active
-        repin = pin.nonce != workload.pin if pin else bool(changes and workload.pin and not new_marks.turn)
+        repin = pin.nonce != workload.pin if pin else bool(changes and workload.pin and not new_state.turn)
         if repin and not workload.reserved:  # Kueue refuses changes to the pod sets while they hold quota.
             for index, pod_set in enumerate(workload.pod_sets):
                 affinity = pin.affinities[index] if pin else pod_set.affinity

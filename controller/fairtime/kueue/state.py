@@ -18,7 +18,7 @@ class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, allow_inf_nan=False)
 
 
-class TurnMark(_Record):
+class TurnRecord(_Record):
     """From being chosen to being stopped. The terms are fixed here, so later edits to the job change nothing."""
 
     at: Seconds
@@ -32,7 +32,7 @@ class TurnMark(_Record):
     """It waits for a stopped job to exit, and its timeout starts only after that."""
 
 
-class StopMark(_Record):
+class StopRecord(_Record):
     at: Seconds
     code: str
     message: str
@@ -40,14 +40,14 @@ class StopMark(_Record):
     """The uid of the Workload that it makes way for."""
 
 
-class MissMark(_Record):
+class MissRecord(_Record):
     at: Seconds
     count: Annotated[int, Field(ge=1)]
     hosts: tuple[str, ...]
     refusal: str
 
 
-class SetbackMark(_Record):
+class SetbackRecord(_Record):
     """Its pods were not made or not scheduled when it started."""
 
     at: Seconds
@@ -58,37 +58,37 @@ class SetbackMark(_Record):
     """A digest of what may have been the cause. The setback is over once that differs."""
 
 
-class ReservationMark(_Record):
+class ReservationRecord(_Record):
     made_at: Seconds
     at: Seconds
     placements: tuple[Placement, ...] = Field(alias="spots")
 
 
-class Marks(_Record):
-    turn: TurnMark | None = None
-    stop: StopMark | None = None
+class State(_Record):
+    turn: TurnRecord | None = None
+    stop: StopRecord | None = None
     """It has been named as a victim, and Kueue has yet to stop it. The shield looks for this key, and for `turn`."""
     stop_at: Seconds | None = None
     """When it has been told that it will stop."""
-    last_stop: StopMark | None = None
-    miss: MissMark | None = None
-    setback: SetbackMark | None = None
-    reservation: ReservationMark | None = Field(default=None, alias="booking")
+    last_stop: StopRecord | None = None
+    miss: MissRecord | None = None
+    setback: SetbackRecord | None = None
+    reservation: ReservationRecord | None = Field(default=None, alias="booking")
     ran: Seconds = 0.0
     """The seconds of its earlier runs, which count against its expected runtime."""
     stops: int = 0
-    held: bool = False
+    deactivated: bool = Field(default=False, alias="held")
     """It is fairtime that set `spec.active` to false. No other deactivation is ever undone."""
 
     @staticmethod
-    def read(text: str | None) -> "Marks":
+    def read(text: str | None) -> "State":
         try:
-            return Marks.model_validate_json(text) if text else BLANK
+            return State.model_validate_json(text) if text else BLANK
         except ValidationError:
             return BLANK
 
-    def fitting(self, pod_sets: int) -> "Marks":
-        """A turn for pod sets that the Workload does not have makes the marks unreadable."""
+    def fitting(self, pod_sets: int) -> "State":
+        """A turn for pod sets that the Workload does not have makes the state unreadable."""
         placements = self.turn.placements if self.turn else ()
         return (
             self if all(0 <= placement.pod_set < pod_sets and placement.pods > 0 for placement in placements) else BLANK
@@ -97,8 +97,8 @@ class Marks(_Record):
     def write(self) -> str:
         return self.model_dump_json(by_alias=True, exclude_defaults=True)
 
-    def but(self, **changes: object) -> "Marks":
+    def but(self, **changes: object) -> "State":
         return self.model_copy(update=changes)
 
 
-BLANK = Marks()
+BLANK = State()

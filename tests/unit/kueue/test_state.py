@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtime.kueue.marks import ANNOTATION, BLANK, Marks, MissMark, StopMark, TurnMark
+from fairtime.kueue.state import ANNOTATION, BLANK, MissRecord, State, StopRecord, TurnRecord
 from fairtime.model.jobs import Placement
 
 # Running jobs carry this across an upgrade. Add other examples, but never edit this one.
@@ -13,28 +13,30 @@ STORED = (
     '"miss":{"at":1899999000.0,"count":2,"hosts":["gpu-0"],"refusal":"no room"},'
     '"held":true}'
 )
-EVERYTHING = Marks(
-    turn=TurnMark(at=1900000000.5, window=3600, resumable=False, placements=(Placement("gpu-1", 0, 2),), generation=4),
-    stop=StopMark(at=1900003700, code="TurnOver", message="Its window ended.", successor="uid-2"),
-    last_stop=StopMark(at=1899990000, code="Interrupted", message="Kueue stopped it."),
-    miss=MissMark(at=1899999000, count=2, hosts=("gpu-0",), refusal="no room"),
-    held=True,
+EVERYTHING = State(
+    turn=TurnRecord(
+        at=1900000000.5, window=3600, resumable=False, placements=(Placement("gpu-1", 0, 2),), generation=4
+    ),
+    stop=StopRecord(at=1900003700, code="TurnOver", message="Its window ended.", successor="uid-2"),
+    last_stop=StopRecord(at=1899990000, code="Interrupted", message="Kueue stopped it."),
+    miss=MissRecord(at=1899999000, count=2, hosts=("gpu-0",), refusal="no room"),
+    deactivated=True,
 )
 
 
 def test_a_stored_annotation_stays_readable():
     assert ANNOTATION == "fairtime.dev/state"
-    assert Marks.read(STORED) == EVERYTHING
+    assert State.read(STORED) == EVERYTHING
 
 
-@pytest.mark.parametrize("marks", [BLANK, EVERYTHING, Marks(held=True), Marks(turn=TurnMark(at=0, window=0))])
-def test_what_is_written_is_read_back(marks):
-    assert Marks.read(marks.write()) == marks
+@pytest.mark.parametrize("state", [BLANK, EVERYTHING, State(deactivated=True), State(turn=TurnRecord(at=0, window=0))])
+def test_what_is_written_is_read_back(state):
+    assert State.read(state.write()) == state
 
 
-def test_a_turn_for_a_pod_set_that_does_not_exist_reads_as_no_marks():
-    marks = Marks(turn=TurnMark(at=0, window=0, placements=(Placement("gpu-1", 1, 2),)))
-    assert (marks.fitting(pod_sets=2), marks.fitting(pod_sets=1)) == (marks, BLANK)
+def test_a_turn_for_a_pod_set_that_does_not_exist_reads_as_no_state():
+    state = State(turn=TurnRecord(at=0, window=0, placements=(Placement("gpu-1", 1, 2),)))
+    assert (state.fitting(pod_sets=2), state.fitting(pod_sets=1)) == (state, BLANK)
 
 
 def test_what_is_cleared_is_not_written():
@@ -42,7 +44,7 @@ def test_what_is_cleared_is_not_written():
 
 
 def test_fields_from_a_later_release_are_ignored():
-    assert Marks.read('{"turn":{"at":1,"window":2,"new":3},"newer":{}}') == Marks(turn=TurnMark(at=1, window=2))
+    assert State.read('{"turn":{"at":1,"window":2,"new":3},"newer":{}}') == State(turn=TurnRecord(at=1, window=2))
 
 
 @pytest.mark.parametrize(
@@ -63,5 +65,5 @@ def test_fields_from_a_later_release_are_ignored():
         '{"turn":{"at":1,"window":1,"spots":[["gpu-1"]]}}',
     ],
 )
-def test_garbage_reads_as_no_marks(text):
-    assert Marks.read(text) == BLANK
+def test_garbage_reads_as_no_state(text):
+    assert State.read(text) == BLANK

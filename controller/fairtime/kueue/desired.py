@@ -1,24 +1,20 @@
-"""The Kueue objects that a tree and a plan come to. A None in a spec means that the field must be absent."""
+"""The desired state: the Kueue objects that a tree and a plan come to.
 
-from collections.abc import Iterable, Iterator
+The controller keeps the cluster in line with it, and `plan`, `import` and `uninstall` use the same objects with quotas
+fixed at the shares. A None in a spec means that the field must be absent.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from fairtime.kube.kinds import (
-    ADMISSION_CHECK,
-    CLUSTER_QUEUE,
-    COHORT,
-    FLAVOR,
-    LOCAL_QUEUE,
-    TOPOLOGY,
-    Key,
-    Kind,
-    Object,
-)
+from fairtime.kube.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, TOPOLOGY, Key, Kind, Object
 from fairtime.kueue import names
 from fairtime.kueue.observe.pools import tolerations
 from fairtime.kueue.observe.scene import Scene
-from fairtime.model.plan import Plan, PoolPlan, Quotas
+from fairtime.kueue.observe.watches import View
+from fairtime.model.plan import Plan, PoolPlan, Quotas, Standing
 from fairtime.model.pools import Pool
 from fairtime.model.tree import ROOT, SPARE_QUEUE
 
@@ -26,16 +22,16 @@ _ALWAYS_COVERED = {"cpu", "memory", "ephemeral-storage"}
 _MOST_RESOURCES = 64
 
 
-class Wanted(NamedTuple):
+class Desired(NamedTuple):
     kind: Kind
     key: Key
     spec: Object
 
 
-def blueprint(scene: Scene, plan: Plan) -> Iterator[Wanted]:
+def desired_state(scene: Scene, plan: Plan) -> Iterator[Desired]:
     """Each object comes after those that it refers to. Written in this order, Cohorts never form a loop."""
-    yield Wanted(TOPOLOGY, Key("", names.TOPOLOGY), {"levels": [{"nodeLabel": names.HOSTNAME}]})
-    yield Wanted(ADMISSION_CHECK, Key("", names.GATE), {"controllerName": f"{names.PREFIX}gate"})
+    yield Desired(TOPOLOGY, Key("", names.TOPOLOGY), {"levels": [{"nodeLabel": names.HOSTNAME}]})
+    yield Desired(ADMISSION_CHECK, Key("", names.GATE), {"controllerName": f"{names.PREFIX}gate"})
     # Only these queues get a second flavor, since Kueue would try every job in both.
     reach_outside = {
         names.node(case.pool, case.queue)
@@ -44,9 +40,9 @@ def blueprint(scene: Scene, plan: Plan) -> Iterator[Wanted]:
     }
     if reach_outside:
         outside = {"nodeLabels": names.OUTSIDE_LABELS, "topologyName": names.TOPOLOGY, "nodeTaints": None}
-        yield Wanted(FLAVOR, Key("", names.OUTSIDE_FLAVOR), outside | {"tolerations": None})
+        yield Desired(FLAVOR, Key("", names.OUTSIDE_FLAVOR), outside | {"tolerations": None})
     for pool in scene.snapshot.tree.pools:
-        yield from _PoolBlueprint(scene, pool, plan[pool.name], reach_outside).objects()
+        yield from _PoolObjects(scene, pool, plan[pool.name], reach_outside).objects()
 
 
 def as_kueue_counts(scene: Scene, plan: Plan) -> Plan:
@@ -70,7 +66,7 @@ def _by_resource(pool: Pool, plan: PoolPlan) -> dict[str, Quotas]:
     return plan.profile_quotas or {name: Quotas(plan.quotas, plan.unassigned) for name in pool.costs}
 
 
-class _PoolBlueprint:
+class _PoolObjects:
     def __init__(self, scene: Scene, pool: Pool, plan: PoolPlan, reach_outside: set[str]) -> None:
         self._scene, self._tree, self._pool, self._plan = scene, scene.snapshot.tree, pool, plan
         self._flavor, self._reach_outside = names.flavor(pool), reach_outside
@@ -80,16 +76,16 @@ class _PoolBlueprint:
         self._unlimited = sorted(unlimited)[: _MOST_RESOURCES - len(pool.costs)]
         self._quotas = _by_resource(pool, plan)
 
-    def objects(self) -> Iterator[Wanted]:
+    def objects(self) -> Iterator[Desired]:
         tree, pool, plan = self._tree, self._pool, self._plan
         flavor = {"nodeLabels": dict(pool.node_labels), "topologyName": names.TOPOLOGY, "nodeTaints": None}
-        yield Wanted(FLAVOR, Key("", self._flavor), flavor | {"tolerations": tolerations(pool) or None})
-        yield Wanted(COHORT, self._key(ROOT), {"parentName": None, "resourceGroups": self._quota(ROOT)})
+        yield Desired(FLAVOR, Key("", self._flavor), flavor | {"tolerations": tolerations(pool) or None})
+        yield Desired(COHORT, self._key(ROOT), {"parentName": None, "resourceGroups": self._quota(ROOT)})
         for name in tree.top_down:
             budget, weight = tree.by_name[name], f"{max(1, round(plan.standings[name].weight * 1000))}m"
             if tree.children[name]:
                 spec = {"parentName": self._key(budget.parent).name, "fairSharing": {"weight": weight}}
-                yield Wanted(COHORT, self._key(name), spec | {"resourceGroups": None})
+                yield Desired(COHORT, self._key(name), spec | {"resourceGroups": None})
             else:
                 yield self._queue(name, budget.parent, budget.namespaces, weight)
                 yield from self._local_queues(name, budget.namespaces, names.team_queues(tree, pool, budget))
@@ -103,7 +99,7 @@ class _PoolBlueprint:
             if pool_name == pool.name and name not in plan.quotas and name != SPARE_QUEUE:
                 yield self._queue(name, ROOT, (), "0")
 
-    def _queue(self, name: str, parent: str, namespaces: Iterable[str], weight: str) -> Wanted:
+    def _queue(self, name: str, parent: str, namespaces: Iterable[str], weight: str) -> Desired:
         listed = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": sorted(namespaces)}
         spec = {
             "cohortName": self._key(parent).name,
@@ -117,12 +113,12 @@ class _PoolBlueprint:
             ),
             "admissionChecksStrategy": {"admissionChecks": [{"name": names.GATE, "onFlavors": None}]},
         }
-        return Wanted(CLUSTER_QUEUE, self._key(name), spec)
+        return Desired(CLUSTER_QUEUE, self._key(name), spec)
 
-    def _local_queues(self, name: str, namespaces: Iterable[str], queues: list[str]) -> Iterator[Wanted]:
+    def _local_queues(self, name: str, namespaces: Iterable[str], queues: list[str]) -> Iterator[Desired]:
         spec = {"clusterQueue": self._key(name).name, "stopPolicy": "None"}
         for namespace in sorted(self._scene.view.namespaces.intersection(namespaces)):
-            yield from (Wanted(LOCAL_QUEUE, Key(namespace, queue), spec) for queue in queues)
+            yield from (Desired(LOCAL_QUEUE, Key(namespace, queue), spec) for queue in queues)
 
     def _quota(self, budget: str) -> list[Object]:
         """Only GPUs bind. The other quotas are beyond any cluster, yet add up without overflow over 5,000 queues."""
@@ -145,3 +141,51 @@ class _PoolBlueprint:
 
     def _key(self, budget: str) -> Key:
         return Key("", names.node(self._pool.name, budget))
+
+
+_FROZEN = ("resourceGroups", "fairSharing")
+
+
+def frozen(objects: Iterable[Desired], view: View) -> Iterator[Desired]:
+    """During a pause, quotas and weights stay as they are. New queues are still made, and all else repaired."""
+    for desired in objects:
+        found = view.configured[desired.kind].get(desired.key)
+        kept = {field: found.spec[field] for field in _FROZEN if field in found.spec} if found else {}
+        if kept.get("resourceGroups") and (groups := desired.spec.get("resourceGroups")):
+            # The flavor for hosts outside the pool comes and goes with the jobs that need it.
+            old = kept["resourceGroups"][0]
+            if old["coveredResources"] == groups[0]["coveredResources"]:
+                kept["resourceGroups"] = [old | {"flavors": old["flavors"][:1] + groups[0]["flavors"][1:]}]
+        yield desired._replace(spec=desired.spec | kept)
+
+
+Objects = Mapping[tuple[Kind, Key], Desired]
+
+
+def objects_by_share(scene: Scene) -> Objects:
+    """With quotas fixed at the shares, as if there were no usage and no grant."""
+    plan = {pool.name: _plan(scene, pool) for pool in scene.snapshot.tree.pools}
+    return {(each.kind, each.key): each for each in desired_state(scene, plan)}
+
+
+def apportion(total: int, shares: Mapping[str, float]) -> dict[str, int]:
+    """Whole numbers that add up to `total`, by largest remainder. Ties go to the first."""
+    exact = {name: round(total * share, 9) for name, share in shares.items()}
+    parts = {name: math.floor(amount) for name, amount in exact.items()}
+    for name in sorted(exact, key=lambda name: parts[name] - exact[name])[: total - sum(parts.values())]:
+        parts[name] += 1
+    return parts
+
+
+def _plan(scene: Scene, pool: Pool) -> PoolPlan:
+    """Sick hosts count too: these quotas stay when they are mended, and Kueue places nothing on them till then."""
+    tree, nodes = scene.snapshot.tree.in_pool[pool.name], scene.pools.nodes[pool.name]
+    shares = {team: tree.pool_share[team] for team in tree.teams}
+    return PoolPlan(
+        quotas=dict.fromkeys(tree.teams, 0),
+        profile_quotas={
+            resource: Quotas(apportion(sum(node.allocatable.get(resource, 0) for node in nodes), shares), 0)
+            for resource in pool.costs
+        },
+        standings={name: Standing(0, 0, weight) for name, weight in tree.sibling_share.items()},
+    )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtime.kueue.apply.drift import lowers_a_quota, satisfies, without_nulls
+from fairtime.kueue.sync import lowers_a_quota, satisfies, without_nulls
 
 
 def spec(*resources):

@@ -1,1 +1,0 @@
-"""From the policy's Plan to writes."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from fairtime.commands.doctor.diagnosis import ON_PROMETHEUS, examine
-from fairtime.commands.doctor.gather.prometheus import ask_prometheus
+from fairtime.commands.doctor.gather import ask_prometheus
 from fairtime.usage import PrometheusSettings
 from tests.prometheus.remote_write import encode_samples
 from tests.prometheus.support import DAY, NOW, WEEK, run_prometheus

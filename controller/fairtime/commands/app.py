@@ -1,4 +1,4 @@
-"""The `fairtime` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+"""The `fairtime` command: lists the subcommands, and turns bad input into a message and the exit code 2."""
 
 import io
 import sys
@@ -6,17 +6,17 @@ from typing import Annotated
 
 import typer
 
-from fairtime.commands.doctor.command import doctor
+from fairtime.commands.doctor import doctor
 from fairtime.commands.drain import drain
 from fairtime.commands.explain.command import explain
-from fairtime.commands.import_.command import import_
+from fairtime.commands.import_ import import_
 from fairtime.commands.pause import pause, resume
-from fairtime.commands.plan.command import plan
-from fairtime.commands.report.command import report
+from fairtime.commands.plan import plan
+from fairtime.commands.report import report
 from fairtime.commands.run import run
 from fairtime.commands.simulate import simulate
 from fairtime.commands.status import status
-from fairtime.commands.uninstall.command import uninstall
+from fairtime.commands.uninstall import uninstall
 from fairtime.commands.validate import validate
 from fairtime.model.errors import InputError
 

@@ -1,10 +1,10 @@
-"""Options that several commands share."""
+"""The flags that several commands share, and the checks of their values."""
 
 import re
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -31,6 +31,15 @@ Namespace = Annotated[
 ]
 
 
+# How to ask Prometheus.
+Timeout = Annotated[str, typer.Option(help="How long one query may take.")]
+TokenFile = Annotated[Path | None, typer.Option(help="A bearer token, read for each query.")]
+CaFile = Annotated[Path | None, typer.Option(help="The CA of Prometheus' certificate.")]
+Headers = Annotated[list[str] | None, typer.Option(help="NAME=VALUE; may be repeated.")]
+Selector = Annotated[str, typer.Option(help='Matchers for this cluster, such as cluster="a".')]
+UsageQuery = Annotated[str | None, typer.Option(help="PromQL for GPU-seconds by pool and budget.")]
+
+
 def positive_duration(text: str, flag: str) -> float:
     with suppress(ValueError):
         if seconds := parse_duration(text):
@@ -51,3 +60,29 @@ def one_line(text: str, flag: str) -> str:
         fix = f"write one line of 1 to {_LONGEST_LINE} characters"
         raise InputError([Problem("it is empty, too long, or not printable", fix, flag)])
     return text
+
+
+if TYPE_CHECKING:
+    from fairtime.usage import PrometheusSettings
+
+
+def prometheus_settings(
+    url: str,
+    timeout: str,
+    token_file: Path | None,
+    ca_file: Path | None,
+    headers: list[str] | None,
+    selector: str,
+    query: str | None,
+) -> "PrometheusSettings":
+    from fairtime.usage import PrometheusSettings
+
+    seconds = positive_duration(timeout, "--prometheus-timeout")
+    return PrometheusSettings(url, seconds, token_file, ca_file, dict(map(_header, headers or ())), selector, query)
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError([Problem("a header has no '='", "write NAME=VALUE", "--prometheus-header")])
+    return name, value

@@ -1,6 +1,10 @@
-"""`fairtime pause` and `fairtime resume`: hold all stops and quota changes, without a commit."""
+"""`fairtime pause` and `fairtime resume`: hold all stops and quota changes, without a commit.
+
+A pause is an annotation on the BudgetTree. Applying the tree from Git leaves it in place.
+"""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,22 +19,27 @@ def pause(
     output: Output = Format.TEXT,
 ) -> None:
     """Stop no job and change no quota until `fairtime resume`. Jobs still start on idle GPUs."""
-    from fairtime.commands.pausing import set_pause
-    from fairtime.kueue.reader import connected
-
     reason = one_line(reason, "--reason")
-    with connected(kubeconfig, context) as api:
-        before = set_pause(api, reason)
+    before = _set_pause(kubeconfig, context, reason)
     text = "Paused: no job is stopped, not even on a sick host, and no quota changes. To end it: fairtime resume"
     print(json.dumps({"paused": True, "wasPaused": before is not None}) if output is Format.JSON else text)
 
 
 def resume(kubeconfig: Kubeconfig = None, context: Context = None, output: Output = Format.TEXT) -> None:
     """End a pause."""
-    from fairtime.commands.pausing import set_pause
-    from fairtime.kueue.reader import connected
-
-    with connected(kubeconfig, context) as api:
-        before = set_pause(api, None)
+    before = _set_pause(kubeconfig, context, None)
     text = "fairtime was not paused." if before is None else "Resumed: jobs take turns again."
     print(json.dumps({"paused": False, "wasPaused": before is not None}) if output is Format.JSON else text)
+
+
+def _set_pause(kubeconfig: Path | None, context: str | None, reason: str | None) -> str | None:
+    """None resumes. Returns the reason that stood before."""
+    from fairtime.kube.kinds import BUDGET_TREE, Key
+    from fairtime.kueue.names import PAUSED
+    from fairtime.kueue.reader import connected, followed_tree
+
+    with connected(kubeconfig, context) as api:
+        tree = followed_tree(api)
+        if tree.pause != reason:
+            api.patch(BUDGET_TREE, Key("", tree.draft.name), {"metadata": {"annotations": {PAUSED: reason}}})
+    return tree.pause

@@ -6,8 +6,21 @@ from typing import Annotated
 
 import typer
 
-from fairtime.commands.options import OWN_NAMESPACE, Context, Kubeconfig, Namespace, address, positive_duration
-from fairtime.commands.prometheus import CaFile, Headers, Selector, Timeout, TokenFile, UsageQuery, prometheus_settings
+from fairtime.commands.options import (
+    OWN_NAMESPACE,
+    CaFile,
+    Context,
+    Headers,
+    Kubeconfig,
+    Namespace,
+    Selector,
+    Timeout,
+    TokenFile,
+    UsageQuery,
+    address,
+    positive_duration,
+    prometheus_settings,
+)
 from fairtime.model.errors import InputError, Problem
 
 

@@ -1,12 +1,11 @@
 """`fairtime status` as text."""
 
-from fairtime.commands.tables import table
 from fairtime.model.durations import HOUR, format_duration
 from fairtime.model.health import HostState
 from fairtime.model.pools import format_cards
 from fairtime.model.summary import BudgetSummary, HostSummary, PoolSummary, Summary
 from fairtime.model.tree import ROOT
-from fairtime.model.wording import format_time, printable
+from fairtime.model.wording import format_time, printable, table
 
 _OUTLOOKS = {
     HostState.SUSPECT: "kept in service by the brake",

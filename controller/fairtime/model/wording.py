@@ -1,6 +1,6 @@
-"""The small pieces that messages are made of."""
+"""The small pieces that messages and tables are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import UTC, datetime
 
 _LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
@@ -24,3 +24,13 @@ def format_time(moment: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], figures: Container[int] = ()) -> list[str]:
+    """The columns in `figures` are aligned to the right. No cell is cut to fit: a number would lose digits."""
+    cells = [[*map(printable, row)] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join((cell.rjust if at in figures else cell.ljust)(widths[at]) for at, cell in enumerate(row)).rstrip()
+        for row in cells
+    ]

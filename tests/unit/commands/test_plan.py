@@ -12,7 +12,7 @@ from fairtime.budget import read_tree
 from fairtime.budget.schema import PolicySpec
 from fairtime.commands.plan.change import against_tree
 from fairtime.commands.plan.text import as_json, as_markdown, as_text
-from fairtime.model.change import Edit
+from fairtime.commands.plan.trees import Edit
 from tests.unit.commands.support import fairtime
 
 BIN = Path(sys.executable).parent

@@ -5,8 +5,7 @@ from datetime import date
 
 import pytest
 
-from fairtime.commands.report.figures import build_report
-from fairtime.commands.report.formats import render_report, report_csv
+from fairtime.commands.report.totals import build_report, render_report, report_csv
 from fairtime.model.durations import DAY, HOUR
 from fairtime.model.summary import BudgetSummary, PoolSummary, Summary
 from fairtime.model.totals import PoolTotals, Tally, Totals

@@ -2,8 +2,7 @@
 
 import json
 
-from fairtime.commands.uninstall.jobs import job_step, must_leave_first
-from fairtime.commands.uninstall.objects import host_step
+from fairtime.commands.uninstall.steps import host_step, job_step, must_leave_first
 from fairtime.kueue import pins
 from fairtime.kueue.desired import apportion
 from fairtime.kueue.observe.workloads import read_workload

@@ -1,46 +1,51 @@
-"""Every check, in the order in which they are reported."""
+"""Every check, in the order in which they are reported, and their results as text and as JSON."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 
-from fairtime.commands.doctor.checks import (
-    controller,
-    exporter,
-    kueue,
-    mig,
-    nodes,
-    prices,
-    priorities,
-    prometheus,
-    queues,
-)
-from fairtime.commands.doctor.facts import Facts, UnknownError
-from fairtime.commands.doctor.findings import Finding, Result, unchecked
+from fairtime.commands.doctor import hosts, installation, monitoring
+from fairtime.commands.doctor.facts import Facts, Finding, Severity, UnknownError, unchecked
+from fairtime.model.wording import printable
 
 Check = Callable[[Facts], Iterator[Finding]]
 
 _ON_THE_CLUSTER: dict[str, Check] = {
-    "kueue-version": kueue.version,
-    "kueue-settings": kueue.settings,
-    "controller": controller.running,
-    "rbac": controller.rights,
-    "admission": controller.admission,
-    "budget": controller.budget,
-    "foreign-cohorts": queues.in_our_cohorts,
-    "foreign-queues": queues.on_our_hosts,
-    "priority-classes": priorities.classes,
-    "foreign-pods": priorities.foreign_pods,
-    "nodes": nodes.capacity,
-    "prices": prices.agree_with_labels,
-    "mig": mig.fragmentation,
+    "kueue-version": installation.kueue_version,
+    "kueue-settings": installation.kueue_settings,
+    "controller": installation.controller,
+    "rbac": installation.rights,
+    "admission": installation.admission,
+    "budget": installation.budget,
+    "foreign-cohorts": installation.foreign_cohorts,
+    "foreign-queues": installation.foreign_queues,
+    "priority-classes": hosts.priority_classes,
+    "foreign-pods": hosts.foreign_pods,
+    "nodes": hosts.node_capacity,
+    "prices": hosts.prices,
+    "mig": hosts.mig_layouts,
 }
 ON_PROMETHEUS: dict[str, Check] = {
-    "usage": prometheus.usage,
-    "retention": prometheus.retention,
-    "alert-rules": prometheus.alert_rules,
-    "dcgm-hosts": exporter.hosts,
-    "dcgm-pods": exporter.pods,
+    "usage": monitoring.usage,
+    "retention": monitoring.retention,
+    "alert-rules": monitoring.alert_rules,
+    "dcgm-hosts": monitoring.dcgm_hosts,
+    "dcgm-pods": monitoring.dcgm_pods,
 }
 CHECKS = _ON_THE_CLUSTER | ON_PROMETHEUS
+
+
+@dataclass(frozen=True)
+class Result:
+    check: str
+    findings: tuple[Finding, ...] = ()
+    skipped: str | None = None
+    """How the caller left it out."""
+
+    @property
+    def status(self) -> str:
+        found = {finding.severity for finding in self.findings}
+        return next((str(each) for each in Severity if each in found), "skipped" if self.skipped else "ok")
 
 
 def diagnose(facts: Facts, skipped: Mapping[str, str]) -> list[Result]:
@@ -57,3 +62,25 @@ def examine(name: str, facts: Facts) -> Result:
     except UnknownError as unknown:
         findings.append(unchecked(unknown.cause, unknown.fix))
     return Result(name, tuple(findings))
+
+
+_INDENT = " " * 11
+
+
+def as_json(results: Sequence[Result]) -> dict[str, object]:
+    return {
+        "clean": not any(result.findings for result in results),
+        "checks": [{"check": result.check, "status": result.status} | asdict(result) for result in results],
+    }
+
+
+def as_text(results: Sequence[Result]) -> str:
+    lines = []
+    for result in results:
+        if not result.findings:
+            lines.append(f"{result.status:<11}{result.check}" + (f": {result.skipped}" if result.skipped else ""))
+        for finding in result.findings:
+            lines += [f"{finding.severity:<11}{result.check}: {finding.cause}.", f"{_INDENT}Fix: {finding.fix}."]
+    counts = Counter(result.status for result in results)
+    tally = ", ".join(f"{counts[status]} {status}" for status in ("ok", *Severity, "skipped") if counts[status])
+    return "\n".join(map(printable, [*lines, "", f"{len(results)} checks: {tally}."]))

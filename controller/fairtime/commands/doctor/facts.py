@@ -1,7 +1,12 @@
-"""What was read from the cluster and from Prometheus. Any fact may be unknown, and then says why."""
+"""What goes into a check, and what comes out: facts and findings.
 
-from collections.abc import Mapping, Sequence
+The caller may lack a right, or Prometheus may be down, so any fact may be unknown. It then holds the reason, which
+`known` raises in the check that needs it. That check is reported as unchecked, and the others go on.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
 from fairtime.commands.doctor.rights import Right
@@ -15,6 +20,7 @@ from fairtime.kueue.observe.workloads import Workload
 from fairtime.model.errors import Problem
 from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
+from fairtime.model.wording import abridged
 
 T = TypeVar("T")
 
@@ -36,7 +42,7 @@ def known(fact: T | UnknownError) -> T:
 @dataclass(frozen=True)
 class Deployment:
     key: Key
-    wanted: int
+    replicas: int
     ready: int
     pod: Object
     """The spec of its pods."""
@@ -112,3 +118,37 @@ class Facts:
 
     def pools(self) -> Pools:
         return Pools(known(self.tree), known(self.nodes))
+
+
+class Severity(StrEnum):
+    """The gravest first."""
+
+    ERROR = "error"
+    """A promise is broken, or jobs cannot start."""
+    WARNING = "warning"
+    """That may happen, or GPUs go to waste."""
+    UNCHECKED = "unchecked"
+    """The check could not run, or not to its end."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: Severity
+    cause: str
+    fix: str
+
+
+def error(cause: str, fix: str) -> Finding:
+    return Finding(Severity.ERROR, cause, fix)
+
+
+def warning(cause: str, fix: str) -> Finding:
+    return Finding(Severity.WARNING, cause, fix)
+
+
+def unchecked(cause: str, fix: str) -> Finding:
+    return Finding(Severity.UNCHECKED, cause, fix)
+
+
+def some(names: Iterable[object]) -> str:
+    return abridged(sorted({str(name) for name in names}))

@@ -51,7 +51,7 @@ class BudgetDrafter:
         top = _TOP
         while len(below := self._children[top]) == 1 and self._only_groups(below[0]):  # It would be 100% of the pool.
             top = below[0]
-        return self._family(top, "")
+        return self._below(top, "")
 
     def _only_groups(self, source: Source) -> bool:
         return source.kind == "Cohort" and not any("borrowingLimit" in each for _, each in quotas(self._spec(source)))
@@ -84,7 +84,7 @@ class BudgetDrafter:
             if key.name in names and key.namespace in namespaces:
                 self._notes.append(f"LocalQueue {key} would become a queue for spare jobs, which have no protection.")
 
-    def _family(self, parent: Source, parent_name: str) -> Iterator[tuple[Object, Source]]:
+    def _below(self, parent: Source, parent_name: str) -> Iterator[tuple[Object, Source]]:
         siblings = self._children[parent]
         shares = {pool.name: self._shares(siblings, pool) for pool in self._pools}
         for source in siblings:
@@ -97,7 +97,7 @@ class BudgetDrafter:
             if not any(each[source] for each in shares.values()):
                 self._notes.append(f"{source} has no quota, so {entry['name']} has no share and always goes last.")
             yield {key: value for key, value in entry.items() if value or key == "share"}, source
-            yield from self._family(source, entry["name"])
+            yield from self._below(source, entry["name"])
 
     def _shares(self, siblings: list[Source], pool: DraftPool) -> dict[Source, float]:
         """Their quotas or, where they all borrow from above, their weights."""

@@ -1,24 +1,49 @@
-"""A first BudgetTree, from the queues that a cluster has."""
+"""A first BudgetTree, from the queues that a cluster has.
+
+Not every setting of Kueue's has a place in a tree. Each one that is lost gets a note, in the file and on the terminal,
+so that nothing changes for a team unannounced.
+"""
 
 import json
 import re
 import textwrap
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from fairtime.budget import read_tree
 from fairtime.budget.document import resolve
 from fairtime.budget.schema import GROUP, KIND, VERSION
-from fairtime.commands.import_.budgets import BudgetDrafter
-from fairtime.commands.import_.losses import losses
+from fairtime.commands.import_.budgets import BudgetDrafter, Source, weight
 from fairtime.commands.import_.pools import draft_pools
-from fairtime.commands.import_.stock import Stock
+from fairtime.commands.import_.stock import GPU_LIKE, Stock, quotas
 from fairtime.kube.kinds import Key, Object
+from fairtime.kueue.observe.resources import number
 from fairtime.model.durations import format_duration
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.tree import Rules
 
 _NAME = "cluster"
 _WORD = re.compile(r"[A-Za-z][-\w./]*", re.ASCII)
+
+
+_LOSSES: dict[str, Callable[[Object], object]] = {
+    "Quotas for anything but GPUs: they never bind": lambda spec: any(
+        not GPU_LIKE.fullmatch(entry["name"]) for _, entry in quotas(spec)
+    ),
+    "lendingLimit: idle GPUs go to anyone": lambda spec: any("lendingLimit" in entry for _, entry in quotas(spec)),
+    "Fair sharing weights: shares follow the quotas, where siblings have any": lambda spec: number(weight(spec)) != 1,
+    "Preemption policies: jobs take turns as their windows end": lambda spec: any(
+        spec.get("preemption", {}).get(policy, "Never") != "Never"
+        for policy in ("reclaimWithinCohort", "withinClusterQueue")
+    ),
+    "StrictFIFO: a big job gets a reserved start instead": lambda spec: spec.get("queueingStrategy") == "StrictFIFO",
+    "Admission checks: fairtime's queues have only its own": lambda spec: spec.get("admissionChecksStrategy"),
+    "Admission fair sharing: usage is counted by team": lambda spec: spec.get("admissionScope"),
+    "stopPolicy: the new queues admit jobs": lambda spec: spec.get("stopPolicy", "None") != "None",
+    "namespaceSelector: a team gets the namespaces that have a LocalQueue to it today, and labels no longer count": (
+        lambda spec: spec.get("namespaceSelector") is not None
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +62,7 @@ def draft_tree(stock: Stock) -> Imported:
     if not budgets:
         cause = "the cluster has no ClusterQueue with GPU quota, apart from any of fairtime's"
         raise InputError([Problem(cause, "start from policies/minimal.yaml instead")])
-    notes += losses(stock, (source for _, source in budgets))
+    notes += _losses(stock, (source for _, source in budgets))
     if limited := [entry["name"] for entry, _ in budgets if "poolMaxGpus" in entry]:
         notes.append(
             f"poolMaxGpus does not bind spare jobs, which may use idle GPUs of any pool ({', '.join(limited)})."
@@ -90,3 +115,28 @@ def _flow(value: object) -> str:
     if isinstance(value, str) and _WORD.fullmatch(value) and resolve(value) == value:  # It needs no quotes.
         return value
     return json.dumps(value)
+
+
+def _losses(stock: Stock, imported: Iterable[Source]) -> Iterator[str]:
+    """Each names all the objects that it concerns, however many: most change who may use what."""
+    queues = {each.name: stock.cluster_queues[each.name] for each in sorted(imported) if each.kind == "ClusterQueue"}
+    specs = {f"ClusterQueue {name}": spec for name, spec in queues.items()}
+    specs |= {f"Cohort {name}": spec for name, spec in stock.cohorts.items()}
+    specs |= {
+        f"LocalQueue {key}": spec for key, spec in stock.local_queues.items() if spec.get("clusterQueue") in queues
+    }
+    for loss, applies in _LOSSES.items():
+        if found := [name for name, spec in specs.items() if applies(spec)]:
+            yield f"{loss} ({', '.join(found)})."
+    if alone := [f"ClusterQueue {name}" for name, spec in queues.items() if not spec.get("cohortName")]:
+        yield f"Having no Cohort: the team may borrow and lend, unless you give it maxGpus ({', '.join(alone)})."
+    roots = {_root(stock, spec["cohortName"]) for spec in queues.values() if spec.get("cohortName")}
+    if len(roots) > 1:
+        yield f"Separate trees of Cohorts: they now borrow from each other ({', '.join(sorted(roots))})."
+
+
+def _root(stock: Stock, cohort: str) -> str:
+    seen = {cohort}
+    while (parent := stock.cohorts.get(cohort, {}).get("parentName")) and parent not in seen:
+        seen.add(cohort := parent)
+    return cohort

@@ -48,7 +48,7 @@ class RefusedJob(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Handover:
+class Takeover:
     key: Key
     spec: Object
     old_queue: str | None
@@ -72,7 +72,7 @@ class Handover:
         return len(self.workloads) - self.running
 
 
-def handovers(api: Api, namespace: str) -> list[Handover]:
+def takeovers(api: Api, namespace: str) -> list[Takeover]:
     """The LocalQueues that the tree in force calls for, and that are not fairtime's yet."""
     view = take_stock(api, namespace)
     if view.followed and view.followed.draft.problems:
@@ -93,7 +93,7 @@ def handovers(api: Api, namespace: str) -> list[Handover]:
             stopped = _is_stopped(old) or _is_stopped(view.configured[CLUSTER_QUEUE].get(Key("", old_queue or "")))
             workloads = tuple(queued.get(key, ()))
             refused = refused_jobs(scene, workloads)
-            found.append(Handover(key, spec, old_queue, workloads, syncers.get(key), stopped, refused))
+            found.append(Takeover(key, spec, old_queue, workloads, syncers.get(key), stopped, refused))
     return found
 
 
@@ -106,20 +106,20 @@ def refused_jobs(scene: Scene, workloads: Iterable[Workload]) -> tuple[RefusedJo
     return tuple(jobs.values())
 
 
-def classed_jobs(due: list[Handover]) -> list[ClassedJob]:
+def classed_jobs(due: list[Takeover]) -> list[ClassedJob]:
     """They keep their WorkloadPriorityClass, which will buy nothing."""
-    workloads = (workload for handover in due for workload in handover.workloads)
+    workloads = (workload for takeover in due for workload in takeover.workloads)
     return sorted(
         ClassedJob(each.job_name, each.priority_class, each.running) for each in workloads if each.priority_class
     )
 
 
-def hand_over(api: Api, handover: Handover) -> None:
-    key = handover.key
+def take_over_queue(api: Api, takeover: Takeover) -> None:
+    key = takeover.key
     if (obj := find(api, LOCAL_QUEUE, key)) and not (old := read_configured(obj)).ours:
         _cancel_reservations(api, key)
         api.delete(LOCAL_QUEUE, key, old.uid)
-    if not wait_for(lambda: _recreate(api, handover), _PATIENCE):
+    if not wait_for(lambda: _recreate(api, takeover), _PATIENCE):
         fix = "clear its finalizers, or take it out of whatever recreates it, and run this again"
         raise InputError([Problem(f"LocalQueue {key} was deleted, and is still there", fix)])
 
@@ -166,11 +166,11 @@ def _cancel_reservations(api: Api, key: Key) -> None:
         raise InputError([Problem(cause, "check that Kueue is running, and run this again")])
 
 
-def _recreate(api: Api, handover: Handover) -> bool:
+def _recreate(api: Api, takeover: Takeover) -> bool:
     """The controller may get there first."""
-    if found := find(api, LOCAL_QUEUE, handover.key):
+    if found := find(api, LOCAL_QUEUE, takeover.key):
         return read_configured(found).ours
-    obj = LOCAL_QUEUE.envelope(handover.key, labels=names.MANAGED_BY) | {"spec": without_nulls(handover.spec)}
+    obj = LOCAL_QUEUE.envelope(takeover.key, labels=names.MANAGED_BY) | {"spec": without_nulls(takeover.spec)}
     try:
         api.apply(LOCAL_QUEUE, obj, force=False)
     except ApiError as error:

@@ -1,1 +1,85 @@
-"""What a new budget tree would change. Nothing here writes."""
+"""`fairtime plan`: what a new budget file would change. It writes nothing.
+
+`trees` compares two trees, `change` adds what follows for Kueue's objects and for jobs, and `text` prints it all.
+"""
+
+import json
+import re
+import time
+import traceback
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fairtime.commands.options import OWN_NAMESPACE, Context, Kubeconfig, Namespace
+from fairtime.model.errors import InputError, Problem
+
+if TYPE_CHECKING:
+    from fairtime.commands.plan.change import Change
+
+
+class PlanFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+def plan(
+    file: Annotated[Path, typer.Argument(help="The new BudgetTree.", metavar="NEW.yaml", readable=False)],
+    against: Annotated[
+        Path | None, typer.Option(help="Compare with this file, with no cluster.", metavar="OLD.yaml", readable=False)
+    ] = None,
+    gpus: Annotated[
+        list[str] | None, typer.Option(help="A pool's size, for GPU-hours. Repeat it for each pool.", metavar="POOL=N")
+    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespace = OWN_NAMESPACE,
+    output: Annotated[PlanFormat, typer.Option("--output", "-o", help="How to print the result.")] = PlanFormat.TEXT,
+) -> None:
+    """Show who gains and loses by a new budget file. Exits 0 for no change, 1 for changes and 2 for errors."""
+    try:
+        change = _compare(file, against, _sizes(gpus or []), kubeconfig, context, namespace)
+        text = _render(change, output)
+    except InputError:
+        raise
+    except Exception:  # Python would exit 1, which a pipeline takes for a plan with changes.
+        traceback.print_exc()
+        raise typer.Exit(2) from None
+    print(text)
+    raise typer.Exit(1 if change.edits else 0)
+
+
+def _compare(
+    file: Path, against: Path | None, gpus: dict[str, float], kubeconfig: Path | None, context: str | None, home: str
+) -> "Change":
+    from fairtime.budget import load_tree
+    from fairtime.commands.plan.change import against_cluster, against_tree
+    from fairtime.kueue.reader import connected
+
+    new = load_tree(file)
+    if against:
+        return against_tree(load_tree(against), new, gpus, time.time())
+    with connected(kubeconfig, context) as api:
+        return against_cluster(api, home, new, gpus, time.time())
+
+
+def _render(change: "Change", output: PlanFormat) -> str:
+    from fairtime.commands.plan.text import as_json, as_markdown, as_text
+
+    if output is PlanFormat.JSON:
+        return json.dumps(as_json(change), indent=2)
+    return as_markdown(change) if output is PlanFormat.MARKDOWN else as_text(change)
+
+
+def _sizes(texts: list[str]) -> dict[str, float]:
+    sizes: dict[str, float] = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"([^=]+)=([0-9]{1,9}(\.[0-9]{1,9})?)", text)):
+            raise InputError([Problem(f"{text!r} is not a pool and its size", "write it like training=512", "--gpus")])
+        if match[1] in sizes:
+            raise InputError([Problem(f"pool {match[1]!r} is given twice", "give each pool once", "--gpus")])
+        sizes[match[1]] = float(match[2])
+    return sizes

@@ -1,24 +1,72 @@
-"""A new tree against an old one, on a cluster or on none."""
+"""What putting one budget tree in place of another comes to, on a cluster or on none.
 
-from collections.abc import Iterator, Mapping
+Both trees go through the controller's own code, with quotas fixed at the shares, and the two outcomes are compared. So
+a plan cannot drift from what the controller then does.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
 
 from fairtime.budget import warnings_for
-from fairtime.budget.compare import edits, periods
-from fairtime.commands.plan.jobs import JobEffects, max_gpus
-from fairtime.commands.plan.objects import object_changes
+from fairtime.commands.plan.trees import Edit, Period, edits, periods
 from fairtime.kube.api import Api
-from fairtime.kueue.desired import objects_by_share
+from fairtime.kube.kinds import LOCAL_QUEUE, Key
+from fairtime.kueue import names
+from fairtime.kueue.desired import Desired, Objects, objects_by_share
+from fairtime.kueue.observe.cases import Case, refusal
 from fairtime.kueue.observe.scene import Scene
+from fairtime.kueue.observe.watches import View
+from fairtime.kueue.observe.workloads import Workload
 from fairtime.kueue.stocktake import imagined_scene, owners_in, scene_of, take_stock
-from fairtime.model.change import Change
+from fairtime.model.durations import format_duration
 from fairtime.model.errors import InputError, Problem
-from fairtime.model.tree import Tree
+from fairtime.model.tree import SPARE_QUEUE, Tree
+
+_FOLLOW_USAGE = ("nominalQuota", "weight")
+
+_THEN_YIELDS = "It keeps its window, then yields to any job that waits."
+
+
+class Action(StrEnum):
+    CREATE = "create"
+    UPDATE = "update"
+    REPLACE = "replace"
+    DELETE = "delete"
+    BLOCKED = "blocked"
+    """Someone else's object has the name."""
+
+
+@dataclass(frozen=True)
+class ObjectChange:
+    action: Action
+    kind: str
+    name: str
+    fields: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class JobEffect:
+    job: str
+    running: bool
+    effect: str
+
+
+@dataclass(frozen=True)
+class Change:
+    edits: tuple[Edit, ...]
+    periods: tuple[Period, ...]
+    objects: tuple[ObjectChange, ...]
+    jobs: tuple[JobEffect, ...] | None
+    """None without a cluster."""
+    warnings: tuple[str, ...] = ()
 
 
 def against_tree(old: Tree, new: Tree, gpus: Mapping[str, float], now: float) -> Change:
     _check_pools(gpus, old, new)
     after = imagined_scene(new)
-    objects = object_changes(objects_by_share(imagined_scene(old)), objects_by_share(after), after.view)
+    objects = _object_changes(objects_by_share(imagined_scene(old)), objects_by_share(after), after.view)
     warnings = tuple(_warnings(old, new, gpus, now))
     return Change(tuple(edits(old, new)), tuple(periods(old, new, gpus, now)), tuple(objects), None, warnings)
 
@@ -33,12 +81,12 @@ def against_cluster(api: Api, namespace: str, new: Tree, gpus: Mapping[str, floa
     _check_pools(gpus, old or new, new)
     before, after = scene_of(view, old, owners, now) if old else None, scene_of(view, new, owners, now)
     gpus = {**(_capacity(before) if before else {}), **_capacity(after), **gpus}
-    found, wanted, changed = tuple(periods(old, new, gpus, now)), objects_by_share(after), tuple(edits(old, new))
+    found, desired, changed = tuple(periods(old, new, gpus, now)), objects_by_share(after), tuple(edits(old, new))
     return Change(
         edits=changed,
         periods=found,
-        objects=tuple(object_changes(objects_by_share(before) if before else {}, wanted, view)),
-        jobs=tuple(JobEffects(before, after, wanted, found).all() if changed else ()),
+        objects=tuple(_object_changes(objects_by_share(before) if before else {}, desired, view)),
+        jobs=tuple(_JobEffects(before, after, desired, found).all() if changed else ()),
         warnings=(*_warnings(old, new, gpus, now), *_cluster_warnings(before, after)),
     )
 
@@ -60,7 +108,7 @@ def _warnings(old: Tree | None, new: Tree, gpus: Mapping[str, float], now: float
     for pool in (pool.name for pool in new.pools if pool.name in gpus):
         shares = new.at(pool, now).pool_share
         for name in new.top_down:
-            most, owed = max_gpus(new, name, pool), round(shares[name] * gpus[pool], 2)
+            most, owed = _max_gpus(new, name, pool), round(shares[name] * gpus[pool], 2)
             if most is not None and most < owed:
                 yield f"{name} is owed {owed:g} GPUs of pool {pool} on average, but may hold only {most:g} (maxGpus)."
 
@@ -74,3 +122,144 @@ def _cluster_warnings(before: Scene | None, after: Scene) -> Iterator[str]:
             yield f"Pool {pool} goes from {old[pool]:g} to {gpus:g} GPUs. Both columns of hours are for the new size."
     for name in sorted({name for budget in listed for name in budget.namespaces} - after.view.namespaces):
         yield f"The namespace {name} does not exist. It gets its queues when it does."
+
+
+def _object_changes(before: Objects, after: Objects, view: View) -> Iterator[ObjectChange]:
+    """Quotas and weights are left out, since the controller moves them all the time."""
+    for (kind, key), desired in after.items():
+        old, found = before.get((kind, key)), view.configured[kind].get(key)
+        fields = _differing(old, desired) if old else ()
+        if old and not fields:
+            continue
+        if found and not found.ours:
+            action = Action.BLOCKED
+        elif old:
+            action = Action.REPLACE if kind == LOCAL_QUEUE else Action.UPDATE
+        else:
+            action = Action.CREATE
+        yield ObjectChange(action, kind.name, str(key), fields)
+    for kind, key in before:
+        found = view.configured[kind].get(key)
+        if (kind, key) not in after and not (found and not found.ours):
+            yield ObjectChange(Action.DELETE, kind.name, str(key))
+
+
+def _differing(old: Desired, new: Desired) -> tuple[str, ...]:
+    return tuple(name for name in new.spec | old.spec if _steady(old.spec.get(name)) != _steady(new.spec.get(name)))
+
+
+def _steady(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _steady(inner) for key, inner in value.items() if key not in _FOLLOW_USAGE}
+    return list(map(_steady, value)) if isinstance(value, list) else value
+
+
+class _JobEffects:
+    """What a new tree means for each job that runs or waits now."""
+
+    def __init__(self, old: Scene | None, new: Scene, desired: Objects, periods: Iterable[Period]) -> None:
+        self._old, self._new, self._tree, self._wanted = old, new, new.snapshot.tree, desired
+        self._shifts = {(each.pool, shift.budget): shift for each in periods if not each.start for shift in each.shifts}
+        self._held: Counter[tuple[str, str]] = Counter()
+        for case in new.cases.values():
+            if case.job and case.workload.running and not case.job.spare:
+                self._held.update({(case.pool, name): case.job.gpus for name in self._path(case.job.team)})
+
+    def all(self) -> list[JobEffect]:
+        """Jobs whose terms change come before those whose team's share does."""
+        direct, by_share = [], []
+        for workload in sorted(self._new.view.workloads.values(), key=lambda each: each.key):
+            before = self._old.cases.get(workload.uid) if self._old else None
+            after = self._new.cases.get(workload.uid)
+            if not (before and before.queue and after):
+                if effect := self._adopted(workload):
+                    direct.append(JobEffect(workload.job_name, workload.running, effect))
+            elif effect := self._running(before, after) if workload.running else self._waiting(before, after):
+                direct.append(JobEffect(after.name, workload.running, effect))
+            elif effect := self._share(after):
+                by_share.append(JobEffect(after.name, workload.running, effect))
+        return direct + by_share
+
+    def _adopted(self, workload: Workload) -> str | None:
+        key, destination = _local_queue(workload), self._destination(workload)
+        found = self._new.view.configured[LOCAL_QUEUE].get(key)
+        if not destination or (found and found.ours):
+            return None
+        when = "After `fairtime import --take-over`, it" if found else "It"
+        if workload.running:
+            return f"{when} runs on where it is, charged to {destination[1]}."
+        if why := refusal(workload, self._tree, self._new.view):
+            return f"{when} is refused. {why}"
+        return f"{when} waits in the queue of {destination[1]}."
+
+    def _running(self, before: Case, after: Case) -> str | None:
+        if not after.job:
+            return "Its hosts are no longer in any pool. It runs on, and is not charged."
+        if after.queue != SPARE_QUEUE and after.job.team not in self._tree.teams:
+            return f"Its team, {after.job.team}, is removed. {_THEN_YIELDS}"
+        if before.job and before.job.team != after.job.team and not after.job.spare:
+            return f"It runs on, charged to {after.job.team}."
+        for name, most in self._new_limits(after):
+            if (held := self._cards(after, self._held[after.pool, name])) > most:
+                return f"{name} holds {held:g} GPUs, above its new maxGpus of {most:g}. {_THEN_YIELDS}"
+        return None
+
+    def _waiting(self, before: Case, after: Case) -> str | None:
+        if not (destination := self._destination(after.workload)):
+            return f"Its queue, {after.workload.local_queue}, is removed. It will not start."
+        if destination != (before.pool, before.queue):
+            return f"It moves to the queue of {destination[1]} in pool {destination[0]}."
+        if after.obstacle and not before.obstacle:
+            return f"It will not start: {after.obstacle}"
+        if not after.job:
+            return None
+        if before.obstacle:
+            return "It is no longer refused, and joins the line."
+        for name, most in self._new_limits(after):
+            if (asked := self._cards(after, after.job.gpus)) > most:
+                return f"It asks for {asked:g} GPUs, above the new maxGpus of {name}, {most:g}. It will not start."
+        if before.job and before.job.window != after.job.window:
+            return f"Its window goes from {format_duration(before.job.window)} to {format_duration(after.job.window)}."
+        return None
+
+    def _share(self, case: Case) -> str | None:
+        if not case.job or case.job.spare or not (shift := self._shifts.get((case.pool, case.job.team))):
+            return None
+        if case.workload.running:
+            return (
+                f"{shift.budget} loses share: it may stop sooner after its window." if shift.new < shift.old else None
+            )
+        verb, when = ("gains", "sooner") if shift.new > shift.old else ("loses", "later")
+        return f"{shift.budget} {verb} share: it may start {when}."
+
+    def _new_limits(self, case: Case) -> list[tuple[str, float]]:
+        """Each maxGpus that binds the job, and that the old tree did not have."""
+        if not case.job or case.job.spare:
+            return []
+        old = self._old.snapshot.tree if self._old else None
+        limits = ((name, _max_gpus(self._tree, name, case.pool)) for name in self._path(case.job.team))
+        return [
+            (name, most)
+            for name, most in limits
+            if most is not None and not (old and most == _max_gpus(old, name, case.pool))
+        ]
+
+    def _destination(self, workload: Workload) -> tuple[str, str] | None:
+        """The pool and team that its LocalQueue will lead to."""
+        desired = self._wanted.get((LOCAL_QUEUE, _local_queue(workload)))
+        return names.split(desired.spec["clusterQueue"]) if desired else None
+
+    def _path(self, team: str) -> tuple[str, ...]:
+        return self._tree.team_paths.get(team, ())
+
+    def _cards(self, case: Case, units: int) -> float:
+        return self._new.pools.by_name[case.pool].cards(units)
+
+
+def _max_gpus(tree: Tree, name: str, pool: str) -> float | None:
+    there = tree.in_pool.get(pool)
+    return there.pools[0].cards(there.ceilings[name]) if there and name in there.ceilings else None
+
+
+def _local_queue(workload: Workload) -> Key:
+    return Key(workload.key.namespace, workload.local_queue)

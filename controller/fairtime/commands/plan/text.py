@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
-from fairtime.commands.tables import table
-from fairtime.model.change import WEEK_HOURS, Action, Change, Period, Shift
+from fairtime.commands.plan.change import Action, Change
+from fairtime.commands.plan.trees import WEEK_HOURS, Period, Shift
 from fairtime.model.durations import HOUR
 from fairtime.model.pools import format_cards
-from fairtime.model.wording import format_time, printable
+from fairtime.model.wording import format_time, printable, table
 
 _MARKDOWN_ROWS = 40
 _MARKDOWN_CELL = 300

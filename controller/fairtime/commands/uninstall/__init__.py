@@ -1,1 +1,40 @@
-"""Hands the cluster back to Kueue, with the caller's own rights. Each step can be cut short and taken again."""
+"""`fairtime uninstall`: hand the cluster back to Kueue, with the caller's own rights.
+
+`steps` decides what must change on each object, and `procedure` takes those steps in a safe order.
+"""
+
+import json
+from typing import Annotated
+
+import typer
+
+from fairtime.commands.options import OWN_NAMESPACE, Context, Format, Kubeconfig, Namespace, Output
+
+
+def uninstall(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what it would do, and write nothing.")] = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespace = OWN_NAMESPACE,
+    output: Output = Format.TEXT,
+) -> None:
+    """Leave plain Kueue queues with quotas by share, and stop no job. Stop the controller first."""
+    from fairtime.commands.uninstall.procedure import REMAINS, Uninstall
+    from fairtime.kueue.reader import connected
+
+    with connected(kubeconfig, context) as api:
+        outcome = Uninstall(api, namespace, dry_run).run()
+    if output is Format.JSON:
+        changes = [{"object": subject, "actions": actions} for subject, actions in outcome.changes.items()]
+        rest = {"warnings": outcome.warnings, "unfinished": outcome.unfinished, "remains": REMAINS}
+        print(json.dumps({"dryRun": dry_run, "changes": changes} | rest, indent=2))
+    else:
+        lines = [("It would:" if dry_run else "Done:") if outcome.changes else "There is nothing to undo."]
+        lines += [f"  {subject}: {', '.join(actions)}" for subject, actions in outcome.changes.items()]
+        lines += [f"Warning: {warning}" for warning in outcome.warnings]
+        lines += [f"Not finished: {each} Run this again." for each in outcome.unfinished]
+        lines += ["", "What remains, in this order:"]
+        lines += [f"  {number}. {step}".replace("\n", "\n       ") for number, step in enumerate(REMAINS, 1)]
+        print("\n".join(lines))
+    if outcome.unfinished:
+        raise typer.Exit(1)

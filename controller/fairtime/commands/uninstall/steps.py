@@ -1,10 +1,29 @@
-"""A change to one object, decided apart from making it so that a dry run can show it."""
+"""What an uninstall must change on each Workload, Node, pod and queue.
 
+A step is decided apart from taking it, so that a dry run can show it. It follows from the object as it is now, so an
+uninstall that was cut short can be run again.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from fairtime.kube.api import Api
-from fairtime.kube.kinds import Key, Kind, Object
+from fairtime.kube.kinds import CLUSTER_QUEUE, COHORT, FLAVOR, NODE, POD, WORKLOAD, Key, Kind, Object
+from fairtime.kueue import host_marks, names
+from fairtime.kueue.desired import Objects
+from fairtime.kueue.observe.nodes import read_node
+from fairtime.kueue.observe.pods import Pod
+from fairtime.kueue.observe.queues import Configured
+from fairtime.kueue.observe.watches import View
+from fairtime.kueue.observe.workloads import Workload
+from fairtime.kueue.reconcile import LOW, TOP
+from fairtime.kueue.state import ANNOTATION
+from fairtime.kueue.sync import satisfies, without_nulls
+
+OwnPriority = Callable[[Object | None], int]
+"""From a Workload's `priorityClassRef`."""
 
 
 class Patch(NamedTuple):
@@ -14,6 +33,8 @@ class Patch(NamedTuple):
 
 @dataclass(frozen=True)
 class Step:
+    """A change to one object."""
+
     subject: str
     """What people call the object."""
     actions: tuple[str, ...]
@@ -30,3 +51,133 @@ class Step:
             metadata = change.get("metadata", {}) | ({"resourceVersion": version} if version else {})
             written = api.patch(self.kind, self.key, change | {"metadata": metadata}, subresource)
             version = written["metadata"]["resourceVersion"]
+
+
+def job_step(obj: Object, workload: Workload, own_priority: OwnPriority) -> Step | None:
+    """A job that holds quota and is not leaving runs or is about to, and keeps the priority that protects it."""
+    if not workload.reserved:
+        found = _free(obj, workload, own_priority)
+    elif workload.leaving:
+        found = _lower(obj, workload, own_priority)
+    else:
+        found = _reprieve(workload)
+    if not found:
+        return None
+    patches = (_merged([patch for patch in found.values() if patch.subresource == part]) for part in ("", "status"))
+    return Step(workload.job_name, tuple(found), WORKLOAD, workload.key, workload.version, (*filter(None, patches),))
+
+
+def must_leave_first(workload: Workload) -> bool:
+    """Kueue refuses to change the pods of a job that holds quota, and a hold must outlast the quota."""
+    return workload.leaving and bool(workload.pin or workload.state.deactivated or workload.state.turn)
+
+
+def _reprieve(workload: Workload) -> dict[str, Patch]:
+    if not (workload.state.stop or workload.state.stop_at):
+        return {}
+    state = workload.state.but(stop=None, stop_at=None).write()
+    return {"call off its stop": Patch({"metadata": {"annotations": {ANNOTATION: state}}, "spec": {"priority": TOP}})}
+
+
+def _lower(obj: Object, workload: Workload, own_priority: OwnPriority) -> dict[str, Patch]:
+    if workload.priority not in (TOP, LOW) or not _marked(obj):
+        return {}
+    own = own_priority(obj["spec"].get("priorityClassRef"))
+    return {} if own == workload.priority else {f"set its priority back to {own}": Patch({"spec": {"priority": own}})}
+
+
+def _free(obj: Object, workload: Workload, own_priority: OwnPriority) -> dict[str, Patch]:
+    found, turn = _lower(obj, workload, own_priority), workload.state.turn
+    if workload.pin:
+        found["unpin it"] = Patch({"spec": {"podSets": _unpinned(obj, workload)}})
+    if workload.state.deactivated:
+        found["release its hold"] = Patch({"spec": {"active": True}})
+    elif workload.active and workload.interrupted and turn and not turn.resumable:
+        found["keep it stopped, as it is not resumable"] = Patch({"spec": {"active": False}})
+    if _marked(obj):
+        found["clear its state"] = Patch({"metadata": {"annotations": {ANNOTATION: None}}})
+    if workload.verdict or (workload.check and workload.check.state != "Pending"):
+        status = obj["status"]
+        rest = {
+            "admissionChecks": [each for each in status.get("admissionChecks", ()) if each["name"] != names.GATE],
+            "conditions": [each for each in status.get("conditions", ()) if each["type"] != names.CONDITION],
+        }
+        found["free it at the gate"] = Patch({"status": rest}, "status")
+    return found
+
+
+def _marked(obj: Object) -> bool:
+    return ANNOTATION in obj["metadata"].get("annotations", {})
+
+
+def _unpinned(obj: Object, workload: Workload) -> list[Object]:
+    pod_sets: list[Object] = deepcopy(obj["spec"]["podSets"])
+    for raw, pod_set in zip(pod_sets, workload.pod_sets, strict=True):
+        del raw["template"]["spec"]["affinity"]
+        if pod_set.affinity:
+            raw["template"]["spec"]["affinity"] = pod_set.affinity
+    return pod_sets
+
+
+def _merged(patches: list[Patch]) -> Patch | None:
+    """One write, so that a mark never goes without what it stood for."""
+    change: Object = {}
+    for patch in patches:
+        for part, fields in patch.change.items():
+            change[part] = change.get(part, {}) | fields
+    return Patch(change, patches[0].subresource) if patches else None
+
+
+def host_step(obj: Object) -> Step | None:
+    node = read_node(obj)
+    if not (node.tainted or node.drained or host_marks.ANNOTATION in obj["metadata"].get("annotations", {})):
+        return None
+    change: Object = {"metadata": {"annotations": {host_marks.ANNOTATION: None}, "labels": {host_marks.DRAINED: None}}}
+    actions = ["clear its health record"]
+    if node.tainted:
+        change["spec"] = {"taints": list(node.foreign_taints)}
+        actions.insert(0, f"remove the taint {host_marks.TAINT}")
+    return Step(f"Node {node.name}", tuple(actions), NODE, Key("", node.name), node.version, (Patch(change),))
+
+
+def pod_steps(pods: Iterable[Pod]) -> Iterator[Step]:
+    """A job that has been given notice might otherwise exit by itself."""
+    patch = Patch({"metadata": {"annotations": {names.STOP_AT: None}}})
+    for pod in pods:
+        if pod.stop_at and not pod.deleted_at:
+            yield Step(f"Pod {pod.key}", ("withdraw its notice",), POD, pod.key, "", (patch,))
+
+
+def queue_steps(view: View, desired: Objects) -> Iterator[Step]:
+    """The root Cohorts come last: they give up the GPUs that the teams have been given by then."""
+    for kind in (CLUSTER_QUEUE, COHORT):
+        for key, found in sorted(view.configured[kind].items()):
+            static = desired[kind, key].spec if (kind, key) in desired else {}
+            flavors = {Key("", group["flavors"][0]["name"]) for group in static.get("resourceGroups") or ()}
+            if not flavors <= view.configured[FLAVOR].keys():  # A queue with a missing flavor admits nothing.
+                static = {}
+            if found.ours and (step := _queue_step(kind, key, found, static)):
+                yield step
+
+
+def checks_of(queue: Configured) -> list[Object]:
+    checks: list[Object] = queue.spec.get("admissionChecksStrategy", {}).get("admissionChecks", [])
+    return checks
+
+
+def _queue_step(kind: Kind, key: Key, found: Configured, static: Object) -> Step | None:
+    spec: Object = {}
+    actions = []
+    if (groups := static.get("resourceGroups")) and not satisfies(found.spec.get("resourceGroups"), groups):
+        spec["resourceGroups"] = without_nulls(groups)
+        quotas = [each for each in groups[0]["flavors"][0]["resources"] if each["nominalQuota"].isdecimal()]
+        gpus = " and ".join(f"{each['nominalQuota']} {each['name']}" for each in quotas)
+        actions.append(f"set its quota to {gpus or 'no GPUs'}")
+    if (sharing := static.get("fairSharing")) and not satisfies(found.spec.get("fairSharing"), sharing):
+        spec["fairSharing"] = sharing
+        actions.append(f"set its weight to {sharing['weight']}")
+    others = [check for check in checks_of(found) if check["name"] != names.GATE]
+    if others != checks_of(found):
+        spec["admissionChecksStrategy"] = {"admissionChecks": others} if others else None
+        actions.append("remove the check")
+    return Step(f"{kind.name} {key}", tuple(actions), kind, key, "", (Patch({"spec": spec}),)) if spec else None

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from fairtime.kube.kinds import LOCAL_QUEUE, Key
 from fairtime.kueue import names
+from fairtime.kueue.observe.pools import Pools
 from fairtime.kueue.observe.watches import View
 from fairtime.kueue.observe.workloads import Workload
-from fairtime.model.pools import Pool, pools_for
 from fairtime.model.tree import Tree
 
 
-def inherited(view: View, tree: Tree) -> Iterator[tuple[str, str, int]]:
+def inherited(view: View, tree: Tree, pools: Pools) -> Iterator[tuple[str, str, int]]:
     """The pool, team and GPUs of each pod whose job finishes in its old ClusterQueue, after a take-over of its queue.
 
     The pool is that of the pod's node: the old queue may have had several flavors, and its name now leads to only one.
@@ -24,9 +24,8 @@ def inherited(view: View, tree: Tree) -> Iterator[tuple[str, str, int]]:
     }
     if not teams:
         return
-    pools = _pools_of_nodes(view, tree)
     for pod in view.pods:
-        if pod.workload in teams and (pool := pools.get(pod.node)):
+        if pod.workload in teams and (pool := pools.pool_of_node.get(pod.node)):
             yield pool.name, tree.team_named[teams[pod.workload]], pool.units_of(pod.requests)
 
 
@@ -36,14 +35,10 @@ def _heir(view: View, workload: Workload) -> str:
     return names.split(local.spec.get("clusterQueue", ""))[1] if local and local.ours else ""
 
 
-def _pools_of_nodes(view: View, tree: Tree) -> dict[str, Pool]:
-    return {node.name: found[0] for node in view.nodes if (found := pools_for(tree.pools, node.labels, node.taints))}
-
-
 class Rehearsal:
     """For a controller that only observes: each job as it would be once its queue had been taken over."""
 
-    def __init__(self, view: View, tree: Tree) -> None:
+    def __init__(self, view: View, tree: Tree, pools: Pools) -> None:
         self._queues = {
             Key(namespace, local): (pool.name, team.name)
             for team in (tree.by_name[name] for name in tree.teams)
@@ -51,8 +46,7 @@ class Rehearsal:
             for local in names.team_queues(tree, pool, team)
             for namespace in team.namespaces
         }
-        pools = _pools_of_nodes(view, tree)
-        self._runs_in = {pod.workload: pools[pod.node].name for pod in view.pods if pod.node in pools}
+        self._runs_in = {pod.workload: pool.name for pod in view.pods if (pool := pools.pool_of_node.get(pod.node))}
 
     def queue_of(self, workload: Workload) -> str | None:
         """A running job stays in the pool where it runs, wherever its queue's name would lead."""

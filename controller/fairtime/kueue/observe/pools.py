@@ -17,6 +17,8 @@ class Pools:
         """Nodes that suit several pools equally. They serve the first."""
         self._priced = {resource for pool in tree.pools for resource in pool.costs}
         self.pool_of_host: dict[str, str] = {}
+        self.pool_of_node: dict[str, Pool] = {}
+        """By the Node's name, which may differ from its host's."""
         self.node_of_host: dict[str, Node] = {}
         self._usable: dict[str, frozenset[str]] = {}
         self._allowed: dict[tuple[str, str], frozenset[str] | None] = {}
@@ -26,6 +28,7 @@ class Pools:
             if matches:
                 self.nodes[matches[0]].append(node)
                 self.pool_of_host[node.host] = matches[0]
+                self.pool_of_node[node.name] = self.by_name[matches[0]]
             if len(matches) > 1:
                 self.contested.append(node.name)
 

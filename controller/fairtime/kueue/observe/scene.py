@@ -58,7 +58,7 @@ def observe(
     earlier: Scene | None = None,
 ) -> Scene:
     pools = Pools(tree, view.nodes)
-    rehearsal = Rehearsal(view, tree) if observing else None
+    rehearsal = Rehearsal(view, tree, pools) if observing else None
     placer = Placer(view, pools)
     known = _still_true(earlier, view, tree, placer) if earlier else {}
     cases = CaseReader(view, tree, pools, placer, owners, now, timing.settle, rehearsal).cases(known)
@@ -80,7 +80,7 @@ def observe(
     for state in states.values():
         for host in sorted(state.tenants.keys() - present):
             state.put_host(Host(host, 0, usable=False, draining=True, dead=True, lost=True))
-    for pool, team, gpus in () if observing else inherited(view, tree):
+    for pool, team, gpus in () if observing else inherited(view, tree, pools):
         states[pool].inherited[team] += gpus
     paused = bool(view.followed and view.followed.pause is not None)
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from e2e.stack.hosts import ready_node
-from fairtime.commands.doctor.checks.controller import POLICIES
 from fairtime.commands.doctor.diagnosis import examine
 from fairtime.commands.doctor.facts import Deployment, Facts, Kueue, PriorityClass
+from fairtime.commands.doctor.installation import POLICIES
 from fairtime.kube.kinds import Key
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.pods import Pod

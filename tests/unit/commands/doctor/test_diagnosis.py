@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from fairtime.commands.doctor.diagnosis import diagnose
+from fairtime.commands.doctor.diagnosis import as_json, as_text, diagnose
 from fairtime.commands.doctor.facts import Facts, UnknownError
-from fairtime.commands.doctor.report import as_json, as_text
 from tests.unit.commands.doctor.support import NOW, SOUND, dcgm, found
 
 

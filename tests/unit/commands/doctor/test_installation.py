@@ -7,10 +7,9 @@ import pytest
 import yaml
 
 from e2e.stack.tools import CHECKOUT
-from fairtime.commands.doctor.checks.controller import POLICIES
-from fairtime.commands.doctor.checks.kueue import TESTED
 from fairtime.commands.doctor.facts import PriorityClass, UnknownError
-from fairtime.commands.doctor.gather.kueue import config_path, mounted_at, parse_settings
+from fairtime.commands.doctor.gather import config_path, mounted_at, parse_settings
+from fairtime.commands.doctor.installation import POLICIES, TESTED
 from fairtime.commands.doctor.rights import ESSENTIAL, ON_JOBS, Right
 from fairtime.model.errors import Problem
 from fairtime.model.tree import Rules

@@ -3,7 +3,7 @@
 import pytest
 
 from fairtime.commands.doctor.facts import UnknownError
-from fairtime.commands.doctor.gather.prometheus import parse_retention
+from fairtime.commands.doctor.gather import parse_retention
 from fairtime.model.errors import Problem
 from fairtime.model.usage import Usage
 from tests.unit.commands.doctor.support import DAY, SOUND, assert_found, dcgm, followed, found, node, tree

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from e2e.stack.tools import CHECKOUT
-from fairtime.commands.doctor.checks.kueue import TESTED
+from fairtime.commands.doctor.installation import TESTED
 
 TABLE = (CHECKOUT / "docs" / "reference" / "versions.md").read_text()
 PROGRAMS = {

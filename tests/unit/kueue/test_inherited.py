@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 from fairtime.kube.kinds import LOCAL_QUEUE, Key
 from fairtime.kueue.observe.adoption import Rehearsal, inherited
+from fairtime.kueue.observe.pools import Pools
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Budget, Tree
 from tests.unit.commands.doctor.support import GPU, configured, node
@@ -30,12 +31,13 @@ def cluster(*placed):
 def test_each_pod_is_charged_in_the_pool_of_its_node():
     view = cluster((job("spread"), ["second", "first", "unpooled"]), (job("theirs", local_queue="other"), ["first"]))
 
-    assert list(inherited(view, TREE)) == [("second", "a", 3), ("first", "a", 3)]
+    assert list(inherited(view, TREE, Pools(TREE, view.nodes))) == [("second", "a", 3), ("first", "a", 3)]
 
 
 def test_an_observer_leaves_a_running_job_in_its_pool_and_sends_a_waiting_one_by_its_name():
     running, waiting = job("running"), job("waiting", running=False)
 
-    rehearsal = Rehearsal(cluster((running, ["second"]), (waiting, ["second"])), TREE)
+    view = cluster((running, ["second"]), (waiting, ["second"]))
+    rehearsal = Rehearsal(view, TREE, Pools(TREE, view.nodes))
 
     assert [rehearsal.queue_of(each) for each in (running, waiting)] == ["fairtime.second.a", "fairtime.first.a"]

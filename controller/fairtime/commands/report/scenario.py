@@ -1,9 +1,16 @@
-"""The jobs that the cluster's Workloads still tell of, finished ones included."""
+"""`fairtime report --scenario`: the cluster's recent jobs, as a folder that `fairtime simulate` plays.
 
+fairtime keeps no log of jobs. They are read from the Workloads that Kueue has not deleted yet.
+"""
+
+import json
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import date
 from http import HTTPStatus
+from pathlib import Path
 
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import NODE, WORKLOAD, Key, Kind, Object
@@ -13,12 +20,48 @@ from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.owners import Owner, owner_query, read_owner
 from fairtime.kueue.observe.pools import Pools
 from fairtime.kueue.observe.workloads import Workload, read_workload
-from fairtime.model.errors import InputError
+from fairtime.kueue.reader import connected, followed_tree
+from fairtime.model.durations import DAY
+from fairtime.model.errors import InputError, Problem
 from fairtime.model.past import PastJob
+from fairtime.model.totals import start_of
 from fairtime.model.tree import SPARE_QUEUE, Tree
+from fairtime.model.wording import format_time, plural
+from fairtime.simulator.files import write_scenario
+from fairtime.simulator.recording import UNKNOWN, record
 
 
-def host_sizes(api: Api, tree: Tree) -> dict[str, Counter[int]]:
+def export(
+    folder: Path, period: tuple[date, date], kubeconfig: Path | None, context: str | None, as_json: bool
+) -> None:
+    now, since, until = time.time(), start_of(period[0]), start_of(period[1]) + DAY
+    try:
+        if folder.exists() and any(folder.iterdir()):
+            raise InputError([Problem("it is not empty", "name a new folder", str(folder))])
+        with connected(kubeconfig, context) as api:
+            draft = followed_tree(api).draft
+            if not (tree := draft.tree):
+                raise InputError(draft.problems)
+            made = record(tree, _host_sizes(api, tree), _PastReader(api, tree, now).jobs(), since, now, until)
+        write_scenario(made.scenario, folder)
+    except OSError as error:
+        raise InputError(
+            [Problem(f"cannot write there ({error.strerror})", "name a new folder", str(folder))]
+        ) from None
+    jobs, start = len(made.scenario.jobs), format_time(made.start)
+    if as_json:
+        counts = {"jobs": jobs, "guessedDurations": made.guessed, "leftOut": made.left_out}
+        print(json.dumps({"folder": str(folder), "start": start, **counts, "unknown": UNKNOWN}, indent=2))
+        return
+    print(
+        f"Wrote {plural(jobs, 'job')} to {folder}, from {start} on. Unfinished, with a guessed length: {made.guessed}."
+    )
+    for cause, count in made.left_out.items():
+        print(f"Left out: {plural(count, 'job')} {cause}.")
+    print(f"The cluster cannot tell: {'; '.join(UNKNOWN)}.")
+
+
+def _host_sizes(api: Api, tree: Tree) -> dict[str, Counter[int]]:
     """For each pool, how many hosts have each number of devices."""
     pools = Pools(tree, map(read_node, api.items(NODE)))
     return {
@@ -27,7 +70,9 @@ def host_sizes(api: Api, tree: Tree) -> dict[str, Counter[int]]:
     }
 
 
-class PastReader:
+class _PastReader:
+    """The jobs that the cluster's Workloads still tell of, finished ones included."""
+
     def __init__(self, api: Api, tree: Tree, now: float) -> None:
         self._api, self._tree, self._now = api, tree, now
         self._pools = {pool.name: pool for pool in tree.pools}

@@ -1,14 +1,45 @@
-"""Kueue's version and settings. docs/reference/versions.md has the same facts, for operators."""
+"""Checks of what is installed: Kueue's version and settings, fairtime's own objects, and other people's queues.
+
+docs/reference/versions.md has the same facts about Kueue's releases, for operators.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from fairtime.commands.doctor.facts import Facts, Kueue, UnknownError, known
-from fairtime.commands.doctor.findings import Finding, Severity, error, some, unchecked, warning
+from fairtime.commands.doctor.facts import (
+    Facts,
+    Finding,
+    Kueue,
+    Severity,
+    UnknownError,
+    error,
+    known,
+    some,
+    unchecked,
+    warning,
+)
+from fairtime.commands.doctor.rights import ON_JOBS
 from fairtime.kube.kinds import WORKLOAD, Object
+from fairtime.kueue.names import LEASE_NAME, SHIELD
+from fairtime.kueue.observe.queues import Configured
 from fairtime.model.durations import format_duration, parse_duration
+from fairtime.model.pools import Pool
 from fairtime.model.tree import Rules
+
+_ERROR, _WARNING = Severity.ERROR, Severity.WARNING
+
+_NO_WAITING = "DisableWaitForPodsReady"
+_DEFAULT_TIMEOUT = "30m"
+
+_MERGE = "merge manifests/kueue/settings.yaml into Kueue's configuration, and restart Kueue"
+
+POLICIES = frozenset(
+    f"fairtime-{name}" for name in ("syntax", "limits", "workloads", "pods", "marks", "custody", "deletions", "shield")
+)
+
+_CLOCK_SKEW = 30.0
+_APPLY = "apply this version's manifests again, with `helm upgrade` or `kubectl apply -k`"
 
 
 class Release(NamedTuple):
@@ -48,7 +79,6 @@ class Gate(NamedTuple):
 
 TESTED = (Release(0, 17, 8), Release(0, 19, 2))
 
-_ERROR, _WARNING = Severity.ERROR, Severity.WARNING
 _BUGS = (
     Bug(_ERROR, "never readmits a JobSet whose first part has finished", (Release(0, 17, 1),)),
     Bug(_WARNING, "keeps counting the quota of a deleted Cohort", (Release(0, 17, 2),)),
@@ -72,14 +102,11 @@ _GATES = (
 
 _WAITS_BY_DEFAULT = Release(0, 19)
 """From here waitForPodsReady is on unless a gate, which earlier releases do not know, turns it off."""
-_NO_WAITING = "DisableWaitForPodsReady"
-_DEFAULT_TIMEOUT = "30m"
 
 _INSTALL = f"install Kueue {' or '.join(map(str, TESTED))}"
-_MERGE = "merge manifests/kueue/settings.yaml into Kueue's configuration, and restart Kueue"
 
 
-def version(facts: Facts) -> Iterator[Finding]:
+def kueue_version(facts: Facts) -> Iterator[Finding]:
     if not known(facts.kueue_api):
         yield error(f"the cluster does not serve {WORKLOAD.api_version}", _INSTALL)
         return
@@ -103,7 +130,7 @@ def version(facts: Facts) -> Iterator[Finding]:
         yield warning(cause, f"install Kueue {TESTED[-1]}, or have every pod state a request, such as for CPU")
 
 
-def settings(facts: Facts) -> Iterator[Finding]:
+def kueue_settings(facts: Facts) -> Iterator[Finding]:
     kueue, config = known(facts.kueue), known(facts.kueue_settings)
     if not _is_on(config, "fairSharing"):
         yield error("fair sharing is off, so Kueue ignores the weights that carry each team's standing", _MERGE)
@@ -177,3 +204,103 @@ def _is_on(config: Object, section: str) -> bool:
 def _release(kueue: Kueue) -> Release | None:
     match = re.search(r":v?(\d+)\.(\d+)\.(\d+)[^/]*$", kueue.image.partition("@")[0])
     return Release(*map(int, match.groups())) if match else None
+
+
+def controller(facts: Facts) -> Iterator[Finding]:
+    lease_end = known(facts.lease_end)
+    if lease_end is None or facts.now > lease_end + _CLOCK_SKEW:
+        fix = f"check --namespace, then read `kubectl -n {facts.namespace} describe pods` and the controller's log"
+        yield error(f"no replica holds the Lease {facts.namespace}/{LEASE_NAME}, so no job starts", fix)
+    elif (deployment := known(facts.controller)) and deployment.ready == 1:
+        cause = f"Deployment {deployment.key} has one ready replica, so no job starts while that one restarts"
+        yield warning(cause, "run two" if deployment.replicas < 2 else "read the other pod's Events and log")
+
+
+def rights(facts: Facts) -> Iterator[Finding]:
+    denied = known(facts.denied)
+    if essential := [right for right in denied if right not in ON_JOBS]:
+        yield error(f"the controller may not {some(essential)}", _APPLY)
+    if on_jobs := [right for right in denied if right in ON_JOBS]:
+        cause = f"the controller may not {some(on_jobs)}, so it reads only the pod templates of such jobs"
+        yield warning(cause, _APPLY)
+
+
+def admission(facts: Facts) -> Iterator[Finding]:
+    missing = POLICIES - known(facts.policies)
+    yield from _unenforced("there is no ValidatingAdmissionPolicy", missing)
+    yield from _unenforced("no binding with the action Deny names", POLICIES - missing - known(facts.enforced_policies))
+
+
+def _unenforced(lack: str, policies: frozenset[str]) -> Iterator[Finding]:
+    if SHIELD in policies:
+        yield error(f"{lack} {SHIELD}, so Kueue can evict a job inside its window", _APPLY)
+    if others := policies - {SHIELD}:
+        yield warning(f"{lack} {some(others)}, so bad jobs are not refused at `kubectl apply`", _APPLY)
+
+
+def budget(facts: Facts) -> Iterator[Finding]:
+    if not (followed := known(facts.followed)):
+        yield error("the cluster has no BudgetTree", "apply one, such as policies/minimal.yaml")
+        return
+    name = followed.draft.name
+    for problem in followed.draft.problems:
+        yield error(f"BudgetTree {name} is invalid: {problem.cause}", problem.fix)
+    if followed.status.get("observedGeneration") != followed.generation:
+        yield warning(f"the controller has not seen this version of BudgetTree {name}", "check that it is running")
+        return
+    for condition in followed.status.get("conditions", ()):
+        if condition["type"] == "Ready" and condition["status"] != "True" and not followed.draft.problems:
+            cause = f"BudgetTree {name} is not ready: {condition['message'].rstrip('.')}"
+            yield error(cause, f"mend that, then see `kubectl describe budgettree {name}`")
+
+
+def foreign_cohorts(facts: Facts) -> Iterator[Finding]:
+    cohorts = known(facts.cohorts)
+    for name, queue in sorted(known(facts.cluster_queues).items()):
+        if not queue.ours and (cohort := _our_cohort(queue.spec.get("cohortName"), cohorts)):
+            ruthless = queue.spec.get("preemption", {}).get("reclaimWithinCohort") == "Any"
+            harm = "borrow GPUs out of turn, for free"
+            if ruthless:
+                harm += ", and keep Kueue trying evictions that only the shield stops"
+            cause = f"ClusterQueue {name} is under fairtime's Cohort {cohort}, where it can {harm}"
+            yield error(cause, "take it out of that Cohort's tree, or make it a team in the BudgetTree")
+
+
+def foreign_queues(facts: Facts) -> Iterator[Finding]:
+    queues = known(facts.cluster_queues)
+    admitting = {name: queue for name, queue in queues.items() if not queue.ours and not _held(queue)}
+    if not admitting:
+        return
+    pools, flavors = facts.pools(), known(facts.flavors)
+    for pool in pools.by_name.values():
+        reaching = {
+            name
+            for name, flavor in flavors.items()
+            if any(flavor.spec.get("nodeLabels", {}).items() <= node.labels.items() for node in pools.nodes[pool.name])
+        }
+        if rivals := [name for name, queue in admitting.items() if _gpu_flavors(queue.spec, pool) & reaching]:
+            cause = f"other ClusterQueues admit jobs to the hosts of pool {pool.name}, outside any budget"
+            fix = "set their stopPolicy to Hold, or give their ResourceFlavors nodeLabels that leave those hosts out"
+            yield warning(f"{cause}: {some(rivals)}", fix)
+
+
+def _our_cohort(name: str | None, cohorts: Mapping[str, Configured]) -> str | None:
+    """The nearest one at or above `name`. Kueue stores Cohorts that form a loop."""
+    seen = set()
+    while name and name in cohorts and name not in seen:
+        if cohorts[name].ours:
+            return name
+        seen.add(name)
+        name = cohorts[name].spec.get("parentName")
+    return None
+
+
+def _held(queue: Configured) -> bool:
+    return queue.spec.get("stopPolicy") in ("Hold", "HoldAndDrain")
+
+
+def _gpu_flavors(spec: Object, pool: Pool) -> set[str]:
+    """For a pool with no GPUs, all of the queue's flavors."""
+    groups = spec.get("resourceGroups") or ()
+    covering = (group for group in groups if not pool.costs or pool.costs.keys() & set(group["coveredResources"]))
+    return {flavor["name"] for group in covering for flavor in group["flavors"]}

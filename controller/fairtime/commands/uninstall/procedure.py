@@ -1,4 +1,8 @@
-"""The steps of an uninstall, in an order in which no running job can be preempted."""
+"""The course of an uninstall, in an order in which no running job can be preempted.
+
+It makes sure that no controller runs, frees the jobs, clears the hosts, fixes the quotas at the shares, and deletes
+the admission check last.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -6,18 +10,34 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 
-from fairtime.commands.uninstall import controller
-from fairtime.commands.uninstall.jobs import job_step, must_leave_first
-from fairtime.commands.uninstall.objects import checks_of, host_step, pod_steps, queue_steps
-from fairtime.commands.uninstall.steps import Step
+from fairtime.commands.uninstall.steps import (
+    Step,
+    checks_of,
+    host_step,
+    job_step,
+    must_leave_first,
+    pod_steps,
+    queue_steps,
+)
 from fairtime.kube.api import Api, ApiError
-from fairtime.kube.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, NODE, POD, WORKLOAD, Key, Kind, Object
+from fairtime.kube.kinds import (
+    ADMISSION_CHECK,
+    CLUSTER_QUEUE,
+    DEPLOYMENT,
+    LEASE,
+    NODE,
+    POD,
+    WORKLOAD,
+    Key,
+    Kind,
+    Object,
+)
 from fairtime.kueue import names
 from fairtime.kueue.desired import Objects, objects_by_share
 from fairtime.kueue.observe.pods import ON_A_NODE, read_pod
 from fairtime.kueue.observe.watches import View
 from fairtime.kueue.observe.workloads import read_workload
-from fairtime.kueue.reader import find, wait_for
+from fairtime.kueue.reader import find, held_until, wait_for
 from fairtime.kueue.stocktake import owners_in, scene_of, take_stock, unfinished
 from fairtime.model.errors import InputError, Problem
 
@@ -36,6 +56,11 @@ REMAINS = (
     + "\n".join(f"kubectl delete {kind} {_OURS}" for kind in ("clusterqueues", "cohorts", "resourceflavors"))
     + f"\nkubectl delete topologies.kueue.x-k8s.io {_OURS}",
 )
+
+
+_NAMED = {"fieldSelector": "metadata.name=fairtime"}
+_MARGIN = 0.25
+"""In terms of the Lease. A leader renews it, and a standby claims a free one, ten times in each."""
 
 
 @dataclass
@@ -59,7 +84,7 @@ class Uninstall:
     def run(self) -> Outcome:
         self._check_controller()
         view = take_stock(self._api, self._namespace)
-        wanted = self._static_objects(view)
+        desired = self._static_objects(view)
         self._warn_of_sick_hosts(view)
         # Jobs go first: one that waits at a raised priority would preempt as soon as a quota or the gate let it.
         if not self._settle(self._job_steps):
@@ -68,23 +93,23 @@ class Uninstall:
         self._settle(lambda: pod_steps(map(read_pod, self._api.items(POD, query=ON_A_NODE))))
         if not self._settle(lambda: filter(None, map(host_step, self._api.items(NODE)))):
             self._outcome.unfinished.append("Some Nodes keep changing.")
-        # These writes also make Kueue look again at the jobs that were parked.
-        for step in queue_steps(view, wanted):
+        # These writes also make Kueue look again at the jobs that it had set aside.
+        for step in queue_steps(view, desired):
             self._take(step)
         self._delete_gate(view)
         return self._outcome
 
     def _check_controller(self) -> None:
-        if home := controller.live_in(self._api):
-            fix = f"pause Argo CD or Flux, stop it with `{controller.stop_command(home)}`, and run this again"
+        if home := _live_in(self._api):
+            fix = f"pause Argo CD or Flux, stop it with `{_stop_command(home)}`, and run this again"
             problem = Problem("the controller is running, and would undo an uninstall", fix)
             if not self._dry_run:
                 raise InputError([problem])
             self._outcome.warnings.append(str(problem))
             return
         self._outcome.warnings += [
-            f"The controller is down, and will undo this if it comes back. Run: {controller.stop_command(home)}"
-            for home in controller.deployed_in(self._api)
+            f"The controller is down, and will undo this if it comes back. Run: {_stop_command(home)}"
+            for home in _deployed_in(self._api)
         ]
 
     def _static_objects(self, view: View) -> Objects:
@@ -158,3 +183,29 @@ class Uninstall:
     def _read_class(self, kind: str, name: str) -> int:
         found = find(self._api, Kind(_CLASS_VERSIONS[kind], kind), Key("", name))
         return int(found["value"]) if found else 0
+
+
+def _live_in(api: Api) -> str | None:
+    """The namespace of a running controller. All are searched, so that a wrong --namespace cannot hide one."""
+    leases = list(api.items(LEASE, query=_NAMED))
+    versions = {(Key.of(lease), lease["metadata"]["resourceVersion"]) for lease in leases}
+    patience = 0.0
+    for lease in leases:
+        term = lease.get("spec", {}).get("leaseDurationSeconds", 0)
+        ends = held_until(lease) or 0  # A standby waits out the term of a leader that died.
+        patience = max(patience, min(term, max(0, ends - time.time())) + _MARGIN * term)
+
+    def renewed() -> str | None:
+        now = {(Key.of(lease), lease["metadata"]["resourceVersion"]) for lease in api.items(LEASE, query=_NAMED)}
+        return next((key.namespace for key, _ in now - versions), None)
+
+    return wait_for(renewed, patience)
+
+
+def _deployed_in(api: Api) -> list[str]:
+    """The namespaces in which a Deployment still asks for replicas."""
+    return [Key.of(obj).namespace for obj in api.items(DEPLOYMENT, query=_NAMED) if obj["spec"].get("replicas")]
+
+
+def _stop_command(namespace: str) -> str:
+    return f"kubectl --namespace {namespace} scale deployment fairtime --replicas=0"

@@ -1,12 +1,11 @@
 """How two trees differ: in what they say, and in what each budget is owed."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING
 
 from pydantic.alias_generators import to_camel
 
-from fairtime.model.change import Edit, Period, Shift
 from fairtime.model.durations import format_duration
 from fairtime.model.pools import Toleration
 from fairtime.model.tree import Tree
@@ -27,6 +26,42 @@ _RENAMED = {
 }
 
 _Entries = dict[str, dict[str, str | None]]
+
+
+WEEK_HOURS = 168
+
+
+@dataclass(frozen=True)
+class Edit:
+    field: str
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A budget's fraction of a pool, before and after."""
+
+    budget: str
+    old: float
+    new: float
+
+
+@dataclass(frozen=True)
+class Period:
+    """A stretch in which the shifts in one pool stay the same."""
+
+    pool: str
+    gpus: float | None
+    start: float | None
+    """None for now."""
+    end: float | None
+    shifts: tuple[Shift, ...]
+
+    @property
+    def weekly_hours(self) -> float | None:
+        """The GPU-hours of the whole pool."""
+        return None if self.gpus is None else self.gpus * WEEK_HOURS
 
 
 def edits(old: Tree | None, new: Tree) -> Iterator[Edit]:

@@ -1,1 +1,0 @@
-"""Each check turns facts into findings, with no I/O and no clock."""

@@ -1,1 +1,0 @@
-"""Reads the facts, with the caller's rights. It changes nothing."""

@@ -5,17 +5,6 @@ from fairtime.model.errors import InputError
 
 
 @pytest.fixture(scope="module")
-def write(tmp_path_factory):
-    path = tmp_path_factory.mktemp("budget") / "budgets.yaml"
-
-    def write(content):
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
-
-
-@pytest.fixture(scope="module")
 def load(write):
     return lambda content: load_tree(write(content))
 

@@ -19,6 +19,8 @@ from fairtime.commands.doctor.monitoring import METRICS
 from fairtime.commands.doctor.rights import ESSENTIAL, ON_JOBS, SERVICE_ACCOUNT, Right
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import (
+    ADMISSION_POLICY,
+    ADMISSION_POLICY_BINDING,
     BUDGET_TREE,
     CLUSTER_QUEUE,
     COHORT,
@@ -65,8 +67,7 @@ _FIXES: dict[int, str] = {
 
 
 _PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass")
-_POLICY = Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy")
-_BINDING = Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding")
+_REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview")
 
 
 _LABELS = "app.kubernetes.io/name=kueue,control-plane=controller-manager"
@@ -75,7 +76,6 @@ _BY_HAND = "compare Kueue's version and settings with manifests/kueue/settings.y
 _SECTIONS = ("fairSharing", "waitForPodsReady", "featureGates", "resources")
 
 _DEPLOYMENT_NAME = "fairtime"
-_REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview")
 
 _SECONDS = {"y": 365 * 86_400, "w": 7 * 86_400, "d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
 
@@ -99,7 +99,9 @@ def ask_cluster(api: Api, namespace: str, now: float) -> Facts:
         controller=controller,
         lease_end=_attempt("the Lease", lambda: _lease_end(api, namespace)),
         denied=_attempt("its rights", lambda: _denied_rights(api, namespace, known(controller))),
-        policies=_attempt("admission policies", lambda: frozenset(Key.of(obj).name for obj in api.items(_POLICY))),
+        policies=_attempt(
+            "admission policies", lambda: frozenset(Key.of(obj).name for obj in api.items(ADMISSION_POLICY))
+        ),
         enforced_policies=_attempt("the bindings of admission policies", lambda: _enforced(api)),
         followed=followed,
         tree=_attempt("the last good tree", lambda: _tree_in_force(api, namespace, known(followed))),
@@ -159,7 +161,7 @@ def _without_requests(workloads: list[Workload]) -> list[str]:
 
 
 def _enforced(api: Api) -> frozenset[str]:
-    bindings = (obj["spec"] for obj in api.items(_BINDING))
+    bindings = (obj["spec"] for obj in api.items(ADMISSION_POLICY_BINDING))
     return frozenset(spec["policyName"] for spec in bindings if "Deny" in spec.get("validationActions", ()))
 
 

@@ -1,4 +1,4 @@
-"""The controller's memory, and the time of a whole pass, with 20,000 Workloads of a real size in its cache."""
+"""The controller's memory, and the time of a whole cycle, with 20,000 Workloads of a real size in its cache."""
 
 import statistics
 import time
@@ -31,13 +31,13 @@ def memory(out: Path = RESULTS / "memory") -> None:
         crowd.add_waiting(lab, "team", range(_WORKLOADS))
         running = start_controller(stack)
         eventually(lambda: total(running, "fairtime_gpus_waiting") == 8 * _WORKLOADS, "the whole line", timeout=300)
-        process, sizes, passes = psutil.Process(running.process.pid), [], []
+        process, sizes, cycles = psutil.Process(running.process.pid), [], []
         for _ in range(_SAMPLES):
             time.sleep(1)
             sizes.append(process.memory_info().rss)
-            passes.append(total(running, "fairtime_pass_duration_seconds"))
-    figures = {"megabytes": round(max(sizes) / 1e6), "passSeconds": round(statistics.median(passes), 2)}
-    print(f"With {_WORKLOADS:,} Workloads: {figures['megabytes']} MB, and {figures['passSeconds']} s a pass.")
+            cycles.append(total(running, "fairtime_pass_duration_seconds"))
+    figures = {"megabytes": round(max(sizes) / 1e6), "passSeconds": round(statistics.median(cycles), 2)}
+    print(f"With {_WORKLOADS:,} Workloads: {figures['megabytes']} MB, and {figures['passSeconds']} s a cycle.")
     print(f"Kept in {keep(figures, out)}")
 
 

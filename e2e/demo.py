@@ -29,14 +29,14 @@ class Demo:
         self._lab = lab
 
     def play(self) -> None:
-        scenes = (self.borrow, self.wait, self.preempt, self.follow_usage, self.edit_budget, self.fill_gaps)
+        steps = (self.borrow, self.wait, self.preempt, self.follow_usage, self.edit_budget, self.fill_gaps)
         self._lab.add_hosts(_HOSTS)
         self._lab.commit({"language": 50, "robotics": 50}, (), **_POLICY)
         console.print(f"Two teams have equal shares of {_HOSTS * 8} GPUs. Usage counts for 60 seconds, not 7 days.")
-        for number, scene in enumerate(scenes, 1):
+        for number, step in enumerate(steps, 1):
             console.print()
-            console.rule(f"{number}. {scene.__doc__}", align="left")
-            scene()
+            console.rule(f"{number}. {step.__doc__}", align="left")
+            step()
         stops, broken = self._lab.stops(), broken_windows(self._lab)
         console.print(f"\nBy the Workloads' own history: {len(stops)} stops, {len(broken)} of them inside a window.")
 

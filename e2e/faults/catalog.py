@@ -10,7 +10,7 @@ from http import HTTPStatus
 from random import Random
 
 from e2e.faults.crew import Crew, Replica
-from e2e.faults.kills import MID_HOLD, MID_PASS, MID_STOP, ambush, kill_leader, until_caught
+from e2e.faults.kills import MID_CYCLE, MID_HOLD, MID_STOP, ambush, kill_leader, until_caught
 from e2e.faults.malformed import malformed_workloads
 from e2e.faults.proxy import Sabotage
 from e2e.faults.site import ODD_TEAM, Site, workloads_of
@@ -79,7 +79,7 @@ class Catalog:
 
     def _freeze(self) -> None:
         """It is thawed once its successor has started a job."""
-        with ambush(self._crew, (MID_PASS, MID_STOP, MID_HOLD), patience=30) as (leader, _):
+        with ambush(self._crew, (MID_CYCLE, MID_STOP, MID_HOLD), patience=30) as (leader, _):
             os.kill(leader.process.pid, signal.SIGSTOP)
         try:
             eventually(lambda: self._crew.leader() is not leader, "a successor")

@@ -20,7 +20,7 @@ def figures(evidence: Evidence) -> dict[str, object]:
         "takeover_s_by_lease": _takeovers(evidence),
         "recovery_s": _recoveries(evidence),
         "usage_error_pct": {team: 100 * charge.error for team, charge in evidence.charges.items()},
-        "oldest_view_written_from_s": _oldest_view(evidence),
+        "oldest_view_written_from_s": _oldest_snapshot(evidence),
         "stall_noticed_s": evidence.stall_noticed,
         "breaches": breaches(evidence),
     }
@@ -35,7 +35,7 @@ def describe(evidence: Evidence) -> Iterator[str]:
         yield f"Takeovers with a Lease of {lease:g}s: {len(times)}, median {median:.1f}s, longest {longest:.1f}s."
     for team, charge in evidence.charges.items():
         yield f"{team} was charged {charge.charged:.0f} GPU-seconds and held {charge.true:.0f}: {charge.error:.1%} off."
-    yield f"The longest that a replica went on writing with a watch cut off: {_oldest_view(evidence):.1f}s."
+    yield f"The longest that a replica went on writing with a watch cut off: {_oldest_snapshot(evidence):.1f}s."
     if evidence.stall_noticed is not None:
         yield f"Liveness failed {evidence.stall_noticed:.0f}s after the loop hung."
     yield "\nFrom the end of each fault until a job started, at worst:"
@@ -62,5 +62,5 @@ def _recoveries(evidence: Evidence) -> dict[str, float]:
     return worst
 
 
-def _oldest_view(evidence: Evidence) -> float:
+def _oldest_snapshot(evidence: Evidence) -> float:
     return max((write.at - blackout.since for write, blackout in blind_writes(evidence)), default=0.0)

@@ -35,7 +35,7 @@ def takeover(evidence: Evidence, kill: Kill) -> float | None:
 
 
 def blind_writes(evidence: Evidence) -> Iterator[tuple[Write, Blackout]]:
-    for write in filter(_rests_on_a_view, evidence.writes):
+    for write in filter(_rests_on_a_snapshot, evidence.writes):
         for blackout in evidence.blackouts:
             if blackout.replica == write.replica and blackout.since < write.at < blackout.until:
                 yield write, blackout
@@ -72,7 +72,7 @@ def _held_jobs(evidence: Evidence) -> Iterator[str]:
 
 def _writes_without_the_lease(evidence: Evidence) -> Iterator[str]:
     """A replica can be frozen between checking its Lease and sending. Such a write must not land."""
-    for write in filter(_rests_on_a_view, evidence.writes):
+    for write in filter(_rests_on_a_snapshot, evidence.writes):
         latest = max((claim for claim in evidence.claims if claim.at <= write.at), key=lambda c: c.at, default=None)
         holder = latest.replica if latest else "nobody"
         if holder != write.replica and not write.refused:
@@ -95,7 +95,7 @@ def _noticed_by(evidence: Evidence, blackout: Blackout) -> float:
     return min([blackout.since + SILENCE_TRUSTED, *(write.at + SILENCE_HEEDED for write in telling)])
 
 
-def _rests_on_a_view(write: Write) -> bool:
+def _rests_on_a_snapshot(write: Write) -> bool:
     return not _NEEDS_NO_VIEW.search(write.path)
 
 
@@ -133,7 +133,7 @@ _CHECKS: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "No job is lost or failed": _lost_jobs,
     "No job is left held": _held_jobs,
     "Only the Lease's holder writes": _writes_without_the_lease,
-    "No write comes from a stale view": _stale_writes,
+    "No write comes from a stale snapshot": _stale_writes,
     "Usage is within 2% of the truth": _wrong_charges,
     "A standby takes over in time": _slow_takeovers,
     "Jobs start after every fault": _failed_recoveries,

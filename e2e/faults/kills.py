@@ -11,7 +11,7 @@ from e2e.faults.crew import Crew, Replica
 from e2e.stack import StackError
 from e2e.stack.access import Object
 
-MID_STOP, MID_HOLD, MID_PASS, RANDOM = "mid-stop", "mid-hold", "mid-pass", "random"
+MID_STOP, MID_HOLD, MID_CYCLE, RANDOM = "mid-stop", "mid-hold", "mid-cycle", "random"
 
 _PATIENCE = 1.5
 _TRIES = 12
@@ -24,7 +24,7 @@ def moment_of(patch: list[Object]) -> str:
     marks = json.loads(state or (changes.get("/metadata/annotations") or {}).get("fairtime.dev/state", "{}"))
     if marks.get("held") and changes.get("/spec/active") is False:
         return MID_HOLD
-    return MID_STOP if "stop" in marks else MID_PASS
+    return MID_STOP if "stop" in marks else MID_CYCLE
 
 
 @contextmanager

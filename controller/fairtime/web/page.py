@@ -219,7 +219,7 @@ class Tile(NamedTuple):
     reserved_for: float | None
 
     @property
-    def idle(self) -> int:
+    def free(self) -> int:
         return max(0, self.host.gpus - sum(each.gpus for each in self.slices))
 
     @property

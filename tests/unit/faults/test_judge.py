@@ -55,10 +55,10 @@ BREACHES = [
     ("Only the Lease's holder writes", {"writes": [Write("one", 120, QUEUE)]}),
     ("Only the Lease's holder writes", {"writes": [Write("two", 118, QUEUE)]}),
     ("Only the Lease's holder writes", {"writes": [Write("one", -1, f"{CONFIG_MAPS}/fairtime-last-good-tree")]}),
-    ("No write comes from a stale view", {"blackouts": [Blackout("two", "workloads", True, 114)]}),
-    ("No write comes from a stale view", {"blackouts": [Blackout("two", "nodes", False, 127, 131)]}),
+    ("No write comes from a stale snapshot", {"blackouts": [Blackout("two", "workloads", True, 114)]}),
+    ("No write comes from a stale snapshot", {"blackouts": [Blackout("two", "nodes", False, 127, 131)]}),
     (
-        "No write comes from a stale view",
+        "No write comes from a stale snapshot",
         {
             "writes": [Write("two", 124, QUEUE), *CLEAN.writes],
             "blackouts": [Blackout("two", "clusterqueues", True, 123)],

@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.faults.kills import MID_HOLD, MID_PASS, MID_STOP, moment_of
+from e2e.faults.kills import MID_CYCLE, MID_HOLD, MID_STOP, moment_of
 from e2e.faults.record import GaplessHistory, Holdings
 
 STATE = "/metadata/annotations/fairtime.dev~1state"
@@ -50,8 +50,8 @@ def test_a_job_holds_its_gpus_from_its_gate_until_its_pod_is_gone():
         ({STATE: '{"held":true}', "/spec/active": False}, MID_HOLD),
         ({"/metadata/annotations": {"fairtime.dev/state": '{"held":true}'}, "/spec/active": False}, MID_HOLD),
         ({STATE: '{"turn":{},"stop":{}}'}, MID_STOP),
-        ({STATE: '{"lastStop":{}}', "/spec/active": False}, MID_PASS),
-        ({"/spec/priority": 1}, MID_PASS),
+        ({STATE: '{"lastStop":{}}', "/spec/active": False}, MID_CYCLE),
+        ({"/spec/priority": 1}, MID_CYCLE),
     ],
 )
 def test_a_patch_shows_what_the_leader_is_in_the_middle_of(changes, moment):

@@ -26,13 +26,13 @@ time.sleep(600)
 def test_a_child_and_its_own_children_die_with_the_parent(tmp_path, death):
     argv = [sys.executable, "-c", PARENT, tmp_path / "log"]
     with subprocess.Popen(argv, cwd=CHECKOUT, stdout=subprocess.PIPE) as parent:
-        family = [Record.of("descendant", int(pid)) for pid in parent.stdout.readline().split()]
+        descendants = [Record.of("descendant", int(pid)) for pid in parent.stdout.readline().split()]
         parent.send_signal(death)
 
     deadline = time.monotonic() + 60
-    while any(each.find() for each in family) and time.monotonic() < deadline:
+    while any(each.find() for each in descendants) and time.monotonic() < deadline:
         time.sleep(0.02)
-    assert [each.find() for each in family] == [None, None]
+    assert [each.find() for each in descendants] == [None, None]
 
 
 def test_a_child_outlives_the_thread_that_started_it(tmp_path):

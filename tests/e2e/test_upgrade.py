@@ -1,4 +1,4 @@
-"""The last release hands a busy cluster over to this checkout, in the steps of docs/getting-started/install.md."""
+"""The last release hands a busy cluster over to this checkout, in the steps of docs/tasks/upgrade.md."""
 
 import json
 import subprocess

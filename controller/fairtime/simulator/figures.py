@@ -1,7 +1,8 @@
 """How well a schedule served its scenario: the content of summary.json.
 
-It reads only the two, so it judges a live replay as it does a model's. Its thresholds ignore a tree's own rules, so
-that no setting can flatter a policy.
+It reads only the two, so it judges a live replay as it does a model's. Each pool is summed up in a `Tally`, the tallies
+add up to the cluster's, and the figures are ratios within a tally. The thresholds ignore a tree's own rules, so that no
+setting can flatter a policy.
 """
 
 import math
@@ -9,15 +10,17 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
+from heapq import heappop, heappush
 from operator import add, attrgetter
+from statistics import median
 from typing import Any, NamedTuple
 
 from fairtime.model.durations import HOUR
-from fairtime.simulator.scenario import Scenario
+from fairtime.simulator.scenario import Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Reservation, Run, Schedule
 from fairtime.simulator.timeline import Career, Curve, Timeline, careers_of, timeline_of
-from fairtime.simulator.violations import CLOCK_ERROR, GRACE, violations
+from fairtime.simulator.violations import CLOCK_ERROR, GRACE, Violation, violations
 
 __all__ = ["Assessment", "assess", "figures"]
 
@@ -25,52 +28,256 @@ LOOKBACK = 168 * HOUR
 HORIZON = 8 * HOUR
 DEBUG_WINDOW = HOUR / 4
 DEBUG_GPUS = 2
+LONE_DEBUG_GPUS = 8
+"""A team that has more in debug jobs at once is running a sweep."""
 LARGE_GPUS = 32
 WELL_SERVED_PERCENT = 95
+ACTIVE_GPU_HOURS = 500
+"""For a team that is owed less, a single wait can decide its figure."""
+PERCENTILES = {"p50": 0.5, "p90": 0.9, "max": 1.0}
 
 _START = attrgetter("start")
+_SUBMIT = attrgetter("job.submit")
 
 
-def pointless_stops(scenario: Scenario, careers: Sequence[Career]) -> Iterator[bool]:
-    """For each preemption after the warm-up, whether no other budgeted job soon started on any of its hosts."""
-    arrivals: dict[int, list[Run]] = defaultdict(list)
-    for run in sorted((run for career in careers if career.is_budgeted for run in career.runs), key=_START):
-        for host in set(run.hosts):
-            arrivals[host].append(run)
+class Account(NamedTuple):
+    """One team's GPU-seconds."""
 
-    def has_successor(stopped: Run, on_host: Sequence[Run]) -> bool:
-        first, last = (bisect_left(on_host, stopped.end + offset, key=_START) for offset in (-CLOCK_ERROR, GRACE))
-        return any(run.job != stopped.job for run in on_host[first:last])
-
-    for career in careers:
-        for run in career.runs:
-            if run.outcome == Outcome.PREEMPTED and run.end >= scenario.begin:
-                yield not any(has_successor(run, arrivals[host]) for host in run.hosts)
+    held: float
+    owed: float
+    ideal: float
+    held_of_owed: float
+    """What it held beyond its due in one pool makes up for nothing elsewhere."""
+    held_of_ideal: float
+    unfinished: float
+    """What its budgeted jobs spent between submission and finish."""
+    unfinished_alone: float
+    """The same, on a cluster of its own."""
 
 
-def kept_reservations(scenario: Scenario, careers: Sequence[Career], made: Iterable[Reservation]) -> Iterator[bool]:
-    """For each promise to these jobs that fell due, whether it was kept. A far promise buys no more time."""
-    runs = {career.job.job: career.runs for career in careers}
-    for promise in made:
-        if promise.job in runs and promise.promised < scenario.end - GRACE:
-            latest = min(promise.promised, promise.made + HORIZON) + GRACE
-            yield any(promise.made <= run.start <= latest for run in runs[promise.job])
+class Totals(NamedTuple):
+    """Everyone's GPU-seconds. See `Timeline`."""
+
+    capacity: float
+    usable: float
+    demand: float
+    held: float
+    spare: float
+    restarting: float
+    draining: float
 
 
-def waits_by_kind(scenario: Scenario, measured: Sequence[Career], timeline: Timeline) -> dict[str, list[float]]:
-    """`measured` are the budgeted jobs submitted after the warm-up. One that never starts waits until the end."""
-    entitled = list(_entitled(measured, timeline))
+class Wait(NamedTuple):
+    seconds: float
+    started: bool
+    """If not, the scenario's end cut the wait short."""
+
+
+class Preemption(NamedTuple):
+    budgeted: bool
+    pointless: bool
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The sums and samples behind the figures. GPUs are whole cards, so that several pools add up to the cluster."""
+
+    totals: Totals
+    accounts: Mapping[str, Account]
+    waits: Mapping[str, list[Wait]]
+    preemptions: list[Preemption]
+    kept_reservations: list[bool]
+    met_deadlines: list[bool]
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            Totals(*map(add, self.totals, other.totals)),
+            {team: Account(*map(add, account, other.accounts[team])) for team, account in self.accounts.items()},
+            {kind: waits + other.waits[kind] for kind, waits in self.waits.items()},
+            self.preemptions + other.preemptions,
+            self.kept_reservations + other.kept_reservations,
+            self.met_deadlines + other.met_deadlines,
+        )
+
+    @cached_property
+    def figures(self) -> dict[str, Any]:
+        """Most are None if there is nothing to measure."""
+        totals, accounts = self.totals, self.accounts.values()
+        teams = {
+            team: pct for team, a in self.accounts.items() if (pct := _percent(a.held_of_owed, a.owed)) is not None
+        }
+        active = [pct for team, pct in teams.items() if self.accounts[team].owed >= ACTIVE_GPU_HOURS * HOUR]
+        slower = [a.unfinished / a.unfinished_alone for a in accounts if a.unfinished_alone]
+        return {
+            "preemptions": len(self.preemptions),
+            "budgeted_preemptions": sum(stop.budgeted for stop in self.preemptions),
+            "pointless_stops_pct": _percent_true([stop.pointless for stop in self.preemptions]) or 0.0,
+            "reservations": len(self.kept_reservations),
+            "reservations_kept_pct": _percent_true(self.kept_reservations),
+            "owed_delivered_pct": _percent(sum(a.held_of_owed for a in accounts), sum(a.owed for a in accounts)),
+            "worst_team_pct": min(teams.values(), default=None),
+            "worst_active_team_pct": min(active, default=None),
+            "teams_at_95_pct": f"{sum(pct >= WELL_SERVED_PERCENT for pct in teams.values())}/{len(teams)}",
+            "fair_delivered_pct": _percent(sum(a.held_of_ideal for a in accounts), sum(a.ideal for a in accounts)),
+            "vs_private": {"median": round(median(slower), 2), "worst": round(max(slower), 2)} if slower else None,
+            "occupancy_pct": _percent(totals.held - totals.draining, totals.usable),
+            "restart_waste_pct": _percent(totals.restarting, totals.held),
+            "spare_pct": _percent(totals.spare, totals.held),
+            "demand_over_capacity": round(totals.demand / totals.capacity, 2) if totals.capacity else None,
+            "deadlines_met_pct": _percent_true(self.met_deadlines),
+            "wait_s": {kind: spread(wait.seconds for wait in waits) for kind, waits in self.waits.items()},
+            "team_pct": teams,
+        }
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """All that is measured of one schedule."""
+
+    figures: dict[str, Any]
+    tally: Tally
+    """Of all pools together."""
+    timelines: Mapping[str, Timeline]
+    pools: Mapping[str, Tally]
+    violations: Sequence[Violation]
+
+
+def assess(scenario: Scenario, schedule: Schedule) -> Assessment:
+    careers = careers_of(scenario, schedule.runs)
+    timelines, tallies = {}, {}
+    for pool in dict.fromkeys(group.pool for group in scenario.host_groups):
+        in_pool = [career for career in careers if scenario.pool_of(career.job) == pool]
+        timelines[pool] = timeline_of(scenario, pool, in_pool)
+        tallies[pool] = _tally(scenario, schedule, in_pool, timelines[pool])
+    tally, found = reduce(add, tallies.values()), violations(scenario, schedule, careers)
+    summary = {"violations": {each.kind: {"count": each.count, "first": each.first} for each in found}, **tally.figures}
+    if len(tallies) > 1:
+        summary["pools"] = {pool: own.figures for pool, own in tallies.items()}
+    return Assessment(summary, tally, timelines, tallies, found)
+
+
+def figures(scenario: Scenario, schedule: Schedule) -> dict[str, Any]:
+    """The content of summary.json."""
+    return assess(scenario, schedule).figures
+
+
+def spread(seconds: Iterable[float]) -> dict[str, float | None]:
+    """Percentiles by nearest rank."""
+    ordered = sorted(seconds)
+    ranks = {name: math.ceil(fraction * len(ordered)) for name, fraction in PERCENTILES.items()}
+    return {"jobs": len(ordered)} | {name: round(ordered[n - 1], 1) if n else None for name, n in ranks.items()}
+
+
+def _percent(part: float, whole: float) -> float | None:
+    return round(100 * part / whole, 2) if whole else None
+
+
+def _percent_true(verdicts: Sequence[bool]) -> float | None:
+    return _percent(sum(verdicts), len(verdicts))
+
+
+def _tally(scenario: Scenario, schedule: Schedule, careers: Sequence[Career], timeline: Timeline) -> Tally:
+    begin, end = scenario.begin, scenario.end
+    budgeted = sorted((career for career in careers if career.is_budgeted), key=_SUBMIT)
+    by_team = defaultdict(list)
+    for career in budgeted:
+        by_team[career.job.team].append(career)
+
+    def area(*curves: Curve) -> float:
+        return timeline.price * sum(curve.area(begin, end) for curve in curves)
+
+    def unfinished(finishes: Iterable[tuple[Submission, float]]) -> float:
+        return timeline.price * sum(job.gpus * max(0, min(at, end) - max(job.submit, begin)) for job, at in finishes)
+
+    def account(team: str) -> Account:
+        held, owed, ideal = area(timeline.held[team]), area(timeline.owed[team]), area(timeline.ideal[team])
+        own_gpus = timeline.shares[team] * timeline.gpus
+        compared = by_team[team] if own_gpus else []
+        shared = unfinished((career.job, career.finished) for career in compared)
+        alone = unfinished(_finishes_alone((career.job for career in compared), own_gpus))
+        return Account(held, owed, ideal, min(held, owed), min(held, ideal), shared, alone)
+
+    measured = [career for career in budgeted if begin <= career.job.submit < end]
+    return Tally(
+        totals=Totals(
+            capacity=area(timeline.capacity),
+            usable=area(timeline.usable),
+            demand=area(*timeline.demand.values()),
+            held=area(*timeline.held.values(), timeline.spare),
+            spare=area(timeline.spare),
+            restarting=area(timeline.restarting),
+            draining=area(timeline.draining),
+        ),
+        accounts={team: account(team) for team in scenario.tree.teams},
+        waits=_waits(scenario, budgeted, measured, timeline),
+        preemptions=list(_preemptions(scenario, careers)),
+        kept_reservations=list(_kept_reservations(scenario, careers, schedule.reservations)),
+        met_deadlines=[
+            c.finished <= c.job.deadline for c in measured if c.job.deadline is not None and c.job.deadline <= end
+        ],
+    )
+
+
+def _finishes_alone(line: Iterable[Submission], gpus: float) -> Iterator[tuple[Submission, float]]:
+    """When each job would finish on a cluster of `gpus`, oldest first, with a job that does not fit running slower.
+
+    Only older jobs take GPUs from a job, so one that has all of its GPUs keeps them. At most one has only some, and
+    nobody behind it runs meanwhile. So each job's finish follows from those before it.
+    """
+    now, taken = 0.0, 0
+    at_full_speed: list[tuple[float, int]] = []
+    for job in line:
+        now, work = max(now, job.submit), job.gpus * job.duration
+        while True:
+            while at_full_speed and at_full_speed[0][0] <= now:
+                taken -= heappop(at_full_speed)[1]
+            free, next_release = gpus - taken, at_full_speed[0][0] if at_full_speed else math.inf
+            if free >= job.gpus:
+                taken += job.gpus
+                heappush(at_full_speed, (finish := now + work / job.gpus, job.gpus))
+                break
+            if work < free * (next_release - now):
+                now = finish = now + work / free
+                break
+            now, work = next_release, work - free * (next_release - now)
+        yield job, finish
+
+
+def _waits(
+    scenario: Scenario, budgeted: Sequence[Career], measured: Sequence[Career], timeline: Timeline
+) -> dict[str, list[Wait]]:
+    """Until the first start, by kind of job. `measured` are those submitted after the warm-up."""
+    entitled, lone = list(_entitled(measured, timeline)), set(_lone_debug(career.job for career in budgeted))
     kinds = {
         "budgeted": measured,
-        "debug": [c for c in measured if c.job.gpus <= DEBUG_GPUS and c.job.window <= DEBUG_WINDOW],
+        "debug": [c for c in measured if _is_debug(c.job)],
+        "lone_debug": [c for c in measured if c.job.job in lone],
         "large": [c for c in measured if c.job.gpus >= LARGE_GPUS],
         "entitled": entitled,
         "entitled_large": [c for c in entitled if c.job.gpus >= LARGE_GPUS],
     }
     return {
-        kind: [(c.runs[0].start if c.runs else scenario.end) - c.job.submit for c in careers]
+        kind: [Wait((c.runs[0].start if c.runs else scenario.end) - c.job.submit, bool(c.runs)) for c in careers]
         for kind, careers in kinds.items()
     }
+
+
+def _is_debug(job: Submission) -> bool:
+    return job.gpus <= DEBUG_GPUS and job.window <= DEBUG_WINDOW
+
+
+def _lone_debug(line: Iterable[Submission]) -> Iterator[str]:
+    """Debug jobs outside a sweep. Each is taken to start at once, so that a slow policy cannot make a sweep of them."""
+    gpus: Counter[str] = Counter()
+    running: list[tuple[float, str, int]] = []
+    for job in filter(_is_debug, line):
+        while running and running[0][0] <= job.submit:
+            _, team, freed = heappop(running)
+            gpus[team] -= freed
+        heappush(running, (job.submit + job.duration, job.team, job.gpus))
+        gpus[job.team] += job.gpus
+        if gpus[job.team] <= LONE_DEBUG_GPUS:
+            yield job.job
 
 
 def _entitled(measured: Sequence[Career], timeline: Timeline) -> Iterator[Career]:
@@ -88,142 +295,27 @@ def _entitled(measured: Sequence[Career], timeline: Timeline) -> Iterator[Career
             yield career
 
 
-class Account(NamedTuple):
-    """One team's GPU-seconds."""
+def _preemptions(scenario: Scenario, careers: Sequence[Career]) -> Iterator[Preemption]:
+    """Those after the warm-up. One is pointless if no other budgeted job soon started on any of its hosts."""
+    arrivals: dict[int, list[Run]] = defaultdict(list)
+    for run in sorted((run for career in careers if career.is_budgeted for run in career.runs), key=_START):
+        for host in set(run.hosts):
+            arrivals[host].append(run)
 
-    held: float
-    owed: float
-    ideal: float
-    held_of_owed: float
-    """What it held beyond its due in one pool makes up for nothing elsewhere."""
-    held_of_ideal: float
+    def has_successor(stopped: Run, on_host: Sequence[Run]) -> bool:
+        first, last = (bisect_left(on_host, stopped.end + offset, key=_START) for offset in (-CLOCK_ERROR, GRACE))
+        return any(run.job != stopped.job for run in on_host[first:last])
 
-
-class Totals(NamedTuple):
-    """Everyone's GPU-seconds. See `Timeline`."""
-
-    capacity: float
-    usable: float
-    demand: float
-    held: float
-    spare: float
-    restarting: float
-    draining: float
+    for career in careers:
+        for run in career.runs:
+            if run.outcome == Outcome.PREEMPTED and run.end >= scenario.begin:
+                yield Preemption(career.is_budgeted, not any(has_successor(run, arrivals[host]) for host in run.hosts))
 
 
-@dataclass(frozen=True)
-class Tally:
-    totals: Totals
-    accounts: Mapping[str, Account]
-    waits: Mapping[str, list[float]]
-    pointless_stops: list[bool]
-    kept_reservations: list[bool]
-    met_deadlines: list[bool]
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
-            Totals(*map(add, self.totals, other.totals)),
-            {team: Account(*map(add, account, other.accounts[team])) for team, account in self.accounts.items()},
-            {kind: waits + other.waits[kind] for kind, waits in self.waits.items()},
-            self.pointless_stops + other.pointless_stops,
-            self.kept_reservations + other.kept_reservations,
-            self.met_deadlines + other.met_deadlines,
-        )
-
-
-def tally_of(scenario: Scenario, schedule: Schedule, careers: Sequence[Career], timeline: Timeline) -> Tally:
-    def area(*curves: Curve) -> float:
-        return timeline.price * sum(curve.area(scenario.begin, scenario.end) for curve in curves)
-
-    def account(team: str) -> Account:
-        held, owed, ideal = area(timeline.held[team]), area(timeline.owed[team]), area(timeline.ideal[team])
-        return Account(held, owed, ideal, min(held, owed), min(held, ideal))
-
-    measured = [c for c in careers if c.is_budgeted and scenario.begin <= c.job.submit < scenario.end]
-    return Tally(
-        totals=Totals(
-            capacity=area(timeline.capacity),
-            usable=area(timeline.usable),
-            demand=area(*timeline.demand.values()),
-            held=area(*timeline.held.values(), timeline.spare),
-            spare=area(timeline.spare),
-            restarting=area(timeline.restarting),
-            draining=area(timeline.draining),
-        ),
-        accounts={team: account(team) for team in scenario.tree.teams},
-        waits=waits_by_kind(scenario, measured, timeline),
-        pointless_stops=list(pointless_stops(scenario, careers)),
-        kept_reservations=list(kept_reservations(scenario, careers, schedule.reservations)),
-        met_deadlines=[
-            c.finished <= c.job.deadline
-            for c in measured
-            if c.job.deadline is not None and c.job.deadline <= scenario.end
-        ],
-    )
-
-
-_PERCENTILES = {"p50": 0.5, "p90": 0.9, "max": 1.0}
-
-
-def ratios(tally: Tally) -> dict[str, Any]:
-    totals, accounts = tally.totals, tally.accounts.values()
-    teams = {team: pct for team, a in tally.accounts.items() if (pct := _percent(a.held_of_owed, a.owed)) is not None}
-    return {
-        "preemptions": len(tally.pointless_stops),
-        "pointless_stops_pct": _percent_true(tally.pointless_stops) or 0.0,
-        "reservations": len(tally.kept_reservations),
-        "reservations_kept_pct": _percent_true(tally.kept_reservations),
-        "owed_delivered_pct": _percent(sum(a.held_of_owed for a in accounts), sum(a.owed for a in accounts)),
-        "worst_team_pct": min(teams.values(), default=None),
-        "teams_at_95_pct": f"{sum(pct >= WELL_SERVED_PERCENT for pct in teams.values())}/{len(teams)}",
-        "fair_delivered_pct": _percent(sum(a.held_of_ideal for a in accounts), sum(a.ideal for a in accounts)),
-        "occupancy_pct": _percent(totals.held - totals.draining, totals.usable),
-        "restart_waste_pct": _percent(totals.restarting, totals.held),
-        "spare_pct": _percent(totals.spare, totals.held),
-        "demand_over_capacity": round(totals.demand / totals.capacity, 2) if totals.capacity else None,
-        "deadlines_met_pct": _percent_true(tally.met_deadlines),
-        "wait_s": {kind: _spread(sorted(waits)) for kind, waits in tally.waits.items()},
-        "team_pct": teams,
-    }
-
-
-def _percent(part: float, whole: float) -> float | None:
-    return round(100 * part / whole, 2) if whole else None
-
-
-def _percent_true(verdicts: Sequence[bool]) -> float | None:
-    return _percent(sum(verdicts), len(verdicts))
-
-
-def _spread(ordered: Sequence[float]) -> dict[str, float | None]:
-    """Percentiles by nearest rank."""
-    ranks = {name: math.ceil(fraction * len(ordered)) for name, fraction in _PERCENTILES.items()}
-    return {"jobs": len(ordered)} | {name: round(ordered[n - 1], 1) if n else None for name, n in ranks.items()}
-
-
-@dataclass(frozen=True)
-class Assessment:
-    figures: dict[str, Any]
-    tally: Tally
-    """Of all pools together."""
-    timelines: Mapping[str, Timeline]
-    """By pool."""
-
-
-def assess(scenario: Scenario, schedule: Schedule) -> Assessment:
-    careers = careers_of(scenario, schedule.runs)
-    timelines, tallies = {}, {}
-    for pool in dict.fromkeys(group.pool for group in scenario.host_groups):
-        in_pool = [career for career in careers if scenario.pool_of(career.job) == pool]
-        timelines[pool] = timeline_of(scenario, pool, in_pool)
-        tallies[pool] = tally_of(scenario, schedule, in_pool, timelines[pool])
-    tally = reduce(add, tallies.values())
-    summary = {"violations": violations(scenario, schedule, careers), **ratios(tally)}
-    if len(tallies) > 1:
-        summary["pools"] = {pool: ratios(own) for pool, own in tallies.items()}
-    return Assessment(summary, tally, timelines)
-
-
-def figures(scenario: Scenario, schedule: Schedule) -> dict[str, Any]:
-    """The content of summary.json."""
-    return assess(scenario, schedule).figures
+def _kept_reservations(scenario: Scenario, careers: Sequence[Career], made: Iterable[Reservation]) -> Iterator[bool]:
+    """For each promise to these jobs that fell due, whether it was kept. A far promise buys no more time."""
+    runs = {career.job.job: career.runs for career in careers}
+    for promise in made:
+        if promise.job in runs and promise.promised < scenario.end - GRACE:
+            latest = min(promise.promised, promise.made + HORIZON) + GRACE
+            yield any(promise.made <= run.start <= latest for run in runs[promise.job])

@@ -1,12 +1,12 @@
 """The assessments of one scenario, by policy, as text and as a page."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import cycle, groupby
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, cycle, groupby
 from typing import NamedTuple
 
 from markupsafe import Markup
 from rich.console import Group, RenderableType
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from fairtime.model.durations import DAY, HOUR
@@ -20,33 +20,49 @@ from fairtime.web.html import Band, Series, distributions, log_seconds, render, 
 
 __all__ = ["render_page", "render_text"]
 
-
-def render_text(scenario: Scenario, seed: int, assessments: Mapping[str, Assessment]) -> RenderableType:
-    by_policy = {policy: assessment.figures for policy, assessment in assessments.items()}
-    columns = list(by_policy.values())
-    overall = _table("FIGURE", list(by_policy), columns)
-    counts = map(scorecard.violation_count, columns)
-    overall.add_row("Violations", *(Text(f"{count:,}", "red") if count else "none" for count in counts))
-    parts: list[RenderableType] = [Text(f"{scenario.name}: {scorecard.describe(scenario, seed)}\n"), overall]
-    for pool in columns[0].get("pools", ()):
-        parts += ["", _table(f"POOL {pool}", list(by_policy), [figures["pools"][pool] for figures in columns])]
-    if notes := list(scorecard.violation_notes(by_policy)):
-        parts += ["", *map(Text, notes)]
-    return Group(*parts)
-
-
-def _table(title: str, policies: Sequence[str], columns: Sequence[scorecard.Figures]) -> Table:
-    table = Table(title, box=None, pad_edge=False)
-    for policy in policies:
-        table.add_column(policy, justify="right")
-    for row in scorecard.rows(columns):
-        table.add_row(row.label, *(Text(cell.text, "green" if cell.is_best else "") for cell in row.cells))
-    return table
-
-
 MAX_LAYERS = 24
 
 _BUCKETS = 240
+_HEADLINES = ("Owed hours delivered*", "Worst team*", "Occupancy", "Debug wait, p90")
+_WAITS = {
+    "budgeted": "All budgeted jobs",
+    "debug": "Debug jobs",
+    "lone_debug": "Lone debug jobs",
+    "large": "Large jobs",
+    "entitled": "Entitled jobs",
+    "entitled_large": "Entitled large jobs",
+}
+
+
+def render_text(scenario: Scenario, seed: int, assessments: Mapping[str, Assessment]) -> RenderableType:
+    parts: list[RenderableType] = [Text(f"{scenario.name}: {scorecard.describe(scenario, seed)}\n")]
+    rows = [
+        *scorecard.rows([one.tally for one in assessments.values()]),
+        scorecard.violations_row(assessments.values()),
+    ]
+    tables = {"FIGURE": rows} | {f"POOL {pool}": own for pool, own in _pool_rows(assessments).items()}
+    for title, own in tables.items():
+        table = Table(title, *(Column(policy, justify="right") for policy in assessments), box=None, pad_edge=False)
+        for row in own:
+            table.add_row(row.label, *(Text(cell.text, "green" if cell.is_best else "") for cell in row.cells))
+        parts += [table, ""]
+    parts += map(Text, _footnotes(row for own in tables.values() for row in own))
+    if notes := list(scorecard.violation_notes(assessments)):
+        parts += ["", *(Text(note, "red") for note in notes)]
+    for trade in scorecard.trades(assessments):
+        parts += ["", Text(trade.summary)]
+    return Group(*parts)
+
+
+def _pool_rows(assessments: Mapping[str, Assessment]) -> dict[str, list[scorecard.Row]]:
+    """Empty if there is only one pool."""
+    pools = next(iter(assessments.values())).pools
+    return {pool: scorecard.rows([one.pools[pool] for one in assessments.values()]) for pool in pools if len(pools) > 1}
+
+
+def _footnotes(rows: Iterable[scorecard.Row]) -> list[str]:
+    marks = {text[-1] for row in rows for text in (row.label, *(cell.text for cell in row.cells))}
+    return [note for note in scorecard.FOOTNOTES if note[0] in marks]
 
 
 class Layer(NamedTuple):
@@ -88,16 +104,6 @@ def holdings_chart(title: str, scenario: Scenario, layers: Sequence[Layer], time
     )
 
 
-_HEADLINES = ("Owed hours delivered", "Worst team", "Occupancy", "Restart waste", "Debug wait, p90")
-_WAITS = {
-    "budgeted": "All budgeted jobs",
-    "debug": "Debug jobs",
-    "large": "Large jobs",
-    "entitled": "Entitled jobs",
-    "entitled_large": "Entitled large jobs",
-}
-
-
 class _Delivery(NamedTuple):
     """To one team under one policy, in GPU-hours."""
 
@@ -113,10 +119,9 @@ class _Waits(NamedTuple):
 
 
 def render_page(scenario: Scenario, seed: int, assessments: Mapping[str, Assessment]) -> str:
-    by_policy = {policy: assessment.figures for policy, assessment in assessments.items()}
-    columns = list(by_policy.values())
     inks = dict(zip(assessments, cycle(html.DISTINCT)))
     layers = layers_of(scenario.tree)
+    rows, pools = scorecard.rows([one.tally for one in assessments.values()]), _pool_rows(assessments)
     deliveries = {team: [_delivery(one, team) for one in assessments.values()] for team in scenario.tree.teams}
     return render(
         __package__,
@@ -124,11 +129,14 @@ def render_page(scenario: Scenario, seed: int, assessments: Mapping[str, Assessm
         scenario=scenario,
         description=scorecard.describe(scenario, seed),
         inks=inks,
-        headlines=[row for row in scorecard.rows(columns) if row.label in _HEADLINES],
-        rows=scorecard.rows(columns),
-        pools={pool: scorecard.rows([f["pools"][pool] for f in columns]) for pool in columns[0].get("pools", ())},
-        violations=list(map(scorecard.violation_count, columns)),
-        notes=list(scorecard.violation_notes(by_policy)),
+        policies=scorecard.POLICIES,
+        trades=list(scorecard.trades(assessments)),
+        headlines=[row for row in rows if row.label in _HEADLINES],
+        rows=rows,
+        pools=pools,
+        footnotes=_footnotes(chain(rows, *pools.values())),
+        violations=scorecard.violations_row(assessments.values()),
+        notes=list(scorecard.violation_notes(assessments)),
         layers=[*layers, Layer("spare jobs", html.MUTED, ())],
         holdings=dict(_holdings(scenario, layers, assessments)),
         deliveries=deliveries,
@@ -153,10 +161,10 @@ def _holdings(
 
 
 def _waits(assessments: Mapping[str, Assessment], inks: Mapping[str, str]) -> Iterator[_Waits]:
-    longest = max(max(one.tally.waits["budgeted"], default=0) for one in assessments.values())
-    columns = [one.figures for one in assessments.values()]
+    tallies = {policy: one.tally for policy, one in assessments.items()}
+    longest = max((wait.seconds for tally in tallies.values() for wait in tally.waits["budgeted"]), default=0)
     for kind, title in _WAITS.items():
-        samples = [Series(policy, inks[policy], one.tally.waits[kind]) for policy, one in assessments.items()]
+        samples = [Series(name, inks[name], [w.seconds for w in tally.waits[kind]]) for name, tally in tallies.items()]
         if any(series.values for series in samples):
             chart = distributions(f"Waits: {title}", samples, log_seconds(longest, "started within"))
-            yield _Waits(title, chart, scorecard.wait_rows(columns, kind))
+            yield _Waits(title, chart, scorecard.wait_rows(list(tallies.values()), kind))

@@ -1,16 +1,29 @@
-"""The figures in words, with one column for each policy."""
+"""The figures in words, for a reader who has not met them: a column for each policy, and what each trades for what.
 
+The page and the terminal both print these. No sentence here is written for a scenario: all follow from the figures.
+"""
+
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from operator import getitem
 from typing import Any, NamedTuple
 
 from fairtime.model.durations import DAY, HOUR, format_duration
 from fairtime.model.wording import plural
+from fairtime.simulator.figures import ACTIVE_GPU_HOURS, LARGE_GPUS, PERCENTILES, Assessment, Tally, spread
 from fairtime.simulator.scenario import Scenario
+from fairtime.simulator.violations import BROKEN_WINDOW
 
-Figures = Mapping[str, Any]
+POLICIES = {
+    "fairtime": "Teams take turns by their budgets. No job is stopped within its window.",
+    "kueue": "Kueue alone. Each team has a fixed quota, lends what it does not use, and takes it back at any time.",
+    "priority": "No budgets. Everyone has top priority: the oldest job that fits goes first, and none is stopped.",
+}
+FOOTNOTES = (
+    "* Capped: no team counts for more than 100%, so one team's surplus cannot hide another's shortfall.",
+    "+ At least: some of these jobs were still waiting when the scenario ended.",
+)
 
 
 class Cell(NamedTuple):
@@ -24,18 +37,47 @@ class Row(NamedTuple):
     cells: list[Cell]
 
 
-def _percent(value: float) -> str:
-    return f"{value:.2f}%"
-
-
-def _count(value: float) -> str:
-    return f"{value:,}"
-
-
-def _wait(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     """To two units at most."""
     unit = 1 if seconds < HOUR else 60 if seconds < 2 * DAY else HOUR
     return format_duration(unit * round(seconds / unit))
+
+
+class _Unit(NamedTuple):
+    show: Callable[[float], str]
+    least_gap: float
+    least_ratio: float
+
+    def tells_apart(self, one: float, other: float) -> bool:
+        """Whether two values differ by enough to speak of a trade."""
+        low, high = sorted((one, other))
+        return high - low >= self.least_gap and high >= low * self.least_ratio
+
+
+_PERCENT = _Unit("{:.2f}%".format, least_gap=1, least_ratio=1)
+_COUNT = _Unit("{:,}".format, least_gap=5, least_ratio=1.25)
+_WAIT = _Unit(_duration, least_gap=60, least_ratio=1.25)
+_TIMES = _Unit("{:.2f}x".format, least_gap=0.1, least_ratio=1.25)
+_CASES = _Unit(lambda count: f"{count:,}" if count else "none", least_gap=1, least_ratio=1.25)
+
+
+class _Topic(NamedTuple):
+    """What a policy does that is better or worse at this. `{}` stands for "some " where it does both."""
+
+    better: str
+    worse: str
+
+
+_WINDOWS = _Topic("breaks fewer windows", "stops more jobs within the windows that they were promised")
+_PROMISES = _Topic("breaks fewer other promises", "breaks other promises more often")
+_BUDGETS = _Topic("gives {}teams more of what they are owed", "gives {}teams less of what they are owed")
+_SPLIT = _Topic("comes closer to the ideal split", "strays further from the ideal split")
+_BUSY = _Topic("keeps more GPUs busy", "leaves more GPUs idle")
+_STOPS = _Topic("interrupts less work", "interrupts more work")
+_DEADLINES = _Topic("meets more deadlines", "misses more deadlines")
+_WAITS = _Topic("starts {}jobs sooner", "makes {}jobs wait longer")
+
+_Best = Callable[[Iterable[float]], float]
 
 
 @dataclass(frozen=True)
@@ -44,59 +86,142 @@ class _Figure:
     """Its path in the figures, with dots between the steps."""
     label: str
     meaning: str
-    best: Callable[[Iterable[float]], float] | None = None
-    show: Callable[[float], str] = _percent
+    best: _Best | None = None
+    topic: _Topic | None = None
+    unit: _Unit = _PERCENT
 
-    def row(self, columns: Sequence[Figures]) -> Row:
-        values: list[Any] = [reduce(getitem, self.key.split("."), figures) for figures in columns]
-        known = [value for value in values if value is not None]
-        texts = ["-" if value is None else self.show(value) for value in values]
-        best = self.show(self.best(known)) if self.best and len(set(texts) - {"-"}) > 1 else None
-        return Row(self.label, self.meaning, [Cell(text, text == best) for text in texts])
+    def value(self, tally: Tally) -> Any:
+        return reduce(lambda within, step: within and within[step], self.key.split("."), tally.figures)
+
+    def text(self, tally: Tally) -> str:
+        if (value := self.value(tally)) is None:
+            return "-"
+        if self.unit is not _WAIT:
+            return self.unit.show(value)
+        _, kind, rank = self.key.split(".")
+        at_most = spread(wait.seconds if wait.started else math.inf for wait in tally.waits[kind])[rank] or 0
+        return _duration(value) + ("+" if _WAIT.tells_apart(value, at_most) else "")
+
+    def row(self, tallies: Sequence[Tally]) -> Row:
+        values = [self.value(tally) for tally in tallies]
+        marks = _best(values, self.best, self.unit)
+        return Row(self.label, self.meaning, list(map(Cell, map(self.text, tallies), marks)))
+
+
+def _best(values: Sequence[float | None], best: _Best | None, unit: _Unit) -> list[bool]:
+    """None is the best if all read the same."""
+    known = [value for value in values if value is not None]
+    winner = unit.show(best(known)) if best and len(set(map(unit.show, known))) > 1 else None
+    return [value is not None and unit.show(value) == winner for value in values]
+
+
+def _wait(key: str, label: str, meaning: str) -> _Figure:
+    return _Figure(f"wait_s.{key}", label, meaning, min, _WAITS, _WAIT)
 
 
 _FIGURES = (
-    _Figure("owed_delivered_pct", "Owed hours delivered", "Of each team's share, as far as it had work", max),
-    _Figure("worst_team_pct", "Worst team", "The same, for the team that fared worst", max),
-    _Figure("fair_delivered_pct", "Ideal split delivered", "With unused shares handed on down the tree too", max),
-    _Figure("occupancy_pct", "Occupancy", "GPUs held, of the healthy ones that jobs wanted", max),
-    _Figure("restart_waste_pct", "Restart waste", "GPU time spent getting back to work after a stop", min),
-    _Figure("spare_pct", "Spare jobs", "GPU time held by jobs that ask for no protection"),
-    _Figure("preemptions", "Preemptions", "Jobs stopped for other jobs", show=_count),
+    _Figure(
+        "owed_delivered_pct", "Owed hours delivered*", "Of each team's share, as far as it had work", max, _BUDGETS
+    ),
+    _Figure("worst_team_pct", "Worst team*", "The same, for the team that fared worst", max, _BUDGETS),
+    _Figure("worst_active_team_pct", "Worst active team*", f"Of those owed {ACTIVE_GPU_HOURS} GPU-hours or more", max),
+    _Figure("fair_delivered_pct", "Ideal split delivered*", "If unused shares were owed to the others", max, _SPLIT),
+    _Figure(
+        "vs_private.median",
+        "Against own cluster, median",
+        "How long a team's work took, against a cluster of its own the size of its share. Under 1, sharing pays",
+        min,
+        unit=_TIMES,
+    ),
+    _Figure("vs_private.worst", "Against own cluster, worst", "For the team that fared worst", min, unit=_TIMES),
+    _Figure("occupancy_pct", "Occupancy", "GPUs held, of the healthy ones that jobs wanted", max, _BUSY),
+    _Figure("restart_waste_pct", "Restart waste", "GPU time spent getting back to work after a stop", min, _STOPS),
+    _Figure("spare_pct", "Spare jobs", "GPU time held by jobs that ask for no window, and pay nothing"),
+    _Figure("preemptions", "Preemptions", "Times that a job was stopped for another", unit=_COUNT),
+    _Figure("budgeted_preemptions", "Preemptions of budgeted jobs", "Spare jobs aside", min, _STOPS, _COUNT),
     _Figure("pointless_stops_pct", "Pointless stops", "Preemptions after which no budgeted job came", min),
-    _Figure("reservations_kept_pct", "Reservations kept", "Promised starts that came on time", max),
-    _Figure("deadlines_met_pct", "Deadlines met", "Of those that fell within the scenario", max),
-    _Figure("wait_s.debug.p90", "Debug wait, p90", "Small jobs with short windows", min, _wait),
-    _Figure("wait_s.entitled.p90", "Entitled wait, p90", "Jobs that their team had saved enough for", min, _wait),
-    _Figure("wait_s.entitled_large.p90", "Entitled large wait, p90", "Those of them with 32 GPUs or more", min, _wait),
-    _Figure("wait_s.entitled_large.max", "Entitled large wait, longest", "The one that waited most", min, _wait),
-    _Figure("demand_over_capacity", "Demand over capacity", "GPUs of unfinished budgeted jobs", show="{:.2f}x".format),
+    _Figure("reservations_kept_pct", "Reservations kept", "Promised start times that were met", max),
+    _Figure("deadlines_met_pct", "Deadlines met", "Of those that fell within the scenario", max, _DEADLINES),
+    _wait("budgeted.p90", "Wait, p90", "Nine in ten budgeted jobs started within this time"),
+    _wait("debug.p90", "Debug wait, p90", "The same, for small jobs with short windows"),
+    _wait("lone_debug.p90", "Lone debug wait, p90", "Those of them that did not come in a batch"),
+    _wait("entitled.p90", "Entitled wait, p90", "Jobs that their team had saved enough budget for"),
+    _wait("entitled_large.p90", "Entitled large wait, p90", f"Those of them with {LARGE_GPUS} GPUs or more"),
+    _wait("entitled_large.max", "Entitled large wait, longest", "The one that waited most"),
+    _Figure("demand_over_capacity", "Demand over capacity", "GPUs asked for. Above 1, some must wait", unit=_TIMES),
 )
 
 
-def rows(columns: Sequence[Figures]) -> list[Row]:
-    return [figure.row(columns) for figure in _FIGURES]
+def rows(tallies: Sequence[Tally]) -> list[Row]:
+    return [figure.row(tallies) for figure in _FIGURES]
 
 
-def wait_rows(columns: Sequence[Figures], kind: str) -> list[Row]:
-    counted = _Figure(f"wait_s.{kind}.jobs", "jobs", "", show=_count)
-    spread = [_Figure(f"wait_s.{kind}.{rank}", rank, "", min, _wait) for rank in ("p50", "p90", "max")]
-    return [figure.row(columns) for figure in (counted, *spread)]
+def wait_rows(tallies: Sequence[Tally], kind: str) -> list[Row]:
+    counted = _Figure(f"wait_s.{kind}.jobs", "jobs", "", unit=_COUNT)
+    labels = zip(PERCENTILES, ("median", "p90", "longest"), strict=True)
+    return [figure.row(tallies) for figure in (counted, *(_wait(f"{kind}.{rank}", name, "") for rank, name in labels))]
 
 
-def violation_count(figures: Figures) -> int:
-    return sum(kind["count"] for kind in figures["violations"].values())
+def violations_row(assessments: Iterable[Assessment]) -> Row:
+    counts = [sum(kind.count for kind in one.violations) for one in assessments]
+    cells = map(Cell, map(_CASES.show, counts), _best(counts, min, _CASES))
+    return Row("Violations", "Broken promises, such as a job stopped within its window", list(cells))
 
 
-def violation_notes(by_policy: Mapping[str, Figures]) -> Iterator[str]:
-    for policy, figures in by_policy.items():
-        for kind, cases in figures["violations"].items():
-            yield f"{policy}: {kind}, {plural(cases['count'], 'time')}; first {cases['first']}"
+def violation_notes(assessments: Mapping[str, Assessment]) -> Iterator[str]:
+    for policy, assessment in assessments.items():
+        for each in assessment.violations:
+            when = "" if each.time is None else f", started {_duration(each.time)} into the scenario"
+            yield f"{policy}: {each.kind}, {plural(each.count, 'time')}; the first is {each.subject}{when}"
+
+
+class Trade(NamedTuple):
+    """One policy against the first."""
+
+    summary: str
+    better: list[str]
+    worse: list[str]
+
+
+class _Gap(NamedTuple):
+    topic: _Topic
+    is_better: bool
+    text: str
+
+
+def trades(assessments: Mapping[str, Assessment]) -> Iterator[Trade]:
+    (first, base), *others = assessments.items()
+    for policy, assessment in others:
+        gaps = list(_gaps(assessment, base))
+        better, worse = ([gap for gap in gaps if gap.is_better is side] for side in (True, False))
+        mixed = {gap.topic for gap in better} & {gap.topic for gap in worse}
+        gains = _listed(gap.topic.better.format("some " * (gap.topic in mixed)) for gap in better)
+        losses = _listed(gap.topic.worse.format("some " * (gap.topic in mixed)) for gap in worse)
+        verdict = f"{gains}. In exchange, it {losses}" if gains and losses else gains or losses or "does about the same"
+        yield Trade(f"Against {first}, {policy} {verdict}.", [gap.text for gap in better], [gap.text for gap in worse])
+
+
+def _gaps(one: Assessment, base: Assessment) -> Iterator[_Gap]:
+    """Each figure in which the two clearly differ."""
+    for label, topic, is_window in ("Broken windows", _WINDOWS, True), ("Other violations", _PROMISES, False):
+        own, other = (sum(v.count for v in a.violations if (v.kind == BROKEN_WINDOW) is is_window) for a in (one, base))
+        if _CASES.tells_apart(own, other):
+            yield _Gap(topic, own < other, f"{label}: {_CASES.show(own)} against {_CASES.show(other)}")
+    for figure in _FIGURES:
+        own, other = figure.value(one.tally), figure.value(base.tally)
+        if figure.topic and figure.best and None not in (own, other) and figure.unit.tells_apart(own, other):
+            text = f"{figure.label}: {figure.text(one.tally)} against {figure.text(base.tally)}"
+            yield _Gap(figure.topic, figure.best((own, other)) == own, text)
+
+
+def _listed(phrases: Iterable[str]) -> str:
+    *most, last = list(dict.fromkeys(phrases)) or [""]
+    return f"{', '.join(most)} and {last}" if most else last
 
 
 def describe(scenario: Scenario, seed: int) -> str:
     gpus = sum(host.gpus for host in scenario.hosts)
-    warmup = f", with the first {format_duration(scenario.begin)} as warm-up" if scenario.begin else ""
+    warmup = f", of which the first {format_duration(scenario.begin)} do not count" if scenario.begin else ""
     return (
         f"{plural(len(scenario.jobs), 'job')} of {plural(len(scenario.tree.teams), 'team')} "
         f"on {plural(gpus, 'GPU')} for {format_duration(scenario.end)}{warmup}. Simulated with seed {seed}."

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 from fairtime.simulator.scenario import Fault, Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Run, Schedule
@@ -16,16 +16,33 @@ CLOCK_ERROR = 1e-3
 WORK_ERROR = 1.0
 """For each run of a job."""
 
-
-def violations(scenario: Scenario, schedule: Schedule, careers: Sequence[Career]) -> dict[str, dict[str, Any]]:
-    """For each kind that occurs, its count and its first case."""
-    found: dict[str, dict[str, Any]] = {}
-    for kind, where in _cases(scenario, schedule, careers):
-        found.setdefault(kind, {"count": 0, "first": where})["count"] += 1
-    return found
+BROKEN_WINDOW = "broken window"
 
 
-def _cases(scenario: Scenario, schedule: Schedule, careers: Sequence[Career]) -> Iterator[tuple[str, str]]:
+@dataclass
+class Violation:
+    """One kind, with its first case."""
+
+    kind: str
+    subject: str
+    """A job or a host."""
+    time: float | None
+    """When the run began, or the host was overfull."""
+    count: int = 0
+
+    @property
+    def first(self) -> str:
+        return self.subject if self.time is None else f"{self.subject} at {self.time:.0f}"
+
+
+def violations(scenario: Scenario, schedule: Schedule, careers: Sequence[Career]) -> list[Violation]:
+    found: dict[str, Violation] = {}
+    for case in _cases(scenario, schedule, careers):
+        found.setdefault(case.kind, case).count += 1
+    return list(found.values())
+
+
+def _cases(scenario: Scenario, schedule: Schedule, careers: Sequence[Career]) -> Iterator[Violation]:
     faults = faults_by_host(scenario)
     for career in careers:
         job = career.job
@@ -34,14 +51,14 @@ def _cases(scenario: Scenario, schedule: Schedule, careers: Sequence[Career]) ->
             kinds = (
                 *_of_sequence(scenario, career, index),
                 *_of_placement(scenario, job, run),
-                *_of_promises(job, run, under_pods),
+                *_of_promises(job, run, _stopped_at(scenario, job, run), under_pods),
             )
-            yield from ((kind, f"{job.job} at {run.start:.0f}") for kind in kinds)
-        if not _work_adds_up(career, scenario.restart_seconds):
-            yield "work done differs from duration", job.job
-    yield from (("host overfull", where) for where in _overfull_hosts(scenario, careers))
+            yield from (Violation(kind, job.job, run.start) for kind in kinds)
+        if not _work_adds_up(scenario, career):
+            yield Violation("work done differs from duration", job.job, None)
+    yield from _overfull_hosts(scenario, careers)
     names = {job.job for job in scenario.jobs}
-    yield from (("unknown job", run.job) for run in schedule.runs if run.job not in names)
+    yield from (Violation("unknown job", run.job, None) for run in schedule.runs if run.job not in names)
 
 
 def _of_sequence(scenario: Scenario, career: Career, index: int) -> Iterator[str]:
@@ -64,27 +81,35 @@ def _of_placement(scenario: Scenario, job: Submission, run: Run) -> Iterator[str
         yield "wrong pool"
 
 
-def _of_promises(job: Submission, run: Run, faults: Sequence[Fault]) -> Iterator[str]:
+def _stopped_at(scenario: Scenario, job: Submission, run: Run) -> float:
+    """A stopped run lasts until its GPUs are free. If the scenario's end cut its exit short, the latest it can be."""
+    return run.end - job.exit if run.outcome in STOPS and run.end < scenario.end else run.end
+
+
+def _of_promises(job: Submission, run: Run, stopped: float, faults: Sequence[Fault]) -> Iterator[str]:
     protected_until = run.start + job.window
-    if run.outcome in STOPS and run.end < protected_until - CLOCK_ERROR:
-        yield "broken window"
-    if run.outcome == Outcome.DRAINED and not any(fault.sick <= run.end <= fault.back + GRACE for fault in faults):
+    if run.outcome in STOPS and stopped < protected_until - CLOCK_ERROR:
+        yield BROKEN_WINDOW
+    if run.outcome == Outcome.DRAINED and not any(f.sick <= run.end <= f.back + job.exit + GRACE for f in faults):
         yield "drained a healthy host"
     for fault in faults:
         if run.start <= fault.sick:
-            if min(run.end, fault.back) > max(fault.sick, protected_until) + GRACE:
+            if min(run.end, fault.back) > max(fault.sick, protected_until) + job.notice + job.exit + GRACE:
                 yield "late drain"
         elif run.start < fault.back:
             yield "started on a sick host"
 
 
-def _work_adds_up(career: Career, restart: float) -> bool:
-    done = sum(max(0.0, run.end - run.start - (restart if index else 0)) for index, run in enumerate(career.runs))
+def _work_adds_up(scenario: Scenario, career: Career) -> bool:
+    done = 0.0
+    for index, run in enumerate(career.runs):
+        lost = (scenario.restart_seconds if index else 0) + (career.job.exit if run.outcome in STOPS else 0)
+        done += max(0.0, run.end - run.start - lost)
     excess, allowed = done - career.job.duration, WORK_ERROR * max(1, len(career.runs))
     return excess <= allowed and (career.finished == math.inf or excess >= -allowed)
 
 
-def _overfull_hosts(scenario: Scenario, careers: Sequence[Career]) -> Iterator[str]:
+def _overfull_hosts(scenario: Scenario, careers: Sequence[Career]) -> Iterator[Violation]:
     pods: dict[int, list[Span]] = defaultdict(list)
     for career in careers:
         for run in career.runs:
@@ -94,4 +119,4 @@ def _overfull_hosts(scenario: Scenario, careers: Sequence[Career]) -> Iterator[s
     for host, spans in pods.items():
         load = Curve.of(spans)
         if over := [time for time, gpus in zip(load.times, load.levels, strict=True) if gpus > sizes.get(host, 0)]:
-            yield f"host {host} at {over[0]:.0f}"
+            yield Violation("host overfull", f"host {host}", over[0])

@@ -94,6 +94,63 @@ def test_a_job_is_entitled_if_its_team_has_saved_for_all_it_asks():
     assert (waits["debug"]["jobs"], waits["large"]) == (1, {"jobs": 0, "p50": None, "p90": None, "max": None})
 
 
+def test_a_team_that_is_owed_little_is_not_the_worst_active_one():
+    jobs = [job("a1"), job("b1", gpus=1)]
+    found = judge(jobs, [run("a1", 24, 96)], days=4)  # They are owed 768 and 96 GPU-hours.
+    assert (found["worst_team_pct"], found["worst_active_team_pct"]) == (0, 75)
+    assert judge(jobs, [])["worst_active_team_pct"] is None
+
+
+def test_stops_of_spare_jobs_are_no_budgeted_preemptions():
+    found = judge([job("a1"), job("b1", window=0)], [run("a1", 0, 2, PREEMPTED), run("b1", 2, 3, PREEMPTED)])
+    assert (found["preemptions"], found["budgeted_preemptions"]) == (2, 1)
+
+
+def test_a_debug_job_is_lone_while_its_team_would_have_at_most_8_gpus_in_them():
+    sweep = [job(f"a{n}", 1, gpus=2, window=900) for n in range(6)]
+    others = [job("b1", 1, gpus=2, window=900), job("a-after", 1, gpus=2, at=1, window=900)]
+    waits = judge([*sweep, *others], [])["wait_s"]
+    assert (waits["debug"]["jobs"], waits["lone_debug"]["jobs"]) == (8, 6)
+
+
+@pytest.mark.parametrize(
+    ("jobs", "gpu_hours_alone"),
+    [
+        ([job("a1", 2)], 8 * 2),
+        ([job("a1", 2, pods=2)], 16 * 4),  # At half speed.
+        ([job("a1", 2), job("a2", 2)], 8 * 2 + 8 * 4),
+        ([job("a1", 2, gpus=4), job("a2", 2), job("a3", 1, gpus=1)], 4 * 2 + 8 * 3 + 1 * 4),  # a2 speeds up at 2.
+        ([job("a1", 9, gpus=4), job("a2", 1), job("a3", 1, gpus=1)], 4 * 9 + 8 * 2 + 1 * 3),  # a2 ends first.
+        ([job("a1", 100), job("a2", 2, window=0)], 8 * 24),
+    ],
+)
+def test_jobs_that_never_run_are_compared_with_a_cluster_of_the_teams_own(jobs, gpu_hours_alone):
+    ratio = round(24 * sum(one.gpus for one in jobs if one.window) / gpu_hours_alone, 2)
+    assert judge(jobs, [])["vs_private"] == {"median": ratio, "worst": ratio}
+
+
+def test_sharing_pays_for_a_team_that_borrows():
+    runs = [run("a1", 0, 2, FINISHED, (0, 1)), run("b1", 2, 3, FINISHED)]
+    assert judge([job("a1", 2, pods=2), job("b1", 1)], runs)["vs_private"] == {"median": 1.75, "worst": 3}
+    assert judge([job("a1", window=0)], [])["vs_private"] is None
+
+
+@pytest.mark.parametrize(
+    ("runs", "kinds"),
+    [
+        ([run("a1", 0, 1.5, PREEMPTED), run("a1", 2, 6, FINISHED)], set()),
+        ([run("a1", 0, 1.5, PREEMPTED), run("a1", 2, 5.5, FINISHED)], {"work done differs from duration"}),
+        ([run("a1", 0, 1.25, PREEMPTED)], {"broken window"}),
+        ([run("a1", 22.9, 24, PREEMPTED)], set()),
+        ([run("a1", 9, 10.75, DRAINED, (1,))], set()),
+        ([run("a1", 9, 11, DRAINED, (1,))], {"late drain"}),
+    ],
+)
+def test_a_slow_exit_is_no_work_and_no_part_of_the_window_and_a_drain_allows_for_it(runs, kinds):
+    slow = job("a1", 5, notice=HOUR / 4, exit=HOUR / 2)
+    assert set(judge([slow], runs, faults=[Fault(1, 10 * HOUR, 20 * HOUR)])["violations"]) == kinds
+
+
 def test_each_pool_has_its_figures_and_makes_up_for_no_other():
     jobs = [job("a1"), job("a2"), job("a3", pool="side")]
     found = judge(jobs, [run("a1", 0, 24), run("a2", 0, 24, hosts=(1,))], host_groups=BOTH_POOLS)

@@ -8,9 +8,11 @@ from xml.etree import ElementTree
 import pytest
 from rich.console import Console
 
-from fairtime.model.durations import DAY
+from fairtime.model.durations import DAY, HOUR
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Budget, Tree
+from fairtime.simulator import scorecard
+from fairtime.simulator.engine import POLICIES
 from fairtime.simulator.figures import assess
 from fairtime.simulator.report import MAX_LAYERS, layers_of, render_page, render_text
 from fairtime.simulator.scenario import HostGroup, Scenario, Submission
@@ -30,7 +32,7 @@ def assessed(scenario=SCENARIO, schedules=SCHEDULES):
 
 
 def printed(*arguments):
-    console = Console(file=io.StringIO(), width=120)
+    console = Console(file=io.StringIO(), width=400)
     console.print(render_text(*arguments))
     return console.file.getvalue()
 
@@ -43,7 +45,7 @@ def charts(page):
 def test_the_page_escapes_names_and_loads_nothing():
     page = render_page(*assessed())
     assert "<h1>&lt;script&gt;[red]&amp;</h1>" in page
-    assert "first &lt;script&gt;[red]&amp; at 90" in page
+    assert "the first is &lt;script&gt;[red]&amp;, started 1m30s into the scenario" in page
     assert not re.search(r"<script|<link|<img|src=|href=|url\(|@import|https?:", page)
 
 
@@ -67,7 +69,7 @@ def test_policies_stand_side_by_side_with_the_best_marked():
 
 def test_the_summary_prints_names_as_they_are():
     text = printed(*assessed())
-    assert f"hasty: broken window, 1 time; first {MARKUP} at 90" in text
+    assert f"hasty: broken window, 1 time; the first is {MARKUP}, started 1m30s into the scenario" in text
     assert re.search(r"Violations +none +1\n", text)
 
 
@@ -88,3 +90,52 @@ def test_many_teams_share_few_layers():
     layers = layers_of(tree)
     assert (len(layers), layers[0].label, layers[-1].label) == (MAX_LAYERS, "t99", "77 others")
     assert sorted(team for layer in layers for team in layer.teams) == sorted(tree.teams)
+
+
+def test_the_fewest_violations_are_marked_best_and_not_the_most():
+    assert re.search(r'Violations</th>\s*<td class="good">none</td>\s*<td>1</td>', render_page(*assessed()))
+
+
+def test_every_policy_is_described():
+    page = render_page(*assessed(schedules=dict.fromkeys(POLICIES, Schedule())))
+    assert all(scorecard.POLICIES[policy] in page for policy in POLICIES)
+
+
+def test_capped_figures_and_waits_cut_short_are_marked():
+    alone = replace(SCENARIO, jobs=[Submission("all", "a", 0, 2 * DAY, 1, 8), Submission("late", "b", 0, DAY)])
+    arguments = assessed(alone, {"greedy": Schedule([Run("all", 0, DAY, Outcome.RUNNING, (0,))])})
+    for text in printed(*arguments), render_page(*arguments):
+        assert re.search(r"Owed hours delivered\*.*Wait, p90\D+24h\+.*\* Capped.*\+ At least", text, re.DOTALL)
+    assert re.search(r">a</th>.*100\.0%\*.*>b</th>.*>0\.0% ", render_page(*arguments), re.DOTALL)
+    assert "At least" not in printed(*assessed())
+
+
+def one_after_the_other(handover):
+    """The first job has a window of two hours. The second comes after one, and takes the host at `handover`."""
+    stopped = Run("first", 0, handover, Outcome.PREEMPTED, (0,))
+    return Schedule([stopped, Run("second", handover, DAY, Outcome.RUNNING, (0,))])
+
+
+RIVALS = [Submission("first", "a", 0, DAY, 1, 8, 2 * HOUR), Submission("second", "a", HOUR, DAY, 1, 8)]
+PATIENT, HASTY = one_after_the_other(2 * HOUR), one_after_the_other(HOUR)
+BREAKS = "stops more jobs within the windows that they were promised"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "verdict"),
+    [
+        (PATIENT, HASTY, f"starts jobs sooner. In exchange, it {BREAKS}."),
+        (HASTY, PATIENT, "breaks fewer windows. In exchange, it makes jobs wait longer."),
+        (PATIENT, one_after_the_other(5 * HOUR), "makes jobs wait longer."),
+        (PATIENT, one_after_the_other(2 * HOUR + 300), "does about the same."),
+    ],
+)
+def test_what_is_traded_follows_from_the_figures(one, other, verdict):
+    arguments = assessed(replace(SCENARIO, jobs=RIVALS), {"one": one, "other": other})
+    assert f"Against one, other {verdict}\n" in printed(*arguments)
+    assert f"<h3>Against one, other {verdict}</h3>" in render_page(*arguments)
+
+
+def test_a_trade_comes_with_its_figures():
+    [trade] = scorecard.trades(assessed(replace(SCENARIO, jobs=RIVALS), {"one": PATIENT, "other": HASTY})[2])
+    assert (trade.better, trade.worse) == (["Wait, p90: 0s against 1h"], ["Broken windows: 1 against none"])

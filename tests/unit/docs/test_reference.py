@@ -33,3 +33,12 @@ def test_the_diagram_of_the_layers_is_the_contract_that_is_checked():
     rows = [" | ".join(names) for line in diagram.splitlines() if (names := re.findall(r"(\w+):\d", line))]
 
     assert ["cli", *rows] == layers
+
+
+def test_the_page_of_metrics_has_every_metric_and_no_other():
+    source = "".join(file.read_text() for file in (CHECKOUT / "controller").rglob("*.py"))
+    first_cells = "".join(re.findall(r"(?m)^\| (`.*?) \|", page("reference/metrics.md").text))
+
+    listed = {name.removesuffix("_total") for name in re.findall(r"`(\w+)`", first_cells)}
+
+    assert listed == set(re.findall(r'"fairtime_(\w+)"', source))

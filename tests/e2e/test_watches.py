@@ -62,4 +62,4 @@ def test_writes_expose_a_silent_watch_before_it_times_out(lab, proxy, replica, v
                 raise
 
     eventually(refused, "the writes to stop")
-    assert (watches.behind(), watches.mirrors[NODE].error) == (["nodes"], None)
+    assert (watches.behind(), watches.mirrors[NODE].error) == (["Node"], None)

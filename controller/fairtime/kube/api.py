@@ -44,34 +44,56 @@ class Api:
     def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
         self._kubeconfig, self._context = kubeconfig, context
         self._client = self._connect()
+        self._plurals: dict[str, dict[str, str]] = {}
+        """By API version and kind."""
+
+    def plural(self, kind: Kind) -> str:
+        """As the API server says: a CRD may choose any. A kind that it does not serve is a 404, like a missing object."""
+        if kind.name not in (plurals := self._plurals.get(kind.api_version, {})):
+            served = self.request("GET", kind.root)["resources"]
+            plurals = {each["kind"]: each["name"] for each in served if "/" not in each["name"]}
+            self._plurals[kind.api_version] = plurals
+        if kind.name not in plurals:
+            raise ApiError(HTTPStatus.NOT_FOUND, f"the cluster has no kind {kind.name} in {kind.api_version}")
+        return plurals[kind.name]
+
+    def path(self, kind: Kind, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        scope = f"namespaces/{namespace}" if namespace else ""
+        return "/".join(filter(None, (kind.root, scope, self.plural(kind), name, subresource)))
 
     def get(self, kind: Kind, key: Key) -> Object:
-        return self.request("GET", kind.path(*key))
+        return self.request("GET", self.path(kind, *key))
 
     def create(self, kind: Kind, obj: Object) -> Object:
-        return self.request("POST", kind.path(obj["metadata"].get("namespace", "")), obj)
+        return self.request("POST", self.path(kind, obj["metadata"].get("namespace", "")), obj)
 
     def replace(self, kind: Kind, obj: Object, timeout: float = _TIMEOUT) -> Object:
-        return self.request("PUT", kind.path(*Key.of(obj)), obj, timeout=timeout)
+        return self.request("PUT", self.path(kind, *Key.of(obj)), obj, timeout=timeout)
 
     def apply(self, kind: Kind, obj: Object, subresource: str = "", force: bool = True) -> Object:
         query = {"fieldManager": FIELD_MANAGER, "force": str(force).lower()}
-        return self.request("PATCH", kind.path(*Key.of(obj), subresource), obj, query, "application/apply-patch+yaml")
+        path = self.path(kind, *Key.of(obj), subresource)
+        return self.request("PATCH", path, obj, query, "application/apply-patch+yaml")
 
     def patch(self, kind: Kind, key: Key, change: Object | list[Object], subresource: str = "") -> Object:
         """A list is a JSON patch, and a mapping is a merge patch."""
         content_type = f"application/{'json' if isinstance(change, list) else 'merge'}-patch+json"
         query = {"fieldManager": f"{FIELD_MANAGER}-patch"}
-        return self.request("PATCH", kind.path(*key, subresource), change, query, content_type)
+        return self.request("PATCH", self.path(kind, *key, subresource), change, query, content_type)
 
     def delete(self, kind: Kind, key: Key, uid: str) -> None:
-        self.request("DELETE", kind.path(*key), {"preconditions": {"uid": uid}})
+        self.request("DELETE", self.path(kind, *key), {"preconditions": {"uid": uid}})
 
     def pages(self, kind: Kind, namespace: str = "", query: Query | None = None) -> Iterator[Object]:
         """A list, a page at a time, so that it is never in memory whole."""
         after: Query = {}
         while True:
-            page = self.request("GET", kind.path(namespace), query={**(query or {}), "limit": _PAGE, **after})
+            try:
+                page = self.request("GET", self.path(kind, namespace), query={**(query or {}), "limit": _PAGE, **after})
+            except ApiError as error:
+                if error.status == HTTPStatus.NOT_FOUND:  # Its CRD has gone, and may come back under another plural.
+                    self._plurals.pop(kind.api_version, None)
+                raise
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
@@ -83,7 +105,7 @@ class Api:
     def watch(self, kind: Kind, namespace: str, query: Query, seconds: int) -> Iterator[Object]:
         """Events until the server ends the watch. If it overstays in silence, or sends an error, this raises."""
         query = {**query, "watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
-        with self._open("GET", kind.path(namespace), None, query, "", seconds + _CONNECT_TIMEOUT) as response:
+        with self._open("GET", self.path(kind, namespace), None, query, "", seconds + _CONNECT_TIMEOUT) as response:
             for line in response:
                 event = json.loads(line)
                 if event["type"] == "ERROR":

@@ -22,16 +22,9 @@ class Kind(NamedTuple):
     name: str
 
     @property
-    def plural(self) -> str:
-        singular = self.name.lower()
-        if singular.endswith("y"):
-            return f"{singular[:-1]}ies"
-        return f"{singular}es" if singular.endswith("s") else f"{singular}s"
-
-    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
-        root = "apis" if "/" in self.api_version else "api"
-        scope = f"namespaces/{namespace}" if namespace else ""
-        return "/".join(["", *filter(None, (root, self.api_version, scope, self.plural, name, subresource))])
+    def root(self) -> str:
+        """The path of its API group and version, which also answers with the kinds that are served there."""
+        return f"/{'apis' if '/' in self.api_version else 'api'}/{self.api_version}"
 
     def envelope(self, key: Key, **metadata: object) -> Object:
         scope = {"namespace": key.namespace} if key.namespace else {}

@@ -66,7 +66,7 @@ class Mirror(Generic[T]):
                 self.freshness.expect(self.freshness.version + 1)
 
     def start(self, stopped: threading.Event) -> None:
-        threading.Thread(target=self._run, args=(stopped,), name=f"watch-{self.kind.plural}", daemon=True).start()
+        threading.Thread(target=self._run, args=(stopped,), name=f"watch-{self.kind.name}", daemon=True).start()
 
     def _run(self, stopped: threading.Event) -> None:
         listed = False
@@ -81,7 +81,7 @@ class Mirror(Generic[T]):
                 # Only a list says when the copy has caught up again. A resumed watch does not.
                 listed = False
                 if self.error is None and error.status != HTTPStatus.GONE:
-                    log.warning("Cannot watch %s: %s", self.kind.plural, error)
+                    log.warning("Cannot watch the kind %s: %s", self.kind.name, error)
                 self.error = error
                 self.freshness.lost()
                 stopped.wait(_REFUSED_RETRY_SECONDS if error.status == HTTPStatus.FORBIDDEN else _RETRY_SECONDS)

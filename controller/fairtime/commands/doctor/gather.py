@@ -256,7 +256,7 @@ def _denied_rights(api: Api, namespace: str, controller: Deployment | None) -> l
         resource, _, subresource = right.resource.partition("/")
         what = {"verb": right.verb, "group": right.group, "resource": resource, "subresource": subresource}
         where = {"namespace": namespace if right.local else "", "name": right.name}
-        review = api.request("POST", _REVIEW.path(), {"spec": subject | {"resourceAttributes": what | where}})
+        review = api.request("POST", api.path(_REVIEW), {"spec": subject | {"resourceAttributes": what | where}})
         return bool(review["status"]["allowed"])
 
     return [right for right in (*ESSENTIAL, *ON_JOBS) if not allowed(right)]

@@ -91,7 +91,7 @@ def _without_workload(dossier: Dossier) -> Answer:
     if not dossier.queue:
         message = "It has no label kueue.x-k8s.io/queue-name, so neither Kueue nor fairtime handles it."
         return found(Outlook.NOT_QUEUED, Layer.QUEUE, "NoQueueLabel", message, queue_advice(dossier))
-    advice = f"If this lasts, ask an operator whether Kueue is running, and manages {dossier.kind}s in this namespace."
+    advice = "If this lasts, ask an operator whether Kueue is running, and manages this kind in this namespace."
     answer = found(Outlook.UNKNOWN, Layer.KUEUE, "NoWorkload", "Kueue has made no Workload for it.", advice)
     return _with_refusal(answer, dossier)
 

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from http import HTTPStatus
 from typing import NamedTuple
@@ -34,7 +34,10 @@ class Matches(NamedTuple):
 
 
 def search(caller: Caller, namespace: str, wanted: Wanted, queued_kinds: Iterable[Kind]) -> Matches:
-    kinds = list(dict.fromkeys([*_USUAL, *queued_kinds]))
+    kinds: dict[Kind, str] = {}
+    for kind in dict.fromkeys([*_USUAL, *queued_kinds]):
+        with caller.optional(f"the kind {kind.name}"):
+            kinds[kind] = caller.plural(kind)
     try:
         with warnings.catch_warnings(action="ignore"):  # kr8s warns of any Kubernetes newer than itself.
             return asyncio.run(asyncio.wait_for(_search(caller.credentials(), namespace, wanted, kinds), _TIMEOUT))
@@ -46,16 +49,16 @@ def search(caller: Caller, namespace: str, wanted: Wanted, queued_kinds: Iterabl
         raise ApiError(0, f"no answer from the cluster: {error!r}") from error
 
 
-async def _search(credentials: Object, namespace: str, wanted: Wanted, kinds: Sequence[Kind]) -> Matches:
-    """Discovery takes a request for each API group, and fails if one is down, so it is the last resort."""
+async def _search(credentials: Object, namespace: str, wanted: Wanted, kinds: Mapping[Kind, str]) -> Matches:
+    """Listing every kind takes a request for each API group, and fails if one is down, so it is the last resort."""
     api = await kr8s.asyncio.api(kubeconfig=credentials)  # type: ignore[arg-type]
     key, matches = Key(namespace, wanted.name), Matches([], [])
     if wanted.kind:
-        kind = next((each for each in kinds if wanted.kind in (each.name.lower(), each.plural)), None)
-        await _look(api, *((kind, kind.plural) if kind else await _discover(api, wanted)), key, matches)
+        named = ((kind, plural) for kind, plural in kinds.items() if wanted.kind in (kind.name.lower(), plural))
+        await _look(api, *(next(named, None) or await _discover(api, wanted)), key, matches)
         return matches
-    for kind in kinds:
-        await _look(api, kind, kind.plural, key, matches)
+    for kind, plural in kinds.items():
+        await _look(api, kind, plural, key, matches)
     if not matches.objects:
         with suppress(kr8s.ServerError):
             for kind, plural in await _custom_kinds(api, kinds):
@@ -77,7 +80,7 @@ async def _discover(api: kr8s.asyncio.Api, wanted: Wanted) -> tuple[Kind, str]:
     return Kind(api_version, name or singular), plural
 
 
-async def _custom_kinds(api: kr8s.asyncio.Api, known: Sequence[Kind]) -> list[tuple[Kind, str]]:
+async def _custom_kinds(api: kr8s.asyncio.Api, known: Container[Kind]) -> list[tuple[Kind, str]]:
     """The installed kinds that Kueue can manage, each in one version."""
     found = {
         (each["version"].partition("/")[0], each["kind"]): (Kind(each["version"], each["kind"]), each["name"])

@@ -135,7 +135,7 @@ class Watches:
 
     def behind(self) -> list[str]:
         """The kinds that may be out of date. Nothing is written until there is none."""
-        return [kind.plural for kind, mirror in self.mirrors.items() if not mirror.freshness.current]
+        return [kind.name for kind, mirror in self.mirrors.items() if not mirror.freshness.current]
 
     def outrun(self) -> bool:
         """Whether this replica is known to be missing news that others can have."""

@@ -48,7 +48,7 @@ class Api:
         """By API version and kind."""
 
     def plural(self, kind: Kind) -> str:
-        """As the API server says: a CRD may choose any. A kind that it does not serve is a 404, like a missing object."""
+        """As the API server says: a CRD may choose any. A kind that is not served is a 404."""
         if kind.name not in (plurals := self._plurals.get(kind.api_version, {})):
             served = self.request("GET", kind.root)["resources"]
             plurals = {each["kind"]: each["name"] for each in served if "/" not in each["name"]}

@@ -3,8 +3,9 @@
 import logging
 import threading
 from collections.abc import Callable
+from functools import partial
 from http import HTTPStatus
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from fairtime.kube.api import Api, ApiError, Query
 from fairtime.kube.freshness import WATCH_SECONDS, Freshness
@@ -18,6 +19,24 @@ _RETRY_SECONDS = 1.0
 _REFUSED_RETRY_SECONDS = 10.0
 
 
+class Filter(NamedTuple):
+    """The objects that a watch brings. Each selector is terms such as `a=b`, `a!=b` and `!a`, with commas between."""
+
+    fields: str = ""
+    labels: str = ""
+
+    @property
+    def query(self) -> Query:
+        return {name: terms for name, terms in zip(("fieldSelector", "labelSelector"), self, strict=True) if terms}
+
+    def passes(self, obj: Object) -> bool:
+        """What the API server would say."""
+        return _hold(self.fields, partial(_field, obj)) and _hold(self.labels, obj["metadata"].get("labels", {}).get)
+
+
+EVERYTHING = Filter()
+
+
 class Mirror(Generic[T]):
     """Keeps only what `parse` makes of each object. An object that it maps to None is left out."""
 
@@ -28,13 +47,13 @@ class Mirror(Generic[T]):
         parse: Callable[[Object], T | None],
         on_change: Callable[[], None],
         namespace: str = "",
-        query: Query | None = None,
+        only: Filter = EVERYTHING,
     ) -> None:
         self.kind = kind
         self.freshness = Freshness()
         self.error: ApiError | None = None
         self._api, self._parse, self._on_change = api, parse, on_change
-        self._namespace, self._query = namespace, query or {}
+        self._namespace, self._filter = namespace, only
         self._lock = threading.Lock()
         self._items: dict[Key, T] = {}
         self._ahead: dict[Key, int] = {}
@@ -50,7 +69,12 @@ class Mirror(Generic[T]):
         return self._items.get(key)
 
     def record(self, obj: Object) -> T | None:
-        """Takes in the answer to a write, so that the next pass does not act on what came before it."""
+        """Takes in the answer to a write, so that the next pass does not act on what came before it.
+
+        The watch will never bring an object that is outside its filter, so such a one is neither kept nor waited for.
+        """
+        if not self._filter.passes(obj):
+            return None
         key, version, item = Key.of(obj), _version(obj), self._read(obj)
         with self._lock:
             if version > max(self.freshness.version, self._ahead.get(key, 0)):
@@ -88,7 +112,7 @@ class Mirror(Generic[T]):
 
     def _list(self) -> None:
         items: dict[Key, T] = {}
-        for page in self._api.pages(self.kind, self._namespace, self._query):
+        for page in self._api.pages(self.kind, self._namespace, self._filter.query):
             items |= {Key.of(obj): item for obj in page["items"] if (item := self._read(obj)) is not None}
         with self._lock:
             self._ahead = {key: version for key, version in self._ahead.items() if version > _version(page)}
@@ -99,7 +123,7 @@ class Mirror(Generic[T]):
 
     def _watch(self) -> None:
         self.freshness.opened()
-        query = {**self._query, "resourceVersion": self.freshness.version}
+        query = {**self._filter.query, "resourceVersion": self.freshness.version}
         for event in self._api.watch(self.kind, self._namespace, query, WATCH_SECONDS):
             if event["type"] == "BOOKMARK":
                 self.freshness.version = _version(event["object"])
@@ -131,6 +155,23 @@ class Mirror(Generic[T]):
         except Exception:  # One malformed object must not stop the rest.
             log.exception("Leaving out %s %s, which cannot be read", self.kind.name, Key.of(obj))
             return None
+
+
+def _hold(selector: str, value_of: Callable[[str], str | None]) -> bool:
+    def holds(term: str) -> bool:
+        name, _, value = term.partition("=")
+        if name.startswith("!"):
+            return value_of(name[1:]) is None
+        return (value_of(name.removesuffix("!")) == value) != name.endswith("!")
+
+    return all(map(holds, filter(None, selector.split(","))))
+
+
+def _field(obj: Object, path: str) -> str:
+    *outer, last = path.split(".")
+    for name in outer:
+        obj = obj.get(name, {})
+    return str(obj.get(last, ""))
 
 
 def _version(obj: Object) -> int:

@@ -16,10 +16,14 @@ ACCELERATOR = re.compile(r"nvidia\.com/(gpu|mig-).*|amd\.com/gpu")
 
 
 class Toleration(NamedTuple):
-    key: str
+    """Each None stands for any."""
+
+    key: str | None
     value: str | None = None
-    """None for any."""
     effect: str | None = None
+
+    def covers(self, key: str, value: str, effect: str) -> bool:
+        return self.key in (None, key) and self.value in (None, value) and self.effect in (None, effect)
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,7 @@ class Pool:
     """In GB, if the costs of MIG profiles allow for it."""
 
     def tolerates(self, key: str, value: str, effect: str) -> bool:
-        return any(
-            each.key == key and each.value in (None, value) and each.effect in (None, effect)
-            for each in self.tolerations
-        )
+        return any(each.covers(key, value, effect) for each in self.tolerations)
 
     @property
     def mixed(self) -> bool:

@@ -17,7 +17,7 @@ from fairtime.kube.kinds import NODE, WORKLOAD, Key, Kind, Object
 from fairtime.kueue.observe.contract import Contract, Goal, Terms, read_contract, read_goal
 from fairtime.kueue.observe.fields import conditions
 from fairtime.kueue.observe.nodes import read_node
-from fairtime.kueue.observe.owners import Owner, owner_query, read_owner
+from fairtime.kueue.observe.owners import Owner, owner_filter, read_owner
 from fairtime.kueue.observe.pools import Pools
 from fairtime.kueue.observe.workloads import Workload, read_workload
 from fairtime.kueue.reader import connected, followed_tree
@@ -139,7 +139,7 @@ class _PastReader:
     def _owner(self, kind: Kind, namespace: str, name: str) -> Owner | None:
         if kind not in self._owners:
             try:
-                found = self._api.items(kind, query=owner_query(kind))
+                found = self._api.items(kind, query=owner_filter(kind).query)
                 self._owners[kind] = {Key.of(obj): read_owner(kind, obj) for obj in found}
             except ApiError as error:
                 if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):

@@ -23,8 +23,6 @@ class HostReader:
         self._tree, self._view, self._now, self._memory = tree, view, now, memory
         self._cases = {case.workload.key: case for case in cases if case.queue}
         self._pods = view.pods_on
-        self.abandoned: list[Pod] = []
-        """Pods of a plain group that run on, past their window, after Kueue has taken the group for finished."""
         self._leaving: dict[str, list[Case]] = defaultdict(list)
         for case in self._cases.values():
             for host in {placement.host for placement in case.needs.placements} if case.workload.leaving else ():
@@ -51,6 +49,15 @@ class HostReader:
         gpus, extras = pool.units_of(room), pool.extras_of(room)
         return Host(node.host, gpus, extras, node.usable, holding, draining, dead, outsiders=tuple(outsiders))
 
+    def abandoned(self, node: Node, pool: Pool) -> list[Pod]:
+        """Pods of a plain group that run on, past their window, after Kueue has taken the group for finished."""
+        return [
+            pod
+            for pod in self._pods.get(node.name, ())
+            if pod.own_until is not None and not pod.deleted_at and self._orphaned(pod, pool)
+            if self._outstays(pod) and pod.own_until <= format_time(self._now)
+        ]
+
     def _outsider(self, pod: Pod, pool: Pool) -> Outsider:
         workload = self._view.workloads.get(pod.workload) if pod.workload else None
         name = workload.job_name if workload else f"Pod {pod.key}"
@@ -76,20 +83,16 @@ class HostReader:
 
     def _lingering(self, pod: Pod, case: Case | None, pool: Pool) -> Leaver:
         """A pod of a job that Kueue no longer counts."""
-        # Its Workload may well go a moment before it is told to stop.
-        overdue = self._overdue(pod.deleted_at or self._memory.since(("lingers", pod.key)), pod.grace)
-        if (
-            overdue
-            and not (case or pod.deleted_at)
-            and pod.own_until is not None
-            and pod.own_until <= format_time(self._now)
-        ):
-            self.abandoned.append(pod)
+        overdue = self._outstays(pod)
         queue = case.queue if case else names.split(self._view.queue_of(pod))[1]
         # One that nothing has told to stop makes way for nobody, so it is spare no longer.
         payer = self._payer(queue, pod.key.namespace, pod.budgeted or (overdue and not pod.deleted_at))
         name = case.name if case else f"Pod {pod.key}"
         return Leaver(name, pool.units_of(pod.requests), None, payer, overdue, pool.extras_of(pod.requests))
+
+    def _outstays(self, pod: Pod) -> bool:
+        """Its Workload may well go a moment before it is told to stop."""
+        return self._overdue(pod.deleted_at or self._memory.since(("lingers", pod.key)), pod.grace)
 
     def _overdue(self, since: float, grace: float) -> bool:
         return self._now > since + min(grace, self._tree.rules.max_grace) + _SLACK

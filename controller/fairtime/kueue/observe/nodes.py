@@ -13,6 +13,7 @@ from fairtime.kueue.observe.resources import amounts
 from fairtime.kueue.observe.selectors import Requirement
 from fairtime.kueue.pins import required_terms
 from fairtime.model.health import Drain, HostRecord
+from fairtime.model.pools import Toleration
 
 
 class Taint(NamedTuple):
@@ -91,16 +92,17 @@ def placement_rules(spec: Object, affinity: Object) -> str:
     return json.dumps([spec.get("nodeSelector") or {}, required_terms(affinity), spec.get("tolerations") or []])
 
 
-def allowed_hosts(rules: str, nodes: list[Node], added: Sequence[Object] = ()) -> frozenset[str] | None:
+def allowed_hosts(rules: str, nodes: list[Node], added: Sequence[Toleration] = ()) -> frozenset[str] | None:
     """None if it is all of the usable ones. `added` are the tolerations that the pool gives its pods."""
-    selector, terms, tolerations = json.loads(rules)
+    selector, terms, stated = json.loads(rules)
+    tolerations = [*map(_toleration, stated), *added]
     usable = [node for node in nodes if node.usable]
     allowed = frozenset(
         node.host
         for node in usable
         if selector.items() <= node.labels.items()
         and (not terms or any(meets(node, term) for term in terms))
-        and all(any(_tolerates(each, taint) for each in (*tolerations, *added)) for taint in node.taints)
+        and all(any(each.covers(*taint) for each in tolerations) for taint in node.taints)
     )
     return None if len(allowed) == len(usable) else allowed
 
@@ -111,7 +113,6 @@ def meets(node: Node, term: Object) -> bool:
     return bool(tests) and all(Requirement.read(expression).holds(value) for expression, value in tests)
 
 
-def _tolerates(toleration: Object, taint: Taint) -> bool:
-    if toleration.get("effect") not in (None, "", taint.effect) or toleration.get("key") not in (None, "", taint.key):
-        return False
-    return bool(toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.value)
+def _toleration(stated: Object) -> Toleration:
+    value = None if stated.get("operator") == "Exists" else stated.get("value", "")
+    return Toleration(stated.get("key") or None, value, stated.get("effect") or None)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from typing import NamedTuple
 
-from fairtime.kube.api import Api, Query
+from fairtime.kube.api import Api
 from fairtime.kube.kinds import POD, Key, Kind, Object
-from fairtime.kube.mirror import Mirror
+from fairtime.kube.mirror import Filter, Mirror
 from fairtime.kueue.observe.contract import Terms, terms_on
 from fairtime.kueue.observe.fields import Ref, owner
 
@@ -48,16 +48,16 @@ class Owners:
     def _mirror(self, kind: Kind) -> Mirror[Owner]:
         if kind not in self._mirrors:
             mirror = Mirror(
-                self._api, kind, lambda obj: read_owner(kind, obj), self._on_change, query=owner_query(kind)
+                self._api, kind, lambda obj: read_owner(kind, obj), self._on_change, only=owner_filter(kind)
             )
             mirror.start(self._stopped)
             self._mirrors[kind] = mirror
         return self._mirrors[kind]
 
 
-def owner_query(kind: Kind) -> Query:
+def owner_filter(kind: Kind) -> Filter:
     """Few of a cluster's pods own a Workload."""
-    return {"labelSelector": "kueue.x-k8s.io/managed=true"} if kind == POD else {}
+    return Filter(labels="kueue.x-k8s.io/managed=true" if kind == POD else "")
 
 
 def read_owner(kind: Kind, obj: Object) -> Owner:

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fairtime.kube.kinds import Key, Object
+from fairtime.kube.mirror import Filter
 from fairtime.kueue.names import HOSTNAME, PROTECTED_UNTIL, STOP_AT
 from fairtime.kueue.observe.affinity import Affinity, read_affinity
 from fairtime.kueue.observe.fields import conditions, seconds
 from fairtime.kueue.observe.resources import host_ports, pod_requests
 from fairtime.kueue.observe.volumes import claims_of, ephemeral_of
 
-UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
-ON_A_NODE = {"fieldSelector": f"spec.nodeName!=,{UNFINISHED['fieldSelector']}"}
-WARNINGS = {"fieldSelector": "type=Warning,reason!=Pending,reason!=FailedScheduling"}
+UNFINISHED = Filter(fields="status.phase!=Succeeded,status.phase!=Failed")
+ON_A_NODE = Filter(fields=f"spec.nodeName!=,{UNFINISHED.fields}").query
+WARNINGS = Filter(fields="type=Warning,reason!=Pending,reason!=FailedScheduling")
 """Each operator has its own word for a refused pod, so only the commonest other warnings can be left out."""
 
 _KUEUE = "kueue.x-k8s.io/"
@@ -55,10 +56,8 @@ class Pod:
     """The scheduler's words."""
 
 
-def read_unfinished_pod(obj: Object) -> Pod | None:
-    """The answer to a write may be a pod that has finished. The watch is done with it, and would never remove it."""
-    if obj.get("status", {}).get("phase") in ("Succeeded", "Failed"):
-        return None
+def read_relevant_pod(obj: Object) -> Pod | None:
+    """None for one that is on no node and is nothing to Kueue."""
     pod = read_pod(obj)
     return pod if pod.node or pod.workload or any(gate.startswith(_KUEUE) for gate in pod.gates) else None
 

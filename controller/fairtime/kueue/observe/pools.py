@@ -54,7 +54,7 @@ class Pools:
 
     def allowed(self, pool: str, rules: str) -> frozenset[str] | None:
         if (pool, rules) not in self._allowed:
-            self._allowed[pool, rules] = allowed_hosts(rules, self.nodes[pool], tolerations(self.by_name[pool]))
+            self._allowed[pool, rules] = allowed_hosts(rules, self.nodes[pool], self.by_name[pool].tolerations)
         return self._allowed[pool, rules]
 
 

@@ -84,7 +84,8 @@ def observe(
         states[pool].inherited[team] += gpus
     paused = bool(view.followed and view.followed.pause is not None)
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)
-    return Scene(view, pools, cases, snapshot, _podless(view, cases, now, memory), memory, placer, reader.abandoned)
+    abandoned = [pod for pool in tree.pools for node in pools.nodes[pool.name] for pod in reader.abandoned(node, pool)]
+    return Scene(view, pools, cases, snapshot, _podless(view, cases, now, memory), memory, placer, abandoned)
 
 
 def _still_true(earlier: Scene, view: View, tree: Tree, placer: Placer) -> Mapping[str, Case]:

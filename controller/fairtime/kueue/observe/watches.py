@@ -24,21 +24,21 @@ from fairtime.kube.kinds import (
     Kind,
     Object,
 )
-from fairtime.kube.mirror import Mirror
+from fairtime.kube.mirror import Filter, Mirror
 from fairtime.kueue.names import DAY_LABEL, SHIELD
 from fairtime.kueue.observe import queues, trees
 from fairtime.kueue.observe.environment import READERS, Environment
 from fairtime.kueue.observe.nodes import Node, read_node
 from fairtime.kueue.observe.owners import Owners
-from fairtime.kueue.observe.pods import UNFINISHED, WARNINGS, Pod, RefusedPod, read_refused_pod, read_unfinished_pod
+from fairtime.kueue.observe.pods import UNFINISHED, WARNINGS, Pod, RefusedPod, read_refused_pod, read_relevant_pod
 from fairtime.kueue.observe.queues import Configured, read_configured
 from fairtime.kueue.observe.trees import Draft, TreeObject, read_tree_object
 from fairtime.kueue.observe.workloads import Workload, read_workload
 
 K = TypeVar("K")
 
-_NO_TOTALS = {"labelSelector": f"!{DAY_LABEL}"}
-_THE_SHIELD = {"fieldSelector": f"metadata.name={SHIELD}"}
+_NO_TOTALS = Filter(labels=f"!{DAY_LABEL}")
+_THE_SHIELD = Filter(fields=f"metadata.name={SHIELD}")
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ class Watches:
         own: list[Mirror[Any]] = [
             Mirror(api, BUDGET_TREE, read_tree_object, on_change),
             Mirror(api, CONFIG_MAP, lambda obj: obj.get("data", {}), on_change, namespace, _NO_TOTALS),
-            Mirror(api, ADMISSION_POLICY, lambda _: True, on_change, query=_THE_SHIELD),
-            Mirror(api, ADMISSION_POLICY_BINDING, _denies, on_change, query=_THE_SHIELD),
+            Mirror(api, ADMISSION_POLICY, lambda _: True, on_change, only=_THE_SHIELD),
+            Mirror(api, ADMISSION_POLICY_BINDING, _denies, on_change, only=_THE_SHIELD),
         ]
         self.mirrors: dict[Kind, Mirror[Any]] = {
             mirror.kind: mirror
@@ -123,8 +123,8 @@ class Watches:
                 *(own if installed else ()),
                 Mirror(api, NAMESPACE, _namespace_labels, on_change),
                 Mirror(api, NODE, read_node, on_change),
-                Mirror(api, POD, read_unfinished_pod, on_change, query=UNFINISHED),
-                Mirror(api, EVENT, read_refused_pod, on_change, query=WARNINGS),
+                Mirror(api, POD, read_relevant_pod, on_change, only=UNFINISHED),
+                Mirror(api, EVENT, read_refused_pod, on_change, only=WARNINGS),
                 *(Mirror(api, kind, read, on_change) for kind, read in READERS.items()),
                 Mirror(api, WORKLOAD, read_workload, on_change),
                 *(Mirror(api, kind, read_configured, on_change) for kind in queues.KINDS),

@@ -7,7 +7,7 @@ from fairtime.model.wording import printable
 
 
 def status(kubeconfig: Kubeconfig = None, context: Context = None, output: Output = Format.TEXT) -> None:
-    """Show each budget's share and use, and the GPUs it holds, waits for and has quota for."""
+    """Show each budget's share, use and target, and the GPUs it holds, waits for and has quota for."""
     from fairtime.commands.status_text import render_summary
     from fairtime.kueue.reader import connected, followed_tree
 

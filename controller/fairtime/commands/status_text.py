@@ -21,7 +21,7 @@ def render_summary(summary: Summary) -> str:
     lines = []
     for pool in summary.pools:
         size = f"{format_cards(pool.gpus)} GPU{'' if pool.gpus == 1 else 's'}"
-        lines += ["", f"Pool {pool.name}: {size}, {format_cards(pool.idle)} idle", *_table(pool, window)]
+        lines += ["", f"Pool {pool.name}: {size}, {format_cards(pool.idle)} free", *_table(pool, window)]
         lines += [_parked(team) for team in pool.teams if team.parked]
     if hosts := summary.health.hosts:
         lines += ["", "Sick hosts", *map(_host, hosts)]
@@ -39,7 +39,7 @@ def _parked(team: BudgetSummary) -> str:
 
 
 def _table(pool: PoolSummary, window: str) -> list[str]:
-    header = ("BUDGET", "SHARE", f"USE ({window})", "GPU-HOURS", "HELD", "WAITING", "QUOTA", "SPARE")
+    header = ("BUDGET", "SHARE", f"USE ({window})", "GPU-HOURS", "TARGET", "HELD", "WAITING", "QUOTA", "SPARE")
     total = sum(budget.used_gpu_seconds for budget in pool.budgets if budget.parent == ROOT)
     depth, rows = {ROOT: -1}, []
     for budget in pool.budgets:
@@ -50,6 +50,7 @@ def _table(pool: PoolSummary, window: str) -> list[str]:
                 f"{budget.share:.1%}",
                 f"{budget.used_gpu_seconds / total:.1%}" if total else "-",
                 f"{budget.used_gpu_seconds / HOUR:,.{1 if total > 100 * HOUR else 2}f}",
+                "-" if budget.target is None else format_cards(round(budget.target, 1) or budget.target),
                 *map(format_cards, (budget.held, budget.waiting, budget.quota, budget.spare)),
             )
         )

@@ -16,7 +16,7 @@ class Record(BaseModel):
 
 
 class BudgetSummary(Record):
-    """A department's figures are the sums of its teams'."""
+    """A department's figures are the sums of its teams', but for its standing and its target."""
 
     name: str
     parent: str = ""
@@ -25,6 +25,8 @@ class BudgetSummary(Record):
     used_gpu_seconds: int = 0
     standing: float = 0.0
     """Its part of what it and its siblings used, over its part of their shares: 1 is even."""
+    target: Cards | None = None
+    """The GPUs that it is owed now, if it wants them. None in a failed pool, and from fairtime 0.1."""
     held: Cards = 0
     """The GPUs that it is being charged for."""
     parked: Cards = 0

@@ -19,6 +19,7 @@ _BY_TEAM = {
     "fairtime_gpus_parked": ("parked", "Those of them that are idle."),
     "fairtime_gpus_spare": ("spare", "GPUs held by a team's spare jobs."),
     "fairtime_gpus_waiting": ("waiting", "GPUs that a team's budgeted jobs wait for."),
+    "fairtime_gpus_target": ("target", "The GPUs that a team is owed now, if it wants them."),
     "fairtime_gpus_quota": ("quota", "The GPUs that a team should hold now."),
     "fairtime_share": ("share", "A team's fraction of the pool."),
     "fairtime_used_gpu_seconds": ("used_gpu_seconds", "A team's usage over the usage window."),
@@ -74,7 +75,8 @@ def _figures(outcome: Outcome) -> Iterator[Metric]:
     pools = outcome.summary.pools
     teams = [((pool.name, team.name), team) for pool in pools for team in pool.teams]
     for name, (field, text) in _BY_TEAM.items():
-        yield _gauge(name, text, ("pool", "budget"), ((labels, getattr(team, field)) for labels, team in teams))
+        known = ((labels, value) for labels, team in teams if (value := getattr(team, field)) is not None)
+        yield _gauge(name, text, ("pool", "budget"), known)
     yield _gauge(POOL_METRIC, "GPUs on usable hosts.", ("pool",), (([pool.name], pool.gpus) for pool in pools))
 
 

@@ -34,6 +34,7 @@ def _pool(tree: Tree, state: PoolState, plan: PoolPlan) -> PoolSummary:
             share=round(tree.pool_share[name], 6),
             used_gpu_seconds=round(plan.standings[name].used),
             standing=round(plan.standings[name].of_share, 2),
+            target=_target(state, plan.targets.get(name)),
             **_in_cards(totals[name], state),
         )
         for name in tree.top_down
@@ -50,6 +51,13 @@ def _pool(tree: Tree, state: PoolState, plan: PoolPlan) -> PoolSummary:
         idle=cards(idle),
         budgets=(*rows, *departed),
     )
+
+
+def _target(state: PoolState, units: float | None) -> float | None:
+    if units is None:
+        return None
+    cards = round(units * float(state.pool.unit), 2)
+    return int(cards) if cards.is_integer() else cards
 
 
 def _in_cards(figures: Counter[str], state: PoolState) -> dict[str, Any]:

@@ -18,7 +18,9 @@ def pool(*budgets):
 
 
 LAB = pool(
-    BudgetSummary(name="language", share=0.6, used_gpu_seconds=3000 * 3600, held=6, waiting=4, quota=7, spare=1),
+    BudgetSummary(
+        name="language", share=0.6, used_gpu_seconds=3000 * 3600, target=7.27, held=6, waiting=4, quota=7, spare=1
+    ),
     BudgetSummary(name="evals", parent="language", share=0.6, used_gpu_seconds=3000 * 3600),
     BudgetSummary(name="robotics", share=0.4, used_gpu_seconds=1000 * 3600),
 )
@@ -27,8 +29,15 @@ LAB = pool(
 def test_each_figure_is_under_its_heading():
     _, headings, language, *_ = lines(LAB)
 
-    assert headings.split() == ["BUDGET", "SHARE", "USE", "(7d)", "GPU-HOURS", "HELD", "WAITING", "QUOTA", "SPARE"]
-    assert language.split() == ["language", "60.0%", "75.0%", "3,000.0", "6", "4", "7", "1"]
+    assert " ".join(headings.split()) == "BUDGET SHARE USE (7d) GPU-HOURS TARGET HELD WAITING QUOTA SPARE"
+    assert language.split() == ["language", "60.0%", "75.0%", "3,000.0", "7.3", "6", "4", "7", "1"]
+
+
+def test_a_status_that_the_release_wrote_has_no_targets_and_is_still_read():
+    budgets = [{"name": "evals", "share": 1.0, "usedGpuSeconds": 3600, "standing": 1.0, "held": 4, "quota": 4}]
+    stored = {"usageWindowSeconds": 604800.0, "pools": [{"name": "training", "gpus": 8, "budgets": budgets}]}
+
+    assert lines(*Summary.model_validate(stored).pools)[2].split()[3:6] == ["1.00", "-", "4"]
 
 
 def test_a_team_is_indented_under_its_department():
@@ -43,7 +52,7 @@ def test_each_pool_has_a_title_and_coverage_comes_last():
     text = lines(LAB, PoolSummary(name="desk", gpus=1))
 
     titles = [line for line in text if line.startswith("Pool")]
-    assert titles == ["Pool training: 16 GPUs, 3 idle", "Pool desk: 1 GPU, 0 idle"]
+    assert titles == ["Pool training: 16 GPUs, 3 free", "Pool desk: 1 GPU, 0 free"]
     assert text[-1] == "Prometheus covers 14% of the last 7d."
 
 
@@ -61,7 +70,7 @@ def test_a_sick_host_shows_its_state_and_its_reason_as_typed(state):
 def test_no_figure_loses_digits_beside_a_long_name():
     budget = BudgetSummary(name="t" * 40, share=1, used_gpu_seconds=172_032 * 3600, held=1024, waiting=20_480)
 
-    assert lines(pool(budget))[2].split()[1:6] == ["100.0%", "100.0%", "172,032.0", "1024", "20480"]
+    assert lines(pool(budget))[2].split()[1:7] == ["100.0%", "100.0%", "172,032.0", "-", "1024", "20480"]
 
 
 def test_a_reason_cannot_drive_the_terminal():

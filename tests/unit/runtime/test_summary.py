@@ -1,5 +1,8 @@
 """A snapshot and its plan, summed up by budget."""
 
+from dataclasses import replace
+from fractions import Fraction
+
 from fairtime import policy
 from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Job, Phase, Placement, PodSet, Turn
@@ -49,6 +52,17 @@ def test_a_department_sums_its_teams():
     result = summary(job("pretraining", 4, on="a"), job("evals", 2, on="a"))
 
     assert column(result, "held") == column(result, "quota") == {"language": 6, "pretraining": 4, "evals": 2}
+
+
+def test_targets_are_in_cards_and_a_target_of_none_is_stored():
+    pool = Pool("training", costs={"nvidia.com/mig-1g.10gb": Fraction(1, 7)})
+    snapshot = Snapshot(1, replace(TREE, pools=(pool,)), {pool.name: PoolState(pool, HOSTS)}, Usage())
+    plan = policy.plan(snapshot)
+    plan[pool.name].targets = {"language": 14.0, "pretraining": 14.0, "evals": 0.0, "robotics": 2.0}
+
+    stored = summarize(snapshot, plan).model_dump(by_alias=True, mode="json", exclude_defaults=True)
+
+    assert [row["target"] for row in stored["pools"][0]["budgets"]] == [2, 2, 0, 0.29]
 
 
 def test_spare_jobs_are_counted_apart():

@@ -37,7 +37,7 @@ def test_seven_slices_cost_one_gpu_for_as_long_as_they_are_held(lab, replicas):
     eventually(lambda: prometheus_says(lab, f"min_over_time({held})") == [1], "a whole usage window of it")
     assert prometheus_says(lab, f"max_over_time({held})") == [1]
     eventually(lambda: replicas.metric("fairtime_used_gpu_seconds", pool=lab.name, budget="a") == 6, "6 GPU-seconds")
-    assert f"Pool {lab.name}: 3 GPUs, 2 idle" in lab.fairtime("status").stdout
+    assert f"Pool {lab.name}: 3 GPUs, 2 free" in lab.fairtime("status").stdout
 
 
 @pytest.mark.parametrize(

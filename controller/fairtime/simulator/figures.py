@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from fairtime.model.durations import HOUR
 from fairtime.simulator.scenario import Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Reservation, Run, Schedule
-from fairtime.simulator.timeline import Career, Curve, Timeline, careers_of, timeline_of
+from fairtime.simulator.timeline import Curve, History, Timeline, histories_of, timeline_of
 from fairtime.simulator.violations import CLOCK_ERROR, GRACE, Violation, violations
 
 __all__ = ["Assessment", "assess", "figures"]
@@ -143,13 +143,13 @@ class Assessment:
 
 
 def assess(scenario: Scenario, schedule: Schedule) -> Assessment:
-    careers = careers_of(scenario, schedule.runs)
+    histories = histories_of(scenario, schedule.runs)
     timelines, tallies = {}, {}
     for pool in dict.fromkeys(group.pool for group in scenario.host_groups):
-        in_pool = [career for career in careers if scenario.pool_of(career.job) == pool]
+        in_pool = [history for history in histories if scenario.pool_of(history.job) == pool]
         timelines[pool] = timeline_of(scenario, pool, in_pool)
         tallies[pool] = _tally(scenario, schedule, in_pool, timelines[pool])
-    tally, found = reduce(add, tallies.values()), violations(scenario, schedule, careers)
+    tally, found = reduce(add, tallies.values()), violations(scenario, schedule, histories)
     summary = {"violations": {each.kind: {"count": each.count, "first": each.first} for each in found}, **tally.figures}
     if len(tallies) > 1:
         summary["pools"] = {pool: own.figures for pool, own in tallies.items()}
@@ -176,12 +176,12 @@ def _percent_true(verdicts: Sequence[bool]) -> float | None:
     return _percent(sum(verdicts), len(verdicts))
 
 
-def _tally(scenario: Scenario, schedule: Schedule, careers: Sequence[Career], timeline: Timeline) -> Tally:
+def _tally(scenario: Scenario, schedule: Schedule, histories: Sequence[History], timeline: Timeline) -> Tally:
     begin, end = scenario.begin, scenario.end
-    budgeted = sorted((career for career in careers if career.is_budgeted), key=_SUBMIT)
+    budgeted = sorted((history for history in histories if history.is_budgeted), key=_SUBMIT)
     by_team = defaultdict(list)
-    for career in budgeted:
-        by_team[career.job.team].append(career)
+    for history in budgeted:
+        by_team[history.job.team].append(history)
 
     def area(*curves: Curve) -> float:
         return timeline.price * sum(curve.area(begin, end) for curve in curves)
@@ -193,11 +193,11 @@ def _tally(scenario: Scenario, schedule: Schedule, careers: Sequence[Career], ti
         held, owed, ideal = area(timeline.held[team]), area(timeline.owed[team]), area(timeline.ideal[team])
         own_gpus = timeline.shares[team] * timeline.gpus
         compared = by_team[team] if own_gpus else []
-        shared = unfinished((career.job, career.finished) for career in compared)
-        alone = unfinished(_finishes_alone((career.job for career in compared), own_gpus))
+        shared = unfinished((history.job, history.finished) for history in compared)
+        alone = unfinished(_finishes_alone((history.job for history in compared), own_gpus))
         return Account(held, owed, ideal, min(held, owed), min(held, ideal), shared, alone)
 
-    measured = [career for career in budgeted if begin <= career.job.submit < end]
+    measured = [history for history in budgeted if begin <= history.job.submit < end]
     return Tally(
         totals=Totals(
             capacity=area(timeline.capacity),
@@ -210,10 +210,10 @@ def _tally(scenario: Scenario, schedule: Schedule, careers: Sequence[Career], ti
         ),
         accounts={team: account(team) for team in scenario.tree.teams},
         waits=_waits(scenario, budgeted, measured, timeline),
-        preemptions=list(_preemptions(scenario, careers)),
-        kept_reservations=list(_kept_reservations(scenario, careers, schedule.reservations)),
+        preemptions=list(_preemptions(scenario, histories)),
+        kept_reservations=list(_kept_reservations(scenario, histories, schedule.reservations)),
         met_deadlines=[
-            c.finished <= c.job.deadline for c in measured if c.job.deadline is not None and c.job.deadline <= end
+            h.finished <= h.job.deadline for h in measured if h.job.deadline is not None and h.job.deadline <= end
         ],
     )
 
@@ -244,21 +244,21 @@ def _finishes_alone(line: Iterable[Submission], gpus: float) -> Iterator[tuple[S
 
 
 def _waits(
-    scenario: Scenario, budgeted: Sequence[Career], measured: Sequence[Career], timeline: Timeline
+    scenario: Scenario, budgeted: Sequence[History], measured: Sequence[History], timeline: Timeline
 ) -> dict[str, list[Wait]]:
     """Until the first start, by kind of job. `measured` are those submitted after the warm-up."""
-    entitled, lone = list(_entitled(measured, timeline)), set(_lone_debug(career.job for career in budgeted))
+    entitled, lone = list(_entitled(measured, timeline)), set(_lone_debug(history.job for history in budgeted))
     kinds = {
         "budgeted": measured,
-        "debug": [c for c in measured if _is_debug(c.job)],
-        "lone_debug": [c for c in measured if c.job.job in lone],
-        "large": [c for c in measured if c.job.gpus >= LARGE_GPUS],
+        "debug": [h for h in measured if _is_debug(h.job)],
+        "lone_debug": [h for h in measured if h.job.job in lone],
+        "large": [h for h in measured if h.job.gpus >= LARGE_GPUS],
         "entitled": entitled,
-        "entitled_large": [c for c in entitled if c.job.gpus >= LARGE_GPUS],
+        "entitled_large": [h for h in entitled if h.job.gpus >= LARGE_GPUS],
     }
     return {
-        kind: [Wait((c.runs[0].start if c.runs else scenario.end) - c.job.submit, bool(c.runs)) for c in careers]
-        for kind, careers in kinds.items()
+        kind: [Wait((h.runs[0].start if h.runs else scenario.end) - h.job.submit, bool(h.runs)) for h in histories]
+        for kind, histories in kinds.items()
     }
 
 
@@ -280,25 +280,25 @@ def _lone_debug(line: Iterable[Submission]) -> Iterator[str]:
             yield job.job
 
 
-def _entitled(measured: Sequence[Career], timeline: Timeline) -> Iterator[Career]:
+def _entitled(measured: Sequence[History], timeline: Timeline) -> Iterator[History]:
     """Jobs whose team, as they came, had saved enough to run all that it was asking for."""
     behind: Counter[tuple[str, float]] = Counter()  # Jobs submitted together count in the order of the trace.
-    for career in reversed(measured):
-        team, now = career.job.team, career.job.submit
-        if career.left <= now:
+    for history in reversed(measured):
+        team, now = history.job.team, history.job.submit
+        if history.left <= now:
             continue
         asked = timeline.demand[team].at(now) - behind[team, now]
-        behind[team, now] += career.job.gpus
+        behind[team, now] += history.job.gpus
         earned = timeline.shares[team] * timeline.gpus * min(now, LOOKBACK)
         saved = earned - timeline.held[team].area(now - LOOKBACK, now)
         if 2 * asked <= timeline.gpus and asked * HORIZON <= saved:
-            yield career
+            yield history
 
 
-def _preemptions(scenario: Scenario, careers: Sequence[Career]) -> Iterator[Preemption]:
+def _preemptions(scenario: Scenario, histories: Sequence[History]) -> Iterator[Preemption]:
     """Those after the warm-up. One is pointless if no other budgeted job soon started on any of its hosts."""
     arrivals: dict[int, list[Run]] = defaultdict(list)
-    for run in sorted((run for career in careers if career.is_budgeted for run in career.runs), key=_START):
+    for run in sorted((run for history in histories if history.is_budgeted for run in history.runs), key=_START):
         for host in set(run.hosts):
             arrivals[host].append(run)
 
@@ -306,15 +306,15 @@ def _preemptions(scenario: Scenario, careers: Sequence[Career]) -> Iterator[Pree
         first, last = (bisect_left(on_host, stopped.end + offset, key=_START) for offset in (-CLOCK_ERROR, GRACE))
         return any(run.job != stopped.job for run in on_host[first:last])
 
-    for career in careers:
-        for run in career.runs:
+    for history in histories:
+        for run in history.runs:
             if run.outcome == Outcome.PREEMPTED and run.end >= scenario.begin:
-                yield Preemption(career.is_budgeted, not any(has_successor(run, arrivals[host]) for host in run.hosts))
+                yield Preemption(history.is_budgeted, not any(has_successor(run, arrivals[host]) for host in run.hosts))
 
 
-def _kept_reservations(scenario: Scenario, careers: Sequence[Career], made: Iterable[Reservation]) -> Iterator[bool]:
+def _kept_reservations(scenario: Scenario, histories: Sequence[History], made: Iterable[Reservation]) -> Iterator[bool]:
     """For each promise to these jobs that fell due, whether it was kept. A far promise buys no more time."""
-    runs = {career.job.job: career.runs for career in careers}
+    runs = {history.job.job: history.runs for history in histories}
     for promise in made:
         if promise.job in runs and promise.promised < scenario.end - GRACE:
             latest = min(promise.promised, promise.made + HORIZON) + GRACE

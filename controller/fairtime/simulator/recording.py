@@ -3,14 +3,34 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from fairtime.model.durations import DAY
 from fairtime.model.errors import InputError, Problem
-from fairtime.model.past import PastJob
 from fairtime.model.tree import Tree
 from fairtime.simulator.files import MAX_DAYS, MAX_NAME, MAX_NUMBER
 from fairtime.simulator.scenario import HostGroup, Scenario, Submission, room_for, unplayable
+
+
+@dataclass(frozen=True)
+class PastJob:
+    """A job as the cluster still remembers it."""
+
+    name: str
+    team: str
+    pool: str
+    submitted_at: float
+    pod_gpus: tuple[tuple[int, int], ...]
+    """For each kind of pod, how many there are and the devices of each."""
+    window: float
+    resumable: bool
+    ran: float
+    """The seconds of all its runs so far."""
+    finished: bool
+    deadline: float | None = None
+    expected: float | None = None
+
 
 UNKNOWN = (
     "jobs whose Workloads have been deleted",

@@ -21,7 +21,9 @@ STOPS = (Outcome.PREEMPTED, Outcome.DRAINED)
 
 
 @dataclass(frozen=True, slots=True)
-class Career:
+class History:
+    """A job with its runs."""
+
     job: Submission
     runs: Sequence[Run]
     """In order of time."""
@@ -43,12 +45,12 @@ class Career:
         return self.finished
 
 
-def careers_of(scenario: Scenario, runs: Iterable[Run]) -> list[Career]:
+def histories_of(scenario: Scenario, runs: Iterable[Run]) -> list[History]:
     """In the order of the scenario's jobs."""
     by_job = defaultdict(list)
     for run in sorted(runs, key=lambda run: (run.start, run.end)):
         by_job[run.job].append(run)
-    return [Career(job, by_job.get(job.job, ())) for job in scenario.jobs]
+    return [History(job, by_job.get(job.job, ())) for job in scenario.jobs]
 
 
 def faults_by_host(scenario: Scenario) -> Mapping[int, Sequence[Fault]]:
@@ -64,7 +66,7 @@ Span = tuple[float, float, float]
 
 @dataclass
 class Curve:
-    """`levels[i]` holds from `times[i]` until the next time. The first time is 0."""
+    """A quantity that changes in steps. `levels[i]` holds from `times[i]` until the next time. The first time is 0."""
 
     times: list[float] = field(default_factory=lambda: [0.0])
     levels: list[float] = field(default_factory=lambda: [0.0])
@@ -126,7 +128,10 @@ def moments(curves: Sequence[Curve]) -> Iterator[tuple[float, tuple[float, ...]]
 
 
 def ideal_split(tree: Tree, capacity: Curve, demand: Mapping[str, Curve]) -> dict[str, Curve]:
-    """Each team's GPUs. A budget's part is divided by share, and what one child cannot use goes to the others."""
+    """Each team's GPUs under a perfect scheduler, which could cut GPUs finely and move them at no cost.
+
+    A budget's part is divided by share, and what one child cannot use goes to the others.
+    """
     wanted = dict(demand)
     for name in reversed(tree.top_down):
         if children := tree.children[name]:
@@ -180,7 +185,7 @@ class Timeline:
     """Held on sick hosts."""
 
 
-def timeline_of(scenario: Scenario, pool: str, careers: Sequence[Career]) -> Timeline:
+def timeline_of(scenario: Scenario, pool: str, histories: Sequence[History]) -> Timeline:
     tree, hosts, end = scenario.tree.in_pool[pool], scenario.hosts, scenario.end
     gpus = sum(host.gpus for host in hosts if host.pool == pool)
     sick = ((f.sick, f.back, -hosts[f.host].gpus) for f in scenario.faults if hosts[f.host].pool == pool)
@@ -188,14 +193,14 @@ def timeline_of(scenario: Scenario, pool: str, careers: Sequence[Career]) -> Tim
 
     wanted: dict[str | None, list[Span]] = defaultdict(list)
     held: dict[str | None, list[Span]] = defaultdict(list)
-    for career in careers:
-        job = career.job
-        payer = job.team if career.is_budgeted else None
-        wanted[payer].append((job.submit, min(career.left, end), job.gpus))
-        held[payer] += [(run.start, run.end, job.gpus) for run in career.runs]
+    for history in histories:
+        job = history.job
+        payer = job.team if history.is_budgeted else None
+        wanted[payer].append((job.submit, min(history.left, end), job.gpus))
+        held[payer] += [(run.start, run.end, job.gpus) for run in history.runs]
     demand = {team: Curve.of(wanted[team]) for team in tree.teams}
     all_demand = Curve.of(span for spans in wanted.values() for span in spans)
-    draining = Curve.of(_draining(scenario, careers))
+    draining = Curve.of(_draining(scenario, histories))
 
     return Timeline(
         gpus=gpus,
@@ -208,7 +213,7 @@ def timeline_of(scenario: Scenario, pool: str, careers: Sequence[Career]) -> Tim
         owed={t: Curve.combining(partial(_owed, tree.pool_share[t]), capacity, demand[t]) for t in tree.teams},
         ideal=ideal_split(tree, capacity, demand),
         spare=Curve.of(held[None]),
-        restarting=Curve.of(_restarting(scenario, careers)),
+        restarting=Curve.of(_restarting(scenario, histories)),
         draining=draining,
     )
 
@@ -217,15 +222,15 @@ def _owed(share: float, capacity: float, demand: float) -> float:
     return min(share * capacity, demand)
 
 
-def _restarting(scenario: Scenario, careers: Sequence[Career]) -> Iterator[Span]:
-    for career in careers:
-        for run in career.runs[1:]:
-            yield run.start, min(run.start + scenario.restart_seconds, run.end), career.job.gpus
+def _restarting(scenario: Scenario, histories: Sequence[History]) -> Iterator[Span]:
+    for history in histories:
+        for run in history.runs[1:]:
+            yield run.start, min(run.start + scenario.restart_seconds, run.end), history.job.gpus
 
 
-def _draining(scenario: Scenario, careers: Sequence[Career]) -> Iterator[Span]:
+def _draining(scenario: Scenario, histories: Sequence[History]) -> Iterator[Span]:
     faults = faults_by_host(scenario)
-    for career in careers:
-        for run in career.runs:
+    for history in histories:
+        for run in history.runs:
             for fault in (fault for host in run.hosts for fault in faults.get(host, ())):
-                yield max(run.start, fault.sick), min(run.end, fault.back), career.job.gpus_per_pod
+                yield max(run.start, fault.sick), min(run.end, fault.back), history.job.gpus_per_pod

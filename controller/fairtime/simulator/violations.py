@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fairtime.simulator.scenario import Fault, Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Run, Schedule
-from fairtime.simulator.timeline import STOPS, Career, Curve, Span, faults_by_host
+from fairtime.simulator.timeline import STOPS, Curve, History, Span, faults_by_host
 
 GRACE = 60.0
 """How late a handover, a drain or a promised start may be."""
@@ -35,40 +35,40 @@ class Violation:
         return self.subject if self.time is None else f"{self.subject} at {self.time:.0f}"
 
 
-def violations(scenario: Scenario, schedule: Schedule, careers: Sequence[Career]) -> list[Violation]:
+def violations(scenario: Scenario, schedule: Schedule, histories: Sequence[History]) -> list[Violation]:
     found: dict[str, Violation] = {}
-    for case in _cases(scenario, schedule, careers):
+    for case in _cases(scenario, schedule, histories):
         found.setdefault(case.kind, case).count += 1
     return list(found.values())
 
 
-def _cases(scenario: Scenario, schedule: Schedule, careers: Sequence[Career]) -> Iterator[Violation]:
+def _cases(scenario: Scenario, schedule: Schedule, histories: Sequence[History]) -> Iterator[Violation]:
     faults = faults_by_host(scenario)
-    for career in careers:
-        job = career.job
-        for index, run in enumerate(career.runs):
+    for history in histories:
+        job = history.job
+        for index, run in enumerate(history.runs):
             under_pods = [fault for host in run.hosts for fault in faults.get(host, ())]
             kinds = (
-                *_of_sequence(scenario, career, index),
+                *_of_sequence(scenario, history, index),
                 *_of_placement(scenario, job, run),
                 *_of_promises(job, run, _stopped_at(scenario, job, run), under_pods),
             )
             yield from (Violation(kind, job.job, run.start) for kind in kinds)
-        if not _work_adds_up(scenario, career):
+        if not _work_adds_up(scenario, history):
             yield Violation("work done differs from duration", job.job, None)
-    yield from _overfull_hosts(scenario, careers)
+    yield from _overfull_hosts(scenario, histories)
     names = {job.job for job in scenario.jobs}
     yield from (Violation("unknown job", run.job, None) for run in schedule.runs if run.job not in names)
 
 
-def _of_sequence(scenario: Scenario, career: Career, index: int) -> Iterator[str]:
-    run = career.runs[index]
-    ready = career.runs[index - 1].end if index else career.job.submit
+def _of_sequence(scenario: Scenario, history: History, index: int) -> Iterator[str]:
+    run = history.runs[index]
+    ready = history.runs[index - 1].end if index else history.job.submit
     if not ready <= run.start <= run.end <= scenario.end:
         yield "run out of order"
-    if index and not career.job.resumable:
+    if index and not history.job.resumable:
         yield "resumed a job that cannot be"
-    is_last = index == len(career.runs) - 1
+    is_last = index == len(history.runs) - 1
     if run.outcome not in STOPS and (not is_last or (run.outcome == Outcome.RUNNING and run.end != scenario.end)):
         yield "wrong outcome"
 
@@ -100,21 +100,21 @@ def _of_promises(job: Submission, run: Run, stopped: float, faults: Sequence[Fau
             yield "started on a sick host"
 
 
-def _work_adds_up(scenario: Scenario, career: Career) -> bool:
+def _work_adds_up(scenario: Scenario, history: History) -> bool:
     done = 0.0
-    for index, run in enumerate(career.runs):
-        lost = (scenario.restart_seconds if index else 0) + (career.job.exit if run.outcome in STOPS else 0)
+    for index, run in enumerate(history.runs):
+        lost = (scenario.restart_seconds if index else 0) + (history.job.exit if run.outcome in STOPS else 0)
         done += max(0.0, run.end - run.start - lost)
-    excess, allowed = done - career.job.duration, WORK_ERROR * max(1, len(career.runs))
-    return excess <= allowed and (career.finished == math.inf or excess >= -allowed)
+    excess, allowed = done - history.job.duration, WORK_ERROR * max(1, len(history.runs))
+    return excess <= allowed and (history.finished == math.inf or excess >= -allowed)
 
 
-def _overfull_hosts(scenario: Scenario, careers: Sequence[Career]) -> Iterator[Violation]:
+def _overfull_hosts(scenario: Scenario, histories: Sequence[History]) -> Iterator[Violation]:
     pods: dict[int, list[Span]] = defaultdict(list)
-    for career in careers:
-        for run in career.runs:
+    for history in histories:
+        for run in history.runs:
             for host in run.hosts:
-                pods[host].append((run.start, run.end, career.job.gpus_per_pod))
+                pods[host].append((run.start, run.end, history.job.gpus_per_pod))
     sizes = {host: group.gpus for host, group in enumerate(scenario.hosts)}
     for host, spans in pods.items():
         load = Curve.of(spans)

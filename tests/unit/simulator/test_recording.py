@@ -8,9 +8,8 @@ import pytest
 
 from fairtime.budget import load_tree
 from fairtime.model.errors import InputError
-from fairtime.model.past import PastJob
 from fairtime.simulator.files import load_scenario, write_scenario
-from fairtime.simulator.recording import record
+from fairtime.simulator.recording import PastJob, record
 
 TREE = load_tree(Path(__file__).parents[3] / "policies" / "minimal.yaml")
 POOL = TREE.pools[0].name

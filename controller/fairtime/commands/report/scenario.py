@@ -23,12 +23,11 @@ from fairtime.kueue.observe.workloads import Workload, read_workload
 from fairtime.kueue.reader import connected, followed_tree
 from fairtime.model.durations import DAY
 from fairtime.model.errors import InputError, Problem
-from fairtime.model.past import PastJob
 from fairtime.model.totals import start_of
 from fairtime.model.tree import SPARE_QUEUE, Tree
 from fairtime.model.wording import format_time, plural
 from fairtime.simulator.files import write_scenario
-from fairtime.simulator.recording import UNKNOWN, record
+from fairtime.simulator.recording import UNKNOWN, PastJob, record
 
 
 def export(

@@ -72,7 +72,7 @@ _WINDOWS = _Topic("breaks fewer windows", "stops more jobs within the windows th
 _PROMISES = _Topic("breaks fewer other promises", "breaks other promises more often")
 _BUDGETS = _Topic("gives {}teams more of what they are owed", "gives {}teams less of what they are owed")
 _SPLIT = _Topic("comes closer to the ideal split", "strays further from the ideal split")
-_BUSY = _Topic("keeps more GPUs busy", "leaves more GPUs idle")
+_BUSY = _Topic("keeps more GPUs busy", "leaves more GPUs unused")
 _STOPS = _Topic("interrupts less work", "interrupts more work")
 _DEADLINES = _Topic("meets more deadlines", "misses more deadlines")
 _WAITS = _Topic("starts {}jobs sooner", "makes {}jobs wait longer")
@@ -136,7 +136,7 @@ _FIGURES = (
     _Figure("vs_private.worst", "Against own cluster, worst", "For the team that fared worst", min, unit=_TIMES),
     _Figure("occupancy_pct", "Occupancy", "GPUs held, of the healthy ones that jobs wanted", max, _BUSY),
     _Figure("restart_waste_pct", "Restart waste", "GPU time spent getting back to work after a stop", min, _STOPS),
-    _Figure("spare_pct", "Spare jobs", "GPU time held by jobs that ask for no window, and pay nothing"),
+    _Figure("spare_pct", "Spare jobs", "GPU time held by jobs that ask for no window, and cost nothing"),
     _Figure("preemptions", "Preemptions", "Times that a job was stopped for another", unit=_COUNT),
     _Figure("budgeted_preemptions", "Preemptions of budgeted jobs", "Spare jobs aside", min, _STOPS, _COUNT),
     _Figure("pointless_stops_pct", "Pointless stops", "Preemptions after which no budgeted job came", min),

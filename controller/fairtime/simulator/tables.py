@@ -12,7 +12,6 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -62,7 +61,6 @@ def refusal(path: Path, cause: str, fix: str, line: int | None = None) -> InputE
     return InputError([Problem(cause, fix, str(path), line)])
 
 
-@lru_cache(maxsize=1024)
 def _readings(text: str) -> dict[str, float]:
     """By decimal mark. `1,5` has one reading, and `1,500` has two."""
     marks = [mark for mark, form in _NUMBERS.items() if form.fullmatch(text)]
@@ -72,6 +70,8 @@ def _readings(text: str) -> dict[str, float]:
 def _number(value: object, info: ValidationInfo[Reading]) -> object:
     if type(value) in (int, float):
         return value
+    if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 20:  # Most cells, and fast.
+        return int(value)
     if not isinstance(value, str) or not (readings := _readings(value)):
         raise RefusedError(f"{show(value)} is not a number", "write a plain number, such as 90 or 1.5, with no unit")
     meant = [number for mark, number in readings.items() if info.context.mark in (mark, None)]
@@ -102,7 +102,7 @@ def read_table(model: type[Row], reading: Reading) -> Iterator[Row]:
         (reading.line, {title: cells[place] for title, place in places.items() if place < len(cells) and cells[place]})
         for cells in _records(lines, delimiter, len(titles), reading)
     ]
-    readings = (_readings(row[title]) for _, row in rows for title in row if title in numeric)
+    readings = (_readings(cell) for _, row in rows for at, cell in row.items() if at in numeric and not cell.isdigit())
     reading.mark = next((min(one) for one in readings if len(one) == 1), "." if delimiter == "," else None)
     for reading.line, row in rows:
         given = {title: cell for title, cell in row.items() if title not in optional or cell.lower() not in _NOTHING}

@@ -281,10 +281,12 @@ def test_a_script_gives_its_scenario(tmp_path):
     assert (scenario.name, scenario.jobs) == ("mine", (Submission("a", "y", 0, 60),))
 
 
-def test_the_script_in_the_manual_gives_its_scenario(tmp_path):
+@pytest.mark.parametrize("home_of_day", ["durations", "totals"], ids=["today", "as released"])
+def test_the_script_in_the_manual_gives_its_scenario(tmp_path, home_of_day):
     manual = (Path(__file__).parents[3] / "docs" / "tasks" / "simulator.md").read_text()
     (script,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    (tmp_path / "lab.py").write_text(script)
+    assert "model.durations import DAY" in script
+    (tmp_path / "lab.py").write_text(script.replace("model.durations", f"model.{home_of_day}"))
     assert Submission("giant", "weather", 3 * 86400, 86400, 8, 8) in load_script(tmp_path / "lab.py").jobs
 
 

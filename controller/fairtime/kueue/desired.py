@@ -42,14 +42,17 @@ def desired_state(scene: Scene, plan: Plan) -> Iterator[Desired]:
         outside = {"nodeLabels": names.OUTSIDE_LABELS, "topologyName": names.TOPOLOGY, "nodeTaints": None}
         yield Desired(FLAVOR, Key("", names.OUTSIDE_FLAVOR), outside | {"tolerations": None})
     for pool in scene.snapshot.tree.pools:
-        yield from _PoolObjects(scene, pool, plan[pool.name], reach_outside).objects()
+        if not plan[pool.name].failure:
+            yield from _PoolObjects(scene, pool, plan[pool.name], reach_outside).objects()
 
 
 def as_kueue_counts(scene: Scene, plan: Plan) -> Plan:
     """A job may keep more GPUs than Kueue counts, as when some of its pods are done. With quota for those too, its
     team would not seem to borrow, and Kueue would stop none of its jobs."""
-    counted = {}
+    counted = dict(plan)
     for name, state in scene.snapshot.pools.items():
+        if plan[name].failure:
+            continue
         stopping, quotas = {stop.job.id for stop in plan[name].stops}, {}
         for resource, planned in _by_resource(state.pool, plan[name]).items():
             teams = dict(planned.teams)

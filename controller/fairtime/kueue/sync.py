@@ -5,7 +5,7 @@ touched.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from decimal import Decimal
 from functools import partial
 
@@ -20,8 +20,11 @@ from fairtime.model.wording import format_time
 
 
 class Sync:
-    def __init__(self, scene: Scene, desired: Iterable[Desired], writer: Writer) -> None:
-        self._scene, self._writer = scene, writer
+    def __init__(
+        self, scene: Scene, desired: Iterable[Desired], writer: Writer, untouched_pools: Container[str]
+    ) -> None:
+        """The objects of `untouched_pools` stay, although the desired state leaves them out."""
+        self._scene, self._writer, self._untouched_pools = scene, writer, untouched_pools
         self._actual = scene.view.configured
         self._desired = {(each.kind, each.key): each for each in desired}
         self._problems: list[str] = []
@@ -91,8 +94,10 @@ class Sync:
             }
         for kind, objects in self._actual.items():
             for key, found in objects.items():
+                queue = found.spec.get("clusterQueue", "") if kind == LOCAL_QUEUE else key.name
                 if (
                     found.ours
+                    and names.split(queue)[0] not in self._untouched_pools
                     and not found.deleting
                     and (kind, key) not in self._desired
                     and (kind, key.name) not in in_use

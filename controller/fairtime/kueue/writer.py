@@ -12,22 +12,27 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http import HTTPStatus
+from itertools import groupby
 from queue import Full, Queue
-from typing import Any, NamedTuple
+from typing import Any
 
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import EVENT, WORKLOAD, Key, Kind, Object
-from fairtime.kueue import names
+from fairtime.kueue import names, pins
+from fairtime.kueue.lifecycle import Answer, Edit, Write
 from fairtime.kueue.observe.cases import Case
 from fairtime.kueue.observe.watches import Watches
 from fairtime.kueue.observe.workloads import Workload
-from fairtime.kueue.state import ANNOTATION, State
+from fairtime.kueue.state import ANNOTATION, TurnRecord
 from fairtime.model.reasons import Reason
 from fairtime.model.wording import format_time
 
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 8
+_BACKLOG = 10_000
+_LONGEST_EVENT = 1024
+_LONGEST_MESSAGE = 2000
 
 Task = Callable[[], object]
 
@@ -93,10 +98,6 @@ def _attempt(task: Task) -> ApiError | None:
     return None
 
 
-_BACKLOG = 10_000
-_LONGEST_EVENT = 1024
-
-
 class Events:
     """Sent in the background, and dropped under pressure: the Workload's condition is the lasting record."""
 
@@ -135,82 +136,102 @@ class Events:
                 log.debug("An Event was not sent: %r", error)
 
 
-_LONGEST_MESSAGE = 2000
-
-
-class Pin(NamedTuple):
-    nonce: str
-    affinities: Sequence[Object]
-    """For each pod set."""
-
-
 class Handle:
-    def __init__(self, writer: Writer, workload: Workload) -> None:
-        self._writer = writer
-        self.workload = workload
+    """Makes the writes of one transition to a Workload. The first that fails raises, and the rest are not made."""
+
+    def __init__(self, writer: Writer, case: Case) -> None:
+        self._writer, self._case = writer, case
+        self._workload = case.workload
         """As of the last write."""
 
-    def edit(
-        self,
-        new_state: State,
-        priority: int | None = None,
-        active: bool | None = None,
-        pin: Pin | None = None,
-    ) -> None:
-        """Writes what differs. An old pin is taken off once its turn is over."""
-        workload, changes = self.workload, dict[str, object]()
-        if new_state != workload.state and workload.annotated:
-            changes[f"/metadata/annotations/{ANNOTATION.replace('/', '~1')}"] = new_state.write()
-        elif new_state != workload.state:
-            changes["/metadata/annotations"] = {ANNOTATION: new_state.write()}
-        if priority not in (None, workload.priority):
-            changes["/spec/priority"] = priority
-        if active not in (None, workload.active):
-            changes["/spec/active"] = active
-        repin = pin.nonce != workload.pin if pin else bool(changes and workload.pin and not new_state.turn)
+    def write(self, write: Write, starts: bool = False) -> None:
+        """`starts` says that it opens the gate."""
+        if isinstance(write, Edit):
+            self._edit(write)
+        elif not isinstance(write, Answer):
+            self._release_quota()
+        elif starts:
+            self._answer(write, self._pod_annotations(), self._exact_hosts())
+        else:
+            self._answer(write, {}, {})
+
+    def _edit(self, edit: Edit) -> None:
+        workload, turn, changes = self._workload, edit.state.turn, dict[str, object]()
+        if edit.state != workload.state and workload.annotated:
+            changes[f"/metadata/annotations/{ANNOTATION.replace('/', '~1')}"] = edit.state.write()
+        elif edit.state != workload.state:
+            changes["/metadata/annotations"] = {ANNOTATION: edit.state.write()}
+        if edit.priority != workload.priority:
+            changes["/spec/priority"] = edit.priority
+        if edit.active != workload.active:
+            changes["/spec/active"] = edit.active
+        repin = edit.pin != workload.pin if edit.pin else bool(changes and workload.pin and not turn)
         if repin and not workload.reserved:  # Kueue refuses changes to the pod sets while they hold quota.
             for index, pod_set in enumerate(workload.pod_sets):
-                affinity = pin.affinities[index] if pin else pod_set.affinity
+                affinity = self._pinned(index, turn, edit.pin) if turn and edit.pin else pod_set.affinity
                 changes[f"/spec/podSets/{index}/template/spec/affinity"] = affinity or None
         if changes:
             changes["/metadata/resourceVersion"] = workload.version
             patch = [{"op": "add", "path": path, "value": value} for path, value in changes.items()]
             self._keep(self._writer.patch(WORKLOAD, workload.key, patch))
 
-    def says(self, reason: Reason) -> bool:
-        verdict = self.workload.verdict
-        return bool(verdict and verdict.reason == reason.code and verdict.message.startswith(reason.summary))
+    def _pinned(self, index: int, turn: TurnRecord, nonce: str) -> Object:
+        """A pod set's affinity with its pin. Pod sets that Kueue places as one share their hosts."""
+        pod_sets = self._workload.pod_sets
+        own = pod_sets[index]
+        hosts = (
+            each.host
+            for each in turn.placements
+            if each.pod_set == index or (own.placed_with and pod_sets[each.pod_set].placed_with == own.placed_with)
+        )
+        return pins.pin(own.affinity, hosts, nonce, self._case.needs.outside.get(index))
 
-    def at_gate(self, state: str) -> bool:
-        return bool(self.workload.check and self.workload.check.state == state)
+    def _pod_annotations(self) -> dict[str, str]:
+        case = self._case
+        assert case.contract
+        # Kueue fails a job whose pods have this annotation already, as a copy of an old pod would.
+        terms = [*(owner.terms for owner in case.lineage), *(each.terms for each in self._workload.pod_sets)]
+        taken = any(names.PREFIX + name == names.PROTECTED_UNTIL for each in terms for name, _ in each)
+        end = format_time(time.time() + case.contract.window)
+        return {names.PROTECTED_UNTIL: end} if case.contract.window and not taken else {}
 
-    def answer(
-        self,
-        state: str,
-        reason: Reason,
-        pod_annotations: Mapping[str, str] | None = None,
-        hosts: Mapping[int, Sequence[tuple[str, int]]] | None = None,
+    def _exact_hosts(self) -> dict[int, list[tuple[str, int]]]:
+        """The turn's, for the pod sets that Kueue has packed onto the pinned hosts in another way or order."""
+        hosts, placements = {}, self._case.job.placements if self._case.job else ()
+        for index in {placement.pod_set for placement in placements}:
+            planned, assigned = (
+                [(host, pods) for host, pod_set, pods in each if pod_set == index]
+                for each in (placements, self._workload.placements)
+            )
+            if ranks := self._case.needs.ranks.get(index):
+                planned = [(host, len(list(pods))) for host, pods in groupby(ranks)]
+            if planned != assigned and (ranks or sorted(planned) != sorted(assigned)):
+                hosts[index] = planned
+        return hosts
+
+    def _answer(
+        self, answer: Answer, pod_annotations: Mapping[str, str], hosts: Mapping[int, Sequence[tuple[str, int]]]
     ) -> None:
         """Sets the admission check, and records the reason in fairtime's own condition.
 
         `hosts` replaces Kueue's assignment for some pod sets, with hosts and counts in the order of the pods' ranks.
         The next answer lets go of that field, and by then Kueue has written it back as its own.
         """
-        workload, now, message = self.workload, format_time(time.time()), str(reason)[:_LONGEST_MESSAGE]
-        old = workload.check if self.at_gate(state) else None
-        check: Object = {"name": names.GATE, "state": state, "message": message}
+        workload, gate, at = self._workload, answer.gate, time.time()
+        verdict, now = workload.verdict_after(gate, answer.reason, at), format_time(at)
+        message, old = verdict.message[:_LONGEST_MESSAGE], workload.check if workload.gate == gate else None
+        check: Object = {"name": names.GATE, "state": gate, "message": message}
         check["lastTransitionTime"] = old.since if old else now
         if pod_annotations:
             check["podSetUpdates"] = [{"name": each.name, "annotations": pod_annotations} for each in workload.pod_sets]
-        elif old and old.updates and state == "Ready":
+        elif old and old.updates and gate == "Ready":
             check["podSetUpdates"] = old.updates
-        through, verdict = state == "Ready" or workload.running, workload.verdict
         condition = {
             "type": names.CONDITION,
-            "status": str(through),
-            "reason": reason.code,
+            "status": str(verdict.true),
+            "reason": verdict.reason,
             "message": message,
-            "lastTransitionTime": format_time(verdict.since) if verdict and verdict.true == through else now,
+            "lastTransitionTime": format_time(verdict.since),
         }
         status: Object = {"admissionChecks": [check], "conditions": [condition]}
         if workload.needs_requeue:
@@ -222,9 +243,8 @@ class Handle:
         obj = WORKLOAD.envelope(workload.key, resourceVersion=workload.version) | {"status": status}
         self._keep(self._writer.apply(WORKLOAD, obj, "status"))
 
-    def release_quota(self) -> None:
-        """What Kueue does at the end of an eviction."""
-        workload, now = self.workload, format_time(time.time())
+    def _release_quota(self) -> None:
+        workload, now = self._workload, format_time(time.time())
         patch: list[Object] = [
             {"op": "add", "path": "/metadata/resourceVersion", "value": workload.version},
             {"op": "remove", "path": "/status/admission"},
@@ -243,8 +263,8 @@ class Handle:
 
     def _keep(self, workload: Workload | None) -> None:
         if workload is None:
-            raise ApiError(HTTPStatus.CONFLICT, f"Workload {self.workload.key} has finished")
-        self.workload = workload
+            raise ApiError(HTTPStatus.CONFLICT, f"Workload {self._workload.key} has finished")
+        self._workload = workload
 
 
 def _assignment(pod_set: str, hosts: Sequence[tuple[str, int]]) -> Object:

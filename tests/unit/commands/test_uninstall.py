@@ -5,8 +5,8 @@ import json
 from fairtime.commands.uninstall.steps import host_step, job_step, must_leave_first
 from fairtime.kueue import pins
 from fairtime.kueue.desired import apportion
+from fairtime.kueue.lifecycle import LOW, TOP
 from fairtime.kueue.observe.workloads import read_workload
-from fairtime.kueue.reconcile import LOW, TOP
 
 STATE = "fairtime.dev/state"
 TURN = {"at": 1, "window": 60}

@@ -16,7 +16,7 @@ from fairtime.kueue.observe.pods import read_pod, read_refused_pod
 from fairtime.kueue.observe.scene import Timing, observe
 from fairtime.kueue.observe.watches import View
 from fairtime.kueue.observe.workloads import read_workload
-from fairtime.kueue.state import ANNOTATION, State
+from fairtime.kueue.state import ANNOTATION
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Budget, Tree
 from fairtime.model.usage import Usage
@@ -83,7 +83,7 @@ class Cluster:
         owner = {"apiVersion": "v1", "kind": kind, "name": name.split("#")[0], "uid": f"uid-{name.split('#')[0]}"}
         metadata = {"name": name, "namespace": "lab", "uid": name, "resourceVersion": "1", "generation": 1}
         metadata |= {"creationTimestamp": format_time(START - 100), "ownerReferences": [owner]}
-        metadata["annotations"] = {ANNOTATION: State.model_validate(state).write(), **(annotations or {})}
+        metadata["annotations"] = {ANNOTATION: json.dumps(state, default=vars), **(annotations or {})}
         spec = {"queueName": team, "podSets": list(pod_sets) or [pod_set()]}
         self.workloads[name] = {"metadata": metadata, "spec": spec, "status": {"conditions": list(conditions)}}
         return name

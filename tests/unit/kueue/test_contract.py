@@ -2,7 +2,8 @@
 
 import pytest
 
-from fairtime.kueue.observe.contract import Contract, read_contract, terms_on
+from fairtime.kueue.lifecycle import Contract
+from fairtime.kueue.observe.contract import read_contract, terms_on
 from fairtime.model.durations import HOUR
 from fairtime.model.errors import InputError
 from fairtime.model.tree import Rules

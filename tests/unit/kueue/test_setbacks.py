@@ -1,5 +1,7 @@
 """When an admitted job gives its GPUs back, and when it may stop others again."""
 
+from dataclasses import replace
+
 import pytest
 
 from fairtime.kube import kinds
@@ -163,7 +165,7 @@ def test_the_next_replica_or_run_inherits_the_setback(cluster, kind, name):
 def test_each_try_on_idle_gpus_comes_after_a_longer_pause(cluster):
     cluster.admit("job", ["h1"])
     stops(cluster)
-    cluster.submit("job", setback=setback(cluster).model_copy(update={"count": 3}))
+    cluster.submit("job", setback=replace(setback(cluster), count=3))
 
     assert cluster.plan(after=4 * TIMEOUT - 1).starts == []
     assert len(cluster.plan(after=1).starts) == 1

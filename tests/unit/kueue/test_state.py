@@ -3,7 +3,8 @@
 import pytest
 
 from fairtime.kueue.state import ANNOTATION, BLANK, MissRecord, State, StopRecord, TurnRecord
-from fairtime.model.jobs import Placement
+from fairtime.model.jobs import Placement, Reservation
+from fairtime.model.plan import Rule
 
 # Running jobs carry this across an upgrade. Add other examples, but never edit this one.
 STORED = (
@@ -27,6 +28,29 @@ EVERYTHING = State(
 def test_a_stored_annotation_stays_readable():
     assert ANNOTATION == "fairtime.dev/state"
     assert State.read(STORED) == EVERYTHING
+
+
+def test_a_reservation_from_before_they_named_victims_stays_readable():
+    stored = '{"booking":{"madeAt":1900000000.0,"at":1900003600.0,"spots":[["gpu-1",0,2]]}}'
+
+    state = State.read(stored)
+
+    assert state.reservation == Reservation(1900000000, 1900003600, (Placement("gpu-1", 0, 2),), victims=())
+    assert state.write() == stored
+
+
+def test_victims_and_rules_are_stored():
+    stop, reservation = StopRecord(1, "TurnOver", "", "uid-2", Rule.NOT_OWED), Reservation(1, 2, (), ("uid-3",))
+
+    text = State(stop=stop, reservation=reservation).write()
+
+    assert '"rule":"NotOwed"' in text
+    assert '"victims":["uid-3"]' in text
+    assert State.read(text) == State(stop=stop, reservation=reservation)
+
+
+def test_the_keys_that_the_shield_looks_for_are_written_as_it_spells_them():
+    assert EVERYTHING.write() == STORED
 
 
 @pytest.mark.parametrize("state", [BLANK, EVERYTHING, State(deactivated=True), State(turn=TurnRecord(at=0, window=0))])
@@ -61,6 +85,8 @@ def test_fields_from_a_later_release_are_ignored():
         '{"turn":{"at":1,"window":Infinity}}',
         '{"turn":{"at":NaN,"window":1}}',
         '{"turn":{"at":1e300,"window":1}}',
+        '{"booking":{"madeAt":1,"at":1e300,"spots":[]}}',
+        '{"booking":{"madeAt":NaN,"at":1,"spots":[]}}',
         '{"miss":{"at":1,"count":-1,"hosts":[],"refusal":""}}',
         '{"turn":{"at":1,"window":1,"spots":[["gpu-1"]]}}',
     ],

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from fairtime.commands.explain import events
 from fairtime.kube.kinds import POD, WORKLOAD, Key, Object
 from fairtime.kueue import names
-from fairtime.kueue.observe.fields import Condition, conditions, owner
-from fairtime.kueue.state import ANNOTATION, State, StopRecord
+from fairtime.kueue.observe.fields import conditions, owner
+from fairtime.kueue.state import ANNOTATION, Condition, State, StopRecord
 from fairtime.model.dossier import PodRecord, Remark, WorkloadRecord
 
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import NODE, WORKLOAD, Key, Kind, Object
-from fairtime.kueue.observe.contract import Contract, Goal, Terms, read_contract, read_goal
+from fairtime.kueue.lifecycle import Contract
+from fairtime.kueue.observe.contract import Goal, Terms, read_contract, read_goal
 from fairtime.kueue.observe.fields import conditions
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.owners import Owner, owner_filter, read_owner

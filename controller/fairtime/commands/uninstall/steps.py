@@ -13,12 +13,12 @@ from fairtime.kube.api import Api
 from fairtime.kube.kinds import CLUSTER_QUEUE, COHORT, FLAVOR, NODE, POD, WORKLOAD, Key, Kind, Object
 from fairtime.kueue import host_marks, names
 from fairtime.kueue.desired import Objects
+from fairtime.kueue.lifecycle import LOW, TOP
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.pods import Pod
 from fairtime.kueue.observe.queues import Configured
 from fairtime.kueue.observe.watches import View
 from fairtime.kueue.observe.workloads import Workload
-from fairtime.kueue.reconcile import LOW, TOP
 from fairtime.kueue.state import ANNOTATION
 from fairtime.kueue.sync import satisfies, without_nulls
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from fairtime.kube.kinds import Object
 from fairtime.kueue.names import HOSTNAME
-from fairtime.kueue.observe.fields import Condition, seconds
+from fairtime.kueue.observe.fields import seconds
+from fairtime.kueue.state import Condition
 from fairtime.model.reasons import Code, Reason
 from fairtime.model.wording import format_time
 

@@ -2,16 +2,16 @@
 
 import logging
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fairtime.kube.kinds import LOCAL_QUEUE, POD, WORKLOAD, Key
 from fairtime.kueue import names
+from fairtime.kueue.lifecycle import Contract, Request, as_job
 from fairtime.kueue.observe.admissibility import UnplaceableError
 from fairtime.kueue.observe.adoption import Rehearsal
-from fairtime.kueue.observe.contract import Contract, Goal, Terms, read_contract, read_goal
+from fairtime.kueue.observe.contract import Goal, Terms, read_contract, read_goal
 from fairtime.kueue.observe.fields import Ref
 from fairtime.kueue.observe.owners import Owner, Owners
 from fairtime.kueue.observe.placement import Needs, Placer
@@ -20,7 +20,7 @@ from fairtime.kueue.observe.watches import View
 from fairtime.kueue.observe.workloads import Workload
 from fairtime.kueue.state import SetbackRecord
 from fairtime.model.errors import InputError
-from fairtime.model.jobs import Job, Miss, Phase, Placement, PodSet, Reservation, Turn
+from fairtime.model.jobs import Job, Phase
 from fairtime.model.reasons import NEXT, Code, Reason
 from fairtime.model.tree import SPARE_QUEUE, Tree
 
@@ -184,9 +184,7 @@ class CaseReader:
             case = replace(case, contract=contract)
         if not case.pool:
             return case
-        successor = workload.state.stop.successor if workload.state.stop else None
-        job = self._job(case, contract, Phase.RUNNING, started_at=workload.started_by(self._now), yields_to=successor)
-        return replace(case, job=job)
+        return replace(case, job=self._job(case, contract))
 
     def _waiting(self, case: Case) -> Case:
         workload, team = case.workload, case.team(self._tree)
@@ -210,7 +208,7 @@ class CaseReader:
         except UnplaceableError as error:
             return replace(case, obstacle=error.reason)
         in_pool = any(group.pods for group in needs.pod_sets)
-        job = self._in_line(replace(case, needs=needs), contract) if in_pool else None
+        job = self._job(replace(case, needs=needs), contract) if in_pool else None
         return replace(case, contract=contract, job=job, needs=case.needs if workload.leaving else needs)
 
     def _wrong_pool(self, case: Case) -> Reason | None:
@@ -223,61 +221,26 @@ class CaseReader:
             Code.NOT_OFFERED, f"It asks for {' and '.join(missing)}, and pool {case.pool} offers {offers}. Fix: {fix}."
         )
 
-    def _in_line(self, case: Case, contract: Contract) -> Job:
+    def _job(self, case: Case, contract: Contract) -> Job:
         workload = case.workload
-        mark, answer = workload.state.turn, workload.answer
-        if workload.leaving or not mark:
-            job = self._job(case, contract, Phase.WAITING)
-            return replace(job, placements=()) if workload.leaving else job
-        if workload.reserved:
-            # If Kueue placed it knowing its priority, it can have no eviction in flight from before.
-            knew = answer is not None and answer.generation >= mark.generation
-            job = self._job(case, contract, Phase.AT_GATE, turn=Turn(mark.at, 0 if knew else mark.at + self._settle))
-            # Kueue packs pods by what it knows of them, which leaves out much. It may also admit only some of them.
-            return replace(job, placements=mark.placements) if _covers(mark.placements, job.pod_sets) else job
-        said = answer.message if answer and answer.generation == workload.generation else None
-        slow = said is not None and "Pending the preemption" in said  # That is no refusal.
-        turn = Turn(self._now if mark.delayed else mark.at, 0, None if slow else said)
-        return replace(self._job(case, contract, Phase.CHOSEN, turn=turn), placements=mark.placements)
-
-    def _job(
-        self,
-        case: Case,
-        contract: Contract,
-        phase: Phase,
-        turn: Turn | None = None,
-        started_at: float = 0.0,
-        yields_to: str | None = None,
-    ) -> Job:
-        workload = case.workload
-        miss, last_stop = workload.state.miss, workload.state.last_stop
         try:
             goal = read_goal(_layers(case))
         except InputError:  # It was spoilt after the start.
             goal = Goal()
-        expected = contract.window if goal.expected_runtime is None else goal.expected_runtime
-        return Job(
+        request = Request(
             id=workload.uid,
             name=case.name,
             team=case.team(self._tree),
             queue=case.queue,
             pod_sets=case.needs.pod_sets,
-            window=contract.window,
-            queued_at=last_stop.at if last_stop else workload.created_at,
-            has_run=last_stop is not None or case.replica,
-            phase=phase,
-            placements=case.needs.placements,
-            turn=turn,
-            miss=Miss(miss.count, miss.at, frozenset(miss.hosts), miss.refusal) if miss else None,
-            started_at=started_at,
-            yields_to=yields_to,
-            anchors=case.needs.anchors,
-            notice=contract.notice,
-            stop_at=workload.state.stop_at if phase is Phase.RUNNING else None,
+            contract=contract,
+            created_at=workload.created_at,
             deadline=goal.deadline,
-            remaining=max(0.0, expected - workload.state.ran),
-            reservation=_reservation(case) if contract.window and phase is not Phase.RUNNING else None,
+            expected_runtime=goal.expected_runtime,
+            anchors=case.needs.anchors,
+            replica=case.replica,
         )
+        return as_job(workload, request, case.needs.placements, self._now, self._settle)
 
     def _contract(self, case: Case) -> Contract:
         if turn := case.workload.state.turn:
@@ -289,23 +252,6 @@ def _layers(case: Case) -> list[tuple[Terms, ...]]:
     """Where annotations may stand, from the object that the user wrote down to the pod templates."""
     layers = [layer for owner in case.lineage for layer in ((owner.terms,), owner.templates)]
     return [*layers, tuple(pod_set.terms for pod_set in case.workload.pod_sets)]
-
-
-def _reservation(case: Case) -> Reservation | None:
-    """A job that has been resized since needs a new one."""
-    mark = case.workload.state.reservation
-    return (
-        Reservation(mark.made_at, mark.at, mark.placements)
-        if mark and _covers(mark.placements, case.needs.pod_sets)
-        else None
-    )
-
-
-def _covers(placements: Iterable[Placement], groups: Iterable[PodSet]) -> bool:
-    placed: Counter[int] = Counter()
-    for each in placements:
-        placed[each.pod_set] += each.pods
-    return dict(placed) == {index: group.pods for index, group in enumerate(groups) if group.pods}
 
 
 def refusal(workload: Workload, tree: Tree, view: View) -> str | None:

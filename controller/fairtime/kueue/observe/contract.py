@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from fairtime.kube.kinds import Object
+from fairtime.kueue.lifecycle import Contract
 from fairtime.kueue.names import PREFIX
 from fairtime.model.durations import format_duration, parse_duration
 from fairtime.model.errors import InputError, Problem
@@ -13,13 +14,6 @@ from fairtime.model.tree import SPARE_QUEUE, Rules
 
 Terms = tuple[tuple[str, str], ...]
 """The annotations on one object or pod template, without their prefix."""
-
-
-@dataclass(frozen=True)
-class Contract:
-    window: float
-    resumable: bool = True
-    notice: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from fairtime.kube.kinds import Kind, Object
+from fairtime.kueue.state import Condition
 
 
 def seconds(timestamp: str) -> float:
     return datetime.fromisoformat(timestamp).timestamp()
-
-
-class Condition(NamedTuple):
-    true: bool
-    reason: str
-    message: str
-    since: float
-    generation: int
 
 
 def conditions(obj: Object) -> dict[str, Condition]:

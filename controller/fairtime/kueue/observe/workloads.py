@@ -12,12 +12,12 @@ from fairtime.kueue import names, pins
 from fairtime.kueue.observe import admissibility
 from fairtime.kueue.observe.affinity import Affinity, read_affinity
 from fairtime.kueue.observe.contract import Terms, terms_on
-from fairtime.kueue.observe.fields import Condition, Ref, conditions, owner, owners, seconds
+from fairtime.kueue.observe.fields import Ref, conditions, owner, owners, seconds
 from fairtime.kueue.observe.nodes import placement_rules
 from fairtime.kueue.observe.resources import amounts, pod_requests
 from fairtime.kueue.observe.sizes import sizing_of
 from fairtime.kueue.observe.volumes import claims_of, ephemeral_of
-from fairtime.kueue.state import ANNOTATION, State
+from fairtime.kueue.state import ANNOTATION, Check, Observed, State
 from fairtime.model.jobs import Placement
 
 _DEFAULT_GRACE = 30
@@ -49,55 +49,29 @@ class PodSetSpec(NamedTuple):
     terms: Terms
 
 
-class Check(NamedTuple):
-    state: str
-    since: str
-    updates: list[Object] | None
+@dataclass(slots=True, kw_only=True)
+class Workload(Observed):
+    """Cycles share it, so it is never changed."""
 
-
-@dataclass(frozen=True, slots=True)
-class Workload:
     key: Key
     uid: str
     version: str
-    generation: int
     created_at: float
     owner: Ref | None
     members: tuple[Ref, ...]
     """For a plain group of pods, those that it has had, the newest first."""
     annotated: bool
-    state: State
     local_queue: str
-    active: bool
-    priority: int
     priority_class: str | None
     """Its WorkloadPriorityClass."""
     pod_sets: tuple[PodSetSpec, ...]
-    pin: str | None
-    cluster_queue: str | None
-    """Set while it holds quota."""
-    placements: tuple[Placement, ...]
-    """Kueue keeps these until the whole job ends."""
     quota: Mapping[str, int] | None
     """What Kueue counts against the queue. Pods that are done give that back."""
-    reassigned: bool
-    """fairtime has written its hosts, and Kueue cannot clear its admission until fairtime lets go of that field."""
-    answer: Condition | None
-    """What Kueue last said when it tried to place it."""
-    admitted_at: float | None
-    eviction: Condition | None
-    """Lasts until it holds quota again."""
     condition_types: tuple[str, ...]
     """In their order, while it is evicted."""
-    check: Check | None
-    verdict: Condition | None
-    """fairtime's own condition: the last reason given, and true from the opening of the gate."""
     unsupported: str | None
     """What it asks for that fairtime cannot give, with the fix."""
     withheld: admissibility.Withheld | None
-    on_hold: bool
-    needs_requeue: bool
-    """It lost its quota before it had started, and Kueue will not queue it again by itself."""
 
     @property
     def of_pods(self) -> bool:
@@ -111,33 +85,9 @@ class Workload:
         owner = self.owner
         return f"{owner.kind.name} {self.key.namespace}/{owner.name}" if owner else f"Workload {self.key}"
 
-    def started_by(self, now: float) -> float:
-        """For one that is running. Conditions carry whole seconds, so the start may be a second later than they say."""
-        return now if self.admitted_at is None else self.admitted_at + 1
-
     def accounts_for(self, deleted_at: float | None) -> bool:
         """Whether a pod of its job is counted through it. One that was deleted in an earlier run is not."""
         return self.leaving or (self.running and not (deleted_at and deleted_at < (self.admitted_at or float("inf"))))
-
-    @property
-    def reserved(self) -> bool:
-        return self.cluster_queue is not None
-
-    @property
-    def leaving(self) -> bool:
-        """It has been stopped or deactivated, and still holds its quota."""
-        return self.reserved and (self.eviction is not None or not self.active)
-
-    @property
-    def running(self) -> bool:
-        """From the opening of the gate, since Kueue then starts it without asking again."""
-        through = self.admitted_at is not None or (self.check is not None and self.check.state == "Ready")
-        return self.reserved and not self.leaving and through
-
-    @property
-    def interrupted(self) -> bool:
-        """It ran and has been stopped, and its state does not say so yet."""
-        return bool(self.state.turn and self.verdict and self.verdict.true and not self.running)
 
 
 def read_workload(obj: Object) -> Workload | None:

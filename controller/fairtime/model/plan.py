@@ -115,6 +115,10 @@ class PoolPlan:
     failure: str | None = None
     """The error that kept the policy from deciding. The rest is then empty, and the pool must be left as it is."""
 
+    def standing(self, budget: str) -> Standing:
+        """For showing. A pool that failed has none, and shows zeros."""
+        return Standing(0, 0, 0) if self.failure else self.standings[budget]
+
 
 Plan = Mapping[str, PoolPlan]
 """By pool."""

@@ -32,8 +32,8 @@ def _pool(tree: Tree, state: PoolState, plan: PoolPlan) -> PoolSummary:
             name=name,
             parent=tree.by_name[name].parent,
             share=round(tree.pool_share[name], 6),
-            used_gpu_seconds=round(plan.standings[name].used),
-            standing=round(plan.standings[name].of_share, 2),
+            used_gpu_seconds=round(plan.standing(name).used),
+            standing=round(plan.standing(name).of_share, 2),
             target=_target(state, plan.targets.get(name)),
             **_in_cards(totals[name], state),
         )

@@ -196,7 +196,7 @@ def _line(data: PageData, pool: str) -> Iterator[Job]:
 
     ranked: list[tuple[tuple[Any, ...], Job]] = []
     for team, line in (*state.lines.items(), *state.spare_lines.items()):
-        standing = tuple(plan.standings[budget].of_share for budget in tree.paths.get(team, ()))
+        standing = tuple(plan.standing(budget).of_share for budget in tree.paths.get(team, ()))
         jobs = [job for lane in line.values() for job in lane]
         jobs.sort(key=lambda job: place_in_team(job, tree.rules, snapshot.now))
         ranked += [((ahead(job), job.spare, place, standing, job.seniority), job) for place, job in enumerate(jobs)]

@@ -1,15 +1,47 @@
-"""What really happens on a pool's hosts. Only this knows how long a job needs."""
+"""The world in which a scenario is played: virtual time, a pool's hosts, its queues, and the meter of its usage.
 
-from collections.abc import Callable
+Only `Cluster` knows how long a job needs. The drivers learn it when the job ends, as a controller would.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
 from random import Random
+from typing import Any, TypeVarTuple
 
 from fairtime.model.pools import Pool
-from fairtime.model.tree import Tree
-from fairtime.simulator.clock import Clock
-from fairtime.simulator.kueue import Placement
+from fairtime.model.tree import ROOT, Tree
+from fairtime.model.usage import READINGS_PER_WINDOW, Usage
+from fairtime.simulator.kueue import Cohort, Placement, Preempt, Queue
 from fairtime.simulator.scenario import Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Run, Schedule
+
+_Arguments = TypeVarTuple("_Arguments")
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.now = 0.0
+        self._events: list[tuple[float, int, Callable[..., None], Any]] = []
+        self._order = count()
+
+    def at(self, time: float, action: Callable[[*_Arguments], None], *arguments: *_Arguments) -> None:
+        """Events of the same instant happen in the order in which they were set."""
+        heappush(self._events, (max(time, self.now), next(self._order), action, arguments))
+
+    def instants(self, end: float) -> Iterator[float]:
+        """Runs the events up to `end`, and pauses after the last of each instant."""
+        events = self._events
+        while events and events[0][0] <= end:
+            now = self.now = events[0][0]
+            while events and events[0][0] == now:
+                _, _, action, arguments = heappop(events)
+                action(*arguments)
+            yield now
+        self.now = end
+
 
 _JITTER = 0.5
 """A handover takes up to this part more or less than the scenario's mean."""
@@ -76,3 +108,49 @@ class Cluster:
             self.stop(job, Outcome.FINISHED)
             del self._left[job]
             finished(job)
+
+
+_SHORTEST_STEP = 1.0
+
+
+class Meter:
+    """A pool's usage as Prometheus would report it: in whole cards, over a sliding window, a little out of date."""
+
+    def __init__(self, tree: Tree, pool: Pool) -> None:
+        self._pool, self._price, self._window = pool.name, float(pool.unit), tree.rules.usage_window
+        steps = max(1, min(READINGS_PER_WINDOW, int(self._window / _SHORTEST_STEP)))
+        self.step = self._window / steps
+        self.usage = Usage()
+        """The latest reading."""
+        self._held = dict.fromkeys(tree.teams, 0)
+        self._offset = dict.fromkeys(tree.teams, 0.0)
+        """A team's GPU-seconds up to any time since its last change are its offset plus that time by what it holds."""
+        self._totals = deque([self._offset.copy()], maxlen=steps + 1)
+
+    def hold(self, team: str, gpus: int, now: float) -> None:
+        """A negative amount gives the GPUs back."""
+        self._held[team] += gpus
+        self._offset[team] -= gpus * now
+
+    def read(self, now: float) -> None:
+        """To be called at the end of each step."""
+        totals = {team: self._offset[team] + gpus * now for team, gpus in self._held.items()}
+        self._totals.append(totals)
+        before = self._totals[0]
+        used = {team: self._price * max(0.0, total - before[team]) for team, total in totals.items()}
+        self.usage = Usage({self._pool: used}, min(1.0, now / self._window), now)
+
+
+class Queues:
+    """A budget tree as Cohorts and ClusterQueues. Weights start at the shares, and quotas at zero."""
+
+    def __init__(self, tree: Tree, reclaim: Preempt) -> None:
+        self.root = Cohort(ROOT)
+        self.departments: dict[str, Cohort] = {}
+        self.teams: dict[str, Queue] = {}
+        for name in tree.top_down:
+            parent, weight = self.departments.get(tree.by_name[name].parent, self.root), tree.sibling_share[name]
+            if tree.children[name]:
+                self.departments[name] = Cohort(name, parent, weight=weight)
+            else:
+                self.teams[name] = Queue(name, parent, weight=weight, reclaim=reclaim)

@@ -1,16 +1,30 @@
-"""Plays a scenario on virtual time."""
+"""Plays a scenario on virtual time.
+
+Each pool has a driver: fairtime's controller, or Kueue by itself. The clock jumps from one event to the next, and
+after each instant every driver reacts once.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from typing import Protocol
 
 from fairtime.model.errors import InputError
-from fairtime.simulator.clock import Clock
-from fairtime.simulator.cluster import Cluster
-from fairtime.simulator.drivers.baselines import static_quotas, top_priority
-from fairtime.simulator.drivers.driver import Driver
+from fairtime.simulator.baselines import static_quotas, top_priority
+from fairtime.simulator.cluster import Clock, Cluster
 from fairtime.simulator.drivers.steered import Steered
-from fairtime.simulator.scenario import Fault, Scenario, unplayable
+from fairtime.simulator.scenario import Fault, Scenario, Submission, unplayable
 from fairtime.simulator.schedule import Schedule
+
+
+class Driver(Protocol):
+    def submit(self, submission: Submission) -> None: ...
+
+    def host_changed(self, host: str) -> None:
+        """It has fallen sick, or is back."""
+
+    def react(self) -> None:
+        """Acts once on all that happened in this instant."""
+
 
 _DRIVERS: Mapping[str, Callable[[Cluster], Driver]] = {
     "fairtime": Steered,

@@ -10,10 +10,10 @@ from fairtime.model.errors import InputError
 from fairtime.model.health import HealthRules
 from fairtime.model.pools import Pool, Toleration
 from fairtime.model.tree import Budget, Grant, Rules, Tree
+from fairtime.simulator.cluster import Meter
 from fairtime.simulator.engine import play
 from fairtime.simulator.figures import assess, figures
 from fairtime.simulator.files import load_scenario, write_scenario
-from fairtime.simulator.meter import Meter
 from fairtime.simulator.scenario import HostGroup, Scenario
 from tests.unit.budget.support import REPO
 from tests.unit.simulator.stories import job, runs_of, story

@@ -2,8 +2,7 @@
 
 from fairtime.model.jobs import Placement
 from fairtime.model.plan import PoolPlan
-from fairtime.simulator.cluster import Cluster
-from fairtime.simulator.drivers.queues import Queues
+from fairtime.simulator.cluster import Cluster, Queues
 from fairtime.simulator.kueue import Check, Kueue, Preempt, Workload
 from fairtime.simulator.scenario import Submission
 

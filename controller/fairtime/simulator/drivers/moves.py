@@ -4,11 +4,10 @@ from collections.abc import Callable
 
 from fairtime.model.jobs import Miss, Phase, Placement, Reservation, Turn
 from fairtime.model.snapshot import PoolState
-from fairtime.simulator.cluster import Cluster
+from fairtime.simulator.cluster import Cluster, Meter
 from fairtime.simulator.drivers.cases import Case
 from fairtime.simulator.drivers.levers import Levers
 from fairtime.simulator.kueue import Placement as Assignment
-from fairtime.simulator.meter import Meter
 from fairtime.simulator.scenario import Submission
 from fairtime.simulator.schedule import Outcome
 from fairtime.simulator.schedule import Reservation as Promise

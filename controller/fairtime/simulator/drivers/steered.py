@@ -8,11 +8,10 @@ from fairtime.model.jobs import Job, Phase
 from fairtime.model.plan import PoolPlan, Stop, Withdrawal
 from fairtime.model.snapshot import Host, PoolState, Snapshot
 from fairtime.policy.picking import LONGEST_PAUSE
-from fairtime.simulator.cluster import Cluster
+from fairtime.simulator.cluster import Cluster, Meter
 from fairtime.simulator.drivers.cases import Case
 from fairtime.simulator.drivers.levers import Levers
 from fairtime.simulator.drivers.moves import Moves
-from fairtime.simulator.meter import Meter
 from fairtime.simulator.scenario import Submission
 from fairtime.simulator.schedule import Outcome
 

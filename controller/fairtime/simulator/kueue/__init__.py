@@ -1,7 +1,6 @@
 """A model of Kueue 0.17 with fair sharing and a host-level Topology, for one pool. It knows nothing of fairtime."""
 
-from fairtime.simulator.kueue.quotas import Cohort, Preempt, Queue
+from fairtime.simulator.kueue.cache import Check, Cohort, Placement, Preempt, Queue, Workload
 from fairtime.simulator.kueue.scheduler import Kueue
-from fairtime.simulator.kueue.workloads import Check, Placement, Workload
 
 __all__ = ["Check", "Cohort", "Kueue", "Placement", "Preempt", "Queue", "Workload"]

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from fairtime.simulator.kueue.cache import Cache, exposure
-from fairtime.simulator.kueue.quotas import Cohort, Node, Preempt, sides
-from fairtime.simulator.kueue.workloads import Workload
+from fairtime.simulator.kueue.cache import Cache, Cohort, Node, Preempt, Workload, exposure, sides
 
 Candidates = dict[Node, list[Workload]]
 """By queue, with the first to be preempted last."""

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fairtime.model.tree import ROOT, SPARE_QUEUE
-from fairtime.simulator.cluster import Cluster
-from fairtime.simulator.drivers.queues import Queues
+from fairtime.simulator.cluster import Cluster, Queues
 from fairtime.simulator.kueue import Cohort, Kueue, Preempt, Queue, Workload
 from fairtime.simulator.scenario import Submission
 from fairtime.simulator.schedule import Outcome

@@ -36,6 +36,7 @@ _WORDINGS = {
     "too_long": ("it has {length} entries", "keep to {max_length} or fewer"),
     "int_type": ("it must be a whole number, not {value}", "write one, without quotes or a point"),
     "int_from_float": ("{value} is not a whole number", "round it"),
+    "finite_number": ("it is too large", "write a smaller number"),
     "bool_parsing": ("{value} is neither true nor false", "write true or false"),
     "greater_than": ("{value} is too small", "write more than {gt:.0f}"),
     "float_type": ("it must be a number, not {value}", "write one, without quotes or %"),

@@ -133,6 +133,7 @@ def test_reads_a_gzipped_trace_but_not_beside_a_plain_one(load, problems):
         ("c,evals,0,1e999,1,1,0", "too large"),
         ("c,evals,0,,1,1,0", "duration_s: it is empty"),
         ("c,evals,0,1,0,1,0", "pods: 0 is too small"),
+        ("c,evals,0,1,1e999,1,0", "pods: it is too large"),
         ("c,evals,0,1,1,1.5,0", "not a whole number"),
         ("c,evals,0,1,1,1,28801", "above the cap, 28800"),
         ("c,evals,0,1,1,1,28000,,,,,801", "notice_s: 801 with min_runtime_s is above the cap, 28800"),

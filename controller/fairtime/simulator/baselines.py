@@ -1,4 +1,4 @@
-"""Kueue without fairtime. It knows no windows or deadlines, and leaves jobs on sick hosts."""
+"""Kueue without fairtime. It knows no windows, notice or deadlines, and leaves jobs on sick hosts."""
 
 import math
 from collections.abc import Callable
@@ -50,7 +50,9 @@ class Baseline:
         if not workload.placement or workload.reserved != reservation:
             return
         job = self._jobs[workload.name]
-        if self._cluster.healthy(workload.placement):
+        if (until := self._cluster.blocked_until(job.submission, workload.placement)) is not None:
+            self._clock.at(until, self._start, workload, reservation)
+        elif self._cluster.healthy(workload.placement):
             self._cluster.start(job.submission, workload.placement, self._forget)
         else:
             self._requeue(job)

@@ -4,12 +4,12 @@ Only `Cluster` knows how long a job needs. The drivers learn it when the job end
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
 from random import Random
-from typing import Any, TypeVarTuple
+from typing import Any, NamedTuple, TypeVarTuple
 
 from fairtime.model.pools import Pool
 from fairtime.model.tree import ROOT, Tree
@@ -19,6 +19,11 @@ from fairtime.simulator.scenario import Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Run, Schedule
 
 _Arguments = TypeVarTuple("_Arguments")
+
+_JITTER = 0.5
+"""A handover takes up to this part more or less than the scenario's mean."""
+_SHORTEST_STEP = 1.0
+"""Between two readings of usage."""
 
 
 class Clock:
@@ -43,30 +48,47 @@ class Clock:
         self.now = end
 
 
-_JITTER = 0.5
-"""A handover takes up to this part more or less than the scenario's mean."""
+@dataclass(frozen=True)
+class Delays:
+    """How long a control plane was seen to take over each stage, in seconds. The model draws from these samples."""
+
+    arrival: Sequence[float] = ()
+    """From a job's submission until the controller has it in line."""
+    placing: Sequence[float] = ()
+    """From its being chosen until Kueue has stopped its victims and reserved its hosts."""
+    admitting: Sequence[float] = ()
+    """From then until it runs. With none, the scenario's `handover_seconds` stands for it."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Stretch:
+NO_DELAYS = Delays()
+
+
+class _Stretch(NamedTuple):
     job: Submission
     start: float
     productive_from: float
-    hosts: tuple[int, ...]
+    placement: Placement
 
 
 class Cluster:
-    def __init__(self, scenario: Scenario, pool: Pool, clock: Clock, schedule: Schedule, seed: int) -> None:
+    def __init__(
+        self, scenario: Scenario, pool: Pool, clock: Clock, schedule: Schedule, seed: int, delays: Delays
+    ) -> None:
         self.tree, self.pool, self.clock, self.schedule = scenario.tree, pool, clock, schedule
         self._restart, self._handover = scenario.restart_seconds, scenario.handover_seconds
+        self.delays = delays
         self._random = Random(f"{seed} {pool.name}")
         width = len(str(len(scenario.hosts)))
         self.names = {n: f"gpu-{n:0{width}}" for n, group in enumerate(scenario.hosts) if group.pool == pool.name}
         """By host number. They sort as the numbers do."""
         self.gpus = {name: scenario.hosts[number].gpus for number, name in self.names.items()}
         self.sick: set[str] = set()
+        self.busy = dict.fromkeys(self.gpus, 0)
+        """The GPUs that pods have, by host."""
         self._numbers = {name: number for number, name in self.names.items()}
         self._running: dict[str, _Stretch] = {}
+        self._exiting: dict[str, tuple[_Stretch, float]] = {}
+        """Stopped jobs, each with the time at which its pods will have gone."""
         self._left: dict[str, float] = {}
         """The work that each stopped job still has to do."""
 
@@ -75,8 +97,13 @@ class Cluster:
         """With the shares in this pool, before any grants."""
         return self.tree.in_pool[self.pool.name]
 
+    def delay(self, samples: Sequence[float]) -> float:
+        return self._random.choice(samples) if samples else 0.0
+
     def handover(self) -> float:
-        """Draws the time from a job being chosen to its start."""
+        """Draws the time from Kueue's placing a job to its start."""
+        if self.delays.admitting:
+            return self.delay(self.delays.admitting)
         return self._handover * self._random.uniform(1 - _JITTER, 1 + _JITTER)
 
     def healthy(self, placement: Placement) -> bool:
@@ -85,32 +112,67 @@ class Cluster:
     def is_running(self, job: str) -> bool:
         return job in self._running
 
-    def start(self, job: Submission, placement: Placement, finished: Callable[[str], None]) -> None:
-        now = self.clock.now
-        hosts = tuple([self._numbers[host] for host, pods in placement for _ in range(pods)])
-        stretch = _Stretch(job, now, now + self._restart if job.job in self._left else now, hosts)
-        self._running[job.job] = stretch
-        self.clock.at(stretch.productive_from + self._left.get(job.job, job.duration), self._finish, stretch, finished)
+    def exiting_on(self, host: str) -> list[tuple[Submission, int]]:
+        """The stopped jobs that still have GPUs there, and how many."""
+        stretches = (stretch for stretch, _ in self._exiting.values())
+        return [(job, pods * job.gpus_per_pod) for job, *_, where in stretches for on, pods in where if on == host]
 
-    def stop(self, job: str, outcome: Outcome) -> None:
+    def blocked_until(self, job: Submission, placement: Placement) -> float | None:
+        """If pods that are exiting, its own or others, keep it from starting: when the next of them will have gone."""
+        if not self._exiting:
+            return None
+        crowded = any(self.busy[host] + pods * job.gpus_per_pod > self.gpus[host] for host, pods in placement)
+        return min(at for _, at in self._exiting.values()) if crowded or job.job in self._exiting else None
+
+    def start(self, job: Submission, placement: Placement, finished: Callable[[str], None]) -> float:
+        """Returns when it will finish if it is not stopped, which only saves setting timers for after that."""
+        now = self.clock.now
+        stretch = _Stretch(job, now, now + self._restart if job.job in self._left else now, placement)
+        self._running[job.job] = stretch
+        for host, pods in placement:
+            self.busy[host] += pods * job.gpus_per_pod
+        done_at = stretch.productive_from + self._left.get(job.job, job.duration)
+        self.clock.at(done_at, self._finish, stretch, finished)
+        return done_at
+
+    def stop(self, job: str, outcome: Outcome, exited: Callable[[str, list[str]], None] | None = None) -> list[str]:
+        """Returns the hosts on which its pods linger. `exited` gets them too, when they have gone: at once, if none."""
         stretch, now = self._running.pop(job), self.clock.now
         self._left[job] = self._left.get(job, stretch.job.duration) - max(0.0, now - stretch.productive_from)
-        self.schedule.runs.append(Run(job, stretch.start, now, outcome, stretch.hosts))
+        hosts = [host for host, _ in stretch.placement] if stretch.job.exit else []
+
+        def exit_() -> None:
+            self._exiting.pop(job, None)
+            self._end(stretch, outcome)
+            if exited:
+                exited(job, hosts)
+
+        if hosts:
+            self._exiting[job] = stretch, now + stretch.job.exit
+            self.clock.at(now + stretch.job.exit, exit_)
+        else:
+            exit_()
+        return hosts
 
     def close(self) -> None:
-        """Records the jobs that are still running."""
-        for job in list(self._running):
-            self.stop(job, Outcome.RUNNING)
+        """Records the jobs that still have their GPUs."""
+        for stretch in (*self._running.values(), *(stretch for stretch, _ in self._exiting.values())):
+            self._end(stretch, Outcome.RUNNING)
 
     def _finish(self, stretch: _Stretch, finished: Callable[[str], None]) -> None:
         job = stretch.job.job
         if self._running.get(job) is stretch:
-            self.stop(job, Outcome.FINISHED)
-            del self._left[job]
+            del self._running[job]
+            self._left.pop(job, None)
+            self._end(stretch, Outcome.FINISHED)
             finished(job)
 
-
-_SHORTEST_STEP = 1.0
+    def _end(self, stretch: _Stretch, outcome: Outcome) -> None:
+        hosts: list[int] = []
+        for host, pods in stretch.placement:
+            self.busy[host] -= pods * stretch.job.gpus_per_pod
+            hosts += [self._numbers[host]] * pods
+        self.schedule.runs.append(Run(stretch.job.job, stretch.start, self.clock.now, outcome, tuple(hosts)))
 
 
 class Meter:

@@ -10,8 +10,8 @@ from typing import Protocol
 
 from fairtime.model.errors import InputError
 from fairtime.simulator.baselines import static_quotas, top_priority
-from fairtime.simulator.cluster import Clock, Cluster
-from fairtime.simulator.drivers.steered import Steered
+from fairtime.simulator.cluster import NO_DELAYS, Clock, Cluster, Delays
+from fairtime.simulator.controller import Controller
 from fairtime.simulator.scenario import Fault, Scenario, Submission, unplayable
 from fairtime.simulator.schedule import Schedule
 
@@ -27,7 +27,7 @@ class Driver(Protocol):
 
 
 _DRIVERS: Mapping[str, Callable[[Cluster], Driver]] = {
-    "fairtime": Steered,
+    "fairtime": Controller,
     "kueue": static_quotas,
     "priority": top_priority,
 }
@@ -37,7 +37,11 @@ _PROGRESS_REPORTS = 200
 
 
 def play(
-    scenario: Scenario, policy: str = "fairtime", seed: int = 0, progress: Callable[[float], None] | None = None
+    scenario: Scenario,
+    policy: str = "fairtime",
+    seed: int = 0,
+    progress: Callable[[float], None] | None = None,
+    delays: Delays = NO_DELAYS,
 ) -> Schedule:
     """The same arguments always give the same schedule. `progress` is told the virtual time now and then."""
     if policy not in _DRIVERS:
@@ -46,7 +50,7 @@ def play(
     if problems := [problem for pool in scenario.tree.pools if pool.name in hosted and (problem := unplayable(pool))]:
         raise InputError(problems)
     clock, schedule = Clock(), Schedule()
-    clusters = [Cluster(scenario, pool, clock, schedule, seed) for pool in scenario.tree.pools]
+    clusters = [Cluster(scenario, pool, clock, schedule, seed, delays) for pool in scenario.tree.pools]
     drivers = {cluster.pool.name: _DRIVERS[policy](cluster) for cluster in clusters}
     for cluster in clusters:
         _set_faults(cluster, drivers[cluster.pool.name], scenario.faults)

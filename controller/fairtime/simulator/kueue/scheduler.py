@@ -118,6 +118,12 @@ class Kueue:
         workload.active = active
         self._enqueue(workload)
 
+    def reassign(self, workload: Workload, placement: Placement) -> None:
+        """Someone has replaced the hosts in its admission."""
+        self._cache.remove(workload)
+        self._cache.add(workload, placement)
+        self._changed = True
+
     def set_quota(self, node: Node, nominal: int, weight: float) -> None:
         if nominal != node.nominal or weight != node.weight:
             node.set_nominal(nominal)

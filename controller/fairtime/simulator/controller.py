@@ -1,0 +1,304 @@
+"""fairtime's controller on virtual time.
+
+The policy and the lifecycle are the real ones. This module is only their surroundings: it keeps each job's Workload in
+memory, passes what is written on to the model of Kueue, starts and stops the jobs' runs, and keeps the snapshot
+current. Unlike the real loop, it runs a cycle only when the policy could decide something new.
+"""
+
+import logging
+from dataclasses import dataclass
+
+from fairtime import policy
+from fairtime.kueue.lifecycle import Contract, Decision, Request, as_job, decide
+from fairtime.model.jobs import Job, Placement, PodSet
+from fairtime.model.plan import PoolPlan
+from fairtime.model.reasons import NEXT
+from fairtime.model.snapshot import Host, Leaver, PoolState, Snapshot
+from fairtime.simulator.cluster import Cluster, Meter, Queues
+from fairtime.simulator.kueue import Check, Kueue, Preempt, Workload
+from fairtime.simulator.scenario import Submission
+from fairtime.simulator.schedule import Outcome, Reservation
+from fairtime.simulator.workloads import MemoryWorkload
+
+log = logging.getLogger(__name__)
+
+_TIMEOUT = Snapshot.handover_timeout
+_RETRIES = 20
+"""After a miss the policy lets a job pause for some timeouts. So many are each followed by a cycle."""
+_SHORTEST_GAP = 0.01
+"""Between a cycle and one that it asks for, so that time moves on even when handovers take none."""
+_REFUSAL = "couldn't assign flavors to pod set main"
+_CHECKS = {"Pending": Check.PENDING, "Ready": Check.READY, "Retry": Check.RETRY, None: None}
+
+
+@dataclass(slots=True, eq=False)
+class _Job:
+    submission: Submission
+    request: Request
+    workload: MemoryWorkload
+    in_kueue: Workload
+    shown: Job | None = None
+    """As the snapshot has it."""
+    running: bool = False
+    settle: float = 0.0
+    """From its being chosen to the end of its handover. The lifecycle keeps the gate shut that long."""
+    heard_at: float = 0.0
+    """When Kueue acts on its having been chosen."""
+
+
+class Controller:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._clock, self._pool = cluster, cluster.clock, cluster.pool.name
+        self._state = PoolState(cluster.pool, [Host(name, gpus) for name, gpus in cluster.gpus.items()])
+        self._pools = {self._pool: self._state}
+        self._queues = Queues(cluster.pool_tree, Preempt.LOWER_PRIORITY)
+        self._budgets = self._queues.departments | self._queues.teams
+        self._kueue, self._meter = Kueue(self._queues.root, cluster.gpus), Meter(cluster.tree, cluster.pool)
+        self._jobs: dict[str, _Job] = {}
+        self._outdated: dict[str, _Job] = {}
+        """In the snapshot."""
+        self._unsettled: dict[str, _Job] = {}
+        """Jobs that are not at rest."""
+        self._chosen: dict[str, _Job] = {}
+        """Jobs whose turn it is, and that Kueue has not placed."""
+        self._at_gate: list[_Job] = []
+        """Jobs whose handovers end in this instant."""
+        self._budgeted_waiting = self._spare_waiting = 0
+        self._cycle_due = False
+        self._plan = PoolPlan()
+        self._clock.at(self._meter.step, self._read_meter, 1)
+
+    def submit(self, submission: Submission) -> None:
+        if delay := self._cluster.delay(self._cluster.delays.arrival):
+            self._clock.at(self._clock.now + delay, self._arrive, submission)
+        else:
+            self._arrive(submission)
+
+    def host_changed(self, host: str) -> None:
+        self._kueue.taint(host, host in self._cluster.sick)
+        self._show_host(host)
+        self._cycle_due = True
+
+    def react(self) -> None:
+        if self._at_gate:
+            if not self._cycle_due:
+                for ready in policy.ready(self._snapshot(), self._pool):
+                    self._follow(self._jobs[ready.id], Decision(ready=True))
+                self._cycle_due = not all(job.running for job in self._at_gate)
+            self._at_gate.clear()
+        if self._cycle_due:
+            self._cycle_due = False
+            if self._spare_waiting or self._contested():
+                self._cycle()
+        if self._chosen:
+            self._let_kueue_place()
+
+    def _contested(self) -> bool:
+        """Whether anyone could be stopped. If not, neither the end of a window nor new usage can change anything."""
+        return bool(self._budgeted_waiting or self._unsettled) or any(map(self._cluster.busy.get, self._cluster.sick))
+
+    def _snapshot(self) -> Snapshot:
+        state, now = self._state, self._clock.now
+        for job in self._outdated.values():
+            if job.shown:
+                state.remove(job.shown)
+            job.shown = as_job(job.workload, job.request, job.workload.placements, now, job.settle)
+            state.add(job.shown)
+        self._outdated.clear()
+        return Snapshot(now, self._cluster.tree, self._pools, self._meter.usage)
+
+    def _cycle(self) -> None:
+        now, wake_at = self._clock.now, self._plan.wake_at
+        plan = self._plan = policy.plan(self._snapshot(), explain=False)[self._pool]
+        if plan.failure:
+            raise RuntimeError(f"the policy failed in pool {self._pool} at {now:.0f} s: {plan.failure}")
+        decisions = decide(plan)
+        for name in self._unsettled:
+            if name not in decisions:
+                decisions[name] = Decision()
+        if plan.starts and (delay := self._cluster.delay(self._cluster.delays.placing)):
+            jobs = [self._jobs[start.job.id] for start in plan.starts]
+            for job in jobs:
+                job.heard_at = now + delay
+            self._clock.at(now + delay, self._reach_kueue, jobs)
+        for name, decision in decisions.items():
+            decision.reason = plan.reasons.get(name)
+            self._follow(self._jobs[name], decision)
+        self._set_timers(plan, wake_at)
+
+    def _set_timers(self, plan: PoolPlan, set_already: float | None) -> None:
+        now = self._clock.now
+        if plan.wake_at is not None and plan.wake_at != set_already:
+            self._clock.at(max(plan.wake_at, now + _SHORTEST_GAP), self._falls_due, plan.wake_at)
+        if any(withdrawal.miss for withdrawal in plan.withdrawals):
+            for timeouts in range(1, _RETRIES + 1):
+                self._clock.at(now + timeouts * _TIMEOUT, self._wake)
+        if (plan.stops or plan.withdrawals or plan.unfinished) and not plan.starts:
+            self._clock.at(now + max(self._cluster.handover(), _SHORTEST_GAP), self._wake)
+
+    def _follow(self, job: _Job, decision: Decision) -> None:
+        """Waiting jobs get no reasons here, and any one will do for the lifecycle."""
+        workload, now, before = job.workload, self._clock.now, job.workload.state
+        decision.reason, decision.contract, decision.timeout = decision.reason or NEXT, job.request.contract, _TIMEOUT
+        if not workload.follow(decision, now):
+            return
+        name, reservation = job.request.id, workload.state.reservation
+        if reservation and not (before.reservation and before.reservation.at == reservation.at):
+            self._cluster.schedule.reservations.append(Reservation(name, now, reservation.at))
+            self._clock.at(reservation.at, self._wake) if reservation.at > now else None  # BRIDGE
+        if workload.state.stop_at and workload.state.stop_at != before.stop_at:  # BRIDGE
+            self._clock.at(max(workload.state.stop_at, now + _SHORTEST_GAP), self._wake)  # BRIDGE
+        self._outdated[name] = job
+        _keep(self._unsettled, name, job, not workload.at_rest)
+        _keep(self._chosen, name, job, workload.state.turn is not None and not workload.reserved)
+        if now >= job.heard_at or not workload.state.turn:
+            self._tell_kueue(job)
+        if workload.running != job.running:
+            (self._stop if job.running else self._start)(job)
+
+    def _tell_kueue(self, job: _Job) -> None:
+        kueue, workload, copy = self._kueue, job.workload, job.in_kueue
+        turn, check = workload.state.turn, _CHECKS[workload.gate]
+        if copy.placement and not workload.reserved:
+            kueue.answer(copy, Check.RETRY)
+        if check is Check.RETRY:
+            kueue.answer(copy, check)
+        elif not copy.placement:
+            kueue.edit(copy, workload.priority, turn and tuple({each.host: 0 for each in turn.placements}))
+        elif workload.priority != copy.priority:
+            kueue.edit(copy, workload.priority)
+        if check and check is not copy.check:
+            kueue.answer(copy, check)
+
+    def _reach_kueue(self, jobs: list[_Job]) -> None:
+        for job in jobs:
+            if job.request.id in self._chosen and job.heard_at == self._clock.now:
+                self._tell_kueue(job)
+
+    def _let_kueue_place(self) -> None:
+        now, plan = self._clock.now, self._plan
+        self._write_quotas(plan)
+        admissions = self._kueue.schedule()
+        end = now + self._cluster.handover() if admissions else now  # The handovers of one cycle end together.
+        for copy, placement, victims in admissions:
+            for victim in victims:
+                self._jobs[victim.name].workload.evict("Preempted", now)
+                self._follow(self._jobs[victim.name], Decision())
+            job = self._outdated[copy.name] = self._chosen.pop(copy.name)
+            job.workload.reserve(copy.queue.name, tuple([Placement(host, 0, pods) for host, pods in placement]))
+            turn = job.workload.state.turn
+            assert turn
+            job.settle = end - turn.at
+            self._clock.at(turn.at + job.settle, self._at_gate.append, job)
+            if victims or plan.stops or plan.withdrawals or plan.unfinished:
+                self._clock.at(max(turn.at + job.settle, now + _SHORTEST_GAP), self._wake)
+        for name, job in self._chosen.items():
+            workload = job.workload
+            if now >= job.heard_at and not (workload.answer and workload.answer.generation == workload.generation):
+                if not workload.answer or workload.answer.since < job.heard_at:
+                    log.debug("Kueue refuses %s at %.0f s", name, now)
+                workload.refuse(_REFUSAL, now)
+                self._outdated[name] = job
+                self._clock.at(now + _TIMEOUT, self._wake)
+
+    def _write_quotas(self, plan: PoolPlan) -> None:
+        set_quota, quotas, standings = self._kueue.set_quota, plan.quotas, plan.standings
+        set_quota(self._queues.root, plan.unassigned, 1.0)
+        for name, node in self._budgets.items():
+            nominal, weight = quotas.get(name, 0), standings[name].weight if standings else node.weight
+            if nominal != node.nominal or weight != node.weight:
+                set_quota(node, nominal, weight)
+
+    def _arrive(self, job: Submission) -> None:
+        pod_sets, contract = (PodSet(job.pods, job.gpus_per_pod),), Contract(job.window, job.resumable, job.notice)
+        request = Request(
+            job.job, job.job, job.team, job.team, pod_sets, contract, job.submit, job.deadline, job.expected
+        )
+        copy = Workload(job.job, self._queues.teams[job.team], job.pods, job.gpus_per_pod, check=Check.RETRY)
+        self._kueue.submit(copy)
+        self._jobs[job.job] = self._outdated[job.job] = _Job(job, request, MemoryWorkload(), copy)
+        self._count_waiting(job, +1)
+        self._cycle_due = True
+
+    def _start(self, job: _Job) -> None:
+        submission, now = job.submission, self._clock.now
+        placement = tuple([(host, pods) for host, _, pods in job.workload.placements])
+        if placement != job.in_kueue.placement:
+            self._kueue.reassign(job.in_kueue, placement)
+        job.running = True
+        self._count_waiting(submission, -1)
+        done_at = self._cluster.start(submission, placement, self._finished)
+        if submission.window:
+            self._meter.hold(submission.team, submission.gpus, now)
+            if now + submission.window < done_at:
+                self._clock.at(now + submission.window, self._window_over, job, now)
+
+    def _stop(self, job: _Job) -> None:
+        """Until its pods have exited it is no job of the policy's, but something in the way on its hosts."""
+        job.running, name, stop = False, job.request.id, job.workload.state.last_stop
+        self._hide(job)
+        outcome = Outcome.PREEMPTED if stop and stop.successor else Outcome.DRAINED
+        for host in self._cluster.stop(name, outcome, self._exited):
+            self._show_host(host)
+
+    def _exited(self, name: str, hosts: list[str]) -> None:
+        job = self._jobs[name]
+        self._end_charge(job.submission)
+        if job.workload.active:
+            self._outdated[name] = job
+            self._count_waiting(job.submission, +1)
+        else:
+            self._kueue.delete(self._jobs.pop(name).in_kueue)
+        for host in hosts:
+            self._show_host(host)
+            self._cycle_due = True
+
+    def _finished(self, name: str) -> None:
+        job = self._jobs.pop(name)
+        self._kueue.delete(job.in_kueue)
+        self._unsettled.pop(name, None)
+        self._hide(job)
+        self._end_charge(job.submission)
+        self._cycle_due = True
+
+    def _end_charge(self, job: Submission) -> None:
+        if job.window:
+            self._meter.hold(job.team, -job.gpus, self._clock.now)
+
+    def _count_waiting(self, job: Submission, change: int) -> None:
+        if job.window:
+            self._budgeted_waiting += change
+        else:
+            self._spare_waiting += change
+
+    def _hide(self, job: _Job) -> None:
+        self._outdated.pop(job.request.id, None)
+        if job.shown:
+            self._state.remove(job.shown)
+            job.shown = None
+
+    def _show_host(self, host: str) -> None:
+        sick, exiting = host in self._cluster.sick, self._cluster.exiting_on(host)
+        leavers = tuple(Leaver(job.job, gpus, charged_to=job.team if job.window else None) for job, gpus in exiting)
+        self._state.put_host(Host(host, self._cluster.gpus[host], usable=not sick, leavers=leavers, draining=sick))
+
+    def _wake(self) -> None:
+        self._cycle_due = True
+
+    def _falls_due(self, at: float) -> None:
+        self._cycle_due |= self._plan.wake_at == at
+
+    def _window_over(self, job: _Job, started_at: float) -> None:
+        self._cycle_due |= job.workload.admitted_at == started_at and self._contested()
+
+    def _read_meter(self, step: int) -> None:
+        self._meter.read(self._clock.now)
+        self._clock.at((step + 1) * self._meter.step, self._read_meter, step + 1)
+        self._cycle_due |= self._contested()
+
+
+def _keep(jobs: dict[str, _Job], name: str, job: _Job, belongs: bool) -> None:
+    if belongs:
+        jobs[name] = job
+    else:
+        jobs.pop(name, None)

@@ -1,1 +1,0 @@
-"""Ways to run a pool on the model of Kueue: steered by fairtime, or left to itself."""

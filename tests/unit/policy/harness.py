@@ -1,20 +1,32 @@
-"""One pool on a virtual clock, with plans carried out as the controller and Kueue would."""
+"""One pool on a virtual clock. Plans are carried out by the controller's own lifecycle, on Workloads in memory.
+
+Only Kueue's scheduler is a stand-in: it preempts the named victims, and places each chosen job where it is pinned.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
 
+from fairtime.kueue.lifecycle import LOW, TOP, Contract, Decision, Request, as_job, decide
+from fairtime.kueue.state import Check, Condition, MissRecord, State, StopRecord, TurnRecord
 from fairtime.model.durations import HOUR
-from fairtime.model.jobs import Job, Phase, Placement, PodSet, Turn
-from fairtime.model.plan import PoolPlan, Stop
+from fairtime.model.jobs import Job, Phase, Placement, PodSet
+from fairtime.model.plan import PoolPlan, Rule, Stop
 from fairtime.model.pools import Pool
+from fairtime.model.reasons import NEXT
 from fairtime.model.snapshot import Host, Leaver, PoolState, Snapshot
 from fairtime.model.tree import Budget, Tree
 from fairtime.model.usage import Usage
 from fairtime.policy import plan
+from fairtime.simulator.workloads import MemoryWorkload
 
 POOL = Pool("training")
 MIDNIGHT = 1_767_225_600.0  # 2026-01-01T00:00:00Z
+
+_PROGRESS = ("phase", "placements", "turn", "miss", "started_at", "yields_to", "reservation", "stop_at")
+_RECORD = ("queued_at", "has_run", "remaining")
+"""With `_PROGRESS`, the fields of a job that the lifecycle sets."""
 
 
 def tree(*budgets: Budget, **shares: float) -> Tree:
@@ -30,6 +42,7 @@ class Lab:
         self.tree, self.state, self.now = budgets, PoolState(budgets.pools[0], machines), MIDNIGHT
         self.jobs: dict[str, Job] = {}
         self.stopped: list[Stop] = []
+        """Each with the rule that its record names."""
         self.history = [(self.now, {team: hours * HOUR for team, hours in gpu_hours_used.items()})]
         self.refusal: str | None = None
         """While set, Kueue places nothing and gives this answer, or none if it is empty."""
@@ -37,13 +50,22 @@ class Lab:
         """While set, the pods of stopped jobs stay until `pods_exit`."""
         self.paused = False
         self._submitted = 0
+        self._workloads: dict[str, MemoryWorkload] = {}
 
-    def submit(self, team: str, gpus: int | list[PodSet], hours: float = 1, queue: str = "", on: str = "") -> str:
+    def __copy__(self) -> "Lab":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _workloads={name: copy(each) for name, each in self._workloads.items()})
+        return twin
+
+    def submit(
+        self, team: str, gpus: int | list[PodSet], hours: float = 1, queue: str = "", on: str = "", notice: float = 0
+    ) -> str:
         """Queues a job with a window of `hours`, or has it running `on` a host from now. Returns its id."""
         self._submitted += 1
         name = f"{team}-{self._submitted:03}"
         groups = (PodSet(1, gpus),) if isinstance(gpus, int) else tuple(gpus)
-        self.jobs[name] = Job(name, f"Job {name}", team, queue or team, groups, hours * HOUR, self.now)
+        self.jobs[name] = Job(name, f"Job {name}", team, queue or team, groups, hours * HOUR, self.now, notice=notice)
+        self._workloads[name] = MemoryWorkload()
         self.state.add(self.jobs[name])
         if on:
             placements = tuple(Placement(on, index, group.pods) for index, group in enumerate(groups))
@@ -55,9 +77,14 @@ class Lab:
         return name
 
     def update(self, name: str, **changes: object) -> None:
-        self.state.remove(self.jobs[name])
-        self.jobs[name] = replace(self.jobs[name], **changes)
-        self.state.add(self.jobs[name])
+        """Sets a scene: the job is now like this, and its Workload to match."""
+        self._show(replace(self.jobs[name], **changes))
+        if not changes.keys() <= {"deadline", "remaining", "idle_gpus", "stranded", "anchors"}:
+            self._workloads[name] = _workload_of(self.jobs[name], self._workloads[name].state)
+
+    def record(self, name: str) -> State:
+        """What its state annotation says."""
+        return self._workloads[name].state
 
     def update_host(self, name: str, **changes: object) -> None:
         self.state.put_host(replace(self.state.hosts[name], **changes))
@@ -67,6 +94,7 @@ class Lab:
 
     def finish(self, name: str) -> None:
         self.state.remove(self.jobs.pop(name))
+        del self._workloads[name]
 
     def pods_exit(self) -> None:
         for name in self.state.hosts:
@@ -79,6 +107,8 @@ class Lab:
     def wait(self, hours: float = 0, seconds: float = 0) -> None:
         seconds += hours * HOUR
         self.now += seconds
+        for name in list(self.state.starting):
+            self._observe(name)
         self.history.append((self.now, {team: gpus * seconds for team, gpus in self.held().items()}))
         self.history = [(end, used) for end, used in self.history if end > self.now - self.tree.rules.usage_window]
 
@@ -116,44 +146,98 @@ class Lab:
         return result
 
     def apply(self, result: PoolPlan) -> None:
-        for job in result.ready:
-            self.update(job.id, phase=Phase.RUNNING, started_at=self.now, turn=None, miss=None, reservation=None)
-        for name in {*self.state.booked, *result.reservations}:
-            if self.jobs[name].reservation != result.reservations.get(name):
-                self.update(name, reservation=result.reservations.get(name))
-        for job in list(self.state.running.values()):
-            if job.stop_at != (at := result.notices[job.id].at if job.id in result.notices else None):
-                self.update(job.id, stop_at=at)
-        for back in result.withdrawals:
-            self.update(
-                back.job.id,
-                phase=Phase.WAITING,
-                placements=(),
-                turn=None,
-                miss=back.miss,
-                reservation=result.reservations.get(back.job.id),
-            )
-        for start in result.starts:
-            self.update(start.job.id, phase=Phase.CHOSEN, placements=start.placements, turn=Turn(self.now))
-        named = {stop.job.id: stop.successor.id for stop in result.stops if stop.successor}
-        for name in [*named, *self.state.yielding]:
-            if self.jobs[name].yields_to != named.get(name):
-                self.update(name, yields_to=named.get(name))
+        """The controller's writes."""
+        assert not result.failure, result.failure
+        decisions = decide(result)
+        for name in dict.fromkeys([*decisions, *(name for name, each in self._workloads.items() if not each.at_rest)]):
+            decisions[name].reason = result.reasons.get(name)
+            workload, decision = self._workloads[name], self._completed(name, decisions[name])
+            if decision.stop:  # It is only named now, even if the controller is the one to evict it.
+                workload.step(decision, self.now)
+            else:
+                workload.follow(decision, self.now)
+            self._after_writes(name, decision.stop)
 
     def kueue(self, result: PoolPlan) -> None:
+        """What follows from them: victims go, and chosen jobs are placed."""
         for stop in result.stops if self.refusal is None else ():
-            self._evict(stop)
+            name, workload = stop.job.id, self._workloads[stop.job.id]
+            if workload.running and stop.outright:
+                workload.follow(self._completed(name, Decision(stop=stop)), self.now)
+            elif workload.running and workload.priority < TOP:
+                workload.evict("Preempted", self.now)
+            self._after_writes(name, stop)
         for job in [job for job in self.state.starting.values() if job.phase is Phase.CHOSEN]:
             if self.refusal is None:
-                self.update(job.id, phase=Phase.AT_GATE)
-            elif self.refusal and not job.turn.refusal:
-                self.update(job.id, turn=replace(job.turn, refusal=self.refusal))
+                self._workloads[job.id].reserve(job.queue, job.placements)
+            elif self.refusal:
+                self._workloads[job.id].refuse(self.refusal, self.now)
+            self._observe(job.id)
 
-    def _evict(self, stop: Stop) -> None:
-        job = stop.job
-        self.stopped.append(stop)
-        self.update(
-            job.id, phase=Phase.WAITING, placements=(), yields_to=None, stop_at=None, has_run=True, queued_at=self.now
+    def _completed(self, name: str, decision: Decision) -> Decision:
+        job = self.jobs[name]
+        decision.reason, decision.timeout = decision.reason or NEXT, Snapshot.handover_timeout
+        decision.contract = Contract(job.window, notice=job.notice)
+        return decision
+
+    def _after_writes(self, name: str, stop: Stop | None) -> None:
+        job, workload = self.jobs[name], self._workloads[name]
+        if job.phase is Phase.RUNNING and not workload.running:
+            workload.follow(self._completed(name, Decision()), self.now)
+            rule = workload.state.last_stop.rule
+            self.stopped.append(replace(stop, rule=Rule(rule) if rule else None))
+            for host, gpus in job.gpus_on.items() if self.slow_exits else ():
+                self.update_host(host, leavers=(*self.state.hosts[host].leavers, Leaver(job.name, gpus, job.queue)))
+            self._observe(name, ran=self.now - job.started_at)
+        else:
+            self._observe(name)
+
+    def _observe(self, name: str, ran: float = 0) -> None:
+        job, workload = self.jobs[name], self._workloads[name]
+        contract, expected = Contract(job.window, notice=job.notice), job.remaining + workload.state.ran - ran
+        request = Request(
+            name,
+            job.name,
+            job.team,
+            job.queue,
+            job.pod_sets,
+            contract,
+            job.queued_at,
+            None,
+            expected,
+            replica=job.has_run,
         )
-        for host, gpus in job.gpus_on.items() if self.slow_exits else ():
-            self.update_host(host, leavers=(*self.state.hosts[host].leavers, Leaver(job.name, gpus, job.queue)))
+        settle = job.turn.settled_at - job.turn.chosen_at if job.turn and job.turn.settled_at else 0
+        seen = as_job(workload, request, workload.placements, self.now, settle)
+        fields = (*_PROGRESS, *_RECORD) if ran or seen.phase is not job.phase else _PROGRESS
+        changes = {field: getattr(seen, field) for field in fields if getattr(seen, field) != getattr(job, field)}
+        if job.idle_only and seen.miss == replace(job.miss, idle_only=False):  # That is not the lifecycle's to say.
+            del changes["miss"]
+        if changes:
+            self._show(replace(job, **changes))
+
+    def _show(self, job: Job) -> None:
+        self.state.remove(self.jobs[job.id])
+        self.jobs[job.id] = job
+        self.state.add(job)
+
+
+def _workload_of(job: Job, earlier: State) -> MemoryWorkload:
+    """One that `as_job` reads as this job."""
+    running, miss, turn, stop = job.phase is Phase.RUNNING, job.miss, None, earlier.stop
+    if job.phase is not Phase.WAITING:
+        chosen_at = job.turn.chosen_at if job.turn else job.started_at
+        turn = TurnRecord(chosen_at, job.window, notice=job.notice, placements=job.placements)
+    if job.yields_to != (stop and stop.successor):
+        stop = StopRecord.of(NEXT, job.started_at, job.yields_to) if job.yields_to else None
+    missed = miss and MissRecord(miss.at, miss.count, tuple(sorted(miss.hosts)), miss.refusal)
+    workload = MemoryWorkload(state=State(turn, stop, job.stop_at, miss=missed, reservation=job.reservation))
+    if turn or job.placements:
+        workload.priority, workload.check = TOP if turn and not stop else LOW, Check("Ready" if running else "Pending")
+    if job.placements and job.phase is not Phase.CHOSEN:
+        workload.reserve(job.queue, job.placements)
+    if running:
+        workload.admitted_at, workload.verdict = job.started_at, Condition(True, NEXT.code, "", job.started_at, 0)
+    if job.turn and job.turn.refusal:
+        workload.refuse(job.turn.refusal, job.turn.chosen_at)
+    return workload

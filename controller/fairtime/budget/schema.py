@@ -25,6 +25,18 @@ from fairtime.model.tree import ROOT, Budget, Grant, Rules, Tree
 GROUP, VERSION, KIND = "fairtime.dev", "v1alpha1", "BudgetTree"
 NO_GPUS = "none"
 
+_RENAMED = {
+    "max_window": "maxMinRuntime",
+    "default_window": "defaultMinRuntime",
+    "debug_window": "debugMinRuntime",
+    "max_grace": "maxGracePeriod",
+    "brake_percent": "brakeAbove",
+    "costs": "resources",
+    "card_memory": "cardMemoryGb",
+}
+"""The attributes of a Tree's records that go by another name in a file."""
+
+
 SET: dict[str, Any] = {"x-kubernetes-list-type": "set"}
 KEYED_BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
 
@@ -392,3 +404,8 @@ def schema_at(path: FieldPath) -> dict[str, Any]:
         else:
             schema = schema.get("properties", {}).get(step) or schema.get("additionalProperties", {})
     return schema
+
+
+def field_name(attribute: str) -> str:
+    """What a file calls an attribute of a Tree's records."""
+    return _RENAMED.get(attribute, to_camel(attribute))

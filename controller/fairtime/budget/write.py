@@ -6,20 +6,12 @@ from dataclasses import asdict
 from typing import Any
 
 import yaml
-from pydantic.alias_generators import to_camel
 
-from fairtime.budget.schema import GROUP, KIND, NO_GPUS, VERSION
+from fairtime.budget.schema import GROUP, KIND, NO_GPUS, VERSION, field_name
 from fairtime.model.durations import format_duration
 from fairtime.model.pools import MIG_PREFIX, MIG_PROFILE, Pool, mig_cost
 from fairtime.model.tree import Grant, Tree
 from fairtime.model.wording import format_time
-
-_RULE_NAMES = {
-    "max_window": "maxMinRuntime",
-    "default_window": "defaultMinRuntime",
-    "debug_window": "debugMinRuntime",
-    "max_grace": "maxGracePeriod",
-}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -43,7 +35,7 @@ def tree_yaml(tree: Tree) -> str:
         "budgets": [_given(**asdict(budget)) for budget in tree.budgets],
         "grants": [_grant(grant) for grant in tree.grants],
         "policy": {"debugGpus": rules.pop("debug_gpus")}
-        | {_RULE_NAMES.get(name, to_camel(name)): _duration(seconds) for name, seconds in rules.items()},
+        | {field_name(name): _duration(seconds) for name, seconds in rules.items()},
         "health": {
             "alerts": health.alerts,
             "conditions": ["=".join(condition) for condition in health.conditions],
@@ -75,7 +67,7 @@ def _grant(grant: Grant) -> dict[str, Any]:
 
 
 def _given(**fields: object) -> dict[str, object]:
-    return {to_camel(name): value for name, value in fields.items() if value or value == 0}
+    return {field_name(name): value for name, value in fields.items() if value or value == 0}
 
 
 def _duration(seconds: float) -> str:

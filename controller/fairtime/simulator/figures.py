@@ -9,7 +9,7 @@ import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from heapq import heappop, heappush
 from operator import add, attrgetter
@@ -138,8 +138,8 @@ class Assessment:
     tally: Tally
     """Of all pools together."""
     timelines: Mapping[str, Timeline]
-    pools: Mapping[str, Tally]
-    violations: Sequence[Violation]
+    pools: Mapping[str, Tally] = field(default_factory=dict)
+    violations: Sequence[Violation] = ()
 
 
 def assess(scenario: Scenario, schedule: Schedule) -> Assessment:

@@ -57,9 +57,9 @@ class PageData:
     warnings: Sequence[str] = ()
 
 
-def render_page(data: PageData, asked: Mapping[str, str], timeline_of: Callable[[float], Timeline]) -> str:
+def render_page(picture: PageData, asked: Mapping[str, str], timeline_of: Callable[[float], Timeline]) -> str:
     """`timeline_of` gives the usage over that many seconds up to now."""
-    query, snapshot, summary = Query(asked), data.snapshot, data.summary
+    query, snapshot, summary = Query(asked), picture.snapshot, picture.summary
     pool = next((each for each in summary.pools if each.name == query["pool"]), summary.pools[0])
     focus = Focus(snapshot.tree, query["budget"], {each.name: each for each in pool.budgets})
     window = summary.usage_window_seconds
@@ -74,7 +74,7 @@ def render_page(data: PageData, asked: Mapping[str, str], timeline_of: Callable[
         now=snapshot.now,
         name=snapshot.tree.name,
         summary=summary,
-        warnings=[*data.warnings, *_warnings(summary)],
+        warnings=[*picture.warnings, *_warnings(summary)],
         pool=pool,
         tops=[each for each in pool.budgets if (each.name == focus.budget if focus.path else each.parent == ROOT)],
         focus=focus,
@@ -84,8 +84,8 @@ def render_page(data: PageData, asked: Mapping[str, str], timeline_of: Callable[
         span=span,
         chart=_usage_chart(timeline, pool.name, focus),
         chart_problem=timeline.problem,
-        line=query.sheet("line", _waiters(data, pool.name, focus, query), _LINE_ROWS),
-        hosts=query.sheet("hosts", _host_tiles(data, pool.name, focus, query), _TILES),
+        line=query.sheet("line", _waiters(picture, pool.name, focus, query), _LINE_ROWS),
+        hosts=query.sheet("hosts", _host_tiles(picture, pool.name, focus, query), _TILES),
         number=_number,
         cards=lambda amount: format_cards(units.cards(amount)),
         roughly=format_roughly,

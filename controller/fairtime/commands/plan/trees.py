@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING
 
-from pydantic.alias_generators import to_camel
-
+from fairtime.budget.schema import field_name
 from fairtime.model.durations import format_duration
 from fairtime.model.pools import Toleration
 from fairtime.model.tree import Tree
@@ -15,15 +14,6 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 _NOISE = 1e-9
-_RENAMED = {
-    "max_window": "maxMinRuntime",
-    "default_window": "defaultMinRuntime",
-    "debug_window": "debugMinRuntime",
-    "max_grace": "maxGracePeriod",
-    "brake_percent": "brakeAbove",
-    "costs": "resources",
-    "card_memory": "cardMemoryGb",
-}
 
 _Entries = dict[str, dict[str, str | None]]
 
@@ -125,7 +115,7 @@ def _entries(tree: Tree) -> _Entries:
 
 
 def _fields(record: "DataclassInstance", timed: bool = False) -> dict[str, str | None]:
-    values = {_RENAMED.get(each.name, to_camel(each.name)): getattr(record, each.name) for each in fields(record)}
+    values = {field_name(each.name): getattr(record, each.name) for each in fields(record)}
     return {
         key: format_duration(value) if timed and isinstance(value, float) else _text(value)
         for key, value in values.items()

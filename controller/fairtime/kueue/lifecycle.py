@@ -278,7 +278,7 @@ def _keep_in_line(workload: Observed, decision: Decision) -> Transition:
             return _park(workload, decision, reason, Step.RESERVE)
         if workload.gate in (None, "Pending", "Ready") or workload.needs_requeue:
             return _park(workload, decision, reason, Step.PARK)
-        if not workload.verdict or not workload.verdict.message.startswith(reason.summary):
+        if not workload.says(reason):
             return _park(workload, decision, reason, Step.REWORD)
     return Transition(Step.NONE, workload.state)
 

@@ -55,9 +55,7 @@ class Writer:
         return self._send(kind, lambda: self._api.patch(kind, key, change, subresource))
 
     def create(self, kind: Kind, obj: Object) -> None:
-        """For Events. The watch on those brings only other people's, so the answer is not one to wait for."""
-        self._check(kind)
-        self._api.create(kind, obj)
+        self._send(kind, lambda: self._api.create(kind, obj))
 
     def delete(self, kind: Kind, key: Key, uid: str) -> None:
         self._send(kind, lambda: self._api.delete(kind, key, uid))
@@ -108,8 +106,9 @@ class Events:
 
     def tell(self, case: Case, reason: Reason, warning: bool = False) -> None:
         subject, namespace, now = case.subject, case.workload.key.namespace, format_time(time.time())
+        metadata = {"generateName": f"{subject.name[:50]}-fairtime-", "namespace": namespace}
         event = {
-            "metadata": {"generateName": f"{subject.name[:50]}-fairtime-", "namespace": namespace},
+            "metadata": metadata | {"annotations": {names.DETAILS: reason.write_details()}},
             "involvedObject": {
                 "apiVersion": subject.kind.api_version,
                 "kind": subject.kind.name,
@@ -233,7 +232,9 @@ class Handle:
             "message": message,
             "lastTransitionTime": format_time(verdict.since),
         }
-        status: Object = {"admissionChecks": [check], "conditions": [condition]}
+        # A condition and not an annotation, so that it needs no second write, and cannot belong to another sentence.
+        details = condition | {"type": names.DETAILS, "message": answer.reason.write_details()}
+        status: Object = {"admissionChecks": [check], "conditions": [condition, details]}
         if workload.needs_requeue:
             requeued = {"type": "Requeued", "status": "True", "reason": "Waiting", "message": "It has yet to start."}
             status["conditions"].append(requeued | {"lastTransitionTime": now})

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fairtime.model.reasons import Details
 from fairtime.model.summary import Summary
 from fairtime.model.tree import Tree
 
@@ -14,6 +15,8 @@ class Remark(NamedTuple):
     code: str
     message: str
     at: float = 0.0
+    details: Details | None = None
+    """Only the controller's reasons have them, and not those of fairtime 0.1."""
 
 
 @dataclass(frozen=True)

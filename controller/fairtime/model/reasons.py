@@ -5,8 +5,12 @@ is also a field, so that rewording a message breaks nothing. A reason is written
 times are absolute: "must end by 14:00" stays true, and "3 hours would do" does not.
 """
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
+from operator import attrgetter
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+from pydantic.alias_generators import to_camel
 
 
 class Code(StrEnum):
@@ -55,14 +59,11 @@ class Code(StrEnum):
     WINDOW_BROKEN = "WindowBroken"
 
 
-@dataclass(frozen=True)
-class Reason:
-    code: Code
-    summary: str
-    """Changes only when the cause does."""
-    figures: str = ""
-    """Numbers that drift. They are recorded with the summary, but are not worth a write of their own."""
-    _: KW_ONLY
+@with_config(ConfigDict(alias_generator=to_camel, allow_inf_nan=False))
+@dataclass(frozen=True, kw_only=True)
+class Details:
+    """A reason's fields for programs. They are stored beside its sentence as JSON, with times in Unix seconds."""
+
     fix: str = ""
     """What its owner can do, as a clause with no full stop. The message gives it after "Fix:"."""
     expected_at: float | None = None
@@ -77,6 +78,33 @@ class Reason:
     """It alone is larger than a `maxGpus`."""
     too_big: bool = False
     """It needs more GPUs on one host than the largest has, so more such hosts would not help."""
+
+    @staticmethod
+    def read(text: str | None) -> "Details | None":
+        """None if there are none, as with a reason from fairtime 0.1. Unknown keys are ignored."""
+        try:
+            return _JSON.validate_json(text) if text else None
+        except ValidationError:
+            return None
+
+
+_JSON = TypeAdapter(Details)
+_values = attrgetter(*(field.name for field in fields(Details)))
+
+
+@dataclass(frozen=True)
+class Reason(Details):
+    code: Code
+    summary: str
+    """Changes only when the cause does, and so do the details."""
+    figures: str = ""
+    """Numbers that drift. They are recorded with the summary, but are not worth a write of their own."""
+
+    def has(self, details: Details) -> bool:
+        return bool(_values(self) == _values(details))
+
+    def write_details(self) -> str:
+        return _JSON.dump_json(self, by_alias=True, exclude_defaults=True).decode()
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.summary, self.fix and f"Fix: {self.fix}.", self.figures)))

@@ -64,6 +64,8 @@ class Answer(Record):
     reason: Finding
     also: tuple[Finding, ...] = ()
     start: Start | None = None
+    ends_by: Time | None = None
+    """It would start on reserved hosts if its window ended by then."""
     protected_until: Time | None = None
     stop_at: Time | None = None
     last_stop: PastStop | None = None

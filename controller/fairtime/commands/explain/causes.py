@@ -60,7 +60,7 @@ def _waiting(workload: WorkloadRecord, dossier: Dossier) -> Answer:
 
 
 def _recorded(verdict: Remark, reserved_for: float | None, queue: Queue | None, dossier: Dossier) -> Answer:
-    answer = read_wait(verdict, reserved_for)
+    answer = read_wait(verdict, reserved_for, dossier.now)
     if verdict.code == Code.NO_SUCH_QUEUE and known_queues(dossier):
         return answer.but(help=(queue_advice(dossier),))
     return with_pool(answer, verdict, queue, dossier) if queue else answer
@@ -79,7 +79,7 @@ def _without_workload(dossier: Dossier) -> Answer:
     if dormant and dormant.code in ("Complete", "Succeeded", "Failed"):
         return Answer(outlook=Outlook.FINISHED, reason=quote(dormant, "Kubernetes"))
     if unread and dossier.last_event:
-        answer = read_event(dossier.last_event)
+        answer = read_event(dossier.last_event, dossier.now)
         return answer if answer.outlook is Outlook.RUNNING else _unless_down(answer, dossier)
     if dossier.queue and (missing := missing_queue(dossier, dossier.queue)):
         return missing

@@ -4,8 +4,10 @@ from collections.abc import Collection, Iterable
 
 from fairtime.commands.explain.caller import Caller
 from fairtime.kube.kinds import EVENT, Object
+from fairtime.kueue import names
 from fairtime.kueue.observe.fields import seconds
 from fairtime.model.dossier import Remark
+from fairtime.model.reasons import Details
 
 _AUTOSCALERS = ("cluster-autoscaler", "karpenter")
 _AUTOSCALER_NAMESPACE = "kube-system"
@@ -50,8 +52,12 @@ def _source(event: Object) -> str:
 
 
 def _latest(events: Iterable[Object]) -> Remark | None:
-    remarks = [Remark(event.get("reason", ""), event.get("message", ""), _time(event)) for event in events]
-    return max(reversed(remarks), key=lambda remark: remark.at, default=None)
+    return max(map(_remark, reversed([*events])), key=lambda remark: remark.at, default=None)
+
+
+def _remark(event: Object) -> Remark:
+    details = Details.read(event["metadata"].get("annotations", {}).get(names.DETAILS))
+    return Remark(event.get("reason", ""), event.get("message", ""), _time(event), details)
 
 
 def _time(event: Object) -> float:

@@ -6,8 +6,10 @@ from fairtime.commands.explain import events
 from fairtime.kube.kinds import POD, WORKLOAD, Key, Object
 from fairtime.kueue import names
 from fairtime.kueue.observe.fields import conditions, owner
+from fairtime.kueue.observe.workloads import details_of
 from fairtime.kueue.state import ANNOTATION, Condition, State, StopRecord
 from fairtime.model.dossier import PodRecord, Remark, WorkloadRecord
+from fairtime.model.reasons import Details
 
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _POD_GROUP = "PodGroup"
@@ -26,7 +28,7 @@ def workload_record(obj: Object, pods: tuple[PodRecord, ...] | None) -> Workload
         owner=f"{parent.kind.name} {parent.name}" if parent and kind != _POD_GROUP else f"{kind} {name}",
         queue=obj["spec"].get("queueName", ""),
         active=obj["spec"].get("active", True) or state.deactivated,
-        verdict=_remark(found.get(names.CONDITION)),
+        verdict=_remark(found.get(names.CONDITION), details_of(found)),
         kueue_says=_remark(true.get("Evicted") if "QuotaReserved" in true else found.get("QuotaReserved")),
         started_at=admitted.since if admitted else None,
         window=state.turn.window if state.turn else None,
@@ -89,8 +91,8 @@ def dormancy(subject: Object) -> Remark | None:
     return Remark("NoReplicas", "It is scaled to 0 replicas.") if spec.get("replicas") == 0 else None
 
 
-def _remark(condition: Condition | None) -> Remark | None:
-    return Remark(condition.reason, condition.message, condition.since) if condition else None
+def _remark(condition: Condition | None, details: Details | None = None) -> Remark | None:
+    return Remark(condition.reason, condition.message, condition.since, details) if condition else None
 
 
 def _stop(mark: StopRecord | None) -> Remark | None:

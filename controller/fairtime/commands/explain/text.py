@@ -43,7 +43,7 @@ def render(explanation: Explanation, width: int | None = None) -> str:
     for first, *others in list(alike.values())[:_MOST_SHOWN]:
         name = first.owner if answers[1:] else subject
         like = [("Likewise", plural(len(others), "more Workload"))] if others else []
-        lines += [*([""] if lines else []), f"{name} {_HEADLINES[first.outlook]}."]
+        lines += [*([""] if lines else []), f"{name} {_headline(first)}."]
         rows = [*_rows(first, explanation.at), *like]
         lines += [line for label, text in rows for line in _row(label, text, width)]
     if hidden := sum(map(len, list(alike.values())[_MOST_SHOWN:])):
@@ -51,6 +51,11 @@ def render(explanation: Explanation, width: int | None = None) -> str:
     for gap in explanation.not_checked:
         lines += _row("Not read", f"{gap.what}: {gap.why}.", width)
     return "\n".join(lines)
+
+
+def _headline(answer: Answer) -> str:
+    admitted = answer.outlook is Outlook.NOT_YET and answer.start and answer.start.basis == "actual"
+    return "is admitted, and its pods have yet to start" if admitted else _HEADLINES[answer.outlook]
 
 
 def _rows(answer: Answer, now: float) -> Iterator[tuple[str, str]]:

@@ -127,11 +127,11 @@ def take_over_queue(api: Api, takeover: Takeover) -> None:
 def _refusal(scene: Scene, workload: Workload) -> str | None:
     """What will keep a job from starting, or from starting again, in the queue that it moves to."""
     if why := refusal(workload, scene.snapshot.tree, scene.view):
-        return why
+        return str(why)
     if not (case := scene.cases.get(workload.uid)):
         return None
     if case.obstacle and case.obstacle.code in (Code.BAD_REQUEST, Code.NOT_OFFERED):
-        return case.obstacle.summary
+        return str(case.obstacle)
     if case.job and any(group.pods and group.hosts == frozenset() for group in case.job.pod_sets):
         return (
             f"Its queue will lead to pool {case.pool} alone, where it can use none of the hosts. "

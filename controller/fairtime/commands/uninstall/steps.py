@@ -22,6 +22,8 @@ from fairtime.kueue.observe.workloads import Workload
 from fairtime.kueue.state import ANNOTATION
 from fairtime.kueue.sync import satisfies, without_nulls
 
+_OWN_CONDITIONS = (names.CONDITION, names.DETAILS)
+
 OwnPriority = Callable[[Object | None], int]
 """From a Workload's `priorityClassRef`."""
 
@@ -100,7 +102,7 @@ def _free(obj: Object, workload: Workload, own_priority: OwnPriority) -> dict[st
         status = obj["status"]
         rest = {
             "admissionChecks": [each for each in status.get("admissionChecks", ()) if each["name"] != names.GATE],
-            "conditions": [each for each in status.get("conditions", ()) if each["type"] != names.CONDITION],
+            "conditions": [each for each in status.get("conditions", ()) if each["type"] not in _OWN_CONDITIONS],
         }
         found["free it at the gate"] = Patch({"status": rest}, "status")
     return found

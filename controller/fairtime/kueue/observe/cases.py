@@ -148,8 +148,8 @@ class CaseReader:
         if not workload.active and not workload.state.deactivated:
             return replace(case, obstacle=_deactivated(workload))
         # What is not supported may be why Kueue withholds it, and its refusal has the fix.
-        if workload.withheld and self._now < workload.withheld.until and not workload.unsupported:
-            return replace(case, obstacle=Reason(Code.NOT_ADMISSIBLE, workload.withheld.why))
+        if workload.withheld and self._now < (workload.withheld.retry_at or math.inf) and not workload.unsupported:
+            return replace(case, obstacle=workload.withheld)
         return case if (self._is_new(workload) or lineage is None) and not workload.state.turn else self._waiting(case)
 
     def _is_new(self, workload: Workload) -> bool:
@@ -198,10 +198,9 @@ class CaseReader:
             contract = self._contract(case)
             read_goal(_layers(case))
         except InputError as error:
-            return replace(case, obstacle=Reason(Code.BAD_REQUEST, str(error)))
-        if why := refusal(workload, self._tree, self._view) or _empty(workload):
-            return replace(case, obstacle=Reason(Code.BAD_REQUEST, why))
-        if obstacle := self._wrong_pool(case):
+            (problem,) = error.problems
+            return replace(case, obstacle=Reason(Code.BAD_REQUEST, f"{problem.cause}.", fix=problem.fix))
+        if obstacle := refusal(workload, self._tree, self._view) or _empty(workload) or self._wrong_pool(case):
             return replace(case, obstacle=obstacle)
         try:
             needs = self._placer.wanting(workload, case.pool)
@@ -218,7 +217,7 @@ class CaseReader:
         others = [f"{case.queue}.{pool.name}" for pool in self._tree.pools if pool.costs.keys() >= set(missing)]
         fix = f"submit it to the queue {' or '.join(others)}" if others else "ask for what a pool offers"
         return Reason(
-            Code.NOT_OFFERED, f"It asks for {' and '.join(missing)}, and pool {case.pool} offers {offers}. Fix: {fix}."
+            Code.NOT_OFFERED, f"It asks for {' and '.join(missing)}, and pool {case.pool} offers {offers}.", fix=fix
         )
 
     def _job(self, case: Case, contract: Contract) -> Job:
@@ -254,37 +253,39 @@ def _layers(case: Case) -> list[tuple[Terms, ...]]:
     return [*layers, tuple(pod_set.terms for pod_set in case.workload.pod_sets)]
 
 
-def refusal(workload: Workload, tree: Tree, view: View) -> str | None:
-    """Why none of the tree's queues would start it, with the fix."""
+def refusal(workload: Workload, tree: Tree, view: View) -> Reason | None:
+    """Why none of the tree's queues would start it."""
     if workload.unsupported:
         return workload.unsupported
     if (grace := max(pod_set.grace for pod_set in workload.pod_sets)) > tree.rules.max_grace:
-        return (
-            f"Its terminationGracePeriodSeconds is {grace}, and the most allowed is {tree.rules.max_grace:.0f}. "
-            "Fix: lower it, or ask for a higher maxGracePeriod in the BudgetTree."
+        return Reason(
+            Code.BAD_REQUEST,
+            f"Its terminationGracePeriodSeconds is {grace}, and the most allowed is {tree.rules.max_grace:.0f}.",
+            fix="lower it, or ask for a higher maxGracePeriod in the BudgetTree",
         )
     labels, budgeted = view.environment.namespaces if view.environment else {}, tree.spare_team.keys()
     for term in (term for pod_set in workload.pod_sets for term in pod_set.neighbours.away):
         others = (budgeted & term.namespaces if term.more_namespaces is None else budgeted) - {workload.key.namespace}
         # Such a rule could keep other teams off GPUs that its job does not pay for.
         if other := min((each for each in others if term.reaches(each, labels)), default=None):
-            return (
-                f"Its required podAntiAffinity reaches into namespace {other}, where other jobs take turns. "
-                "Fix: leave such namespaces out of it, or make it preferred."
+            return Reason(
+                Code.BAD_REQUEST,
+                f"Its required podAntiAffinity reaches into namespace {other}, where other jobs take turns.",
+                fix="leave such namespaces out of it, or make it preferred",
             )
     return None
 
 
-def _empty(workload: Workload) -> str | None:
+def _empty(workload: Workload) -> Reason | None:
     pods = any(pod_set.pods for pod_set in workload.pod_sets)
-    return None if pods else "It asks for no pods. Fix: raise its parallelism or replicas."
+    return None if pods else Reason(Code.BAD_REQUEST, "It asks for no pods.", fix="raise its parallelism or replicas")
 
 
 def _no_such_queue(workload: Workload) -> Reason:
     return Reason(
         Code.NO_SUCH_QUEUE,
-        f"The budget no longer has a queue {workload.local_queue} for namespace {workload.key.namespace}. "
-        "Fix: submit the job to one that `kubectl get localqueues` lists, or ask for the team to be restored.",
+        f"The budget no longer has a queue {workload.local_queue} for namespace {workload.key.namespace}.",
+        fix="submit the job to one that `kubectl get localqueues` lists, or ask for the team to be restored",
     )
 
 

@@ -26,8 +26,9 @@ from fairtime.kueue.observe.watches import View
 from fairtime.kueue.observe.workloads import PodSetSpec, Workload
 from fairtime.kueue.pins import Outside
 from fairtime.model.jobs import SOLE_USE, WHOLE_HOST, Placement, PodSet
-from fairtime.model.reasons import Code
+from fairtime.model.reasons import Code, Reason
 
+_NO_PODS_YET = Reason(Code.NOT_ADMISSIBLE, "None of its pods is there to start: see `kubectl describe`.")
 _MAKE_THEIR_OWN_CLAIMS = ("AppWrapper", "SparkApplication")
 """These create their claims only once they are admitted."""
 
@@ -105,10 +106,10 @@ class Placer:
     def wanting(self, workload: Workload, pool: str) -> Needs:
         """For a job that has yet to start. Raises `UnplaceableError` if it could not use a turn."""
         if self._environment and workload.of_pods and not self._view.waiting_pods_of(workload):
-            raise UnplaceableError(Code.NOT_ADMISSIBLE, "None of its pods is there to start: see `kubectl describe`.")
+            raise UnplaceableError(_NO_PODS_YET)
         for pod_set in workload.pod_sets:
             if refusal := self._size(workload, pod_set).refusal:
-                raise UnplaceableError(Code.NOT_ADMISSIBLE, refusal)
+                raise UnplaceableError(refusal)
         drafts = self._drafts(workload, pool)
         self._send_outside(pool, drafts)
         contends = any(draft.outside or self.neighbours.concern(draft.affinity) for draft in drafts)

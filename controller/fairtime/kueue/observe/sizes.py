@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fairtime.kube.kinds import Object
 from fairtime.kueue.observe.resources import host_ports, number, pod_requests
+from fairtime.model.reasons import Code, Reason
 
 _CONTAINERS = ("initContainers", "containers")
 
@@ -14,8 +15,8 @@ _CONTAINERS = ("initContainers", "containers")
 class Size(NamedTuple):
     requests: tuple[tuple[str, int], ...]
     """For each pod, the larger of what Kueue counts and what the pod will get."""
-    refusal: str | None = None
-    """Why Kueue will not admit such a pod, with the fix."""
+    refusal: Reason | None = None
+    """Why Kueue will not admit such a pod."""
 
 
 def sizing_of(spec: Object) -> str:
@@ -60,13 +61,14 @@ def _with_defaults(spec: Object, limits: Sequence[Object], own_limits: bool) -> 
     return spec | {field: [filled(each) for each in spec.get(field, ())] for field in _CONTAINERS}
 
 
-def _refusals(spec: Object, limits: Sequence[Object]) -> Iterator[str]:
+def _refusals(spec: Object, limits: Sequence[Object]) -> Iterator[Reason]:
     for resources in (each["resources"] for field in _CONTAINERS for each in spec[field]):
         for name, limit in resources["limits"].items():
             if number(request := resources["requests"].get(name, limit)) > number(limit):
-                yield (
+                yield _refused(
                     f"A container's request for {name}, {request}, is above its limit, {limit}, once the namespace's "
-                    "LimitRange has filled in what it leaves out. Fix: state both the request and the limit."
+                    "LimitRange has filled in what it leaves out.",
+                    "state both the request and the limit",
                 )
         stated = [(name, float(number(amount))) for field in resources.values() for name, amount in field.items()]
         yield from _out_of_range("Container", stated, limits)
@@ -74,11 +76,19 @@ def _refusals(spec: Object, limits: Sequence[Object]) -> Iterator[str]:
     yield from _out_of_range("Pod", total, limits)
 
 
-def _out_of_range(kind: str, stated: Sequence[tuple[str, float]], limits: Sequence[Object]) -> Iterator[str]:
+def _out_of_range(kind: str, stated: Sequence[tuple[str, float]], limits: Sequence[Object]) -> Iterator[Reason]:
     for entry in (each for each in limits if each["type"] == kind):
         for name, amount in stated:
             most, least = entry.get("max", {}).get(name), entry.get("min", {}).get(name)
             if most is not None and amount > float(number(most)):
-                yield f"The namespace's LimitRange allows a {kind.lower()} at most {most} {name}. Fix: ask for less."
+                yield _refused(
+                    f"The namespace's LimitRange allows a {kind.lower()} at most {most} {name}.", "ask for less"
+                )
             if least is not None and amount < float(number(least)):
-                yield f"The namespace's LimitRange asks of a {kind.lower()} at least {least} {name}. Fix: ask for more."
+                yield _refused(
+                    f"The namespace's LimitRange asks of a {kind.lower()} at least {least} {name}.", "ask for more"
+                )
+
+
+def _refused(why: str, fix: str) -> Reason:
+    return Reason(Code.NOT_ADMISSIBLE, why, fix=fix)

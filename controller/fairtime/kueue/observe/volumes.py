@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from fairtime.kube.kinds import STORAGE_CLASS, VOLUME, VOLUME_CLAIM, Key, Kind, Object
 from fairtime.kueue.observe.admissibility import UnplaceableError, no_host
 from fairtime.kueue.observe.nodes import Node, meets
-from fairtime.model.reasons import Code
+from fairtime.model.reasons import Code, Reason
 
 _ZONE_LABELS = {
     f"{prefix}/{level}": f"topology.kubernetes.io/{level}"
@@ -110,7 +110,7 @@ class Volumes:
                 continue
             if not claim or (hosts := self._hosts_of(claim)) is None:
                 state = "is not bound to a volume yet" if claim else "does not exist"
-                raise UnplaceableError(Code.VOLUME_NOT_READY, f"Its PersistentVolumeClaim {name} {state}.")
+                raise UnplaceableError(Reason(Code.VOLUME_NOT_READY, f"Its PersistentVolumeClaim {name} {state}."))
             among = _within(among, hosts, f"its claim {name}")
         return among
 

@@ -17,8 +17,9 @@ from fairtime.kueue.observe.nodes import placement_rules
 from fairtime.kueue.observe.resources import amounts, pod_requests
 from fairtime.kueue.observe.sizes import sizing_of
 from fairtime.kueue.observe.volumes import claims_of, ephemeral_of
-from fairtime.kueue.state import ANNOTATION, Check, Observed, State
+from fairtime.kueue.state import ANNOTATION, Check, Condition, Observed, State
 from fairtime.model.jobs import Placement
+from fairtime.model.reasons import Details, Reason
 
 _DEFAULT_GRACE = 30
 _IS_GROUP = "kueue.x-k8s.io/is-group-workload"
@@ -69,9 +70,15 @@ class Workload(Observed):
     """What Kueue counts against the queue. Pods that are done give that back."""
     condition_types: tuple[str, ...]
     """In their order, while it is evicted."""
-    unsupported: str | None
-    """What it asks for that fairtime cannot give, with the fix."""
-    withheld: admissibility.Withheld | None
+    details: Details | None
+    """Those of its verdict."""
+    unsupported: Reason | None
+    """What it asks for that fairtime cannot give."""
+    withheld: Reason | None
+    """Why Kueue will not place it, for good or until `retry_at`."""
+
+    def says(self, reason: Reason) -> bool:
+        return Observed.says(self, reason) and (self.details is None or reason.has(self.details))
 
     @property
     def of_pods(self) -> bool:
@@ -142,11 +149,16 @@ def read_workload(obj: Object) -> Workload | None:
         condition_types=tuple(found) if "Evicted" in true else (),
         check=Check(check["state"], check["lastTransitionTime"], check.get("podSetUpdates")) if check else None,
         verdict=found.get(names.CONDITION),
+        details=details_of(found),
         unsupported=admissibility.unsupported(obj),
         withheld=admissibility.withheld(obj, found),
         on_hold=admissibility.on_hold(found),
         needs_requeue=admissibility.needs_requeue(found) and not state.last_stop and not state.stop,
     )
+
+
+def details_of(found: Mapping[str, Condition]) -> Details | None:
+    return Details.read(found[names.DETAILS].message) if names.DETAILS in found else None
 
 
 def _pod_set(

@@ -71,6 +71,7 @@ def test_a_reserved_start_after_a_stop_as_text_and_as_json():
                 "reason": {"code": "StartReserved", "message": RESERVED.message, "source": "fairtime"},
                 "also": [],
                 "start": {"at": "2030-01-01T02:00:00Z", "basis": "reserved"},
+                "endsBy": None,
                 "protectedUntil": None,
                 "stopAt": None,
                 "lastStop": {"at": "2029-12-31T23:58:30Z", "code": "TurnOver", "message": stop.message},

@@ -1,96 +1,134 @@
-"""`fairtime explain` reads some facts out of the policy's messages. These cases take the real ones."""
+"""What `fairtime explain` makes of a reason: from its fields, or from its words if the release wrote it."""
+
+from dataclasses import replace
+
+import pytest
 
 from fairtime.commands.explain.reading import lacks_hosts, read_wait
 from fairtime.kueue.observe.admissibility import withheld
 from fairtime.kueue.observe.sizes import size, sizing_of
 from fairtime.model.dossier import Remark
 from fairtime.model.durations import HOUR
-from fairtime.model.jobs import Miss, PodSet
-from fairtime.model.reasons import Code
-from fairtime.model.tree import Budget
-from tests.unit.policy.harness import Lab, hosts, tree
+from fairtime.model.reasons import Code, Details, Reason
+
+NOW = 1_893_456_000.0  # 2030-01-01T00:00:00Z
+LATER, AT = NOW + 2 * HOUR, "2030-01-01T02:00:00Z"
+MISFIT = "It would not fit pool gpu even with nothing else running:"
+
+AS_RELEASED = [
+    (
+        Code.NEVER_FITS,
+        "It needs 4 GPUs, and a may hold at most 2 GPUs in this pool. Fix: ask for fewer, or for a higher maxGpus.",
+        {"over_max_gpus": True, "fix": "ask for fewer, or for a higher maxGpus"},
+    ),
+    (Code.AT_MAX_GPUS, "It needs 2 GPUs, and a may hold at most 2 GPUs in this pool. It holds 1 GPU.", {}),
+    (Code.NEVER_FITS, f"{MISFIT} a pod needs 16 GPUs on one host, and the largest host has 8.", {"too_big": True}),
+    (Code.NEVER_FITS, f"{MISFIT} a pod needs 1 GPU on one host, and the largest host has 0.", {}),
+    (Code.NEVER_FITS, f"{MISFIT} it has 2 pods of 8 GPUs, and the hosts have room for 1.", {}),
+    (
+        Code.PROTECTED_JOBS,
+        f"It is owed 4 GPUs, but the jobs that hold them are protected until {AT}. 1 job in the way.",
+        {"expected_at": LATER},
+    ),
+    (
+        Code.KUEUE_REFUSED,
+        f"It had its turn, but Kueue did not place it. It is tried again from {AT}. Kueue said: no room",
+        {"retry_at": LATER},
+    ),
+    (Code.NOT_ADMISSIBLE, f"Kueue keeps it out of its queue until {AT}.", {"retry_at": LATER}),
+    (
+        Code.HOSTS_RESERVED,
+        f"The idle GPUs are reserved for Job lab/big from {AT}, within its window. "
+        "With min-runtime: 7h59m it would start now.",
+        {"ends_by": LATER - 60},
+    ),
+    (
+        Code.OTHERS_GO_FIRST,
+        "Other jobs leave too little cpu or memory where it could run. 7 of 8 GPUs were idle.",
+        {"scarce": ("cpu", "memory")},
+    ),
+]
 
 
-def verdict(lab, job):
-    reason = lab.plan().reasons[job]
-    return Remark(reason.code, str(reason))
+def stored(reason):
+    return Remark(reason.code, str(reason), details=Details.read(reason.write_details()))
 
 
-def test_a_job_above_max_gpus_is_held_by_the_budget_and_needs_no_new_host():
-    lab = Lab(tree(Budget("a", 1, max_gpus=2)), hosts(8))
-    told = verdict(lab, lab.submit("a", 4))
-
-    answer = read_wait(told, None)
-
-    assert (answer.outlook, answer.layer, lacks_hosts(told)) == ("never", "budget", False)
-    assert answer.help == ("Ask for fewer, or for a higher maxGpus.",)
+def read(code, now=NOW, **fields):
+    return read_wait(stored(Reason(code, "Any words.", **fields)), None, now)
 
 
-def test_new_hosts_might_help_only_a_job_whose_pods_fit_one():
-    lab = Lab(tree(a=1), hosts(8))
+@pytest.mark.parametrize(("code", "message", "fields"), AS_RELEASED)
+def test_the_releases_words_mean_what_the_fields_do(code, message, fields):
+    words, typed = Remark(code, message), stored(Reason(code, "Any words.", **fields))
 
-    assert lacks_hosts(verdict(lab, lab.submit("a", [PodSet(2, 8)])))
-    assert not lacks_hosts(verdict(lab, lab.submit("a", 16)))
-    assert not lacks_hosts(verdict(lab, lab.submit("a", [PodSet(0, 8)])))
-
-
-def test_the_end_of_the_windows_in_the_way_is_an_estimate():
-    lab = Lab(tree(a=1, b=1), hosts(8, 8), a=100)
-    lab.submit("a", 8, hours=2, on="h0")
-    lab.submit("a", 8, hours=3, on="h1")
-    *_, unreserved = (lab.submit("b", 4) for _ in range(3))  # Each host takes one reserved start.
-
-    start = read_wait(verdict(lab, unreserved), None).start
-
-    assert (start.basis, start.at) == ("estimated", lab.now + 2 * HOUR)
+    assert read_wait(words, None, NOW).but(reason=None) == read_wait(typed, None, NOW).but(reason=None)
+    assert lacks_hosts(words) == lacks_hosts(typed)
 
 
-def test_a_shorter_window_is_advised_where_it_would_end_before_a_reservation():
-    lab = Lab(tree(a=1, b=1), hosts(8), a=100)
-    lab.submit("a", 4, hours=2, on="h0")
-    lab.submit("b", 8)
-    lab.settle()
-
-    [advice] = read_wait(verdict(lab, lab.submit("a", 4, hours=8)), None).help
-
-    assert "ends before that reservation: 1h59m at most" in advice
+@pytest.mark.parametrize(("code", "message", "_"), AS_RELEASED)
+def test_the_words_of_a_reason_that_has_fields_are_not_parsed(code, message, _):
+    assert read_wait(stored(Reason(code, message)), None, NOW).but(reason=None) == read(code).but(reason=None)
 
 
-def test_the_next_try_after_a_refusal_is_an_estimate():
-    lab = Lab(tree(a=1), hosts(8))
-    job = lab.submit("a", 8)
-    lab.update(job, miss=Miss(count=3, at=lab.now, hosts=frozenset(), refusal="no room"))
+def test_a_job_above_max_gpus_is_held_by_the_budget():
+    answer = read(Code.NEVER_FITS, over_max_gpus=True, fix="ask for fewer")
 
-    start = read_wait(verdict(lab, job), None).start
+    assert (answer.outlook, answer.layer, answer.help) == ("never", "budget", ("Ask for fewer.",))
 
-    assert start.basis == "estimated"
-    assert start.at > lab.now
+
+def test_new_hosts_might_help_only_a_job_whose_pods_fit_one_and_that_may_have_them():
+    misfit = Reason(Code.NEVER_FITS, "No.")
+    reasons = misfit, replace(misfit, too_big=True), replace(misfit, over_max_gpus=True)
+
+    assert [lacks_hosts(stored(reason)) for reason in reasons] == [True, False, False]
+
+
+@pytest.mark.parametrize("field", ["expected_at", "retry_at"])
+def test_a_time_is_an_estimate(field):
+    start = read(Code.PROTECTED_JOBS, **{field: LATER}).start
+
+    assert (start.basis, start.at) == ("estimated", LATER)
+
+
+@pytest.mark.parametrize(("since", "most"), [(0, "2h"), (HOUR + 1, "59m"), (2 * HOUR - 30.5, "30s")])
+def test_the_window_that_would_do_is_worked_out_when_it_is_read(since, most):
+    [advice] = read(Code.HOSTS_RESERVED, NOW + since, ends_by=LATER).help
+
+    assert advice.endswith(f": {most} at most if you do it now. It must end by {AT}.")
+
+
+def test_no_window_is_advised_once_none_would_do():
+    assert read(Code.HOSTS_RESERVED, LATER, ends_by=LATER).help == ()
 
 
 def test_a_job_that_lacks_another_resource_is_told_which():
-    lab = Lab(tree(a=1, b=1), hosts(8, cpu=8))
-    needy = [PodSet(1, 1, (("cpu", 8),))]
-    lab.submit("a", needy, on="h0")
-    *_, unreserved = (lab.submit("a", needy) for _ in range(2))
-
-    answer = read_wait(verdict(lab, unreserved), None)
+    answer = read(Code.OTHERS_GO_FIRST, scarce=("cpu",))
 
     assert (answer.layer, answer.help) == ("pool", ("Ask for less cpu.",))
 
 
 def test_a_job_that_kueue_withholds_may_yet_start_unless_it_must_be_changed():
-    backing_off = {"metadata": {}, "status": {"requeueState": {"requeueAt": "2030-01-01T00:00:00Z"}}}
+    backing_off = {"metadata": {}, "status": {"requeueState": {"requeueAt": AT}}}
     greedy = sizing_of({"containers": [{"resources": {"limits": {"cpu": "8"}}}]})
-    whys = withheld(backing_off, {}).why, size(greedy, [{"type": "Container", "max": {"cpu": "4"}}], None).refusal
+    whys = withheld(backing_off, {}), size(greedy, [{"type": "Container", "max": {"cpu": "4"}}], None).refusal
 
-    later, never = (read_wait(Remark(Code.NOT_ADMISSIBLE, why), None) for why in whys)
+    later, never = (read_wait(stored(why), None, NOW) for why in whys)
 
-    assert (later.outlook, later.layer, later.start.at) == ("notYet", "kueue", 1_893_456_000)
+    assert (later.outlook, later.layer, later.start.at) == ("notYet", "kueue", LATER)
     assert (never.outlook, never.layer, never.help) == ("never", "job", ("Ask for less.",))
+
+
+def test_only_the_details_are_stored_as_details():
+    reason = Reason(Code.HOSTS_RESERVED, "Words.", "Figures.", ends_by=LATER)
+
+    assert reason.write_details() == '{"endsBy":1893463200.0}'
+    assert Details.read('{"endsBy":1893463200.0,"fromANewerController":1}') == Details(ends_by=LATER)
+    assert Details.read('{"endsBy":"soon"}') is None
 
 
 def test_every_reason_to_wait_has_a_meaning():
     codes = list(Code)
     waits = [*codes[: codes.index(Code.PROTECTED)], Code.PODS_DID_NOT_START]
 
-    assert [code for code in waits if read_wait(Remark(code, ""), None).outlook == "unknown"] == []
+    assert [code for code in waits if read(code).outlook == "unknown"] == []

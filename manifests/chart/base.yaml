@@ -2883,6 +2883,16 @@ spec:
       for: 5m
       labels:
         severity: warning
+    - alert: FairtimePoolFailed
+      annotations:
+        runbook: docs/tasks/runbook.md#fairtimepoolfailed
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimepoolfailed
+        summary: An error keeps fairtime from acting in pool {{ $labels.pool }}, so
+          no job starts there.
+      expr: max by (pool) (fairtime_pool_failed) == 1
+      for: 5m
+      labels:
+        severity: critical
     - alert: FairtimePaused
       annotations:
         runbook: docs/tasks/runbook.md#fairtimepaused

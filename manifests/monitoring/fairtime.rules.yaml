@@ -25,6 +25,16 @@ groups:
           runbook: docs/tasks/runbook.md#fairtimecontrollerstalled
           runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimecontrollerstalled
 
+      - alert: FairtimePoolFailed
+        expr: max by (pool) (fairtime_pool_failed) == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: An error keeps fairtime from acting in pool {{ $labels.pool }}, so no job starts there.
+          runbook: docs/tasks/runbook.md#fairtimepoolfailed
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimepoolfailed
+
       - alert: FairtimePaused
         expr: max(fairtime_paused) == 1
         for: 1h

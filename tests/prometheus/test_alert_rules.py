@@ -74,6 +74,16 @@ CASES = {
         Case("both pass", both("last_pass_timestamp_seconds", "0+60x20"), "15m"),
         Case("scrapes are rare", both("last_pass_timestamp_seconds", "0 _x3 240 _x3 480 _x3 720"), "15m"),
     ],
+    "FairtimePoolFailed": [
+        Case(
+            "one pool keeps failing",
+            both("pool_failed", "1x10", pool="training") + both("pool_failed", "0x10", pool="serving"),
+            "8m",
+            {"pool": "training"},
+            "An error keeps fairtime from acting in pool training, so no job starts there.",
+        ),
+        Case("the job that set it off ends", both("pool_failed", "1x3 0x10", pool="training"), "8m"),
+    ],
     "FairtimePaused": [
         Case("the pause lasts", PAUSED, "65m", {}),
         Case("it is resumed", both("paused", "1x50 0x20"), "65m"),

@@ -51,7 +51,9 @@ def _table(pool: PoolSummary, window: str) -> list[str]:
                 f"{budget.used_gpu_seconds / total:.1%}" if total else "-",
                 f"{budget.used_gpu_seconds / HOUR:,.{1 if total > 100 * HOUR else 2}f}",
                 "-" if budget.target is None else format_cards(round(budget.target, 1) or budget.target),
-                *map(format_cards, (budget.held, budget.waiting, budget.quota, budget.spare)),
+                *map(format_cards, (budget.held, budget.waiting)),
+                "-" if pool.failure else format_cards(budget.quota),
+                format_cards(budget.spare),
             )
         )
     return table(header, rows, figures=range(1, len(header)))

@@ -10,7 +10,7 @@ from fairtime.kube.kinds import EVENT, NODE, Key, Object
 from fairtime.kueue import host_marks
 from fairtime.kueue.observe.nodes import Node
 from fairtime.kueue.writer import Writer
-from fairtime.model.health import HostState, Review, Verdict
+from fairtime.model.health import HostState, Verdict
 from fairtime.model.wording import format_time
 
 log = logging.getLogger(__name__)
@@ -20,16 +20,16 @@ _AT_A_TIME = 50
 _LONGEST_MESSAGE = 1024
 
 
-def tend_hosts(nodes: Iterable[Node], review: Review, writer: Writer) -> list[str]:
+def tend_hosts(nodes: Iterable[Node], verdicts: Iterable[Verdict], writer: Writer) -> list[str]:
     """Returns the writes that were refused, in words."""
-    due = sorted(_outdated(nodes, review), key=lambda each: each[1].record.drain is None)[:_AT_A_TIME]
+    due = sorted(_outdated(nodes, verdicts), key=lambda each: each[1].record.drain is None)[:_AT_A_TIME]
     errors = writer.run(partial(_tend, node, verdict, writer) for node, verdict in due)
     return [str(error) for error in errors if error and not error.outdated]
 
 
-def _outdated(nodes: Iterable[Node], review: Review) -> Iterator[tuple[Node, Verdict]]:
+def _outdated(nodes: Iterable[Node], verdicts: Iterable[Verdict]) -> Iterator[tuple[Node, Verdict]]:
     by_name = {node.name: node for node in nodes}
-    for verdict in review.verdicts:
+    for verdict in verdicts:
         node = by_name[verdict.checkup.node]
         wanted = (verdict.record, verdict.tainted, verdict.state is HostState.DRAINED)
         if (node.record, node.tainted, node.drained) != wanted:

@@ -14,8 +14,10 @@ from fairtime.kueue import names
 from fairtime.kueue.observe.pools import tolerations
 from fairtime.kueue.observe.scene import Scene
 from fairtime.kueue.observe.watches import View
+from fairtime.model.errors import describe_failure
 from fairtime.model.plan import Plan, PoolPlan, Quotas, Standing
 from fairtime.model.pools import Pool
+from fairtime.model.snapshot import PoolState
 from fairtime.model.tree import ROOT, SPARE_QUEUE
 
 _ALWAYS_COVERED = {"cpu", "memory", "ephemeral-storage"}
@@ -30,39 +32,55 @@ class Desired(NamedTuple):
 
 def desired_state(scene: Scene, plan: Plan) -> Iterator[Desired]:
     """Each object comes after those that it refers to. Written in this order, Cohorts never form a loop."""
+    reach_outside = _reach_outside(scene)
+    yield from _shared_objects(bool(reach_outside))
+    for pool in scene.snapshot.tree.pools:
+        yield from _PoolObjects(scene, pool, plan[pool.name], reach_outside).objects()
+
+
+def desired_now(scene: Scene, plan: Plan) -> tuple[list[Desired], dict[str, str]]:
+    """The controller's desired state, without the pools that have failed. Also, by pool, any errors that arose here."""
+    reach_outside, failures = _reach_outside(scene), {}
+    desired = list(_shared_objects(bool(reach_outside)))
+    for name, state in scene.snapshot.pools.items():
+        try:
+            if not plan[name].failure:
+                counted = _as_kueue_counts(scene, state, plan[name])
+                desired += list(_PoolObjects(scene, state.pool, counted, reach_outside).objects())
+        except Exception as error:  # One pool must not stop the others.
+            failures[name] = describe_failure(error)
+    return desired, failures
+
+
+def _shared_objects(outside_flavor: bool) -> Iterator[Desired]:
     yield Desired(TOPOLOGY, Key("", names.TOPOLOGY), {"levels": [{"nodeLabel": names.HOSTNAME}]})
     yield Desired(ADMISSION_CHECK, Key("", names.GATE), {"controllerName": f"{names.PREFIX}gate"})
-    # Only these queues get a second flavor, since Kueue would try every job in both.
-    reach_outside = {
+    if outside_flavor:
+        outside = {"nodeLabels": names.OUTSIDE_LABELS, "topologyName": names.TOPOLOGY, "nodeTaints": None}
+        yield Desired(FLAVOR, Key("", names.OUTSIDE_FLAVOR), outside | {"tolerations": None})
+
+
+def _reach_outside(scene: Scene) -> set[str]:
+    """Only these queues get a second flavor, since Kueue would try every job in both."""
+    return {
         names.node(case.pool, case.queue)
         for case in scene.cases.values()
         if case.needs.outside or (case.workload.reserved and any(each.outside for each in case.workload.pod_sets))
     }
-    if reach_outside:
-        outside = {"nodeLabels": names.OUTSIDE_LABELS, "topologyName": names.TOPOLOGY, "nodeTaints": None}
-        yield Desired(FLAVOR, Key("", names.OUTSIDE_FLAVOR), outside | {"tolerations": None})
-    for pool in scene.snapshot.tree.pools:
-        if not plan[pool.name].failure:
-            yield from _PoolObjects(scene, pool, plan[pool.name], reach_outside).objects()
 
 
-def as_kueue_counts(scene: Scene, plan: Plan) -> Plan:
+def _as_kueue_counts(scene: Scene, state: PoolState, plan: PoolPlan) -> PoolPlan:
     """A job may keep more GPUs than Kueue counts, as when some of its pods are done. With quota for those too, its
     team would not seem to borrow, and Kueue would stop none of its jobs."""
-    counted = dict(plan)
-    for name, state in scene.snapshot.pools.items():
-        if plan[name].failure:
-            continue
-        stopping, quotas = {stop.job.id for stop in plan[name].stops}, {}
-        for resource, planned in _by_resource(state.pool, plan[name]).items():
-            teams = dict(planned.teams)
-            for job in (job for job in state.running.values() if job.id not in stopping and job.queue in teams):
-                held = job.needs(resource) if state.pool.mixed else job.gpus
-                uncounted = max(0, held - (scene.cases[job.id].workload.quota or {}).get(resource, 0))
-                teams[job.queue] = max(0, teams[job.queue] - uncounted)
-            quotas[resource] = Quotas(teams, planned.unassigned + sum(planned.teams.values()) - sum(teams.values()))
-        counted[name] = replace(plan[name], profile_quotas=quotas)
-    return counted
+    stopping, quotas = {stop.job.id for stop in plan.stops}, {}
+    for resource, planned in _by_resource(state.pool, plan).items():
+        teams = dict(planned.teams)
+        for job in (job for job in state.running.values() if job.id not in stopping and job.queue in teams):
+            held = job.needs(resource) if state.pool.mixed else job.gpus
+            uncounted = max(0, held - (scene.cases[job.id].workload.quota or {}).get(resource, 0))
+            teams[job.queue] = max(0, teams[job.queue] - uncounted)
+        quotas[resource] = Quotas(teams, planned.unassigned + sum(planned.teams.values()) - sum(teams.values()))
+    return replace(plan, profile_quotas=quotas)
 
 
 def _by_resource(pool: Pool, plan: PoolPlan) -> dict[str, Quotas]:

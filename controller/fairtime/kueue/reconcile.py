@@ -11,13 +11,13 @@ What each job is due is `lifecycle`'s to say. This module gives it the facts, ma
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from fairtime.kube.kinds import CONFIG_MAP, POD, Key
 from fairtime.kueue import names
-from fairtime.kueue.desired import as_kueue_counts, desired_state, frozen
+from fairtime.kueue.desired import Desired, frozen
 from fairtime.kueue.lifecycle import Answer, Decision, Step, Transition, decide, in_line, transition
 from fairtime.kueue.observe import trees
 from fairtime.kueue.observe.cases import Case
@@ -62,16 +62,15 @@ class Reconciler:
         self.stops: Counter[str] = Counter()
         """By reason."""
 
-    def carry_out(self, scene: Scene, plan: Plan) -> list[str]:
+    def carry_out(self, scene: Scene, plan: Plan, desired: Iterable[Desired]) -> list[str]:
         """Returns what stands in the way of the queues being as planned."""
-        failures = {name: pool.failure for name, pool in plan.items() if pool.failure}
+        failed = {name for name, pool in plan.items() if pool.failure}
         jobs = _Jobs(scene, plan, self._writer, self._events, self.stops)
         jobs.before_quotas()
-        desired = desired_state(scene, as_kueue_counts(scene, plan))
         desired = frozen(desired, scene.view) if scene.snapshot.paused else desired
-        problems = Sync(scene, desired, self._writer, untouched_pools=failures).run()
+        problems = Sync(scene, desired, self._writer, untouched_pools=failed).run()
         jobs.after_quotas()
-        problems += [f"Pool {name} could not be planned, and is left as it is: {why}" for name, why in failures.items()]
+        problems += [f"The queues of pool {name} are left as they are" for name in failed]
         return problems + [f"Node {name} has the labels of two pools: remove one" for name in scene.pools.contested]
 
     def report(self, view: View, draft: Draft | None, summary: Summary | None, problems: list[str]) -> None:

@@ -33,7 +33,7 @@ class StatusReporter:
         """On the tree that is followed. `draft` is the version in force, which may be an earlier one."""
         findings = _with_progress(_readiness(obj.draft, draft, problems))
         if summary:
-            findings += [_usage(summary), _alerts(summary.health), _brakes(summary.health)]
+            findings += [_pools(summary), _usage(summary), _alerts(summary.health), _brakes(summary.health)]
         if obj.pause is not None:
             message = f"No job is stopped and no quota changes until `fairtime resume`: {obj.pause[:200]}"
             findings.append(_Finding("TakingTurns", False, "Paused", message))
@@ -72,6 +72,12 @@ def _with_progress(ready: _Finding) -> list[_Finding]:
     if ready.holds:
         return [ready]
     return [ready, ready._replace(type="Stalled" if ready.reason in _NEEDS_AN_EDIT else "Reconciling", holds=True)]
+
+
+def _pools(summary: Summary) -> _Finding:
+    if failed := [pool.describe_failure() for pool in summary.pools if pool.failure]:
+        return _Finding("PoolsWorking", False, "PoolFailed", f"{' '.join(failed[:_SHOWN])} Fix: report this as a bug.")
+    return _Finding("PoolsWorking", True, "NoFailure", "Every pool is being planned.")
 
 
 def _usage(summary: Summary) -> _Finding:

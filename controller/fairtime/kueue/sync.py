@@ -37,9 +37,12 @@ class Sync:
         shrinking: list[Desired] = []
         for each in due:
             (shrinking if self._shrinks(each) else rest).append(each)
+        halted = set()
         for each in rest:
-            if each.kind not in (CLUSTER_QUEUE, LOCAL_QUEUE) and not self._do([partial(self._apply, each)]):
-                break  # A Cohort written before its parent could close a loop.
+            pool = names.split(each.key.name)[0]
+            due_now = each.kind not in (CLUSTER_QUEUE, LOCAL_QUEUE) and pool not in halted
+            if due_now and not self._do([partial(self._apply, each)]):
+                halted.add(pool)  # A Cohort written before its parent could close a loop.
         for batch in ([each for each in rest if each.kind in (CLUSTER_QUEUE, LOCAL_QUEUE)], shrinking):
             self._do(partial(self._apply, each) for each in batch)
         self._do(self._activate_gate())

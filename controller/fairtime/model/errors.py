@@ -7,6 +7,7 @@ field's path, and then a `Problem` at a file's line. `InputError` carries all th
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from traceback import extract_tb
 
 FieldPath = tuple[str | int, ...]
 
@@ -49,6 +50,12 @@ class RefusedError(ValueError):
     def __init__(self, cause: str, fix: str) -> None:
         super().__init__(cause)
         self.cause, self.fix = cause, fix
+
+
+def describe_failure(error: Exception) -> str:
+    """An error that nobody expected, in one line for a bug report."""
+    where = extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {str(error)[:200]} (in {where.name}, line {where.lineno})"
 
 
 def shorten(text: str) -> str:

@@ -44,11 +44,16 @@ class PoolSummary(Record):
     idle: Cards = 0
     budgets: tuple[BudgetSummary, ...] = ()
     """Each directly before its descendants."""
+    failure: str | None = None
+    """The error for which it is left as it is. Its budgets then have no standing, target or quota."""
 
     @property
     def teams(self) -> list[BudgetSummary]:
         parents = {budget.parent for budget in self.budgets}
         return [budget for budget in self.budgets if budget.name not in parents]
+
+    def describe_failure(self) -> str:
+        return f"Pool {self.name} is left as it is, so no job starts or stops there, because of {self.failure}."
 
 
 class HostSummary(Record):

@@ -24,7 +24,7 @@ def owed_gpus(snapshot: Snapshot, pool: str, plan: PoolPlan) -> dict[str, float]
             wanted[job.team] -= job.gpus
     owed = dict.fromkeys(tree.teams, 0.0)
     for team in tree.teams:
-        if wanted[team] and all(plan.standing(budget).of_share <= 1 for budget in tree.paths[team]):
+        if wanted[team] and all(plan.standings[budget].of_share <= 1 for budget in tree.paths[team]):
             room = tree.pool_share[team] * state.capacity - state.held[team]
             owed[team] = max(0, min(wanted[team], room)) * float(state.pool.unit)
     return owed

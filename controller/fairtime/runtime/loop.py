@@ -5,7 +5,8 @@ import socket
 import threading
 import time
 import uuid
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from fairtime import policy
 from fairtime.health.alerted import match_alerts
@@ -16,14 +17,15 @@ from fairtime.health.writes import tend_hosts
 from fairtime.kube.api import Api
 from fairtime.kube.kinds import Key
 from fairtime.kube.lease import Lease
+from fairtime.kueue.desired import Desired, desired_now
 from fairtime.kueue.names import LEASE_NAME
 from fairtime.kueue.observe.scene import Scene, observe
 from fairtime.kueue.observe.watches import View, Watches
 from fairtime.kueue.reconcile import Reconciler
 from fairtime.kueue.writer import NotLeaderError, Writer
 from fairtime.model.health import Review
-from fairtime.model.plan import Plan
-from fairtime.model.summary import HealthSummary, Summary
+from fairtime.model.plan import Plan, PoolPlan
+from fairtime.model.summary import HealthSummary, PoolSummary, Summary
 from fairtime.model.tree import Tree
 from fairtime.runtime.accounting.accountant import Accountant, Scribe
 from fairtime.runtime.accounting.store import TotalsStore
@@ -46,6 +48,7 @@ _STALLED = 60.0
 class Outcome:
     scene: Scene
     plan: Plan
+    desired: list[Desired]
     review: Review
     summary: Summary
 
@@ -132,9 +135,15 @@ class Loop:
         if outcome and self._settings.observing:
             self._narrator.tell(outcome.scene, outcome.plan)
         if spell is not None:
-            problems = self.reconciler.carry_out(outcome.scene, outcome.plan) if outcome else []
-            problems += tend_hosts(view.nodes, outcome.review, self.writer) if outcome else []
+            problems = self._carry_out(outcome) if outcome else []
             self.reconciler.report(view, draft, outcome.summary if outcome else None, problems)
+
+    def _carry_out(self, outcome: Outcome) -> list[str]:
+        """Returns what could not be done, for the operator."""
+        problems = self.reconciler.carry_out(outcome.scene, outcome.plan, outcome.desired)
+        failed = {name for name, pool in outcome.plan.items() if pool.failure}
+        verdicts = [each for each in outcome.review.verdicts if each.checkup.pool not in failed]
+        return problems + tend_hosts(outcome.scene.view.nodes, verdicts, self.writer)
 
     def _view(self) -> View:
         return self._budget.over(self.watches.view()) if self._budget else self.watches.view()
@@ -150,9 +159,11 @@ class Loop:
         scene = observe(
             view, tree, owners, usage, idle, time.time(), settings.timing, settings.observing, earlier_scene
         )
-        plan = policy.plan(scene.snapshot)
+        plan, desired = _plan(scene)
         review, health = self._examine(scene)
-        return Outcome(scene, plan, review, summarize(scene.snapshot, plan, health))
+        summary = summarize(scene.snapshot, plan, health)
+        _log_failures(pools, summary.pools)
+        return Outcome(scene, plan, desired, review, summary)
 
     def _examine(self, scene: Scene) -> tuple[Review, HealthSummary]:
         rules = scene.snapshot.tree.health
@@ -168,3 +179,27 @@ class Loop:
     def _may_write(self) -> bool:
         self._alive_at = time.monotonic()  # A pass with thousands of queues to create is slow, but not stalled.
         return self._spell is not None and self._spell == self.lease.spell and not self._stopped.is_set()
+
+
+def _plan(scene: Scene) -> tuple[Plan, list[Desired]]:
+    """Pools fail apart: one that cannot be read, planned or put in Kueue's terms has a plan of nothing but the error.
+
+    All three come before the first write, so no part of such a plan is carried out.
+    """
+    readable = {name: state for name, state in scene.snapshot.pools.items() if name not in scene.failures}
+    plan = {**policy.plan(replace(scene.snapshot, pools=readable)), **_failed(scene.failures)}
+    desired, failures = desired_now(scene, plan)
+    return plan | _failed(failures), desired
+
+
+def _failed(failures: Mapping[str, str]) -> dict[str, PoolPlan]:
+    return {pool: PoolPlan(failure=failure) for pool, failure in failures.items()}
+
+
+def _log_failures(before: Iterable[PoolSummary], after: Iterable[PoolSummary]) -> None:
+    failed = {pool.name for pool in before if pool.failure}
+    for pool in after:
+        if pool.failure and pool.name not in failed:
+            log.error("%s", pool.describe_failure())
+        elif pool.name in failed and not pool.failure:
+            log.info("Pool %s works again.", pool.name)

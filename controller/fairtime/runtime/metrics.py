@@ -73,10 +73,16 @@ class Metrics(Collector):
 
 def _figures(outcome: Outcome) -> Iterator[Metric]:
     pools = outcome.summary.pools
-    teams = [((pool.name, team.name), team) for pool in pools for team in pool.teams]
+    teams = [(pool, team) for pool in pools for team in pool.teams]
     for name, (field, text) in _BY_TEAM.items():
-        known = ((labels, value) for labels, team in teams if (value := getattr(team, field)) is not None)
-        yield _gauge(name, text, ("pool", "budget"), known)
+        samples = (
+            ((pool.name, team.name), value)
+            for pool, team in teams
+            if (value := getattr(team, field)) is not None and not (pool.failure and field == "quota")
+        )
+        yield _gauge(name, text, ("pool", "budget"), samples)
+    failed = (([pool.name], pool.failure is not None) for pool in pools)
+    yield _gauge("fairtime_pool_failed", "1 while an error keeps fairtime from acting in a pool.", ("pool",), failed)
     yield _gauge(POOL_METRIC, "GPUs on usable hosts.", ("pool",), (([pool.name], pool.gpus) for pool in pools))
 
 
@@ -105,7 +111,7 @@ def _troubles(outcome: Outcome) -> Iterator[Metric]:
     late, owed = [], []
     for pool, state in snapshot.pools.items():
         late += [((pool, job), by) for job, by in late_starts(state, snapshot.now).items()]
-        teams = owed_gpus(snapshot, pool, outcome.plan[pool])
+        teams = {} if outcome.plan[pool].failure else owed_gpus(snapshot, pool, outcome.plan[pool])
         owed += [((pool, team), gpus) for team, gpus in teams.items()]
     yield _gauge("fairtime_reserved_start_late_seconds", "How late a reserved start is.", ("pool", "name"), late)
     yield _gauge("fairtime_gpus_owed", "GPUs that a team waits for within an unspent share.", ("pool", "budget"), owed)

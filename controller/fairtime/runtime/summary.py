@@ -1,6 +1,7 @@
 """A snapshot and its plan, summed up by budget."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from fairtime.model.plan import Plan, PoolPlan
@@ -16,12 +17,15 @@ def summarize(snapshot: Snapshot, plan: Plan, health: HealthSummary | None = Non
         coverage=round(usage.coverage, 3),
         measured_at=usage.measured_at,
         usage_problem=usage.problem,
-        pools=tuple(_pool(tree.at(name, snapshot.now), state, plan[name]) for name, state in snapshot.pools.items()),
+        pools=tuple(_pool(snapshot, state, plan[name]) for name, state in snapshot.pools.items()),
         health=health or HealthSummary(),
     )
 
 
-def _pool(tree: Tree, state: PoolState, plan: PoolPlan) -> PoolSummary:
+def _pool(snapshot: Snapshot, state: PoolState, plan: PoolPlan) -> PoolSummary:
+    """What is held and used does not come from the plan, so a pool that has failed is still charged."""
+    tree = snapshot.tree.at(state.pool.name, snapshot.now)
+    used = _used(tree, snapshot.usage.gpu_seconds.get(state.pool.name, {}))
     by_team = _team_figures(state, plan)
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for team, figures in by_team.items():
@@ -32,7 +36,7 @@ def _pool(tree: Tree, state: PoolState, plan: PoolPlan) -> PoolSummary:
             name=name,
             parent=tree.by_name[name].parent,
             share=round(tree.pool_share[name], 6),
-            used_gpu_seconds=round(plan.standing(name).used),
+            used_gpu_seconds=round(used[name]),
             standing=round(plan.standing(name).of_share, 2),
             target=_target(state, plan.targets.get(name)),
             **_in_cards(totals[name], state),
@@ -50,7 +54,16 @@ def _pool(tree: Tree, state: PoolState, plan: PoolPlan) -> PoolSummary:
         gpus=cards(state.capacity + state.inherited.total()),
         idle=cards(idle),
         budgets=(*rows, *departed),
+        failure=plan.failure,
     )
+
+
+def _used(tree: Tree, measured: Mapping[str, float]) -> dict[str, float]:
+    used = dict.fromkeys(tree.top_down, 0.0)
+    for name, gpu_seconds in measured.items():
+        for budget in tree.team_paths.get(name, ()):
+            used[budget] += gpu_seconds
+    return used
 
 
 def _target(state: PoolState, units: float | None) -> float | None:

@@ -257,6 +257,7 @@ def _natural(name: str) -> str:
 def _warnings(summary: Summary) -> Iterator[str]:
     if summary.usage_problem:
         yield f"Usage is not current: {summary.usage_problem}"
+    yield from (pool.describe_failure() for pool in summary.pools if pool.failure)
     for brake in summary.health.brakes:
         yield f"{brake.sick} hosts in pool {brake.pool} look sick, so no more are drained by themselves."
 

@@ -6,6 +6,7 @@ from fractions import Fraction
 from fairtime import policy
 from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Job, Phase, Placement, PodSet, Turn
+from fairtime.model.plan import PoolPlan
 from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, Leaver, PoolState, Snapshot
 from fairtime.model.summary import Summary
@@ -104,6 +105,17 @@ def test_standing_is_use_over_share_among_siblings_and_follows_a_rename():
 
     assert column(result, "used_gpu_seconds") == {"language": 30, "evals": 30, "robotics": 70}
     assert column(result, "standing") == {"language": 0.5, "evals": 4, "robotics": 1.75}
+
+
+def test_a_failed_pool_is_still_charged_and_keeps_its_usage():
+    usage = Usage({POOL.name: {"tests": 20, "robotics": 70}})
+    snapshot = Snapshot(1, TREE, {POOL.name: PoolState(POOL, HOSTS, [job("evals", 2, on="a")])}, usage)
+
+    result = summarize(snapshot, {POOL.name: PoolPlan(failure="KeyError: 1")})
+
+    assert (result.pools[0].failure, result.pools[0].gpus) == ("KeyError: 1", 16)
+    assert column(result, "held") == {"language": 2, "evals": 2}
+    assert column(result, "used_gpu_seconds") == {"language": 20, "evals": 20, "robotics": 70}
 
 
 def test_usage_can_be_recovered_from_the_stored_status():

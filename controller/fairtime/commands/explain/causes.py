@@ -53,10 +53,10 @@ def _waiting(workload: WorkloadRecord, dossier: Dossier) -> Answer:
         message = f"Its queue {workload.queue} is not one of fairtime's, so Kueue alone decides."
         return _with_kueue(found(Outlook.UNKNOWN, Layer.KUEUE, "NotManaged", message), workload.kueue_says)
     if verdict:
-        return _unless_down(_recorded(verdict, workload.reserved_for, queue, dossier), dossier)
+        return _unless_down(_recorded(verdict, workload.reserved_for, queue, dossier), dossier, queue)
     message = "The controller has recorded no reason yet. That takes a few seconds."
     silent = found(Outlook.UNKNOWN, Layer.CONTROLLER, "NoReasonYet", message, "If this lasts, tell an operator.")
-    return _with_kueue(_outage(dossier) or silent, workload.kueue_says)
+    return _with_kueue(_outage(dossier) or _failed_pool(dossier, queue) or silent, workload.kueue_says)
 
 
 def _recorded(verdict: Remark, reserved_for: float | None, queue: Queue | None, dossier: Dossier) -> Answer:
@@ -96,9 +96,9 @@ def _without_workload(dossier: Dossier) -> Answer:
     return _with_refusal(answer, dossier)
 
 
-def _unless_down(answer: Answer, dossier: Dossier) -> Answer:
-    """With the controller down, a reason to wait is out of date and its time void. A reason not to start stands."""
-    if not (outage := _outage(dossier)):
+def _unless_down(answer: Answer, dossier: Dossier, queue: Queue | None = None) -> Answer:
+    """While nothing is decided, a reason to wait is out of date and its time void. A reason not to start stands."""
+    if not (outage := _outage(dossier) or _failed_pool(dossier, queue)):
         return answer
     if answer.outlook in (Outlook.NEVER, Outlook.STOPPED):
         return answer.but(also=(*answer.also, outage.reason))
@@ -112,6 +112,14 @@ def _outage(dossier: Dossier) -> Answer | None:
     message = f"fairtime's controller is down.{since} Running jobs stay protected, and no job starts."
     advice = "Tell an operator. The job keeps its place in line."
     return found(Outlook.NOT_YET, Layer.CONTROLLER, "ControllerDown", message, advice)
+
+
+def _failed_pool(dossier: Dossier, queue: Queue | None) -> Answer | None:
+    for pool in dossier.summary.pools if dossier.summary else ():
+        if pool.failure and queue and pool.name == queue.pool:
+            advice = "Tell an operator. The job keeps its place in line."
+            return found(Outlook.NOT_YET, Layer.CONTROLLER, "PoolFailed", pool.describe_failure(), advice)
+    return None
 
 
 def _with_refusal(answer: Answer, dossier: Dossier) -> Answer:

@@ -16,7 +16,7 @@ _MOST_HOSTS = 3
 def with_pool(answer: Answer, verdict: Remark, queue: Queue, dossier: Dossier) -> Answer:
     summary = dossier.summary
     pool = next((each for each in summary.pools if each.name == queue.pool), None) if summary else None
-    if not (summary and pool):
+    if not (summary and pool) or pool.failure:
         return answer
     sick = _sick_hosts(summary, pool.name)
     if lacks_hosts(verdict):

@@ -9,13 +9,16 @@ from fairtime.kueue.observe.cases import Case, CaseReader
 from fairtime.kueue.observe.hosts import HostReader
 from fairtime.kueue.observe.idle import IdlePods, with_idle_gpus
 from fairtime.kueue.observe.memory import Memory
+from fairtime.kueue.observe.nodes import Node
 from fairtime.kueue.observe.owners import Owners
 from fairtime.kueue.observe.placement import Placer
 from fairtime.kueue.observe.pods import Pod
 from fairtime.kueue.observe.pools import Pools
 from fairtime.kueue.observe.setbacks import Setbacks
 from fairtime.kueue.observe.watches import View
-from fairtime.model.jobs import Job, Phase
+from fairtime.model.errors import describe_failure
+from fairtime.model.jobs import Phase
+from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host, PoolState, Snapshot
 from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
@@ -44,6 +47,8 @@ class Scene:
     memory: Memory = field(default_factory=Memory)
     placer: Placer | None = None
     abandoned: Sequence[Pod] = ()
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """By pool, the error that kept it from being read in full. Nothing may be decided for such a pool."""
 
 
 def observe(
@@ -64,18 +69,23 @@ def observe(
     cases = CaseReader(view, tree, pools, placer, owners, now, timing.settle, rehearsal).cases(known)
     memory = Memory(now, earlier.memory if earlier else None)
     setbacks = Setbacks(view, pools, now, timing.pods_timeout, tree.rules.max_window, memory)
-    if view.environment and not observing:
-        cases = {uid: setbacks.judge(case) for uid, case in cases.items()}
-    cases = with_idle_gpus(cases, view.pods, idle, pools)
-    jobs: dict[str, list[Job]] = defaultdict(list)
-    for case in cases.values():
-        if case.job:
-            jobs[case.pool].append(case.job)
+    by_pool: dict[str, dict[str, Case]] = defaultdict(dict)
+    for uid, case in cases.items():
+        by_pool[case.pool][uid] = case
     reader = HostReader(tree, cases.values(), view, now, memory)
-    states = {
-        pool.name: PoolState(pool, (reader.host(node, pool) for node in pools.nodes[pool.name]), jobs[pool.name])
-        for pool in tree.pools
-    }
+    states, failures, abandoned = {}, {}, []
+    for pool in tree.pools:
+        nodes, own = pools.nodes[pool.name], by_pool[pool.name]
+        try:
+            if view.environment and not observing:
+                own = {uid: setbacks.judge(case) for uid, case in own.items()}
+            own = with_idle_gpus(own, view.pods, idle, pools)
+            jobs = (case.job for case in own.values() if case.job)
+            states[pool.name] = PoolState(pool, (reader.host(node, pool) for node in nodes), jobs)
+            abandoned += [pod for node in nodes for pod in reader.abandoned(node, pool)]
+        except Exception as error:  # One pool must not stop the others.
+            states[pool.name], failures[pool.name] = _enough_to_charge(pool, nodes, own), describe_failure(error)
+        cases |= own
     present = {node.host for node in view.nodes}
     for state in states.values():
         for host in sorted(state.tenants.keys() - present):
@@ -84,8 +94,14 @@ def observe(
         states[pool].inherited[team] += gpus
     paused = bool(view.followed and view.followed.pause is not None)
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)
-    abandoned = [pod for pool in tree.pools for node in pools.nodes[pool.name] for pod in reader.abandoned(node, pool)]
-    return Scene(view, pools, cases, snapshot, _podless(view, cases, now, memory), memory, placer, abandoned)
+    podless = _podless(view, cases, now, memory)
+    return Scene(view, pools, cases, snapshot, podless, memory, placer, abandoned, failures)
+
+
+def _enough_to_charge(pool: Pool, nodes: Sequence[Node], cases: Mapping[str, Case]) -> PoolState:
+    """For a pool that cannot be read in full: its size, and its running jobs."""
+    hosts = (Host(node.host, pool.units_of(node.allocatable), usable=node.usable) for node in nodes)
+    return PoolState(pool, hosts, (case.job for case in cases.values() if case.job and case.workload.running))
 
 
 def _still_true(earlier: Scene, view: View, tree: Tree, placer: Placer) -> Mapping[str, Case]:

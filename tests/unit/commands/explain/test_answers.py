@@ -41,6 +41,19 @@ def admitted(*pods, **fields):
     return workload(**{"verdict": PROTECTED, "started_at": NOW - 60, "window": 3600, "pods": pods} | fields)
 
 
+def test_a_failed_pool_voids_the_times_of_its_own_jobs_only():
+    def told(pool):
+        figures = Summary(usage_window_seconds=60, pools=(PoolSummary(name=pool, failure="KeyError: 1"),))
+        return answer(workload(verdict=RESERVED, reserved_for=NOW + 60), summary=figures)
+
+    assert (told("training").reason.code, told("training").start) == ("PoolFailed", None)
+    assert told("serving").reason.code == "StartReserved"
+
+
+def test_a_job_whose_pods_are_starting_is_not_said_to_wait():
+    assert "is admitted, and its pods have yet to start." in render(explained(admitted(PodRecord("a"))))
+
+
 def test_a_reserved_start_after_a_stop_as_text_and_as_json():
     stop = Remark("TurnOver", "It makes way for Job arms/grasp.", NOW - 90)
     explanation = explained(

@@ -36,7 +36,9 @@ RELEASED = {
     "fairtime.simulator.kueue.Workload": "name queue pods gpus_per_pod priority= pin= check= active=",
     "fairtime.simulator.report.render_page": "scenario seed assessments",
     "fairtime.simulator.report.render_text": "scenario seed assessments",
-    "fairtime.simulator.scenario.Submission": "job team submit duration pods= gpus_per_pod= window= deadline= expected= pool= resumable=",
+    "fairtime.simulator.scenario.Submission": (
+        "job team submit duration pods= gpus_per_pod= window= deadline= expected= pool= resumable="
+    ),
     "fairtime.usage.HELD_METRIC": None,
     "fairtime.usage.POOL_METRIC": None,
     "fairtime.usage.AlertPoller": "settings on_change",

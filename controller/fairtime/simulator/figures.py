@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from heapq import heappop, heappush
+from itertools import accumulate
 from operator import add, attrgetter
 from statistics import median
 from typing import Any, NamedTuple
@@ -296,20 +297,27 @@ def _entitled(measured: Sequence[History], timeline: Timeline) -> Iterator[Histo
 
 
 def _preemptions(scenario: Scenario, histories: Sequence[History]) -> Iterator[Preemption]:
-    """Those after the warm-up. One is pointless if no other budgeted job soon started on any of its hosts."""
+    """Those after the warm-up. One is pointless if no other budgeted job soon started on any of its hosts.
+
+    A successor may need several victims gone, so "soon" counts from the end of every exit that had begun by then.
+    """
     arrivals: dict[int, list[Run]] = defaultdict(list)
     for run in sorted((run for history in histories if history.is_budgeted for run in history.runs), key=_START):
         for host in set(run.hosts):
             arrivals[host].append(run)
+    stops = [(h, run, run.end - h.job.exit) for h in histories for run in h.runs if run.outcome == Outcome.PREEMPTED]
+    exits = sorted((stopped, run.end) for history, run, stopped in stops if history.job.exit)
+    all_gone = list(accumulate((end for _, end in exits), max, initial=0.0))
 
-    def has_successor(stopped: Run, on_host: Sequence[Run]) -> bool:
-        first, last = (bisect_left(on_host, stopped.end + offset, key=_START) for offset in (-CLOCK_ERROR, GRACE))
-        return any(run.job != stopped.job for run in on_host[first:last])
+    def starts(host: int, since: float, until: float) -> Sequence[Run]:
+        on_host = arrivals[host]
+        return on_host[bisect_left(on_host, since, key=_START) : bisect_left(on_host, until, key=_START)]
 
-    for history in histories:
-        for run in history.runs:
-            if run.outcome == Outcome.PREEMPTED and run.end >= scenario.begin:
-                yield Preemption(history.is_budgeted, not any(has_successor(run, arrivals[host]) for host in run.hosts))
+    for history, run, stopped in stops:
+        if run.end >= scenario.begin:
+            until = max(run.end, all_gone[bisect_left(exits, (stopped + CLOCK_ERROR,))]) + GRACE
+            successors = (other for host in run.hosts for other in starts(host, stopped - CLOCK_ERROR, until))
+            yield Preemption(history.is_budgeted, all(other.job == run.job for other in successors))
 
 
 def _kept_reservations(scenario: Scenario, histories: Sequence[History], made: Iterable[Reservation]) -> Iterator[bool]:

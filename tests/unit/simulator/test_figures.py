@@ -106,6 +106,13 @@ def test_stops_of_spare_jobs_are_no_budgeted_preemptions():
     assert (found["preemptions"], found["budgeted_preemptions"]) == (2, 1)
 
 
+@pytest.mark.parametrize(("start", "pointless"), [(2.5, 0), (2.6, 100)])
+def test_a_stop_is_not_pointless_while_its_successor_waits_for_a_slower_victim(start, pointless):
+    jobs = [job("a1", gpus=4), job("a2", gpus=4, exit=HOUR / 2), job("b1")]
+    runs = [run("a1", 0, 2, PREEMPTED), run("a2", 0, 2.5, PREEMPTED), run("b1", start, 24)]
+    assert judge(jobs, runs)["pointless_stops_pct"] == pointless
+
+
 def test_a_debug_job_is_lone_while_its_team_would_have_at_most_8_gpus_in_them():
     sweep = [job(f"a{n}", 1, gpus=2, window=900) for n in range(6)]
     others = [job("b1", 1, gpus=2, window=900), job("a-after", 1, gpus=2, at=1, window=900)]

@@ -13,7 +13,7 @@ that has been taken writes nothing.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
@@ -154,11 +154,18 @@ class Decision:
     """To be recorded if it is stopped because its pods did not start."""
 
 
-def decide(plan: PoolPlan) -> defaultdict[str, Decision]:
-    """The plan, job by job. A job that it leaves out is to be protected if it runs, and to wait if it does not."""
-    decisions = defaultdict[str, Decision](Decision)
-    for job_id, reservation in plan.reservations.items():
-        decisions[job_id].reservation = reservation
+def decide(plan: PoolPlan, stored: Mapping[str, Reservation] | None = None) -> defaultdict[str, Decision]:
+    """The plan, job by job. A job that it leaves out is to be protected if it runs, and to wait if it does not.
+
+    A caller that steps only the jobs with news gives the reservations that parked jobs have. Those that stand are
+    then left out, and those that are lost put in.
+    """
+    decisions: defaultdict[str, Decision] = defaultdict(Decision)
+    if plan.reservations != (stored := stored or {}):
+        for job_id in {**plan.reservations, **stored}:
+            reservation, old = plan.reservations.get(job_id), stored.get(job_id)
+            if reservation is not old and reservation != old:
+                decisions[job_id].reservation = reservation
     for job_id, notice in plan.notices.items():
         decisions[job_id].notice = notice
     for withdrawal in plan.withdrawals:

@@ -7,20 +7,24 @@ current. Unlike the real loop, it runs a cycle only when the policy could decide
 
 import logging
 from dataclasses import dataclass
+from typing import TypeVar
 
 from fairtime import policy
 from fairtime.kueue.lifecycle import Contract, Decision, Request, as_job, decide
-from fairtime.model.jobs import Job, Placement, PodSet
+from fairtime.model.jobs import Job, Placement, PodSet, Reservation
 from fairtime.model.plan import PoolPlan
 from fairtime.model.reasons import NEXT
 from fairtime.model.snapshot import Host, Leaver, PoolState, Snapshot
 from fairtime.simulator.cluster import Cluster, Meter, Queues
 from fairtime.simulator.kueue import Check, Kueue, Preempt, Workload
 from fairtime.simulator.scenario import Submission
-from fairtime.simulator.schedule import Outcome, Reservation
+from fairtime.simulator.schedule import Outcome
+from fairtime.simulator.schedule import Reservation as Promise
 from fairtime.simulator.workloads import MemoryWorkload
 
 log = logging.getLogger(__name__)
+
+_Value = TypeVar("_Value")
 
 _TIMEOUT = Snapshot.handover_timeout
 _RETRIES = 20
@@ -58,7 +62,8 @@ class Controller:
         self._outdated: dict[str, _Job] = {}
         """In the snapshot."""
         self._unsettled: dict[str, _Job] = {}
-        """Jobs that are not at rest."""
+        """Jobs that are neither at rest nor parked with a reservation."""
+        self._reserved: dict[str, Reservation] = {}
         self._chosen: dict[str, _Job] = {}
         """Jobs whose turn it is, and that Kueue has not placed."""
         self._at_gate: list[_Job] = []
@@ -112,7 +117,7 @@ class Controller:
         plan = self._plan = policy.plan(self._snapshot(), explain=False)[self._pool]
         if plan.failure:
             raise RuntimeError(f"the policy failed in pool {self._pool} at {now:.0f} s: {plan.failure}")
-        decisions = decide(plan)
+        decisions = decide(plan, self._reserved)
         for name in self._unsettled:
             if name not in decisions:
                 decisions[name] = Decision()
@@ -144,16 +149,19 @@ class Controller:
             return
         name, reservation = job.request.id, workload.state.reservation
         if reservation and not (before.reservation and before.reservation.at == reservation.at):
-            self._cluster.schedule.reservations.append(Reservation(name, now, reservation.at))
+            self._cluster.schedule.reservations.append(Promise(name, now, reservation.at))
             self._clock.at(reservation.at, self._wake) if reservation.at > now else None  # BRIDGE
         if workload.state.stop_at and workload.state.stop_at != before.stop_at:  # BRIDGE
             self._clock.at(max(workload.state.stop_at, now + _SHORTEST_GAP), self._wake)  # BRIDGE
         self._outdated[name] = job
-        _keep(self._unsettled, name, job, not workload.at_rest)
-        _keep(self._chosen, name, job, workload.state.turn is not None and not workload.reserved)
-        if now >= job.heard_at or not workload.state.turn:
+        turn, running = workload.state.turn, workload.running
+        reserved = reservation and not turn and not workload.reserved
+        _keep(self._reserved, name, reservation if reserved else None)
+        _keep(self._unsettled, name, None if reserved or workload.at_rest else job)
+        _keep(self._chosen, name, job if turn and not workload.reserved else None)
+        if now >= job.heard_at or not turn:
             self._tell_kueue(job)
-        if workload.running != job.running:
+        if running != job.running:
             (self._stop if job.running else self._start)(job)
 
     def _tell_kueue(self, job: _Job) -> None:
@@ -203,6 +211,8 @@ class Controller:
 
     def _write_quotas(self, plan: PoolPlan) -> None:
         set_quota, quotas, standings = self._kueue.set_quota, plan.quotas, plan.standings
+        if not plan.stops and plan.unassigned + sum(quotas.values()) == self._queues.root.quota:
+            return  # With nobody to preempt, only their sum binds.
         set_quota(self._queues.root, plan.unassigned, 1.0)
         for name, node in self._budgets.items():
             nominal, weight = quotas.get(name, 0), standings[name].weight if standings else node.weight
@@ -297,8 +307,8 @@ class Controller:
         self._cycle_due |= self._contested()
 
 
-def _keep(jobs: dict[str, _Job], name: str, job: _Job, belongs: bool) -> None:
-    if belongs:
-        jobs[name] = job
+def _keep(by_job: dict[str, _Value], name: str, value: _Value | None) -> None:
+    if value is None:
+        by_job.pop(name, None)
     else:
-        jobs.pop(name, None)
+        by_job[name] = value

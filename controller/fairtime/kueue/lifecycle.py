@@ -271,8 +271,9 @@ def _before_start(workload: Observed, decision: Decision, now: float) -> Transit
 def in_line(workload: Observed, decision: Decision) -> bool:
     """It holds nothing and is in the middle of nothing, so no handover waits for its writes."""
     state = workload.state
-    busy = state.turn or state.deactivated or workload.reserved or decision.only_outside
-    return not (busy or _aside(workload, decision))
+    if state.turn or state.deactivated or workload.reserved or decision.only_outside:
+        return False
+    return not _aside(workload, decision)
 
 
 def _aside(workload: Observed, decision: Decision) -> bool:

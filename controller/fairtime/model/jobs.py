@@ -104,8 +104,10 @@ class Reservation:
         return list(dict.fromkeys(placement.host for placement in self.placements))
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Job:
+    """Never changed once made. It is not frozen only because that makes it three times as slow to make."""
+
     id: str
     name: str
     """What its owner calls it, such as `Job evals/nightly`."""
@@ -152,13 +154,12 @@ class Job:
         gpus_on: dict[str, int] = {}
         for host, pod_set, pods in self.placements:
             gpus_on[host] = gpus_on.get(host, 0) + pods * self.pod_sets[pod_set].gpus
-        derive = object.__setattr__
-        derive(self, "pod_sets", _shared(self.pod_sets))
-        derive(self, "gpus", sum([pod_set.pods * pod_set.gpus for pod_set in self.pod_sets]))
-        derive(self, "spare", self.window == 0)
-        derive(self, "protected_until", self.started_at + self.window if self.window else 0.0)
-        derive(self, "gpus_on", gpus_on)
-        derive(self, "seniority", (self.queued_at, not self.placements, self.name, self.id))
+        self.pod_sets = _shared(self.pod_sets)
+        self.gpus = sum([pod_set.pods * pod_set.gpus for pod_set in self.pod_sets])
+        self.spare = self.window == 0
+        self.protected_until = self.started_at + self.window if self.window else 0.0
+        self.gpus_on = gpus_on
+        self.seniority = (self.queued_at, not self.placements, self.name, self.id)
 
     @property
     def idle_only(self) -> bool:

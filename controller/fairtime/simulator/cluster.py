@@ -98,7 +98,7 @@ class Cluster:
         return self.tree.in_pool[self.pool.name]
 
     def delay(self, samples: Sequence[float]) -> float:
-        return self._random.choice(samples) if samples else 0.0
+        return self._random.choice(samples)
 
     def handover(self) -> float:
         """Draws the time from Kueue's placing a job to its start."""

@@ -7,7 +7,6 @@ current. Unlike the real loop, it runs a cycle only when the policy could decide
 
 import logging
 from dataclasses import dataclass
-from typing import TypeVar
 
 from fairtime import policy
 from fairtime.kueue.lifecycle import Contract, Decision, Request, as_job, decide
@@ -23,8 +22,6 @@ from fairtime.simulator.schedule import Reservation as Promise
 from fairtime.simulator.workloads import MemoryWorkload
 
 log = logging.getLogger(__name__)
-
-_Value = TypeVar("_Value")
 
 _TIMEOUT = Snapshot.handover_timeout
 _RETRIES = 20
@@ -62,7 +59,7 @@ class Controller:
         self._outdated: dict[str, _Job] = {}
         """In the snapshot."""
         self._unsettled: dict[str, _Job] = {}
-        """Jobs that are neither at rest nor parked with a reservation."""
+        """Jobs on their way to a start or a stop. A plan that leaves one out calls that off."""
         self._reserved: dict[str, Reservation] = {}
         self._chosen: dict[str, _Job] = {}
         """Jobs whose turn it is, and that Kueue has not placed."""
@@ -74,8 +71,8 @@ class Controller:
         self._clock.at(self._meter.step, self._read_meter, 1)
 
     def submit(self, submission: Submission) -> None:
-        if delay := self._cluster.delay(self._cluster.delays.arrival):
-            self._clock.at(self._clock.now + delay, self._arrive, submission)
+        if samples := self._cluster.delays.arrival:
+            self._clock.at(self._clock.now + self._cluster.delay(samples), self._arrive, submission)
         else:
             self._arrive(submission)
 
@@ -93,7 +90,7 @@ class Controller:
             self._at_gate.clear()
         if self._cycle_due:
             self._cycle_due = False
-            if self._spare_waiting or self._contested():
+            if self._budgeted_waiting or self._spare_waiting or self._contested():
                 self._cycle()
         if self._chosen:
             self._let_kueue_place()
@@ -121,7 +118,8 @@ class Controller:
         for name in self._unsettled:
             if name not in decisions:
                 decisions[name] = Decision()
-        if plan.starts and (delay := self._cluster.delay(self._cluster.delays.placing)):
+        if plan.starts and (samples := self._cluster.delays.placing):
+            delay = self._cluster.delay(samples)
             jobs = [self._jobs[start.job.id] for start in plan.starts]
             for job in jobs:
                 job.heard_at = now + delay
@@ -135,7 +133,7 @@ class Controller:
         now = self._clock.now
         if plan.wake_at is not None and plan.wake_at != set_already:
             self._clock.at(max(plan.wake_at, now + _SHORTEST_GAP), self._falls_due, plan.wake_at)
-        if any(withdrawal.miss for withdrawal in plan.withdrawals):
+        if plan.withdrawals and any(withdrawal.miss for withdrawal in plan.withdrawals):
             for timeouts in range(1, _RETRIES + 1):
                 self._clock.at(now + timeouts * _TIMEOUT, self._wake)
         if (plan.stops or plan.withdrawals or plan.unfinished) and not plan.starts:
@@ -147,34 +145,42 @@ class Controller:
         decision.reason, decision.contract, decision.timeout = decision.reason or NEXT, job.request.contract, _TIMEOUT
         if not workload.follow(decision, now):
             return
-        name, reservation = job.request.id, workload.state.reservation
+        name, state = job.request.id, workload.state
+        reservation = state.reservation
         if reservation and not (before.reservation and before.reservation.at == reservation.at):
             self._cluster.schedule.reservations.append(Promise(name, now, reservation.at))
             self._clock.at(reservation.at, self._wake) if reservation.at > now else None  # BRIDGE
         if workload.state.stop_at and workload.state.stop_at != before.stop_at:  # BRIDGE
             self._clock.at(max(workload.state.stop_at, now + _SHORTEST_GAP), self._wake)  # BRIDGE
         self._outdated[name] = job
-        turn, running = workload.state.turn, workload.running
-        reserved = reservation and not turn and not workload.reserved
-        _keep(self._reserved, name, reservation if reserved else None)
-        _keep(self._unsettled, name, None if reserved or workload.at_rest else job)
-        _keep(self._chosen, name, job if turn and not workload.reserved else None)
-        if now >= job.heard_at or not turn:
+        self._reserved.pop(name, None)
+        self._unsettled.pop(name, None)
+        self._chosen.pop(name, None)
+        running = workload.running
+        if running:
+            if state.stop or state.stop_at:
+                self._unsettled[name] = job
+        elif state.turn:
+            self._unsettled[name] = job
+            if not workload.reserved:
+                self._chosen[name] = job
+        elif reservation:
+            self._reserved[name] = reservation
+        if now >= job.heard_at or not state.turn:
             self._tell_kueue(job)
         if running != job.running:
-            (self._stop if job.running else self._start)(job)
+            (self._start if running else self._stop)(job)
 
     def _tell_kueue(self, job: _Job) -> None:
         kueue, workload, copy = self._kueue, job.workload, job.in_kueue
         turn, check = workload.state.turn, _CHECKS[workload.gate]
-        if copy.placement and not workload.reserved:
-            kueue.answer(copy, Check.RETRY)
-        if check is Check.RETRY:
-            kueue.answer(copy, check)
-        elif not copy.placement:
-            kueue.edit(copy, workload.priority, turn and tuple({each.host: 0 for each in turn.placements}))
-        elif workload.priority != copy.priority:
-            kueue.edit(copy, workload.priority)
+        if copy.placement and workload.cluster_queue is None:
+            kueue.answer(copy, Check.RETRY)  # It has been evicted, and not by Kueue's scheduler.
+        if copy.placement:
+            if workload.priority != copy.priority:
+                kueue.edit(copy, workload.priority)
+        elif turn:
+            kueue.edit(copy, workload.priority, tuple({each.host: 0 for each in turn.placements}))
         if check and check is not copy.check:
             kueue.answer(copy, check)
 
@@ -305,10 +311,3 @@ class Controller:
         self._meter.read(self._clock.now)
         self._clock.at((step + 1) * self._meter.step, self._read_meter, step + 1)
         self._cycle_due |= self._contested()
-
-
-def _keep(by_job: dict[str, _Value], name: str, value: _Value | None) -> None:
-    if value is None:
-        by_job.pop(name, None)
-    else:
-        by_job[name] = value

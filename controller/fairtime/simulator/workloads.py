@@ -25,14 +25,6 @@ class MemoryWorkload(Observed):
 
     check: Check | None = _GATES["Retry"]
 
-    @property
-    def at_rest(self) -> bool:
-        """A plan that does not mention it would change nothing."""
-        state = self.state
-        if self.running:
-            return state.stop is None and state.stop_at is None
-        return state.turn is None and state.reservation is None and self.cluster_queue is None
-
     def step(self, decision: Decision, now: float) -> Step | None:
         """Makes the writes of its next step. None if there are none."""
         step, _, writes = transition(self, decision, now)

@@ -149,7 +149,7 @@ class Lab:
         """The controller's writes."""
         assert not result.failure, result.failure
         decisions = decide(result)
-        for name in dict.fromkeys([*decisions, *(name for name, each in self._workloads.items() if not each.at_rest)]):
+        for name in dict.fromkeys([*decisions, *(name for name, job in self.jobs.items() if _under_way(job))]):
             decisions[name].reason = result.reasons.get(name)
             workload, decision = self._workloads[name], self._completed(name, decisions[name])
             if decision.stop:  # It is only named now, even if the controller is the one to evict it.
@@ -220,6 +220,13 @@ class Lab:
         self.state.remove(self.jobs[job.id])
         self.jobs[job.id] = job
         self.state.add(job)
+
+
+def _under_way(job: Job) -> bool:
+    """Any other job is left as it is by a plan that does not mention it."""
+    if job.phase is Phase.RUNNING:
+        return job.yields_to is not None or job.stop_at is not None
+    return bool(job.placements or job.reservation)
 
 
 def _workload_of(job: Job, earlier: State) -> MemoryWorkload:

@@ -4,7 +4,7 @@ With no lending or borrowing limits, any queue may use all that the tree has lef
 level, the host.
 """
 
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -37,10 +37,6 @@ class Node:
         for node in self.path:
             node.quota += gpus - self.nominal
         self.nominal = gpus
-
-    def use(self, gpus: int) -> None:
-        for node in self.path:
-            node.usage += gpus
 
     def share(self, more: int = 0) -> float:
         """What it would borrow with `more` GPUs, over its weight. Kueue's dominant resource share, but for a factor."""
@@ -137,13 +133,19 @@ class Hosts:
     def fit(self, workload: Workload) -> bool:
         size = workload.gpus_per_pod
         if workload.pin is not None:
-            return sum(pods for pods, _ in self._offers(workload)) >= workload.pods
+            free, room = self._free, 0
+            for host in workload.pin:
+                if free[host] > 0 and host not in self._tainted:
+                    room += free[host] // size
+            return room >= workload.pods
         if size not in self._room:
             self._room[size] = sum(pods for pods, _ in self._offers(workload))
         return self._room[size] >= workload.pods
 
     def place(self, workload: Workload) -> Placement:
         """The fullest host that takes every pod, or else the fullest hosts first. The workload must fit."""
+        if workload.pin and len(workload.pin) == 1:
+            return ((workload.pin[0], workload.pods),)
         offers, left = sorted(self._offers(workload)), workload.pods
         for pods, host in offers:
             if pods >= left:
@@ -171,18 +173,23 @@ class Cache:
 
     def add(self, workload: Workload, placement: Placement) -> None:
         workload.placement = placement
-        insort(self.holders[workload.queue], workload, key=exposure)
+        holders = self.holders[workload.queue]
+        if holders and exposure(workload) < exposure(holders[-1]):
+            insort(holders, workload, key=exposure)
+        else:
+            holders.append(workload)
         self.count(workload, +1)
 
     def remove(self, workload: Workload) -> None:
-        holders = self.holders[workload.queue]
-        del holders[bisect_left(holders, exposure(workload), key=exposure)]
+        self.holders[workload.queue].remove(workload)
         self.count(workload, -1)
         workload.placement = ()
 
     def count(self, workload: Workload, sign: int) -> None:
         """Changes only the sums, which is enough to try a preemption out."""
-        workload.queue.use(sign * workload.gpus)
+        gpus = sign * workload.gpus
+        for node in workload.queue.path:
+            node.usage += gpus
         self.hosts.use(workload.placement, sign * workload.gpus_per_pod)
 
     def fits(self, workload: Workload) -> bool:

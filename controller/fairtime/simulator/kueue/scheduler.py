@@ -27,7 +27,7 @@ class Pending:
     def remove(self, workload: Workload) -> None:
         shape, lanes = _shape(workload), self._lanes[workload.queue]
         lane = lanes[shape]
-        del lane[bisect_left(lane, precedence(workload), key=precedence)]
+        del lane[0 if lane[0] is workload else bisect_left(lane, precedence(workload), key=precedence)]
         if not lane:
             del lanes[shape]
             self.set_aside(workload)
@@ -160,10 +160,12 @@ class Kueue:
                 nominees[head] = victims
             else:
                 self._pending.set_aside(head)
+        first = True
         while nominees:
             workload = _fairest(nominees)
             victims = nominees.pop(workload)
-            if self._still_fits(workload, victims):
+            if first or self._still_fits(workload, victims):
+                first = False
                 yield self._reserve(workload, victims)
 
     def _still_fits(self, workload: Workload, victims: list[Workload]) -> bool:

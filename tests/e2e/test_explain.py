@@ -16,7 +16,7 @@ from e2e.lab import Lab
 from e2e.lab.lab import KUEUE
 from e2e.lab.manifests import QUEUE, Work
 from e2e.stack.waiting import eventually
-from fairtime.commands.explain.command import explain
+from fairtime.commands.explain import explain
 from fairtime.model.errors import InputError
 from fairtime.model.wording import format_time
 

@@ -9,7 +9,7 @@ from e2e.stack.controller import NAMESPACE
 from e2e.stack.waiting import eventually
 from fairtime.kube.api import Api
 from fairtime.model.totals import PoolTotals, Totals
-from fairtime.runtime.accounting.store import KEPT_DAYS, TotalsStore
+from fairtime.runtime.totals_store import KEPT_DAYS, TotalsStore
 from fairtime.simulator.files import load_scenario
 
 LONG = "1h"

@@ -22,10 +22,9 @@ from e2e.stack.ports import LOOPBACK
 from e2e.stack.tools import CHECKOUT
 from e2e.stack.waiting import eventually
 from e2e.stack.web import direct_session
-from fairtime.commands.explain.caller import Caller
 from fairtime.commands.explain.causes import explain_job
-from fairtime.commands.explain.dossiers import gather
-from fairtime.commands.explain.wanted import Wanted
+from fairtime.commands.explain.gather import gather
+from fairtime.commands.explain.lookup import Caller, Wanted
 
 KINDS = ("JobSet", "TrainJob", "RayJob", "RayCluster", "LeaderWorkerSet")
 EXAMPLES = CHECKOUT / "examples" / "kinds"

@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 
 from e2e.stack import free_port
 from e2e.stack.waiting import eventually
-from fairtime.runtime.server import Reply, serve
+from fairtime.runtime.replica import Reply, serve
 from fairtime.usage import HELD_METRIC, POOL_METRIC, PrometheusSettings, UsageMeter
 from tests.prometheus.support import run_prometheus
 

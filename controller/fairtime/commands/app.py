@@ -8,7 +8,7 @@ import typer
 
 from fairtime.commands.doctor import doctor
 from fairtime.commands.drain import drain
-from fairtime.commands.explain.command import explain
+from fairtime.commands.explain import explain
 from fairtime.commands.import_ import import_
 from fairtime.commands.pause import pause, resume
 from fairtime.commands.plan import plan

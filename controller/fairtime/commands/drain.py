@@ -38,8 +38,7 @@ def drain(
 
 
 def _request(api: "Api", node: str, reason: str | None, now: bool) -> Report:
-    from fairtime.health.requests import request_drain
-    from fairtime.health.wording import describe_broken
+    from fairtime.health.drains import describe_broken, request_drain
 
     receipt = request_drain(api, node, reason, now)
     drain = receipt.drain
@@ -57,7 +56,7 @@ def _request(api: "Api", node: str, reason: str | None, now: bool) -> Report:
 
 
 def _cancel(api: "Api", name: str) -> Report:
-    from fairtime.health.requests import cancel_drain
+    from fairtime.health.drains import cancel_drain
 
     node, cancelled = cancel_drain(api, name)
     dismissed = node.record.complaints

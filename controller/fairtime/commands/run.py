@@ -49,9 +49,9 @@ def run(
     verbose: Annotated[bool, typer.Option("--verbose", help="Log each conflict and dropped Event too.")] = False,
 ) -> None:
     """Run the controller."""
-    from fairtime.kueue.observe.scene import Timing
+    from fairtime.kueue.observe.snapshot import Timing
+    from fairtime.runtime.loop import Settings
     from fairtime.runtime.replica import run_replica
-    from fairtime.runtime.settings import Settings
 
     if budget and not observe:
         fix = "add --observe, or put the file in force with `kubectl apply`"

@@ -1,14 +1,22 @@
-"""`fairtime status`: the tree, and how each budget stands."""
+"""`fairtime status`: the tree, and how each budget stands.
+
+`fairtime status` as text.
+"""
 
 import json
 
 from fairtime.commands.options import Context, Format, Kubeconfig, Output
-from fairtime.model.wording import printable
+from fairtime.model.durations import HOUR, format_duration
+from fairtime.model.health import HostState
+from fairtime.model.pools import format_cards
+from fairtime.model.summary import BudgetSummary, HostSummary, PoolSummary, Summary
+from fairtime.model.tree import ROOT
+from fairtime.model.wording import format_time, printable, table
 
 
 def status(kubeconfig: Kubeconfig = None, context: Context = None, output: Output = Format.TEXT) -> None:
     """Show each budget's share, use and target, and the GPUs it holds, waits for and has quota for."""
-    from fairtime.commands.status_text import render_summary
+    from fairtime.commands.status import render_summary
     from fairtime.kueue.reader import connected, followed_tree
 
     with connected(kubeconfig, context) as api:
@@ -26,3 +34,55 @@ def status(kubeconfig: Kubeconfig = None, context: Context = None, output: Outpu
             print(printable(f"{condition['reason']}: {condition['message']}"))
     if summary:
         print(render_summary(summary))
+
+
+_OUTLOOKS = {
+    HostState.SUSPECT: "kept in service by the brake",
+    HostState.DISMISSED: "returned to service by an operator",
+    HostState.DRAINING: "empty by {}",
+    HostState.OVERDUE: "was to be empty by {}",
+    HostState.DRAINED: "empty since {}",
+}
+
+
+def render_summary(summary: Summary) -> str:
+    window = format_duration(summary.usage_window_seconds)
+    lines = []
+    for pool in summary.pools:
+        size = f"{format_cards(pool.gpus)} GPU{'' if pool.gpus == 1 else 's'}"
+        lines += ["", f"Pool {pool.name}: {size}, {format_cards(pool.idle)} free", *_table(pool, window)]
+        lines += [_parked(team) for team in pool.teams if team.parked]
+    if hosts := summary.health.hosts:
+        lines += ["", "Sick hosts", *map(_host, hosts)]
+    return "\n".join([*lines, "", f"Prometheus covers {summary.coverage:.0%} of the last {window}."])
+
+
+def _host(host: HostSummary) -> str:
+    outlook = _OUTLOOKS[host.state].format(format_time(host.empty_by or 0))
+    return f"{host.name}: {host.state}, {outlook}\n  {printable(host.reason)}"
+
+
+def _parked(team: BudgetSummary) -> str:
+    idle, cost = format_cards(team.parked), format_cards(24 * team.parked)
+    return f"{team.name} leaves {idle} of its GPUs idle, which costs it {cost} GPU-hours a day."
+
+
+def _table(pool: PoolSummary, window: str) -> list[str]:
+    header = ("BUDGET", "SHARE", f"USE ({window})", "GPU-HOURS", "TARGET", "HELD", "WAITING", "QUOTA", "SPARE")
+    total = sum(budget.used_gpu_seconds for budget in pool.budgets if budget.parent == ROOT)
+    depth, rows = {ROOT: -1}, []
+    for budget in pool.budgets:
+        depth[budget.name] = depth[budget.parent] + 1
+        rows.append(
+            (
+                "  " * depth[budget.name] + budget.name,
+                f"{budget.share:.1%}",
+                f"{budget.used_gpu_seconds / total:.1%}" if total else "-",
+                f"{budget.used_gpu_seconds / HOUR:,.{1 if total > 100 * HOUR else 2}f}",
+                "-" if budget.target is None else format_cards(round(budget.target, 1) or budget.target),
+                *map(format_cards, (budget.held, budget.waiting)),
+                "-" if pool.failure else format_cards(budget.quota),
+                format_cards(budget.spare),
+            )
+        )
+    return table(header, rows, figures=range(1, len(header)))

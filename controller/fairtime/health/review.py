@@ -1,14 +1,59 @@
 """Promise 6, for hosts: which of them drain, which return, and when too many look sick to be believed."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from fairtime.model.health import Brake, Checkup, Drain, Fault, HealthRules, HostRecord, HostState, Review, Verdict
+from fairtime.model.health import Drain, Fault, HealthRules, HostRecord, HostState
 
 _LONGEST_DISMISSAL = 300.0
 """A dismissed fault that is gone for this long and comes back is a new one: the repair did not hold."""
 _TIME_TO_EXIT = 600.0
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """One host as it is now."""
+
+    node: str
+    pool: str
+    """Empty if it has left every pool."""
+    record: HostRecord = HostRecord()
+    symptoms: frozenset[str] = frozenset()
+    """The names of the faults that show now."""
+    observed: bool = True
+    """False while a fault might not show: the alerts are unknown, or the host is down and its exporter with it."""
+    tainted: bool = False
+    starting: bool = False
+    """Kueue has placed a pod here that is not bound yet."""
+    occupied: bool = False
+    last_window_end: float | None = None
+    """None if no job runs here."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    checkup: Checkup
+    record: HostRecord
+    tainted: bool
+    state: HostState
+
+
+@dataclass(frozen=True)
+class Brake:
+    sick: int
+    limit: int
+
+    @property
+    def on(self) -> bool:
+        return self.sick > self.limit
+
+
+@dataclass(frozen=True)
+class Review:
+    verdicts: tuple[Verdict, ...] = ()
+    brakes: Mapping[str, Brake] = field(default_factory=dict)
+    """By pool."""
 
 
 def review_hosts(checkups: Sequence[Checkup], rules: HealthRules, now: float) -> Review:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from fairtime.kube.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, TOPOLOGY, Key, Kind, Object
 from fairtime.kueue import names
-from fairtime.kueue.observe.pools import tolerations
-from fairtime.kueue.observe.scene import Scene
-from fairtime.kueue.observe.watches import View
+from fairtime.kueue.observe.cluster import View
+from fairtime.kueue.observe.nodes import tolerations
+from fairtime.kueue.observe.snapshot import Scene
 from fairtime.model.errors import describe_failure
 from fairtime.model.plan import Plan, PoolPlan, Quotas, Standing
 from fairtime.model.pools import Pool

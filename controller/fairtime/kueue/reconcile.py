@@ -19,11 +19,10 @@ from fairtime.kube.kinds import CONFIG_MAP, POD, Key
 from fairtime.kueue import names
 from fairtime.kueue.desired import Desired, frozen
 from fairtime.kueue.lifecycle import Answer, Decision, Step, Transition, decide, in_line, transition
-from fairtime.kueue.observe import trees
-from fairtime.kueue.observe.cases import Case
-from fairtime.kueue.observe.scene import Scene
-from fairtime.kueue.observe.trees import Draft
-from fairtime.kueue.observe.watches import View
+from fairtime.kueue.observe import cluster
+from fairtime.kueue.observe.cluster import Draft, View
+from fairtime.kueue.observe.jobs import Case
+from fairtime.kueue.observe.snapshot import Scene
 from fairtime.kueue.status import StatusReporter
 from fairtime.kueue.sync import Sync
 from fairtime.kueue.writer import Events, Handle, Task, Writer
@@ -76,8 +75,8 @@ class Reconciler:
     def report(self, view: View, draft: Draft | None, summary: Summary | None, problems: list[str]) -> None:
         tasks: list[Task] = []
         if draft and draft != view.last_good:
-            store = CONFIG_MAP.envelope(Key(self._namespace, trees.LAST_GOOD), labels=names.MANAGED_BY)
-            tasks.append(partial(self._writer.apply, CONFIG_MAP, store | {"data": {trees.LAST_GOOD_KEY: draft.text}}))
+            store = CONFIG_MAP.envelope(Key(self._namespace, cluster.LAST_GOOD), labels=names.MANAGED_BY)
+            tasks.append(partial(self._writer.apply, CONFIG_MAP, store | {"data": {cluster.LAST_GOOD_KEY: draft.text}}))
         if followed := view.followed:
             tasks.append(partial(self._status.report, followed, draft, summary, problems))
             tasks += [partial(self._status.report_ignored, obj, followed) for obj in view.trees if obj is not followed]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fairtime.kube.kinds import BUDGET_TREE, Key, Object
-from fairtime.kueue.observe.trees import Draft, TreeObject
+from fairtime.kueue.observe.cluster import Draft, TreeObject
 from fairtime.kueue.writer import Writer
 from fairtime.model.summary import HealthSummary, Summary
 from fairtime.model.wording import format_time

@@ -12,9 +12,9 @@ from functools import partial
 from fairtime.kube.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, Key, Kind, Object
 from fairtime.kueue import names
 from fairtime.kueue.desired import Desired
-from fairtime.kueue.observe.queues import Configured
-from fairtime.kueue.observe.resources import number
-from fairtime.kueue.observe.scene import Scene
+from fairtime.kueue.observe.cluster import Configured
+from fairtime.kueue.observe.fields import number
+from fairtime.kueue.observe.snapshot import Scene
 from fairtime.kueue.writer import Task, Writer
 from fairtime.model.wording import format_time
 

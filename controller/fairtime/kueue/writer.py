@@ -20,8 +20,8 @@ from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import EVENT, WORKLOAD, Key, Kind, Object
 from fairtime.kueue import names, pins
 from fairtime.kueue.lifecycle import Answer, Edit, Write
-from fairtime.kueue.observe.cases import Case
-from fairtime.kueue.observe.watches import Watches
+from fairtime.kueue.observe.cluster import Watches
+from fairtime.kueue.observe.jobs import Case
 from fairtime.kueue.observe.workloads import Workload
 from fairtime.kueue.state import ANNOTATION, TurnRecord
 from fairtime.model.reasons import Reason

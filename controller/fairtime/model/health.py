@@ -1,7 +1,7 @@
 """Host health: what counts as sick, what is remembered about a host, and what is decided for it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 
 
@@ -75,26 +75,6 @@ class HostRecord:
         return [fault.name for fault in self.faults if not fault.dismissed]
 
 
-@dataclass(frozen=True)
-class Checkup:
-    """One host as it is now."""
-
-    node: str
-    pool: str
-    """Empty if it has left every pool."""
-    record: HostRecord = HostRecord()
-    symptoms: frozenset[str] = frozenset()
-    """The names of the faults that show now."""
-    observed: bool = True
-    """False while a fault might not show: the alerts are unknown, or the host is down and its exporter with it."""
-    tainted: bool = False
-    starting: bool = False
-    """Kueue has placed a pod here that is not bound yet."""
-    occupied: bool = False
-    last_window_end: float | None = None
-    """None if no job runs here."""
-
-
 class HostState(StrEnum):
     HEALTHY = "Healthy"
     SUSPECT = "Suspect"
@@ -103,28 +83,3 @@ class HostState(StrEnum):
     DRAINING = "Draining"
     OVERDUE = "Overdue"
     DRAINED = "Drained"
-
-
-@dataclass(frozen=True)
-class Verdict:
-    checkup: Checkup
-    record: HostRecord
-    tainted: bool
-    state: HostState
-
-
-@dataclass(frozen=True)
-class Brake:
-    sick: int
-    limit: int
-
-    @property
-    def on(self) -> bool:
-        return self.sick > self.limit
-
-
-@dataclass(frozen=True)
-class Review:
-    verdicts: tuple[Verdict, ...] = ()
-    brakes: Mapping[str, Brake] = field(default_factory=dict)
-    """By pool."""

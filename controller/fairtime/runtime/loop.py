@@ -1,39 +1,65 @@
-"""Observe, plan, apply. A standby does the first two as well, so its metrics are whole and it can take over at once."""
+"""How one replica runs.
+
+Observe, plan, apply. A standby does the first two as well, so its metrics are whole and it can take over at once.
+
+A budget file in place of the cluster's BudgetTree, for an observer.
+
+An observer's log: what the controller would do, said once for each change.
+"""
 
 import logging
 import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from fairtime import policy
-from fairtime.health.alerted import match_alerts
-from fairtime.health.checkups import checkups
-from fairtime.health.review import review_hosts
-from fairtime.health.wording import summarize_health
-from fairtime.health.writes import tend_hosts
+from fairtime.budget import load_tree
+from fairtime.health.drains import summarize_health, tend_hosts
+from fairtime.health.review import Review, review_hosts
+from fairtime.health.signals import checkups, match_alerts
 from fairtime.kube.api import Api
 from fairtime.kube.kinds import Key
 from fairtime.kube.lease import Lease
 from fairtime.kueue.desired import Desired, desired_now
 from fairtime.kueue.names import LEASE_NAME
-from fairtime.kueue.observe.scene import Scene, observe
-from fairtime.kueue.observe.watches import View, Watches
+from fairtime.kueue.observe.cluster import Draft, TreeObject, View, Watches
+from fairtime.kueue.observe.snapshot import Scene, Timing, observe
 from fairtime.kueue.reconcile import Reconciler
 from fairtime.kueue.writer import NotLeaderError, Writer
-from fairtime.model.health import Review
+from fairtime.model.errors import InputError
 from fairtime.model.plan import Plan, PoolPlan
+from fairtime.model.reasons import Code, Reason
 from fairtime.model.summary import HealthSummary, PoolSummary, Summary
 from fairtime.model.tree import Tree
-from fairtime.runtime.accounting.accountant import Accountant, Scribe
-from fairtime.runtime.accounting.store import TotalsStore
-from fairtime.runtime.budget_file import BudgetFile
-from fairtime.runtime.narrator import Narrator
-from fairtime.runtime.settings import Settings
+from fairtime.model.wording import format_time
+from fairtime.runtime.accounting import Accountant, Scribe
 from fairtime.runtime.summary import summarize
-from fairtime.usage import AlertPoller, IdleMeter, UsageMeter
+from fairtime.runtime.totals_store import TotalsStore
+from fairtime.usage import AlertPoller, IdleMeter, PrometheusSettings, UsageMeter
+
+
+@dataclass(frozen=True)
+class Settings:
+    kubeconfig: Path | None
+    context: str | None
+    namespace: str
+    """Where the Lease, the last good tree and the daily totals are kept."""
+    address: tuple[str, int]
+    prometheus: PrometheusSettings
+    timing: Timing
+    lease_duration: float
+    totals_interval: float
+    web_address: tuple[str, int] | None = None
+    observing: bool = False
+    """It plans and explains, and writes nothing."""
+    budget: Path | None = None
+    """An observer's stand-in for the BudgetTree."""
+
 
 log = logging.getLogger(__name__)
 
@@ -203,3 +229,62 @@ def _log_failures(before: Iterable[PoolSummary], after: Iterable[PoolSummary]) -
             log.error("%s", pool.describe_failure())
         elif pool.name in failed and not pool.failure:
             log.info("Pool %s works again.", pool.name)
+
+
+class BudgetFile:
+    """A bad file is an error at the start. After that, the last good version stands in for it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._created = format_time(time.time())
+        self._stamp = self._stat()
+        self._latest = self._good = self._load()
+
+    def over(self, view: View) -> View:
+        if (stamp := self._stat()) != self._stamp:
+            self._stamp = stamp
+            try:
+                self._latest = self._good = self._load()
+                log.info("Following the new %s.", self._path)
+            except InputError as error:
+                self._latest = replace(self._good, tree=None, problems=error.problems)
+                log.warning("Keeping the last good budget. %s", error)
+        return replace(view, trees=[TreeObject(self._latest, self._created, 0, {})], last_good=self._good)
+
+    def _load(self) -> Draft:
+        tree = load_tree(self._path)
+        return Draft(tree.name, "", "", tree)
+
+    def _stat(self) -> tuple[int, int] | None:
+        with suppress(OSError):
+            found = self._path.stat()
+            return found.st_mtime_ns, found.st_size
+        return None
+
+
+_LINES_PER_PASS = 100
+
+
+class Narrator:
+    def __init__(self) -> None:
+        self._said: dict[str, tuple[str, Code]] = {}
+
+    def tell(self, scene: Scene, plan: Plan) -> None:
+        """Times in a reason slide while nothing is carried out, so only a new code is news. A long line takes turns."""
+        said, room = {}, _LINES_PER_PASS
+        for uid, verb, reason in _intentions(scene, plan):
+            if self._said.get(uid) != (verb, reason.code):
+                if not room:
+                    continue
+                room -= 1
+                log.info("%s would %s (%s). %s", scene.cases[uid].name, verb, reason.code, reason)
+            said[uid] = (verb, reason.code)
+        self._said = said
+
+
+def _intentions(scene: Scene, plan: Plan) -> Iterator[tuple[str, str, Reason]]:
+    for pool in plan.values():
+        yield from ((stop.job.id, "stop", stop.reason) for stop in pool.stops)
+        starting = {start.job.id for start in pool.starts}
+        yield from ((uid, "start" if uid in starting else "wait", reason) for uid, reason in pool.reasons.items())
+    yield from ((uid, "wait", case.obstacle) for uid, case in scene.cases.items() if case.obstacle)

@@ -10,7 +10,7 @@ from fairtime.model.durations import DAY, HOUR
 from fairtime.model.summary import BudgetSummary, PoolSummary, Summary
 from fairtime.model.totals import PoolTotals, Tally, Totals
 from fairtime.model.tree import Budget
-from fairtime.runtime.accounting.bookkeeping import Books
+from fairtime.runtime.accounting import Books
 from tests.unit.policy.harness import MIDNIGHT, tree
 
 FIRST, SECOND = date(2026, 1, 1), date(2026, 1, 2)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtime.commands.status_text import render_summary
+from fairtime.commands.status import render_summary
 from fairtime.model.durations import HOUR
 from fairtime.model.health import HostState
 from fairtime.model.summary import BudgetSummary, HealthSummary, HostSummary, PoolSummary, Summary

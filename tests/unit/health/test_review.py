@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairtime.health.review import review_hosts
-from fairtime.model.health import Checkup, Drain, HealthRules, HostRecord, HostState
+from fairtime.health.review import Checkup
+from fairtime.model.health import Drain, HealthRules, HostRecord, HostState
 
 XID = frozenset({"GpuXidFatal (gpu 0, xid 79)"})
 OTHER = frozenset({"GpuXidFatal (gpu 3, xid 48)"})

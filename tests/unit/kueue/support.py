@@ -7,14 +7,14 @@ from fairtime import policy
 from fairtime.kube import kinds
 from fairtime.kube.kinds import Key, Kind
 from fairtime.kueue import names
-from fairtime.kueue.observe import queues
+from fairtime.kueue.observe import cluster
+from fairtime.kueue.observe.cluster import View
 from fairtime.kueue.observe.environment import READERS, Environment
 from fairtime.kueue.observe.fields import Ref
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.owners import Owner
 from fairtime.kueue.observe.pods import read_pod, read_refused_pod
-from fairtime.kueue.observe.scene import Timing, observe
-from fairtime.kueue.observe.watches import View
+from fairtime.kueue.observe.snapshot import Timing, observe
 from fairtime.kueue.observe.workloads import read_workload
 from fairtime.kueue.state import ANNOTATION
 from fairtime.model.pools import Pool
@@ -126,9 +126,9 @@ class Cluster:
         """The scene of the next cycle."""
         self.now += after
         pods = [read_pod(obj) for obj in self.pods.values()]
-        configured = {kind: {} for kind in queues.KINDS}
+        configured = {kind: {} for kind in cluster.KINDS}
         for team in ("a", "b", "spare"):
-            ours = queues.Configured({"clusterQueue": names.node("gpu", team)}, True, True, True, False, "")
+            ours = cluster.Configured({"clusterQueue": names.node("gpu", team)}, True, True, True, False, "")
             configured[kinds.LOCAL_QUEUE][Key("lab", team)] = ours
             configured[kinds.CLUSTER_QUEUE][Key("", names.node("gpu", team))] = ours
         view = View(

@@ -3,7 +3,7 @@
 import pytest
 
 from fairtime.kueue.lifecycle import Contract
-from fairtime.kueue.observe.contract import read_contract, terms_on
+from fairtime.kueue.observe.owners import read_contract, terms_on
 from fairtime.model.durations import HOUR
 from fairtime.model.errors import InputError
 from fairtime.model.tree import Rules

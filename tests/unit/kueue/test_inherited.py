@@ -3,8 +3,8 @@
 from types import SimpleNamespace
 
 from fairtime.kube.kinds import LOCAL_QUEUE, Key
-from fairtime.kueue.observe.adoption import Rehearsal, inherited
-from fairtime.kueue.observe.pools import Pools
+from fairtime.kueue.observe.jobs import Rehearsal, inherited
+from fairtime.kueue.observe.nodes import Pools
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Budget, Tree
 from tests.unit.commands.doctor.support import GPU, configured, node

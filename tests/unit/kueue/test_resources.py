@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtime.kueue.observe.resources import amounts, pod_requests
+from fairtime.kueue.observe.fields import amounts, pod_requests
 
 GPU = "nvidia.com/gpu"
 

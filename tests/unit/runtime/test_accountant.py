@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from fairtime.model.summary import PoolSummary, Summary
-from fairtime.runtime.accounting.accountant import Accountant
+from fairtime.runtime.accounting import Accountant
 from tests.unit.policy.harness import MIDNIGHT, tree
 
 SUMMARY = Summary(usage_window_seconds=1, pools=[PoolSummary(name="training", gpus=8)])

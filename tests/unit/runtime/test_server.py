@@ -6,7 +6,7 @@ import pytest
 
 from fairtime.commands.options import address
 from fairtime.model.errors import InputError
-from fairtime.runtime.server import Reply, serve
+from fairtime.runtime.replica import Reply, serve
 
 
 @pytest.fixture(scope="module")

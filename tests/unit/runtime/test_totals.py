@@ -7,8 +7,7 @@ from datetime import date, timedelta
 import pytest
 
 from fairtime.model.totals import PoolTotals, Tally, Totals
-from fairtime.runtime.accounting.format import Page, decode, encode
-from fairtime.runtime.accounting.store import KEPT_BYTES, KEPT_DAYS, expired
+from fairtime.runtime.totals_store import KEPT_BYTES, KEPT_DAYS, Page, decode, encode, expired
 
 TODAY = date(2030, 1, 31)
 STORED = """{"version": 1, "through": 1896134400, "trimmed": false, "batches": ["3f9c0a7e51b2"],

@@ -11,11 +11,9 @@ from typing import NamedTuple, TypeVar
 
 from fairtime.commands.doctor.rights import Right
 from fairtime.kube.kinds import Key, Object
-from fairtime.kueue.observe.nodes import Node
+from fairtime.kueue.observe.cluster import Configured, TreeObject
+from fairtime.kueue.observe.nodes import Node, Pools
 from fairtime.kueue.observe.pods import Pod
-from fairtime.kueue.observe.pools import Pools
-from fairtime.kueue.observe.queues import Configured
-from fairtime.kueue.observe.trees import TreeObject
 from fairtime.kueue.observe.workloads import Workload
 from fairtime.model.errors import Problem
 from fairtime.model.tree import Tree

@@ -37,18 +37,19 @@ from fairtime.kube.kinds import (
     Object,
 )
 from fairtime.kueue.names import LEASE_NAME
-from fairtime.kueue.observe.nodes import read_node
-from fairtime.kueue.observe.pods import ON_A_NODE, read_pod
-from fairtime.kueue.observe.queues import Configured, read_configured
-from fairtime.kueue.observe.sizes import states_requests
-from fairtime.kueue.observe.trees import (
+from fairtime.kueue.observe.cluster import (
     LAST_GOOD,
     LAST_GOOD_KEY,
+    Configured,
     TreeObject,
+    read_configured,
     read_stored,
     read_tree_object,
     reported_on,
 )
+from fairtime.kueue.observe.environment import states_requests
+from fairtime.kueue.observe.nodes import read_node
+from fairtime.kueue.observe.pods import ON_A_NODE, read_pod
 from fairtime.kueue.observe.workloads import Workload, read_workload
 from fairtime.kueue.reader import INSTALL, find, held_until
 from fairtime.model.errors import Problem

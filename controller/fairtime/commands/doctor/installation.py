@@ -22,7 +22,7 @@ from fairtime.commands.doctor.facts import (
 from fairtime.commands.doctor.rights import ON_JOBS
 from fairtime.kube.kinds import WORKLOAD, Object
 from fairtime.kueue.names import LEASE_NAME, SHIELD
-from fairtime.kueue.observe.queues import Configured
+from fairtime.kueue.observe.cluster import Configured
 from fairtime.model.durations import format_duration, parse_duration
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Rules

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fairtime.commands.doctor.facts import Facts, Finding, UnknownError, error, known, some, unchecked, warning
-from fairtime.health.alerted import match_alerts
+from fairtime.health.signals import match_alerts
 from fairtime.kueue.observe.fields import seconds
 from fairtime.model.durations import format_duration
 from fairtime.model.errors import Problem

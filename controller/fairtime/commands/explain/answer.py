@@ -1,12 +1,18 @@
-"""The answer to "why is my job waiting, and until when?". Its JSON is an interface."""
+"""The answer to "why is my job waiting, and until when?". Its JSON is an interface.
 
+An explanation as plain text.
+"""
+
+import textwrap
+from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated, Literal
 
 from pydantic import PlainSerializer
 
+from fairtime.model.durations import format_roughly
 from fairtime.model.summary import Record
-from fairtime.model.wording import format_time
+from fairtime.model.wording import format_time, plural, printable
 
 Time = Annotated[float, PlainSerializer(format_time, when_used="json")]
 
@@ -99,3 +105,106 @@ def found(outlook: Outlook, layer: Layer | None, code: str, message: str, *helps
     return Answer(
         outlook=outlook, layer=layer, reason=Finding(code=code, message=message, source="explain"), help=helps
     )
+
+
+_MOST_SHOWN = 5
+_INDENT = 13
+_HEADLINES = {
+    Outlook.NEVER: "will never start as things are",
+    Outlook.NOT_YET: "is waiting, and can start later",
+    Outlook.STUCK: "is admitted, but its pods do not all run",
+    Outlook.STOPPED: "is stopped, and will not come back by itself",
+    Outlook.UNKNOWN: "may or may not start",
+    Outlook.RUNNING: "is running",
+    Outlook.NOT_QUEUED: "is not queued",
+    Outlook.FINISHED: "has finished",
+}
+_LAYERS = {
+    Layer.JOB: "the job's own settings",
+    Layer.QUEUE: "its queue",
+    Layer.BUDGET: "the budget",
+    Layer.POOL: "the pool",
+    Layer.HOSTS: "the hosts",
+    Layer.CONTROLLER: "fairtime's controller",
+    Layer.KUEUE: "Kueue",
+    Layer.SCHEDULER: "the Kubernetes scheduler",
+    Layer.CLOUD: "the cloud and its autoscaler",
+    Layer.PODS: "its pods",
+}
+
+
+def render(explanation: Explanation, width: int | None = None) -> str:
+    """Lines are wrapped only if a width is given. Workloads that fare alike are shown once."""
+    subject, answers = f"{explanation.kind} {explanation.namespace}/{explanation.name}", explanation.answers
+    alike: dict[tuple[Outlook, str], list[Answer]] = {}
+    for answer in answers:
+        alike.setdefault((answer.outlook, answer.reason.code), []).append(answer)
+    lines = [f"{subject} has {len(answers)} Workloads."] if answers[1:] else []
+    for first, *others in list(alike.values())[:_MOST_SHOWN]:
+        name = first.owner if answers[1:] else subject
+        like = [("Likewise", plural(len(others), "more Workload"))] if others else []
+        lines += [*([""] if lines else []), f"{name} {_headline(first)}."]
+        rows = [*_rows(first, explanation.at), *like]
+        lines += [line for label, text in rows for line in _row(label, text, width)]
+    if hidden := sum(map(len, list(alike.values())[_MOST_SHOWN:])):
+        lines += ["", f"For {plural(hidden, 'more Workload')}, use -o json."]
+    for gap in explanation.not_checked:
+        lines += _row("Not read", f"{gap.what}: {gap.why}.", width)
+    return "\n".join(lines)
+
+
+def _headline(answer: Answer) -> str:
+    admitted = answer.outlook is Outlook.NOT_YET and answer.start and answer.start.basis == "actual"
+    return "is admitted, and its pods have yet to start" if admitted else _HEADLINES[answer.outlook]
+
+
+def _rows(answer: Answer, now: float) -> Iterator[tuple[str, str]]:
+    if answer.layer:
+        yield "Held by", _LAYERS[answer.layer]
+    yield "Why", _quote(answer.reason)
+    yield from (("Also", _quote(finding)) for finding in answer.also)
+    yield from _start(answer, now)
+    if (end := answer.protected_until) is not None:
+        over = ". It runs on until someone is owed its GPUs."
+        yield "Window", f"ends {_when(end, now)}" if end > now else f"ended {_when(end, now)}{over}"
+    if answer.stop_at is not None:
+        yield "Stop", _when(answer.stop_at, now)
+    if stop := answer.last_stop:
+        why = "" if stop.message in answer.reason.message else f" {stop.message}"
+        yield "Last stop", f"{_when(stop.at, now)}.{why} [{stop.code}]"
+    yield from (("Try", advice) for advice in answer.help if advice.lower() not in answer.reason.message.lower())
+    if answer.workload:
+        yield "Workload", f"{answer.workload}, in queue {answer.queue}"
+
+
+def _start(answer: Answer, now: float) -> Iterator[tuple[str, str]]:
+    if not (start := answer.start):
+        if answer.outlook in (Outlook.NOT_YET, Outlook.UNKNOWN):
+            yield "Start", "No time is reserved, and there is no estimate."
+    elif start.basis == "actual":
+        yield "Admitted", _when(start.at, now)
+    elif start.basis == "reserved":
+        late = "That has passed: a handover is under way, or the start is late."
+        yield "Start", f"reserved for {_when(start.at, now)}. {late if start.at < now else 'It may start sooner.'}"
+    else:
+        caveat = "That has passed." if start.at < now else "Nothing is reserved, so others may go first."
+        yield "Start", f"estimated for {_when(start.at, now)}. {caveat}"
+
+
+def _when(moment: float, now: float) -> str:
+    rounded = format_roughly(abs(moment - now))
+    return f"{format_time(moment)}, {f'in {rounded}' if moment > now else f'{rounded} ago'}"
+
+
+def _quote(finding: Finding) -> str:
+    source = "" if finding.source == "explain" else f", from {finding.source}"
+    return f"{finding.message} [{finding.code}{source}]"
+
+
+def _row(label: str, text: str, width: int | None) -> list[str]:
+    safe = printable(" ".join(text.split()))
+    first = f"  {label}".ljust(_INDENT)
+    if width is None or "kubectl patch" in safe:  # A command must stay on one line to be pasted.
+        return [first + safe]
+    wrapper = textwrap.TextWrapper(width, first, " " * _INDENT, break_long_words=False, break_on_hyphens=False)
+    return wrapper.wrap(safe)

@@ -1,13 +1,39 @@
-"""Follows a job's path from its label to its pods, and names the first thing that holds it up."""
+"""Follows a job's path from its label to its pods, and names the first thing that holds it up.
 
-from fairtime.commands.explain.admitted import explain_admitted
-from fairtime.commands.explain.answer import Answer, Explanation, Layer, Outlook, PastStop, Unread, found
-from fairtime.commands.explain.pools import with_pool
-from fairtime.commands.explain.queues import known_queues, missing_queue, queue_advice
-from fairtime.commands.explain.reading import quote, read_event, read_wait
-from fairtime.model.dossier import Dossier, Queue, Remark, WorkloadRecord
-from fairtime.model.reasons import Code
-from fairtime.model.wording import format_time
+How to read a reason that the controller has recorded.
+
+Whether a job's queue exists, and where it leads.
+
+What the BudgetTree's status adds to a wait: sick hosts, a pool with no GPUs, and how the budgets stand.
+
+A job that has been let in: whether its pods run, and how long it may stay.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from fairtime.commands.explain.answer import (
+    Answer,
+    Explanation,
+    Finding,
+    Layer,
+    Outlook,
+    PastStop,
+    Start,
+    Unread,
+    found,
+)
+from fairtime.commands.explain.facts import Dossier, PodRecord, Queue, Remark, WorkloadRecord, details_in, lacks_hosts
+from fairtime.model.durations import format_duration
+from fairtime.model.health import HostState
+from fairtime.model.pools import format_cards
+from fairtime.model.reasons import Code, Details
+from fairtime.model.summary import PoolSummary, Summary
+from fairtime.model.tree import SPARE_QUEUE
+from fairtime.model.wording import abridged, format_time, plural
 
 _WORST_FIRST = list(Outlook)
 _FOR_WANT_OF_PODS = ("NoReasonYet", Code.NOT_ADMISSIBLE, Code.PODS_DID_NOT_START)
@@ -129,3 +155,259 @@ def _with_refusal(answer: Answer, dossier: Dossier) -> Answer:
 
 def _with_kueue(answer: Answer, remark: Remark | None) -> Answer:
     return answer.but(also=(*answer.also, quote(remark, "Kueue"))) if remark else answer
+
+
+class _Meaning(NamedTuple):
+    outlook: Outlook
+    layer: Layer | None
+    help: str = ""
+
+
+_SPARE = 'With `min-runtime: "0"` it costs nothing and may use free GPUs, but can be stopped at any moment.'
+_MEANINGS: dict[str, _Meaning] = {
+    Code.BAD_REQUEST: _Meaning(Outlook.NEVER, Layer.JOB),
+    Code.NO_SUCH_QUEUE: _Meaning(Outlook.NEVER, Layer.QUEUE),
+    Code.NEVER_FITS: _Meaning(Outlook.NEVER, Layer.HOSTS, "Change what its pods ask for, or use another pool."),
+    Code.NOT_OFFERED: _Meaning(Outlook.NEVER, Layer.POOL),
+    Code.NOT_REQUEUED: _Meaning(Outlook.STOPPED, Layer.JOB),
+    Code.NOT_ADMISSIBLE: _Meaning(Outlook.NOT_YET, Layer.KUEUE),
+    Code.VOLUME_NOT_READY: _Meaning(Outlook.NEVER, Layer.JOB, "See `kubectl describe pvc` on that claim."),
+    Code.NO_SUITABLE_HOST: _Meaning(
+        Outlook.NOT_YET, Layer.HOSTS, "If this lasts, check its volumes, affinities and node selectors."
+    ),
+    Code.PODS_DID_NOT_START: _Meaning(
+        Outlook.NOT_YET, Layer.PODS, "Mend that cause; if it lies elsewhere, then submit the job again."
+    ),
+    Code.BEHIND_TEAMMATES: _Meaning(
+        Outlook.NOT_YET, Layer.BUDGET, "A `fairtime.dev/deadline` annotation moves it up within the team."
+    ),
+    Code.OTHERS_GO_FIRST: _Meaning(
+        Outlook.NOT_YET, Layer.BUDGET, "Ask for fewer GPUs, end other jobs of the team, or ask for a grant."
+    ),
+    Code.AT_MAX_GPUS: _Meaning(Outlook.NOT_YET, Layer.BUDGET, f"Ask for a higher `maxGpus`. {_SPARE}"),
+    Code.HOSTS_OUT_OF_SERVICE: _Meaning(
+        Outlook.NOT_YET, Layer.HOSTS, "Ask an operator when the hosts return, or ask for fewer GPUs."
+    ),
+    Code.OUTSIDE_JOBS: _Meaning(
+        Outlook.NOT_YET, Layer.HOSTS, "Ask the owners of those jobs when they will end, or ask for fewer GPUs."
+    ),
+    Code.START_RESERVED: _Meaning(Outlook.NOT_YET, Layer.POOL),
+    Code.HOSTS_RESERVED: _Meaning(Outlook.NOT_YET, Layer.POOL),
+    Code.DEADLINE_OUT_OF_REACH: _Meaning(
+        Outlook.NOT_YET, Layer.POOL, "With a deadline that it can meet, it moves up within the team again."
+    ),
+    Code.PROTECTED_JOBS: _Meaning(Outlook.NOT_YET, Layer.POOL, "With fewer GPUs it may find room sooner."),
+    Code.NO_IDLE_GPUS: _Meaning(
+        Outlook.NOT_YET, Layer.POOL, "In the team's queue and with a `min-runtime` above 0, it gets turns, and pays."
+    ),
+    Code.KUEUE_REFUSED: _Meaning(Outlook.NOT_YET, Layer.KUEUE, "If this repeats, show an operator what Kueue said."),
+    Code.PAUSED: _Meaning(Outlook.NOT_YET, Layer.CONTROLLER, "An operator ends the pause with `fairtime resume`."),
+    Code.NEXT: _Meaning(Outlook.NOT_YET, None),
+    Code.STARTING: _Meaning(Outlook.NOT_YET, None),
+    Code.AWAITING_EXIT: _Meaning(Outlook.NOT_YET, Layer.POOL),
+}
+_WHILE_RUNNING = (Code.PROTECTED, Code.SPARE, Code.IDLE_GPUS, Code.NOTICE_GIVEN)
+
+
+def quote(remark: Remark, source: str = "fairtime") -> Finding:
+    return Finding(code=remark.code, message=remark.message, source=source)
+
+
+def read_wait(verdict: Remark, reserved_for: float | None, now: float) -> Answer:
+    """A code from a newer controller is quoted all the same, with no claim about what follows from it."""
+    outlook, layer, usual = _MEANINGS.get(verdict.code, _Meaning(Outlook.UNKNOWN, None))
+    details, helps = details_in(verdict), [usual] if usual else []
+    if details.scarce:
+        layer, helps = Layer.POOL, [f"Ask for less {' or '.join(details.scarce)}."]
+    if details.over_max_gpus:
+        layer = Layer.BUDGET
+    if details.fix and verdict.code == Code.NOT_ADMISSIBLE:
+        outlook, layer = Outlook.NEVER, Layer.JOB
+    if details.fix:
+        helps = [f"{details.fix[0].upper()}{details.fix[1:]}."]
+    if details.ends_by is not None and (left := details.ends_by - now) >= 1:
+        helps.insert(0, _shorter_window(left, details.ends_by))
+    start = _start(details, reserved_for) if outlook in (Outlook.NOT_YET, Outlook.UNKNOWN) else None
+    return Answer(
+        outlook=outlook, layer=layer, reason=quote(verdict), start=start, ends_by=details.ends_by, help=tuple(helps)
+    )
+
+
+def read_event(event: Remark, now: float) -> Answer:
+    """An Event tells how things stood, and the next one may have been dropped."""
+    told = quote(event, "fairtime, in an Event")
+    if event.code in _WHILE_RUNNING:
+        return Answer(outlook=Outlook.RUNNING, reason=told)
+    return read_wait(event, None, now).but(reason=told)
+
+
+def _shorter_window(left: float, ends_by: float) -> str:
+    """In whole minutes, unless that comes to none."""
+    most = format_duration(left // 60 * 60 or left // 1)
+    return (
+        f"Set `fairtime.dev/min-runtime` so that its window ends before that reservation: {most} at most if you do it "
+        f"now. It must end by {format_time(ends_by)}."
+    )
+
+
+def _start(details: Details, reserved_for: float | None) -> Start | None:
+    if reserved_for is not None:
+        return Start(at=reserved_for, basis="reserved")
+    estimate = details.expected_at or details.retry_at
+    return Start(at=estimate, basis="estimated") if estimate else None
+
+
+_MOST_LISTED = 12
+
+
+def known_queues(dossier: Dossier) -> dict[str, Queue]:
+    """The namespace's LocalQueues, or for a caller who may not read them, those that the budget gives it."""
+    if dossier.queues is not None or not (tree := dossier.tree):
+        return dict(dossier.queues or {})
+    teams = [team for team in tree.teams if dossier.namespace in tree.by_name[team].namespaces]
+    teams += [SPARE_QUEUE] if teams else []
+    short = {team: Queue(tree.default_pool(team), team) for team in teams}
+    return short | {f"{team}.{pool.name}": Queue(pool.name, team) for team in teams for pool in tree.pools}
+
+
+def missing_queue(dossier: Dossier, name: str) -> Answer | None:
+    if name in known_queues(dossier) or (dossier.queues is None and not dossier.tree):
+        return None
+    if dossier.queues is None:  # It may be someone else's, or go by a former name.
+        outlook, cause = Outlook.UNKNOWN, f"The budget gives namespace {dossier.namespace} no queue {name}."
+    else:
+        outlook, cause = Outlook.NEVER, f"Namespace {dossier.namespace} has no queue {name}."
+    return found(outlook, Layer.QUEUE, "NoSuchQueue", cause, queue_advice(dossier, name))
+
+
+def queue_advice(dossier: Dossier, tried: str = "") -> str:
+    names = sorted(
+        (name for name, queue in known_queues(dossier).items() if queue.pool), key=lambda name: ("." in name, name)
+    )
+    if not names:
+        return f"Ask for namespace {dossier.namespace} to be listed under your team in the BudgetTree."
+    listed = abridged(names, _MOST_LISTED)
+    nearest = "".join(f" The nearest is {name}." for name in get_close_matches(tried, names, 1))
+    return f"Submit it with the label kueue.x-k8s.io/queue-name set to one of: {listed}.{nearest}"
+
+
+_OUT_OF_SERVICE = (HostState.DRAINING, HostState.OVERDUE, HostState.DRAINED)
+_MOST_HOSTS = 3
+
+
+def with_pool(answer: Answer, verdict: Remark, queue: Queue, dossier: Dossier) -> Answer:
+    summary = dossier.summary
+    pool = next((each for each in summary.pools if each.name == queue.pool), None) if summary else None
+    if not (summary and pool) or pool.failure:
+        return answer
+    sick = _sick_hosts(summary, pool.name)
+    if lacks_hosts(verdict):
+        answer = answer if sick else _unless_bare(answer, pool, dossier)
+        failure = dossier.failed_scale_up
+        also = [quote(failure, "the autoscaler, of the whole cluster") if failure else None]
+    elif answer.outlook is Outlook.NOT_YET and answer.layer in (Layer.BUDGET, Layer.POOL, Layer.HOSTS):
+        also = [None if answer.layer is Layer.HOSTS else _standing(summary, pool, queue.team), sick]
+    else:
+        return answer
+    return answer.but(also=(*answer.also, *filter(None, also)))
+
+
+def _unless_bare(answer: Answer, pool: PoolSummary, dossier: Dossier) -> Answer:
+    costs = next((each.costs for each in dossier.tree.pools if each.name == pool.name), None) if dossier.tree else None
+    if pool.gpus or costs == {}:
+        return answer
+    message = (
+        f"Pool {pool.name} has no GPUs: no ready, uncordoned node in it advertises {' or '.join(costs or ['any'])}, "
+        "or pods outside fairtime hold them all."
+    )
+    ask = "Ask an operator to check the pool's nodes and their device plugin. The job stays in line."
+    return answer.overruled_by(found(Outlook.NEVER, Layer.HOSTS, "NoGPUsAdvertised", message, ask))
+
+
+def _sick_hosts(summary: Summary, pool: str) -> Finding | None:
+    hosts = [host for host in summary.health.hosts if host.pool == pool and host.state in _OUT_OF_SERVICE]
+    listed = abridged([f"{host.name} ({host.reason})" for host in hosts], _MOST_HOSTS, "; ")
+    message = f"Pool {pool} has {plural(len(hosts), 'sick host')} out of service: {listed}."
+    return _finding("HostsSick", message) if hosts else None
+
+
+def _standing(summary: Summary, pool: PoolSummary, team: str) -> Finding | None:
+    """Each level from the top down, since a team that is under its share can lose with its department."""
+    rows, levels = {budget.name: budget for budget in pool.budgets}, list[str]()
+    while budget := rows.pop(team, None):
+        used = f"used {budget.standing:.0%} of its share" if summary.measured_at else "has no measured use"
+        levels.insert(0, f"{budget.name} {used} and holds {format_cards(budget.held)}")
+        team = budget.parent
+    window = format_duration(summary.usage_window_seconds)
+    message = f"Of the pool's {format_cards(pool.gpus)} GPUs, over the last {window}: {'; within it, '.join(levels)}."
+    return _finding("Standing", message) if levels else None
+
+
+def _finding(code: str, message: str) -> Finding:
+    return Finding(code=code, message=message, source="the BudgetTree's status")
+
+
+_IMAGE_FAULTS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
+_SCALING_UP = ("TriggeredScaleUp", "Nominated")
+
+
+def explain_admitted(workload: WorkloadRecord, started_at: float, dossier: Dossier) -> Answer:
+    if recorded := workload.stopping or workload.verdict:
+        answer = Answer(outlook=Outlook.RUNNING, reason=quote(recorded))
+    else:
+        answer = found(Outlook.RUNNING, None, "Admitted", "Kueue has admitted it.")
+    if trouble := _pod_trouble(workload.pods, dossier):
+        charged = ("It is charged while it holds its GPUs, so delete it if this lasts.",) if workload.window else ()
+        answer = answer.overruled_by(trouble.but(help=(*trouble.help, *charged)))
+    elif answer.reason.code == Code.NO_PODS and not any(pod.running for pod in workload.pods or ()):
+        answer = answer.but(outlook=Outlook.STUCK, layer=Layer.PODS, help=("See `kubectl describe` on the job.",))
+    elif workload.pods is not None and not any(pod.running for pod in workload.pods):
+        starting = found(Outlook.NOT_YET, Layer.PODS, "PodsStarting", "It is admitted, and no pod of it runs yet.")
+        answer = answer.overruled_by(starting)
+    return answer.but(
+        start=Start(at=started_at, basis="actual"),
+        protected_until=started_at + workload.window if workload.window else None,
+        stop_at=workload.stopping.at if workload.stopping else workload.stop_at,
+    )
+
+
+def _pod_trouble(pods: Sequence[PodRecord] | None, dossier: Dossier) -> Answer | None:
+    if pods is None:
+        return None
+    if unplaced := [pod for pod in pods if pod.unschedulable]:
+        return _unschedulable(unplaced, len(pods), dossier)
+    if stuck := [(pod, pod.stuck) for pod in pods if pod.stuck and not pod.running]:
+        pod, fault = stuck[0]
+        message = f"Pod {pod.name} cannot run{_of(len(stuck), len(pods))}: {fault.message}"
+        image = "Check the image's name and tag, and its pull secret."
+        advice = image if fault.code in _IMAGE_FAULTS else f"See `kubectl describe pod {pod.name}`, and its logs."
+        return _stuck(Layer.PODS, Finding(code=fault.code, message=message, source="the kubelet"), advice)
+    if not pods and dossier.failed_create:
+        advice = "Mend what the refusal names, such as a ResourceQuota or a missing ServiceAccount."
+        return _stuck(Layer.PODS, quote(dossier.failed_create, "Kubernetes"), advice)
+    return None
+
+
+def _unschedulable(pods: Sequence[PodRecord], total: int, dossier: Dossier) -> Answer:
+    pod = max(pods, key=lambda pod: pod.autoscaler is not None)
+    message = f"Pod {pod.name} cannot be placed{_of(len(pods), total)}: {pod.unschedulable}"
+    finding = Finding(code="Unschedulable", message=message, source="the scheduler")
+    answer = _stuck(Layer.SCHEDULER, finding, "Check its volumes, affinities and spread rules against that message.")
+    if not pod.autoscaler:
+        failure = dossier.failed_scale_up
+        return answer.but(also=(quote(failure, "the autoscaler, of the whole cluster"),)) if failure else answer
+    relayed = quote(pod.autoscaler, "the autoscaler")
+    if relayed.code in _SCALING_UP:
+        return answer.overruled_by(Answer(outlook=Outlook.NOT_YET, layer=Layer.CLOUD, reason=relayed))
+    if relayed.code == "NotTriggerScaleUp" and not any(word in relayed.message for word in ("max ", "backoff")):
+        return answer.but(also=(relayed,))  # A new node would not help, so the cloud is not the cause.
+    advice = "Ask an operator about the cloud's quota and capacity, and the autoscaler's limits."
+    return answer.overruled_by(_stuck(Layer.CLOUD, relayed, advice))
+
+
+def _of(troubled: int, total: int) -> str:
+    return f" ({troubled} of its {total} pods cannot)" if total > 1 else ""
+
+
+def _stuck(layer: Layer, reason: Finding, advice: str) -> Answer:
+    return Answer(outlook=Outlook.STUCK, layer=layer, reason=reason, help=(advice,))

@@ -10,7 +10,7 @@ from fairtime.budget.values import LONGEST_BUDGET_NAME
 from fairtime.commands.import_.pools import DraftPool, choices
 from fairtime.commands.import_.stock import Namer, Stock, quotas, selects
 from fairtime.kube.kinds import Key, Object
-from fairtime.kueue.observe.resources import number
+from fairtime.kueue.observe.fields import number
 from fairtime.model.tree import SPARE_QUEUE
 
 

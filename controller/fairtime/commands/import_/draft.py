@@ -17,7 +17,7 @@ from fairtime.commands.import_.budgets import BudgetDrafter, Source, weight
 from fairtime.commands.import_.pools import draft_pools
 from fairtime.commands.import_.stock import GPU_LIKE, Stock, quotas
 from fairtime.kube.kinds import Key, Object
-from fairtime.kueue.observe.resources import number
+from fairtime.kueue.observe.fields import number
 from fairtime.model.durations import format_duration
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.tree import Rules

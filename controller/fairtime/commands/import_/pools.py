@@ -12,8 +12,8 @@ from fairtime.budget.values import LONGEST_POOL_NAME
 from fairtime.commands.import_.stock import GPU_LIKE, Namer, Stock, quotas
 from fairtime.kube.kinds import Object
 from fairtime.kueue.names import HOSTNAME
+from fairtime.kueue.observe.fields import number
 from fairtime.kueue.observe.nodes import Node
-from fairtime.kueue.observe.resources import number
 from fairtime.model.pools import DEFAULT_RESOURCE, MIG_PREFIX, MIG_PROFILE, Pool, Toleration, format_cards, pools_for
 from fairtime.model.wording import abridged
 

@@ -17,10 +17,10 @@ from fairtime.kube.kinds import (
     Kind,
     Object,
 )
+from fairtime.kueue.observe.cluster import read_configured
 from fairtime.kueue.observe.nodes import Node, read_node
-from fairtime.kueue.observe.queues import read_configured
 from fairtime.kueue.observe.workloads import Workload
-from fairtime.kueue.stocktake import unfinished
+from fairtime.kueue.reader import unfinished
 
 GPU_LIKE = re.compile(r"[^/]+/.*(gpu|mig-|tpu|gaudi|neuron).*|gpu\..+/.+")
 

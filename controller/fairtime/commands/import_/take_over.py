@@ -13,13 +13,11 @@ from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, Key, Object
 from fairtime.kueue import names
 from fairtime.kueue.desired import objects_by_share
-from fairtime.kueue.observe.cases import refusal
-from fairtime.kueue.observe.queues import Configured, read_configured
-from fairtime.kueue.observe.scene import Scene, Timing, observe
-from fairtime.kueue.observe.watches import View
+from fairtime.kueue.observe.cluster import Configured, View, read_configured
+from fairtime.kueue.observe.jobs import refusal
+from fairtime.kueue.observe.snapshot import Scene, Timing, observe
 from fairtime.kueue.observe.workloads import Workload
-from fairtime.kueue.reader import find, wait_for
-from fairtime.kueue.stocktake import owners_in, take_stock, unfinished
+from fairtime.kueue.reader import find, owners_in, take_stock, unfinished, wait_for
 from fairtime.kueue.sync import without_nulls
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.reasons import Code

@@ -15,11 +15,11 @@ from fairtime.kube.api import Api
 from fairtime.kube.kinds import LOCAL_QUEUE, Key
 from fairtime.kueue import names
 from fairtime.kueue.desired import Desired, Objects, objects_by_share
-from fairtime.kueue.observe.cases import Case, refusal
-from fairtime.kueue.observe.scene import Scene
-from fairtime.kueue.observe.watches import View
+from fairtime.kueue.observe.cluster import View
+from fairtime.kueue.observe.jobs import Case, refusal
+from fairtime.kueue.observe.snapshot import Scene
 from fairtime.kueue.observe.workloads import Workload
-from fairtime.kueue.stocktake import imagined_scene, owners_in, scene_of, take_stock
+from fairtime.kueue.reader import imagined_scene, owners_in, scene_of, take_stock
 from fairtime.model.durations import format_duration
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.tree import SPARE_QUEUE, Tree

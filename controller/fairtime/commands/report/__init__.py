@@ -55,7 +55,7 @@ def _show(
 ) -> None:
     from fairtime.commands.report.totals import build_report, caveats, render_report, report_csv
     from fairtime.kueue.reader import connected
-    from fairtime.runtime.accounting.store import TotalsStore
+    from fairtime.runtime.totals_store import TotalsStore
 
     with connected(kubeconfig, context) as api:
         result = build_report(TotalsStore(api, namespace).read(*period), *period, time.time())

@@ -15,11 +15,9 @@ from pathlib import Path
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import NODE, WORKLOAD, Key, Kind, Object
 from fairtime.kueue.lifecycle import Contract
-from fairtime.kueue.observe.contract import Goal, Terms, read_contract, read_goal
 from fairtime.kueue.observe.fields import conditions
-from fairtime.kueue.observe.nodes import read_node
-from fairtime.kueue.observe.owners import Owner, owner_filter, read_owner
-from fairtime.kueue.observe.pools import Pools
+from fairtime.kueue.observe.nodes import Pools, read_node
+from fairtime.kueue.observe.owners import Goal, Owner, Terms, owner_filter, read_contract, read_goal, read_owner
 from fairtime.kueue.observe.workloads import Workload, read_workload
 from fairtime.kueue.reader import connected, followed_tree
 from fairtime.model.durations import DAY

@@ -34,11 +34,10 @@ from fairtime.kube.kinds import (
 )
 from fairtime.kueue import names
 from fairtime.kueue.desired import Objects, objects_by_share
+from fairtime.kueue.observe.cluster import View
 from fairtime.kueue.observe.pods import ON_A_NODE, read_pod
-from fairtime.kueue.observe.watches import View
 from fairtime.kueue.observe.workloads import read_workload
-from fairtime.kueue.reader import find, held_until, wait_for
-from fairtime.kueue.stocktake import owners_in, scene_of, take_stock, unfinished
+from fairtime.kueue.reader import find, held_until, owners_in, scene_of, take_stock, unfinished, wait_for
 from fairtime.model.errors import InputError, Problem
 
 _AT_ONCE = 8

@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 from fairtime.kube.api import Api
 from fairtime.kube.kinds import CLUSTER_QUEUE, COHORT, FLAVOR, NODE, POD, WORKLOAD, Key, Kind, Object
-from fairtime.kueue import host_marks, names
+from fairtime.kueue import names
 from fairtime.kueue.desired import Objects
 from fairtime.kueue.lifecycle import LOW, TOP
+from fairtime.kueue.observe.cluster import Configured, View
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.pods import Pod
-from fairtime.kueue.observe.queues import Configured
-from fairtime.kueue.observe.watches import View
 from fairtime.kueue.observe.workloads import Workload
 from fairtime.kueue.state import ANNOTATION
 from fairtime.kueue.sync import satisfies, without_nulls
@@ -132,13 +131,13 @@ def _merged(patches: list[Patch]) -> Patch | None:
 
 def host_step(obj: Object) -> Step | None:
     node = read_node(obj)
-    if not (node.tainted or node.drained or host_marks.ANNOTATION in obj["metadata"].get("annotations", {})):
+    if not (node.tainted or node.drained or names.HEALTH in obj["metadata"].get("annotations", {})):
         return None
-    change: Object = {"metadata": {"annotations": {host_marks.ANNOTATION: None}, "labels": {host_marks.DRAINED: None}}}
+    change: Object = {"metadata": {"annotations": {names.HEALTH: None}, "labels": {names.DRAINED: None}}}
     actions = ["clear its health record"]
     if node.tainted:
         change["spec"] = {"taints": list(node.foreign_taints)}
-        actions.insert(0, f"remove the taint {host_marks.TAINT}")
+        actions.insert(0, f"remove the taint {names.DRAINING}")
     return Step(f"Node {node.name}", tuple(actions), NODE, Key("", node.name), node.version, (Patch(change),))
 
 

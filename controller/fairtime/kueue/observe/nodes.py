@@ -1,19 +1,36 @@
-"""Nodes, and which of them a pod may run on."""
+"""What fairtime puts on a Node. Its record is kept there, so any replica can carry on from it.
+
+Nodes, and which of them a pod may run on.
+
+x
+
+Which nodes make up each pool, and what a job's pods come to there.
+"""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic.alias_generators import to_camel
+
 from fairtime.kube.kinds import Object
-from fairtime.kueue import host_marks
-from fairtime.kueue.names import HOSTNAME
-from fairtime.kueue.observe.resources import amounts
-from fairtime.kueue.observe.selectors import Requirement
+from fairtime.kueue.names import DRAINED, DRAINING, HEALTH, HOSTNAME
+from fairtime.kueue.observe.fields import Requirement, amounts
 from fairtime.kueue.pins import required_terms
 from fairtime.model.health import Drain, HostRecord
-from fairtime.model.pools import Toleration
+from fairtime.model.jobs import Placement, PodSet
+from fairtime.model.pools import ACCELERATOR, Pool, Toleration, pools_for
+from fairtime.model.reasons import Code, Reason
+from fairtime.model.tree import Tree
+
+_BLANK = HostRecord()
+# An adapter takes no settings for a bare dataclass, and does for a union.
+_JSON: TypeAdapter[HostRecord | None] = TypeAdapter(
+    HostRecord | None, config=ConfigDict(alias_generator=to_camel, allow_inf_nan=False)
+)
 
 
 class Taint(NamedTuple):
@@ -61,7 +78,7 @@ class Node:
 
     @property
     def drained(self) -> bool:
-        return host_marks.DRAINED in self.labels
+        return DRAINED in self.labels
 
     @property
     def host(self) -> str:
@@ -81,10 +98,22 @@ def read_node(obj: Object) -> Node:
         conditions={each["type"]: each["status"] for each in status.get("conditions") or ()},
         allocatable=amounts(status.get("allocatable")),
         cordoned=bool(spec.get("unschedulable")),
-        foreign_taints=tuple(each for each in taints if each["key"] != host_marks.TAINT),
-        record=host_marks.read_record(metadata.get("annotations", {}).get(host_marks.ANNOTATION)),
-        tainted=any(each["key"] == host_marks.TAINT for each in taints),
+        foreign_taints=tuple(each for each in taints if each["key"] != DRAINING),
+        record=read_record(metadata.get("annotations", {}).get(HEALTH)),
+        tainted=any(each["key"] == DRAINING for each in taints),
     )
+
+
+def read_record(text: str | None) -> HostRecord:
+    try:
+        return _JSON.validate_json(text or "null") or _BLANK
+    except ValidationError:
+        return _BLANK
+
+
+def write_record(record: HostRecord) -> str | None:
+    """None if there is nothing to remember, which in a merge patch removes the annotation."""
+    return None if record == _BLANK else _JSON.dump_json(record, by_alias=True, exclude_defaults=True).decode()
 
 
 def placement_rules(spec: Object, affinity: Object) -> str:
@@ -116,3 +145,72 @@ def meets(node: Node, term: Object) -> bool:
 def _toleration(stated: Object) -> Toleration:
     value = None if stated.get("operator") == "Exists" else stated.get("value", "")
     return Toleration(stated.get("key") or None, value, stated.get("effect") or None)
+
+
+class UnplaceableError(Exception):
+    def __init__(self, reason: Reason) -> None:
+        super().__init__(str(reason))
+        self.reason = reason
+
+
+def no_host(why: str) -> UnplaceableError:
+    return UnplaceableError(Reason(Code.NO_SUITABLE_HOST, f"It waits for a host that could run it: {why}."))
+
+
+class Pools:
+    def __init__(self, tree: Tree, nodes: Iterable[Node]) -> None:
+        self.by_name = {pool.name: pool for pool in tree.pools}
+        self.nodes: dict[str, list[Node]] = {name: [] for name in self.by_name}
+        self.contested: list[str] = []
+        """Nodes that suit several pools equally. They serve the first."""
+        self._priced = {resource for pool in tree.pools for resource in pool.costs}
+        self.pool_of_host: dict[str, str] = {}
+        self.pool_of_node: dict[str, Pool] = {}
+        """By the Node's name, which may differ from its host's."""
+        self.node_of_host: dict[str, Node] = {}
+        self._usable: dict[str, frozenset[str]] = {}
+        self._allowed: dict[tuple[str, str], frozenset[str] | None] = {}
+        for node in sorted(nodes, key=lambda node: node.name):
+            self.node_of_host[node.host] = node
+            matches = [pool.name for pool in pools_for(tree.pools, node.labels, node.taints)]
+            if matches:
+                self.nodes[matches[0]].append(node)
+                self.pool_of_host[node.host] = matches[0]
+                self.pool_of_node[node.name] = self.by_name[matches[0]]
+            if len(matches) > 1:
+                self.contested.append(node.name)
+
+    def pool_of(self, placements: Iterable[Placement]) -> str:
+        """Empty if they are in none."""
+        return next((self.pool_of_host[host] for host, _, _ in placements if host in self.pool_of_host), "")
+
+    def group(self, pool: str, pods: int, requests: Mapping[str, int], hosts: frozenset[str] | None) -> PodSet:
+        extras = tuple(sorted(self.by_name[pool].extras_of(requests).items()))
+        return PodSet(pods, self.by_name[pool].units_of(requests), extras, hosts)
+
+    def not_offered(self, pool: str, requests: Iterable[tuple[str, int]]) -> list[str]:
+        """The kinds of GPU that the pods ask for and the pool has no price for. A node may have them all the same."""
+        asked = {name for name, amount in requests if amount}
+        gpus = {name for name in asked if name in self._priced or ACCELERATOR.fullmatch(name)}
+        return sorted(gpus - self.by_name[pool].costs.keys())
+
+    def usable(self, pool: str, hosts: frozenset[str] | None) -> frozenset[str]:
+        """Spells out a None, which stands for all of the pool's usable hosts."""
+        if hosts is None and pool not in self._usable:
+            self._usable[pool] = frozenset(node.host for node in self.nodes[pool] if node.usable)
+        return self._usable[pool] if hosts is None else hosts
+
+    def allowed(self, pool: str, rules: str) -> frozenset[str] | None:
+        if (pool, rules) not in self._allowed:
+            self._allowed[pool, rules] = allowed_hosts(rules, self.nodes[pool], self.by_name[pool].tolerations)
+        return self._allowed[pool, rules]
+
+
+def tolerations(pool: Pool) -> list[Object]:
+    """As a pod or a flavor states them."""
+    return [
+        {"key": key, "operator": "Exists" if value is None else "Equal"}
+        | ({"value": value} if value else {})
+        | ({"effect": effect} if effect else {})
+        for key, value, effect in pool.tolerations
+    ]

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fairtime.kube.informer import Filter
 from fairtime.kube.kinds import Key, Object
-from fairtime.kube.mirror import Filter
 from fairtime.kueue.names import HOSTNAME, PROTECTED_UNTIL, STOP_AT
 from fairtime.kueue.observe.affinity import Affinity, read_affinity
-from fairtime.kueue.observe.fields import conditions, seconds
-from fairtime.kueue.observe.resources import host_ports, pod_requests
+from fairtime.kueue.observe.fields import conditions, host_ports, pod_requests, seconds
 from fairtime.kueue.observe.volumes import claims_of, ephemeral_of
 
 UNFINISHED = Filter(fields="status.phase!=Succeeded,status.phase!=Failed")

@@ -1,27 +1,44 @@
-"""Admitted jobs whose pods are not made or not scheduled, for any cause that placement did not foresee.
+"""The little that one cycle hands to the next. A restart forgets it, which costs one more timeout or one more turn.
+
+Admitted jobs whose pods are not made or not scheduled, for any cause that placement did not foresee.
 
 Such a job gives its GPUs back. If that happens as it starts, the next turn would end the same way, so it has a
 *setback*: it is tried again only on idle GPUs, and stops nobody until something that could be the cause has changed.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
 
 from fairtime.kube.kinds import Key
 from fairtime.kueue import names
-from fairtime.kueue.observe.cases import Case
-from fairtime.kueue.observe.memory import Memory
+from fairtime.kueue.observe.cluster import View
+from fairtime.kueue.observe.jobs import Case
+from fairtime.kueue.observe.nodes import Pools
 from fairtime.kueue.observe.pods import RefusedPod
-from fairtime.kueue.observe.pools import Pools
-from fairtime.kueue.observe.watches import View
 from fairtime.kueue.state import SetbackRecord
-from fairtime.model.durations import format_duration
+from fairtime.model.durations import DAY, format_duration
 from fairtime.model.jobs import Job, Miss, Phase
 from fairtime.model.reasons import Code, Reason
 from fairtime.model.wording import format_time
+
+
+class Memory:
+    def __init__(self, now: float = 0.0, earlier: "Memory | None" = None) -> None:
+        self._now = now
+        self._before: dict[Hashable, float] = earlier._since if earlier else {}
+        self._since: dict[Hashable, float] = {}
+        setbacks = earlier.series_setbacks.items() if earlier else ()
+        self.series_setbacks: dict[str, SetbackRecord] = {uid: mark for uid, mark in setbacks if mark.at > now - DAY}
+        """By the uid of a Deployment or CronJob, each of whose replicas or runs is a new Workload."""
+
+    def since(self, state: Hashable) -> float:
+        """When a state that no object dates began: in the first of the cycles in a row that have asked."""
+        self._since[state] = self._before.get(state, self._now)
+        return self._since[state]
+
 
 _LONGEST_CAUSE = 600
 _PARTS = ("Job", "RayCluster", "StatefulSet")

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fairtime.kube.kinds import STORAGE_CLASS, VOLUME, VOLUME_CLAIM, Key, Kind, Object
-from fairtime.kueue.observe.admissibility import UnplaceableError, no_host
-from fairtime.kueue.observe.nodes import Node, meets
+from fairtime.kueue.observe.nodes import Node, UnplaceableError, meets, no_host
 from fairtime.model.reasons import Code, Reason
 
 _ZONE_LABELS = {

@@ -1,4 +1,7 @@
-"""A Kueue Workload, cut down to what fairtime acts on."""
+"""A Kueue Workload, cut down to what fairtime acts on.
+
+A job that could not use a turn is kept out of the line. This is what its Workload alone says of that.
+"""
 
 import sys
 from collections import Counter
@@ -9,17 +12,17 @@ from typing import NamedTuple
 from fairtime.kube.api import FIELD_MANAGER
 from fairtime.kube.kinds import POD, Key, Object
 from fairtime.kueue import names, pins
-from fairtime.kueue.observe import admissibility
+from fairtime.kueue.names import HOSTNAME
 from fairtime.kueue.observe.affinity import Affinity, read_affinity
-from fairtime.kueue.observe.contract import Terms, terms_on
-from fairtime.kueue.observe.fields import Ref, conditions, owner, owners, seconds
+from fairtime.kueue.observe.environment import sizing_of
+from fairtime.kueue.observe.fields import Ref, amounts, conditions, owner, owners, pod_requests, seconds
 from fairtime.kueue.observe.nodes import placement_rules
-from fairtime.kueue.observe.resources import amounts, pod_requests
-from fairtime.kueue.observe.sizes import sizing_of
+from fairtime.kueue.observe.owners import Terms, terms_on
 from fairtime.kueue.observe.volumes import claims_of, ephemeral_of
 from fairtime.kueue.state import ANNOTATION, Check, Condition, Observed, State
 from fairtime.model.jobs import Placement
-from fairtime.model.reasons import Details, Reason
+from fairtime.model.reasons import Code, Details, Reason
+from fairtime.model.wording import format_time
 
 _DEFAULT_GRACE = 30
 _IS_GROUP = "kueue.x-k8s.io/is-group-workload"
@@ -150,10 +153,10 @@ def read_workload(obj: Object) -> Workload | None:
         check=Check(check["state"], check["lastTransitionTime"], check.get("podSetUpdates")) if check else None,
         verdict=found.get(names.CONDITION),
         details=details_of(found),
-        unsupported=admissibility.unsupported(obj),
-        withheld=admissibility.withheld(obj, found),
-        on_hold=admissibility.on_hold(found),
-        needs_requeue=admissibility.needs_requeue(found) and not state.last_stop and not state.stop,
+        unsupported=unsupported(obj),
+        withheld=withheld(obj, found),
+        on_hold=on_hold(found),
+        needs_requeue=needs_requeue(found) and not state.last_stop and not state.stop,
     )
 
 
@@ -207,3 +210,64 @@ def _hosts(assignment: Object | None) -> Iterator[tuple[str, int]]:
         else:
             hosts = [level["universal"]] * size
         yield from zip(hosts, counts.get("individual") or [counts["universal"]] * size, strict=True)
+
+
+_KUEUE = "kueue.x-k8s.io/"
+_REQUEUED_BY_KUEUE = ("Deactivated", "AdmissionCheck", "PodsReadyTimeout")
+"""After these evictions `Requeued` is false only until the job is active and any backoff is over."""
+_REQUEUED_BY_FAIRTIME = ("Preempted", "NodeFailures")
+"""From 0.19, Kueue never requeues a single Pod after these, not even one that was still waiting at the gate."""
+
+
+def withheld(obj: Object, conditions: Mapping[str, Condition]) -> Reason | None:
+    """Why Kueue will not place it."""
+    requeued, replacements, until = conditions.get("Requeued"), conditions.get("WaitingForReplacementPods"), None
+    if on_hold(conditions):
+        why = "It is scaled to 0, and joins the line when it has replicas again."
+    elif gates := obj["metadata"].get("annotations", {}).get(f"{_KUEUE}admission-gated-by"):
+        why = f"It is held back by {gates[:200]}, until that is taken out of {_KUEUE}admission-gated-by."
+    elif replacements and replacements.true:
+        why = "Some pods of its group are gone, and it joins the line when their replacements are there."
+    elif requeued and not requeued.true and not requeued.reason.startswith(_REQUEUED_BY_KUEUE + _REQUEUED_BY_FAIRTIME):
+        why = f"Kueue has not put it back in its queue ({requeued.reason}): {requeued.message[:500]}"
+    elif at := obj.get("status", {}).get("requeueState", {}).get("requeueAt"):
+        until = seconds(at)
+        why = f"Kueue keeps it out of its queue until {format_time(until)}."
+    else:
+        return None
+    return Reason(Code.NOT_ADMISSIBLE, why, retry_at=until)
+
+
+def on_hold(conditions: Mapping[str, Condition]) -> bool:
+    return "QuotaReserved" in conditions and conditions["QuotaReserved"].reason == "OnHold"
+
+
+def needs_requeue(conditions: Mapping[str, Condition]) -> bool:
+    requeued = conditions.get("Requeued")
+    return bool(requeued and not requeued.true and requeued.reason in _REQUEUED_BY_FAIRTIME)
+
+
+def unsupported(obj: Object) -> Reason | None:
+    """What it asks for that fairtime cannot give."""
+    pod_sets = obj["spec"]["podSets"]
+    if level := next((level for each in pod_sets for level in _levels(each) if level != HOSTNAME), None):
+        why = f"It asks for the topology level {level}, and fairtime's pools have only {HOSTNAME}."
+        fix = (
+            f"remove the {_KUEUE}podset-…-topology annotations, "
+            "and keep it to one rack with a nodeSelector or a pod affinity"
+        )
+    elif obj["metadata"].get("annotations", {}).get(f"{_KUEUE}elastic-job") == "true":
+        why = "It is an elastic job, which could grow without a turn."
+        fix = f"remove the annotation {_KUEUE}elastic-job, and submit it at the size that it needs"
+    elif any(each["template"]["spec"].get("resourceClaims") for each in pod_sets):
+        why = "Its pods have resourceClaims, and fairtime cannot count devices that are claimed."
+        fix = "remove them, and ask for GPUs under resources.limits"
+    else:
+        return None
+    return Reason(Code.BAD_REQUEST, why, fix=fix)
+
+
+def _levels(pod_set: Object) -> Iterator[str]:
+    request = pod_set.get("topologyRequest") or {}
+    yield from filter(None, map(request.get, ("required", "preferred", "podSetSliceRequiredTopology")))
+    yield from (each["topology"] for each in request.get("podsetSliceRequiredTopologyConstraints") or ())

@@ -7,10 +7,9 @@ from fairtime.commands.doctor.diagnosis import examine
 from fairtime.commands.doctor.facts import Deployment, Facts, Kueue, PriorityClass
 from fairtime.commands.doctor.installation import POLICIES
 from fairtime.kube.kinds import Key
+from fairtime.kueue.observe.cluster import Configured, Draft, TreeObject
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.pods import Pod
-from fairtime.kueue.observe.queues import Configured
-from fairtime.kueue.observe.trees import Draft, TreeObject
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Budget, Tree
 from fairtime.model.usage import Usage

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from fairtime.commands.explain.answer import render
 from fairtime.commands.explain.causes import explain_job
-from fairtime.commands.explain.text import render
-from fairtime.model.dossier import Dossier, Gap, Outage, PodRecord, Queue, Remark, WorkloadRecord
+from fairtime.commands.explain.facts import Dossier, Gap, Outage, PodRecord, Queue, Remark, WorkloadRecord
 from fairtime.model.health import HostState
 from fairtime.model.pools import Pool
 from fairtime.model.summary import BudgetSummary, HealthSummary, HostSummary, PoolSummary, Summary

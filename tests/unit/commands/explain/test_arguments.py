@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from fairtime.commands.explain.caller import Caller
-from fairtime.commands.explain.command import explain
+from fairtime.commands.explain import explain
+from fairtime.commands.explain.lookup import Caller
 from fairtime.model.errors import InputError
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from fairtime.commands.explain.reading import lacks_hosts, read_wait
-from fairtime.kueue.observe.admissibility import withheld
-from fairtime.kueue.observe.sizes import size, sizing_of
-from fairtime.model.dossier import Remark
+from fairtime.commands.explain.causes import read_wait
+from fairtime.commands.explain.facts import Remark, lacks_hosts
+from fairtime.kueue.observe.environment import size, sizing_of
+from fairtime.kueue.observe.workloads import withheld
 from fairtime.model.durations import HOUR
 from fairtime.model.reasons import Code, Details, Reason
 

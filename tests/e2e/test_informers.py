@@ -10,7 +10,7 @@ from e2e.faults.traffic import Traffic
 from e2e.stack.waiting import eventually
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import NODE, POD, Key
-from fairtime.kueue.observe.watches import Watches
+from fairtime.kueue.observe.cluster import Watches
 from fairtime.kueue.writer import NotLeaderError, Writer
 
 

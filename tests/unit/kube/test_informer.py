@@ -1,6 +1,6 @@
 import pytest
 
-from fairtime.kube.freshness import Freshness
+from fairtime.kube.informer import Freshness
 
 
 class Clock:

@@ -1,12 +1,17 @@
 """What the cluster has on record about one job, as far as the person who asks may read it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
-from fairtime.model.reasons import Details
+from fairtime.model.reasons import Code, Details
 from fairtime.model.summary import Summary
 from fairtime.model.tree import Tree
+
+_HANDOVER = 60.0
+"""Ample time for a job to be given its turn."""
 
 
 class Remark(NamedTuple):
@@ -93,3 +98,36 @@ class Dossier:
     tree: Tree | None = None
     summary: Summary | None = None
     gaps: tuple[Gap, ...] = ()
+
+
+def lacks_hosts(verdict: Remark) -> bool:
+    """Whether new hosts might let it fit."""
+    details = details_in(verdict)
+    return verdict.code == Code.NEVER_FITS and not (details.too_big or details.over_max_gpus)
+
+
+def details_in(verdict: Remark) -> Details:
+    return verdict.details or _from_english(verdict)
+
+
+def _from_english(verdict: Remark) -> Details:
+    """For a reason that fairtime 0.1 wrote, which is only a sentence. These are its words, so they never change."""
+
+    def found(pattern: str) -> str:
+        match = re.search(pattern, verdict.message, re.DOTALL)
+        return match[1] if match else ""
+
+    def time_after(words: str, less: float = 0.0) -> float | None:
+        text = found(rf"(?:{words}) (\d{{4}}-\d\d-\d\dT\d\d:\d\d:\d\dZ)")
+        return datetime.fromisoformat(text).timestamp() - less if text else None
+
+    never_fits = verdict.code == Code.NEVER_FITS
+    return Details(
+        fix=found(r"Fix: (.+)").removesuffix("."),
+        expected_at=time_after("are protected until"),
+        retry_at=time_after("is tried again from|its queue until"),
+        ends_by=time_after("GPUs are reserved for .+? from", less=_HANDOVER),
+        scarce=tuple(filter(None, found(r"Other jobs leave too little (.+?) where").split(" or "))),
+        over_max_gpus=never_fits and "may hold at most" in verdict.message,
+        too_big=never_fits and bool(found(r"(the largest host has (?!0\.?$)|asks for no pods)")),
+    )

@@ -1,39 +1,142 @@
-"""Every watch that the controller keeps, and a still picture of them for one pass."""
+"""Which budget tree is in force. The last good one is kept in a ConfigMap, and stays while Git has no better.
 
+Kueue's configuration objects, ours and other people's.
+
+Every watch that the controller keeps, and a still picture of them for one pass.
+"""
+
+import json
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
-from fairtime.kube.api import Api
+from pydantic import ValidationError
+
+from fairtime.budget import read_tree
+from fairtime.kube.api import FIELD_MANAGER, Api
+from fairtime.kube.informer import Filter, Mirror
 from fairtime.kube.kinds import (
+    ADMISSION_CHECK,
     ADMISSION_POLICY,
     ADMISSION_POLICY_BINDING,
     BUDGET_TREE,
     CLUSTER_QUEUE,
+    COHORT,
     CONFIG_MAP,
     EVENT,
+    FLAVOR,
     LOCAL_QUEUE,
     NAMESPACE,
     NODE,
     POD,
+    TOPOLOGY,
     WORKLOAD,
     Key,
     Kind,
     Object,
 )
-from fairtime.kube.mirror import Filter, Mirror
-from fairtime.kueue.names import DAY_LABEL, SHIELD
-from fairtime.kueue.observe import queues, trees
+from fairtime.kueue.names import DAY_LABEL, MANAGED_BY, PAUSED, SHIELD, digest
 from fairtime.kueue.observe.environment import READERS, Environment
+from fairtime.kueue.observe.fields import conditions
 from fairtime.kueue.observe.nodes import Node, read_node
 from fairtime.kueue.observe.owners import Owners
 from fairtime.kueue.observe.pods import UNFINISHED, WARNINGS, Pod, RefusedPod, read_refused_pod, read_relevant_pod
-from fairtime.kueue.observe.queues import Configured, read_configured
-from fairtime.kueue.observe.trees import Draft, TreeObject, read_tree_object
 from fairtime.kueue.observe.workloads import Workload, read_workload
+from fairtime.model.errors import InputError, Problem
+from fairtime.model.summary import Summary
+from fairtime.model.tree import Tree
+
+LAST_GOOD = "fairtime-last-good-tree"
+LAST_GOOD_KEY = "tree.json"
+
+
+@dataclass(frozen=True)
+class Draft:
+    """One version of a tree, valid or not."""
+
+    name: str
+    text: str
+    revision: str
+    tree: Tree | None
+    problems: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True)
+class TreeObject:
+    draft: Draft
+    created: str
+    generation: int
+    status: Object
+    pause: str | None = None
+    """Why an operator has paused fairtime."""
+
+    @property
+    def summary(self) -> Summary | None:
+        """The figures that the controller last reported."""
+        try:
+            return Summary.model_validate(self.status.get("summary"))
+        except ValidationError:
+            return None
+
+
+def read_tree_object(obj: Object) -> TreeObject:
+    metadata = obj["metadata"]
+    text = json.dumps({"metadata": {"name": metadata["name"]}, "spec": obj.get("spec")}, separators=(",", ":"))
+    status, pause = obj.get("status", {}), metadata.get("annotations", {}).get(PAUSED)
+    return TreeObject(_read_draft(text), metadata["creationTimestamp"], metadata["generation"], status, pause)
+
+
+def read_stored(text: str | None) -> Draft | None:
+    try:
+        return _read_draft(text) if text else None
+    except (ValueError, LookupError, TypeError, AttributeError):  # Edited by hand. The next good tree replaces it.
+        return None
+
+
+@lru_cache(maxsize=8)
+def _read_draft(text: str) -> Draft:
+    obj = json.loads(text)
+    name, revision = obj["metadata"]["name"], digest(obj["spec"])
+    try:
+        return Draft(name, text, revision, read_tree(obj))
+    except InputError as error:
+        return Draft(name, text, revision, None, error.problems)
+
+
+def reported_on(trees: Iterable[TreeObject]) -> TreeObject | None:
+    """The tree that the controller follows, as far as someone who sees only the trees can tell."""
+    return min(trees, key=lambda each: ("summary" not in each.status, each.created), default=None)
+
+
+KINDS = (TOPOLOGY, FLAVOR, ADMISSION_CHECK, COHORT, CLUSTER_QUEUE, LOCAL_QUEUE)
+"""Each refers only to those before it."""
+
+
+@dataclass(frozen=True)
+class Configured:
+    spec: Object
+    ours: bool
+    labelled: bool
+    active: bool
+    deleting: bool
+    uid: str
+
+
+def read_configured(obj: Object) -> Configured:
+    metadata, active = obj["metadata"], conditions(obj).get("Active")
+    labelled = MANAGED_BY.items() <= metadata.get("labels", {}).items()
+    return Configured(
+        spec=obj.get("spec", {}),
+        ours=labelled or any(entry.get("manager") == FIELD_MANAGER for entry in metadata.get("managedFields", ())),
+        labelled=labelled,
+        active=bool(active and active.true),
+        deleting="deletionTimestamp" in metadata,
+        uid=metadata["uid"],
+    )
+
 
 K = TypeVar("K")
 
@@ -127,7 +230,7 @@ class Watches:
                 Mirror(api, EVENT, read_refused_pod, on_change, only=WARNINGS),
                 *(Mirror(api, kind, read, on_change) for kind, read in READERS.items()),
                 Mirror(api, WORKLOAD, read_workload, on_change),
-                *(Mirror(api, kind, read_configured, on_change) for kind in queues.KINDS),
+                *(Mirror(api, kind, read_configured, on_change) for kind in KINDS),
             )
         }
         for mirror in self.mirrors.values():
@@ -143,16 +246,16 @@ class Watches:
 
     def view(self) -> View:
         items = defaultdict(dict, {kind: mirror.items() for kind, mirror in self.mirrors.items()})
-        stored = items[CONFIG_MAP].get(Key(self.namespace, trees.LAST_GOOD), {}).get(trees.LAST_GOOD_KEY)
+        stored = items[CONFIG_MAP].get(Key(self.namespace, LAST_GOOD), {}).get(LAST_GOOD_KEY)
         namespaces, pods = {key.name: labels for key, labels in items[NAMESPACE].items()}, items[POD].values()
         return View(
             trees=list(items[BUDGET_TREE].values()),
-            last_good=trees.read_stored(stored),
+            last_good=read_stored(stored),
             namespaces=frozenset(namespaces),
             nodes=list(items[NODE].values()),
             pods=[pod for pod in pods if pod.node],
             workloads=items[WORKLOAD],
-            configured={kind: items[kind] for kind in queues.KINDS},
+            configured={kind: items[kind] for kind in KINDS},
             environment=Environment(namespaces, {kind: items[kind] for kind in READERS}),
             waiting_pods=[pod for pod in pods if not pod.node],
             refused_pods=items[EVENT],

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtime.kueue.host_marks import read_record, write_record
+from fairtime.kueue.observe.nodes import read_record, write_record
 from fairtime.model.health import BrokenWindow, Drain, Fault, HostRecord
 
 TEXT = (

@@ -1,19 +1,27 @@
-"""Keeps the daily totals. Only time between two passes as the leader counts, so no two replicas count the same."""
+"""Keeps the daily totals. Only time between two passes as the leader counts, so no two replicas count the same.
+
+Turns summaries, starts and stops into daily totals.
+
+The starts and stops that happened between two passes.
+"""
 
 import logging
 import threading
 import time
 import uuid
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from datetime import date
+from typing import NamedTuple
 
 from fairtime.kube.api import ApiError
-from fairtime.kueue.observe import changes
-from fairtime.kueue.observe.scene import Scene
-from fairtime.model.summary import Summary
-from fairtime.model.totals import Totals, day_of
-from fairtime.runtime.accounting.bookkeeping import Books
-from fairtime.runtime.accounting.store import TotalsStore
+from fairtime.kueue.observe.snapshot import Scene
+from fairtime.model.durations import DAY
+from fairtime.model.jobs import Phase
+from fairtime.model.summary import PoolSummary, Summary
+from fairtime.model.totals import PoolTotals, Tally, Totals, day_of, start_of
+from fairtime.model.tree import ROOT, Tree
+from fairtime.runtime.totals_store import TotalsStore
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +48,9 @@ class Accountant:
         tree, since, now = scene.snapshot.tree, before.snapshot.now, scene.snapshot.now
         if now - since <= _LONGEST_GAP:
             self._books.accrue(figures, since, now)
-        for pool, team, waited in changes.starts(before, scene):
+        for pool, team, waited in starts(before, scene):
             self._books.count_start(tree, pool, team, now, waited)
-        for pool, team, cause in changes.stops(before, scene):
+        for pool, team, cause in stops(before, scene):
             self._books.count_stop(tree, pool, team, now, cause)
 
     def due(self, now: float, busy: bool) -> bool:
@@ -112,3 +120,76 @@ class Scribe:
             log.warning("Cannot write the daily totals: %s", error)
             return error
         return None
+
+
+class Books:
+    def __init__(self) -> None:
+        self.days: dict[date, Totals] = defaultdict(Totals)
+
+    def accrue(self, summary: Summary, since: float, until: float) -> None:
+        """The cluster stood as in `summary` for this long."""
+        while since < until:
+            day = day_of(since)
+            end = min(until, start_of(day) + DAY)
+            self.days[day].through = max(self.days[day].through, end)
+            for pool in summary.pools:
+                _accrue(self.days[day].pool(pool.name), pool, end - since)
+            since = end
+
+    def count_start(self, tree: Tree, pool: str, team: str, at: float, waited: float) -> None:
+        for tally in self._from_the_top(tree, pool, team, at):
+            tally.count_wait(waited)
+
+    def count_stop(self, tree: Tree, pool: str, team: str, at: float, cause: str) -> None:
+        for tally in self._from_the_top(tree, pool, team, at):
+            tally.stops[cause] += 1
+
+    def _from_the_top(self, tree: Tree, pool: str, team: str, at: float) -> Iterator[Tally]:
+        totals, parent = self.days[day_of(at)].pool(pool), ROOT
+        for budget in (ROOT, *tree.team_paths.get(team, (team,))):
+            yield totals.of(budget, parent)
+            parent = budget
+
+
+def _accrue(totals: PoolTotals, pool: PoolSummary, seconds: float) -> None:
+    totals.covered += seconds
+    whole, demand = totals.of(ROOT, ROOT), 0.0
+    for budget in pool.budgets:
+        tally, share = totals.of(budget.name, budget.parent), budget.share * pool.gpus
+        tally.share += share * seconds
+        tally.owed += min(share, budget.held + budget.waiting) * seconds
+        for each in (tally, whole) if budget.parent == ROOT else (tally,):
+            each.delivered += budget.held * seconds
+            each.spare += budget.spare * seconds
+            each.idle += budget.parked * seconds
+        if budget.parent == ROOT:
+            demand += budget.held + budget.waiting
+    whole.share += pool.gpus * seconds
+    whole.owed += min(pool.gpus, demand) * seconds
+
+
+class Started(NamedTuple):
+    pool: str
+    team: str
+    waited: float
+
+
+class Stopped(NamedTuple):
+    pool: str
+    team: str
+    cause: str
+
+
+def starts(before: Scene, after: Scene) -> Iterator[Started]:
+    """Of budgeted jobs. One that was already running when it was first seen has no known wait."""
+    for uid, case in after.cases.items():
+        job, earlier = case.job, before.cases.get(uid)
+        if job and job.phase is Phase.RUNNING and not job.spare and earlier and not earlier.workload.running:
+            yield Started(case.pool, job.team, max(0.0, min(job.started_at, after.snapshot.now) - job.queued_at))
+
+
+def stops(before: Scene, after: Scene) -> Iterator[Stopped]:
+    for uid, case in after.cases.items():
+        stop, earlier = case.workload.state.last_stop, before.cases.get(uid)
+        if stop and earlier and earlier.pool and stop != earlier.workload.state.last_stop:
+            yield Stopped(earlier.pool, earlier.team(after.snapshot.tree), stop.code)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtime.health.alerted import match_alerts
+from fairtime.health.signals import match_alerts
 from fairtime.kueue.names import HOSTNAME
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.model.health import Alert

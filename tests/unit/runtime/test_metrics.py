@@ -5,7 +5,7 @@ from fairtime.kueue.state import State, StopRecord
 from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Job, Phase, Reservation
 from fairtime.model.tree import Budget, Grant
-from fairtime.runtime.lapses import late_starts, owed_gpus, recent_stops
+from fairtime.runtime.metrics import late_starts, owed_gpus, recent_stops
 from tests.unit.policy.harness import MIDNIGHT, POOL, Lab, hosts, tree
 
 

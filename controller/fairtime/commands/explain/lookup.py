@@ -1,0 +1,298 @@
+"""A job's name as people type it.
+
+The API server as the person who asks sees it. A read that is refused leaves a gap, and ends nothing.
+
+The one object that a name stands for, or an error that helps to find it.
+
+Kinds and names, resolved as kubectl does, through kr8s.
+
+What the controller, the autoscaler and Kubernetes have said in Events.
+"""
+
+import asyncio
+import re
+import warnings
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from difflib import get_close_matches
+from http import HTTPStatus
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import kr8s
+import kr8s.asyncio
+from kr8s.asyncio.objects import new_class
+from kubernetes.config.config_exception import ConfigException
+from kubernetes.config.kube_config import list_kube_config_contexts
+
+from fairtime.commands.explain.facts import Gap, Remark
+from fairtime.kube.api import Api, ApiError, Query
+from fairtime.kube.kinds import DEPLOYMENT, EVENT, POD, WORKLOAD, Key, Kind, Object
+from fairtime.kueue import names
+from fairtime.kueue.observe.fields import Ref, owner, seconds
+from fairtime.model.errors import InputError, Problem
+from fairtime.model.reasons import Details
+from fairtime.model.wording import format_time
+
+_NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
+_NAMESPACE = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+
+
+class JobName(NamedTuple):
+    kind: str
+    """As for kubectl, or empty for any."""
+    name: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (found := re.fullmatch(rf"((?P<kind>[A-Za-z][A-Za-z0-9.-]*)/)?(?P<name>{_NAME})", text)):
+            fix = "write NAME or KIND/NAME, such as nightly or job/nightly"
+            raise InputError([Problem(f"{text!r} is not the name of an object", fix, "JOB")])
+        return cls((found["kind"] or "").lower(), found["name"])
+
+
+def checked_namespace(text: str, flag: str) -> str:
+    if not re.fullmatch(_NAMESPACE, text):
+        fix = "use lower-case letters, digits and hyphens"
+        raise InputError([Problem(f"{text!r} is not the name of a namespace", fix, flag)])
+    return text
+
+
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+class Caller(Api):
+    def __init__(self, kubeconfig: Path | None, context: str | None) -> None:
+        super().__init__(kubeconfig, context)
+        self.gaps: list[Gap] = []
+
+    def listing(self, kind: Kind, namespace: str = "", query: Query | None = None) -> list[Object] | None:
+        """None if it is refused."""
+        what = f"{kind.name}s" + (f" in namespace {namespace}" if namespace else "")
+        with self.optional(what):
+            return list(self.items(kind, namespace, query))
+        return None
+
+    @contextmanager
+    def optional(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            whys = {HTTPStatus.FORBIDDEN: "you lack the right", HTTPStatus.NOT_FOUND: "not found in this cluster"}
+            if error.status not in whys:
+                raise
+            if (gap := Gap(what, whys[HTTPStatus(error.status)])) not in self.gaps:
+                self.gaps.append(gap)
+
+    def default_namespace(self) -> str:
+        """The one that kubectl would use."""
+        with suppress(ConfigException):
+            contexts, current = list_kube_config_contexts(self._kubeconfig and str(self._kubeconfig))  # type: ignore[no-untyped-call]
+            chosen = next((each for each in contexts if each["name"] == self._context), current)
+            return str(chosen["context"].get("namespace") or "default")
+        return _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.exists() else "default"
+
+    def credentials(self) -> Object:
+        """A kubeconfig for kr8s. Left to load its own, it would ignore `tokenFile` and run a login plugin again."""
+        settings = self._client.configuration
+        bearer = settings.auth_settings().get("BearerToken", {}).get("value") or ""
+        user = {
+            "token": bearer.rpartition(" ")[2],
+            "client-certificate": settings.cert_file,
+            "client-key": settings.key_file,
+        }
+        cluster = {
+            "server": settings.host,
+            "certificate-authority": settings.ssl_ca_cert,
+            "insecure-skip-tls-verify": not settings.verify_ssl,
+            "tls-server-name": settings.tls_server_name,
+            "proxy-url": settings.proxy,
+        }
+        return {
+            "clusters": [{"name": "it", "cluster": {key: value for key, value in cluster.items() if value}}],
+            "users": [{"name": "it", "user": {key: value for key, value in user.items() if value}}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+            "current-context": "it",
+        }
+
+
+def find_subject(caller: Caller, namespace: str, wanted: Wanted, workloads: Sequence[Object]) -> Object:
+    queued = [ref for workload in workloads if (ref := owner(workload))]
+    found, refused = search(caller, namespace, wanted, (ref.kind for ref in queued))
+    uids = set(map(uid, found))
+    outermost = [obj for obj in found if not owner_uids(obj) & uids]
+    if len(outermost) == 1:
+        return outermost[0]
+    if outermost:
+        choices = " or ".join(f"{obj['kind'].lower()}/{wanted.name}" for obj in outermost)
+        cause = f"{len(outermost)} objects in namespace {namespace} are named {wanted.name}"
+        raise InputError([Problem(cause, f"write {choices}")])
+    raise InputError([_absence(caller, namespace, wanted, queued, refused)])
+
+
+def _absence(caller: Caller, namespace: str, wanted: Wanted, queued: Sequence[Ref], refused: Sequence[str]) -> Problem:
+    if "jobs" in refused or (refused and wanted.kind):
+        cause = f"you may not list {', '.join(refused)} in namespace {namespace}"
+        return Problem(cause, "name your own namespace with -n, or ask an operator for the role `view` in this one")
+    cause = f"namespace {namespace} has no {wanted.kind or 'job'} named {wanted.name}"
+    if refused:
+        cause += f", unless among the {', '.join(refused)}, which you may not list"
+    if last := told_by_controller(about_name(caller, namespace, wanted.name)):
+        cause += f". One of that name was last told, at {format_time(last.at)}: {last.message.rstrip('.')!r}"
+        return Problem(cause, "if it was deleted, submit it again")
+    kinds = {ref.name: ref.kind.name.lower() for ref in queued}
+    if close := [f"{kinds[name]}/{name}" for name in get_close_matches(wanted.name, kinds)]:
+        return Problem(cause, f"try {' or '.join(close)}")
+    return Problem(cause, "check the name with `kubectl get workloads`, or name another namespace with -n")
+
+
+JOB = Kind("batch/v1", "Job")
+STATEFUL_SET = Kind("apps/v1", "StatefulSet")
+
+_USUAL = (JOB, Kind("batch/v1", "CronJob"), DEPLOYMENT, STATEFUL_SET, POD, WORKLOAD)
+_CUSTOM = re.compile(r"\w+Job|JobSet|RayCluster|RayService|LeaderWorkerSet|AppWrapper|SparkApplication")
+_TIMEOUT = 30.0
+"""For the whole search. kr8s sets none, and makes its first request before one can be given."""
+
+
+class Matches(NamedTuple):
+    objects: list[Object]
+    refused: list[str]
+    """The kinds that the caller may not look through."""
+
+
+def search(caller: Caller, namespace: str, wanted: Wanted, queued_kinds: Iterable[Kind]) -> Matches:
+    kinds: dict[Kind, str] = {}
+    for kind in dict.fromkeys([*_USUAL, *queued_kinds]):
+        with caller.optional(f"the kind {kind.name}"):
+            kinds[kind] = caller.plural(kind)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # kr8s warns of any Kubernetes newer than itself.
+            return asyncio.run(asyncio.wait_for(_search(caller.credentials(), namespace, wanted, kinds), _TIMEOUT))
+    except kr8s.ServerError as error:
+        raise ApiError(_status(error), str(error).splitlines()[0]) from error
+    except InputError:
+        raise
+    except Exception as error:  # kr8s lets the errors of its own HTTP client through.
+        raise ApiError(0, f"no answer from the cluster: {error!r}") from error
+
+
+async def _search(credentials: Object, namespace: str, wanted: Wanted, kinds: Mapping[Kind, str]) -> Matches:
+    """Listing every kind takes a request for each API group, and fails if one is down, so it is the last resort."""
+    api = await kr8s.asyncio.api(kubeconfig=credentials)  # type: ignore[arg-type]
+    key, matches = Key(namespace, wanted.name), Matches([], [])
+    if wanted.kind:
+        named = ((kind, plural) for kind, plural in kinds.items() if wanted.kind in (kind.name.lower(), plural))
+        await _look(api, *(next(named, None) or await _discover(api, wanted)), key, matches)
+        return matches
+    for kind, plural in kinds.items():
+        await _look(api, kind, plural, key, matches)
+    if not matches.objects:
+        with suppress(kr8s.ServerError):
+            for kind, plural in await _custom_kinds(api, kinds):
+                await _look(api, kind, plural, key, matches)
+    return matches
+
+
+async def _discover(api: kr8s.asyncio.Api, wanted: Wanted) -> tuple[Kind, str]:
+    try:
+        full_name, plural, namespaced = await api.lookup_kind(wanted.kind)
+    except ValueError:
+        fix = f"see `kubectl api-resources`; if that is a namespace, write `{wanted.name} -n {wanted.kind}`"
+        raise InputError([Problem(f"the cluster has no kind {wanted.kind}", fix, "JOB")]) from None
+    if not namespaced:
+        raise InputError([Problem(f"{plural} are not jobs", "name a job, or one of its pods", "JOB")])
+    singular, api_version = re.split("[./]", full_name, maxsplit=1)
+    resources = await api.async_api_resources()
+    name = next((each["kind"] for each in resources if (each["version"], each["name"]) == (api_version, plural)), None)
+    return Kind(api_version, name or singular), plural
+
+
+async def _custom_kinds(api: kr8s.asyncio.Api, known: Container[Kind]) -> list[tuple[Kind, str]]:
+    """The installed kinds that Kueue can manage, each in one version."""
+    found = {
+        (each["version"].partition("/")[0], each["kind"]): (Kind(each["version"], each["kind"]), each["name"])
+        for each in reversed(await api.async_api_resources())
+        if each["namespaced"] and _CUSTOM.fullmatch(each["kind"])
+    }
+    return [(kind, plural) for kind, plural in found.values() if kind not in known]
+
+
+async def _look(api: kr8s.asyncio.Api, kind: Kind, plural: str, key: Key, matches: Matches) -> None:
+    resource = new_class(kind.name, kind.api_version, plural=plural)
+    try:
+        async for obj in api.get(resource, key.name, namespace=key.namespace, raw=True):
+            matches.objects.append({**obj, "apiVersion": kind.api_version, "kind": kind.name})
+    except kr8s.ServerError as error:
+        if _status(error) == HTTPStatus.FORBIDDEN:
+            matches.refused.append(plural)
+        elif _status(error) != HTTPStatus.NOT_FOUND:
+            raise
+
+
+def _status(error: kr8s.ServerError) -> int:
+    return error.response.status_code if error.response else 0
+
+
+def uid(obj: Object) -> str:
+    return str(obj["metadata"]["uid"])
+
+
+def owner_uids(obj: Object) -> set[str]:
+    return {ref["uid"] for ref in obj["metadata"].get("ownerReferences") or ()}
+
+
+_AUTOSCALERS = ("cluster-autoscaler", "karpenter")
+_AUTOSCALER_NAMESPACE = "kube-system"
+_FAILED_CREATE = ("FailedCreate", "JobCreationFailed", "FailedToCreateHeadPod", "FailedToCreateWorkerPod")
+"""As Kubernetes, JobSet and KubeRay call it."""
+
+
+def events_about_name(caller: Caller, namespace: str, name: str) -> list[Object]:
+    return caller.listing(EVENT, namespace, {"fieldSelector": f"involvedObject.name={name}"}) or []
+
+
+def events_about_uid(caller: Caller, namespace: str, uid: str) -> list[Object]:
+    return caller.listing(EVENT, namespace, {"fieldSelector": f"involvedObject.uid={uid}"}) or []
+
+
+def told_by_controller(events: Iterable[Object]) -> Remark | None:
+    return _latest(event for event in events if _source(event) == "fairtime")
+
+
+def told_by_autoscaler(events: Iterable[Object]) -> Remark | None:
+    return _latest(event for event in events if _source(event) in _AUTOSCALERS)
+
+
+def latest_event(events: Iterable[Object], *reasons: str) -> Remark | None:
+    return _latest(event for event in events if event.get("reason") in reasons)
+
+
+def failed_create(caller: Caller, namespace: str, family: Collection[str]) -> Remark | None:
+    """A refusal is told on the object that makes the pods, which may be far below the job."""
+    warnings = caller.listing(EVENT, namespace, {"fieldSelector": "type=Warning"}) or ()
+    return latest_event((event for event in warnings if event["involvedObject"].get("uid") in family), *_FAILED_CREATE)
+
+
+def failed_scale_up(caller: Caller) -> Remark | None:
+    """The Cluster Autoscaler reports a cloud's refusal on a ConfigMap of its own, and names no pod."""
+    failures = caller.listing(EVENT, _AUTOSCALER_NAMESPACE, {"fieldSelector": "source=cluster-autoscaler"})
+    return latest_event(failures or (), "ScaleUpFailed", "FailedToScaleUpGroup", "ScaleUpTimedOut")
+
+
+def _source(event: Object) -> str:
+    return str(event.get("source", {}).get("component") or event.get("reportingComponent"))
+
+
+def _latest(events: Iterable[Object]) -> Remark | None:
+    return max(map(_remark, reversed([*events])), key=lambda remark: remark.at, default=None)
+
+
+def _remark(event: Object) -> Remark:
+    details = Details.read(event["metadata"].get("annotations", {}).get(names.DETAILS))
+    return Remark(event.get("reason", ""), event.get("message", ""), _event_time(event), details)
+
+
+def _event_time(event: Object) -> float:
+    repeated = (event.get("series") or {}).get("lastObservedTime") or event.get("lastTimestamp")
+    return seconds(repeated or event.get("eventTime") or event["metadata"]["creationTimestamp"])

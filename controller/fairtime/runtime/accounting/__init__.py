@@ -1,1 +1,0 @@
-"""Daily totals, one ConfigMap a day."""

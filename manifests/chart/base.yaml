@@ -2796,7 +2796,7 @@ data:
         {
           "id": 16,
           "type": "timeseries",
-          "title": "Time for a pass",
+          "title": "Time for a cycle",
           "description": "How long each replica takes to observe, plan and write.",
           "gridPos": {"x": 0, "y": 28, "w": 8, "h": 8},
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
@@ -2876,7 +2876,7 @@ spec:
         runbook: docs/tasks/runbook.md#fairtimecontrollerstalled
         runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimecontrollerstalled
         summary: The replica {{ $labels.instance }} of fairtime is up, and finishes
-          no pass.
+          no cycle.
       expr: |
         max by (instance) (timestamp(fairtime_last_pass_timestamp_seconds) - fairtime_last_pass_timestamp_seconds)
         > 60

@@ -21,7 +21,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The replica {{ $labels.instance }} of fairtime is up, and finishes no pass.
+          summary: The replica {{ $labels.instance }} of fairtime is up, and finishes no cycle.
           runbook: docs/tasks/runbook.md#fairtimecontrollerstalled
           runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimecontrollerstalled
 

@@ -88,7 +88,7 @@ def test_every_panel_shows_what_is_so(lab, stack, replicas, exporter):
         "Spare GPUs": by_team(0, 2),
         "GPUs charged and idle": by_team(1, 0),
         "Sick hosts": {f"{pool}: draining": 1, f"{pool}: drained": 1},
-        "Time for a pass": both,
+        "Time for a cycle": both,
         "Memory": both,
     }
     # These also count what earlier tests did.

@@ -10,7 +10,7 @@ from e2e.faults.traffic import Traffic
 from e2e.stack.waiting import eventually
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import NODE, POD, Key
-from fairtime.kueue.observe.cluster import Watches
+from fairtime.kueue.observe.cluster import Informers
 from fairtime.kueue.writer import NotLeaderError, Writer
 
 
@@ -25,34 +25,34 @@ def proxy(lab):
 def replica(lab, proxy, tmp_path):
     replace(lab.admin, server=proxy.url).write(tmp_path / "kubeconfig")
     api, stopped = Api(tmp_path / "kubeconfig"), threading.Event()
-    watches = Watches(api, "fairtime-system", lambda: None, stopped)
-    eventually(lambda: not watches.behind(), "the first lists")
-    yield watches, Writer(api, watches, leading=lambda: True)
+    informers = Informers(api, "fairtime-system", lambda: None, stopped)
+    eventually(lambda: not informers.unsynced(), "the first lists")
+    yield informers, Writer(api, informers, leading=lambda: True)
     stopped.set()
 
 
 def test_a_write_to_a_pod_that_has_just_finished_does_not_bring_it_back(lab, replica):
-    watches, writer = replica
+    informers, writer = replica
     lab.add_hosts(1)
     lab.commit({"a": 1})
     lab.submit("job", "a", seconds=1)
     key = Key.of(lab.running_pods("job")[0])
     eventually(lambda: lab.pods("job")[0]["status"]["phase"] == "Succeeded", "the pod to finish")
-    eventually(lambda: key not in watches.mirrors[POD].items(), "the watch to drop it")
+    eventually(lambda: key not in informers.by_kind[POD].items(), "the watch to drop it")
 
     writer.patch(POD, key, {"metadata": {"annotations": {"note": "late"}}})
 
-    assert key not in watches.mirrors[POD].items()
+    assert key not in informers.by_kind[POD].items()
 
 
 @pytest.mark.parametrize("version", [{}, {"resourceVersion": "1"}], ids=["lands", "conflicts"])
 def test_writes_expose_a_silent_watch_before_it_times_out(lab, proxy, replica, version):
-    watches, writer = replica
+    informers, writer = replica
     proxy.sabotage = Sabotage(silenced="nodes")
     key = Key("", lab.add_hosts(1)[0])
 
     def refused():
-        watches.view()  # As a pass would.
+        informers.snapshot()  # As a pass would.
         try:
             writer.patch(NODE, key, {"metadata": {"labels": {"note": "unheard"}, **version}})
         except NotLeaderError:
@@ -62,4 +62,4 @@ def test_writes_expose_a_silent_watch_before_it_times_out(lab, proxy, replica, v
                 raise
 
     eventually(refused, "the writes to stop")
-    assert (watches.behind(), watches.mirrors[NODE].error) == (["Node"], None)
+    assert (informers.unsynced(), informers.by_kind[NODE].error) == (["Node"], None)

@@ -69,7 +69,7 @@ CASES = {
             both("last_pass_timestamp_seconds", "0+60x20", "0+60x4 240x15"),
             "15m",
             {"instance": "b"},
-            "The replica b of fairtime is up, and finishes no pass.",
+            "The replica b of fairtime is up, and finishes no cycle.",
         ),
         Case("both pass", both("last_pass_timestamp_seconds", "0+60x20"), "15m"),
         Case("scrapes are rare", both("last_pass_timestamp_seconds", "0 _x3 240 _x3 480 _x3 720"), "15m"),

@@ -1,6 +1,7 @@
 """`fairtime status`: the tree, and how each budget stands.
 
-`fairtime status` as text.
+It prints what the controller has put in the BudgetTree's status, so it needs neither Prometheus nor the right to read
+other teams' jobs.
 """
 
 import json
@@ -12,6 +13,14 @@ from fairtime.model.pools import format_cards
 from fairtime.model.summary import BudgetSummary, HostSummary, PoolSummary, Summary
 from fairtime.model.tree import ROOT
 from fairtime.model.wording import format_time, printable, table
+
+_OUTLOOKS = {
+    HostState.SUSPECT: "kept in service by the brake",
+    HostState.DISMISSED: "returned to service by an operator",
+    HostState.DRAINING: "empty by {}",
+    HostState.OVERDUE: "was to be empty by {}",
+    HostState.DRAINED: "empty since {}",
+}
 
 
 def status(kubeconfig: Kubeconfig = None, context: Context = None, output: Output = Format.TEXT) -> None:
@@ -34,15 +43,6 @@ def status(kubeconfig: Kubeconfig = None, context: Context = None, output: Outpu
             print(printable(f"{condition['reason']}: {condition['message']}"))
     if summary:
         print(render_summary(summary))
-
-
-_OUTLOOKS = {
-    HostState.SUSPECT: "kept in service by the brake",
-    HostState.DISMISSED: "returned to service by an operator",
-    HostState.DRAINING: "empty by {}",
-    HostState.OVERDUE: "was to be empty by {}",
-    HostState.DRAINED: "empty since {}",
-}
 
 
 def render_summary(summary: Summary) -> str:

@@ -1,8 +1,7 @@
-"""An operator's requests, written to the Node with the caller's own rights. The controller carries them out.
+"""Drains on the Nodes: what an operator asks for, what the controller writes, and the words for both.
 
-Takes each Node to its verdict in one write: fairtime's record, its taint and its label, and nobody else's.
-
-Sick hosts in words: rows for the summary, and news for a Node's Events.
+An operator's request only edits the Node's record, with the operator's own rights. The controller then takes each Node
+to its verdict in one write: fairtime's record, its taint and its label, and nobody else's.
 """
 
 import logging
@@ -18,8 +17,7 @@ from fairtime.health.review import Review, Verdict
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import EVENT, NODE, WORKLOAD, Key, Object
 from fairtime.kueue import names
-from fairtime.kueue.observe.nodes import write_record
-from fairtime.kueue.observe.nodes import Node, Pools, read_node
+from fairtime.kueue.observe.nodes import Node, Pools, read_node, write_record
 from fairtime.kueue.observe.workloads import read_workload
 from fairtime.kueue.reader import followed_tree
 from fairtime.kueue.writer import Writer
@@ -28,14 +26,28 @@ from fairtime.model.health import BrokenWindow, Drain, HostRecord, HostState
 from fairtime.model.summary import BrakeSummary, HealthSummary, HostSummary, StrayAlert
 from fairtime.model.wording import format_time, plural
 
+log = logging.getLogger(__name__)
+
+
 _TRIES = 5
 _NO_REASON = "an operator asked for it"
+_AT_A_TIME = 50
+"""A false alarm on every host must not hold up a handover."""
+_LONGEST_MESSAGE = 1024
+_MOST_STRAYS = 20
+"""A store that several clusters share may hold any number."""
 
 
 @dataclass(frozen=True)
 class Receipt:
     drain: Drain
     empty_by: float
+
+
+class News(NamedTuple):
+    reason: str
+    message: str
+    warning: bool = False
 
 
 def request_drain(api: Api, name: str, reason: str | None, dead: bool) -> Receipt:
@@ -102,13 +114,6 @@ def _open_windows(api: Api, host: str, now: float) -> tuple[BrokenWindow, ...]:
     return tuple(window for window in windows if window.protected_until > now)
 
 
-log = logging.getLogger(__name__)
-
-_AT_A_TIME = 50
-"""A false alarm on every host must not hold up a handover."""
-_LONGEST_MESSAGE = 1024
-
-
 def tend_hosts(nodes: Iterable[Node], verdicts: Iterable[Verdict], writer: Writer) -> list[str]:
     """Returns the writes that were refused, in words."""
     due = sorted(_outdated(nodes, verdicts), key=lambda each: each[1].record.drain is None)[:_AT_A_TIME]
@@ -119,7 +124,7 @@ def tend_hosts(nodes: Iterable[Node], verdicts: Iterable[Verdict], writer: Write
 def _outdated(nodes: Iterable[Node], verdicts: Iterable[Verdict]) -> Iterator[tuple[Node, Verdict]]:
     by_name = {node.name: node for node in nodes}
     for verdict in verdicts:
-        node = by_name[verdict.checkup.node]
+        node = by_name[verdict.health.node]
         wanted = (verdict.record, verdict.tainted, verdict.state is HostState.DRAINED)
         if (node.record, node.tainted, node.drained) != wanted:
             yield node, verdict
@@ -160,16 +165,6 @@ def _event(node: Node, item: News) -> Object:
     }
 
 
-_MOST_STRAYS = 20
-"""A store that several clusters share may hold any number."""
-
-
-class News(NamedTuple):
-    reason: str
-    message: str
-    warning: bool = False
-
-
 def summarize_health(review: Review, strays: Sequence[tuple[str, str]], problem: str | None) -> HealthSummary:
     sick = (_row(verdict) for verdict in review.verdicts if verdict.state is not HostState.HEALTHY)
     brakes = sorted(review.brakes.items())
@@ -183,7 +178,7 @@ def summarize_health(review: Review, strays: Sequence[tuple[str, str]], problem:
 
 def news(verdict: Verdict) -> Iterator[News]:
     """What this verdict changes."""
-    before, after = verdict.checkup.record, verdict.record
+    before, after = verdict.health.record, verdict.record
     if after.drain:
         if not before.drain or before.drain.due is None:
             yield _begun(after.drain)
@@ -215,8 +210,8 @@ def _begun(drain: Drain) -> News:
 def _row(verdict: Verdict) -> HostSummary:
     record, drain = verdict.record, verdict.record.drain
     return HostSummary(
-        name=verdict.checkup.node,
-        pool=verdict.checkup.pool,
+        name=verdict.health.node,
+        pool=verdict.health.pool,
         state=verdict.state,
         reason=drain.reason if drain else "; ".join(record.complaints or [fault.name for fault in record.faults]),
         manual=bool(drain and drain.manual),

@@ -1,4 +1,9 @@
-"""Promise 6, for hosts: which of them drain, which return, and when too many look sick to be believed."""
+"""Which hosts drain, which return, and when too many look sick to be believed.
+
+This is a pure function of each host's health and its record. A fault is remembered for a while after it has gone, so
+one that flaps counts once. If many hosts of a pool look sick together, the signal is the likelier fault, and the
+*brake* keeps any more of them from draining.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,13 +17,13 @@ _TIME_TO_EXIT = 600.0
 
 
 @dataclass(frozen=True)
-class Checkup:
+class NodeHealth:
     """One host as it is now."""
 
     node: str
     pool: str
     """Empty if it has left every pool."""
-    record: HostRecord = HostRecord()
+    record: HostRecord = field(default_factory=HostRecord)
     symptoms: frozenset[str] = frozenset()
     """The names of the faults that show now."""
     observed: bool = True
@@ -33,7 +38,7 @@ class Checkup:
 
 @dataclass(frozen=True)
 class Verdict:
-    checkup: Checkup
+    health: NodeHealth
     record: HostRecord
     tainted: bool
     state: HostState
@@ -56,38 +61,38 @@ class Review:
     """By pool."""
 
 
-def review_hosts(checkups: Sequence[Checkup], rules: HealthRules, now: float) -> Review:
-    records = [_carry_on(checkup, rules, now) for checkup in checkups]
-    hosts = Counter(checkup.pool for checkup in checkups if checkup.pool)
-    sick = Counter(checkup.pool for checkup, record in zip(checkups, records, strict=True) if _looks_sick(record))
+def review_hosts(healths: Sequence[NodeHealth], rules: HealthRules, now: float) -> Review:
+    records = [_carry_on(health, rules, now) for health in healths]
+    hosts = Counter(health.pool for health in healths if health.pool)
+    sick = Counter(health.pool for health, record in zip(healths, records, strict=True) if _looks_sick(record))
     brakes = {pool: Brake(sick[pool], max(1, size * rules.brake_percent // 100)) for pool, size in hosts.items()}
     open_pools = {pool for pool, brake in brakes.items() if not brake.on}
     verdicts = (
-        _verdict(checkup, _begin(checkup, record, now) if checkup.pool in open_pools else record, now)
-        for checkup, record in zip(checkups, records, strict=True)
+        _verdict(health, _begin(health, record, now) if health.pool in open_pools else record, now)
+        for health, record in zip(healths, records, strict=True)
     )
     return Review(tuple(verdicts), brakes)
 
 
-def _carry_on(checkup: Checkup, rules: HealthRules, now: float) -> HostRecord:
+def _carry_on(health: NodeHealth, rules: HealthRules, now: float) -> HostRecord:
     """The record, brought up to date with everything that the brake has no say in."""
-    if checkup.record.cancelled:
-        return HostRecord(tuple(replace(fault, dismissed=True) for fault in _faults(checkup, rules, now)))
-    drain = _progress(checkup.record.drain, checkup, now) if checkup.record.drain else None
+    if health.record.cancelled:
+        return HostRecord(tuple(replace(fault, dismissed=True) for fault in _faults(health, rules, now)))
+    drain = _progress(health.record.drain, health, now) if health.record.drain else None
     # A drain runs to its end even if the fault stops showing, since a later harmless code can hide it.
     emptying = drain is not None and drain.emptied_at is None
-    record = HostRecord(_faults(checkup, rules, now, emptying), drain)
+    record = HostRecord(_faults(health, rules, now, emptying), drain)
     stays = drain and (drain.manual or emptying or record.complaints)
     return record if stays else HostRecord(record.faults)
 
 
-def _faults(checkup: Checkup, rules: HealthRules, now: float, emptying: bool = False) -> tuple[Fault, ...]:
+def _faults(health: NodeHealth, rules: HealthRules, now: float, emptying: bool = False) -> tuple[Fault, ...]:
     """A fault is remembered until it has been seen to be gone for long enough, so one that flaps counts once."""
-    known = {name: Fault(name) for name in checkup.symptoms} | {fault.name: fault for fault in checkup.record.faults}
+    known = {name: Fault(name) for name in health.symptoms} | {fault.name: fault for fault in health.record.faults}
     kept = []
     for name, fault in sorted(known.items()):
         memory = min(rules.healthy_for, _LONGEST_DISMISSAL) if fault.dismissed else rules.healthy_for
-        if name in checkup.symptoms or emptying or not checkup.observed:
+        if name in health.symptoms or emptying or not health.observed:
             kept.append(replace(fault, gone_since=None))
         elif fault.gone_since is None:
             kept.append(replace(fault, gone_since=now))
@@ -96,12 +101,12 @@ def _faults(checkup: Checkup, rules: HealthRules, now: float, emptying: bool = F
     return tuple(kept)
 
 
-def _progress(drain: Drain, checkup: Checkup, now: float) -> Drain:
-    if checkup.last_window_end is not None and not drain.dead:
-        due = max(drain.since, checkup.last_window_end)
+def _progress(drain: Drain, health: NodeHealth, now: float) -> Drain:
+    if health.last_window_end is not None and not drain.dead:
+        due = max(drain.since, health.last_window_end)
     else:
         due = now if drain.due is None else min(drain.due, now)
-    if checkup.occupied or not checkup.tainted:
+    if health.occupied or not health.tainted:
         return replace(drain, due=due, emptied_at=None)
     return replace(drain, due=due, emptied_at=now if drain.emptied_at is None else drain.emptied_at)
 
@@ -111,18 +116,18 @@ def _looks_sick(record: HostRecord) -> bool:
     return bool(record.complaints or (record.drain and not record.drain.manual))
 
 
-def _begin(checkup: Checkup, record: HostRecord, now: float) -> HostRecord:
-    showing = [name for name in record.complaints if name in checkup.symptoms]
+def _begin(health: NodeHealth, record: HostRecord, now: float) -> HostRecord:
+    showing = [name for name in record.complaints if name in health.symptoms]
     if record.drain or not showing:
         return record
-    return replace(record, drain=_progress(Drain(now, "; ".join(showing)), checkup, now))
+    return replace(record, drain=_progress(Drain(now, "; ".join(showing)), health, now))
 
 
-def _verdict(checkup: Checkup, record: HostRecord, now: float) -> Verdict:
+def _verdict(health: NodeHealth, record: HostRecord, now: float) -> Verdict:
     # A taint fails any job that is on its way to the host. So the drain is recorded first, which keeps the gate shut,
     # and the taint waits for the jobs that were through it.
-    safe = checkup.tainted or (checkup.record.drain is not None and not checkup.starting)
-    return Verdict(checkup, record, record.drain is not None and safe, _state(record, now))
+    safe = health.tainted or (health.record.drain is not None and not health.starting)
+    return Verdict(health, record, record.drain is not None and safe, _state(record, now))
 
 
 def _state(record: HostRecord, now: float) -> HostState:

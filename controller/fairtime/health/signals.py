@@ -1,17 +1,18 @@
-"""Which Node an alert is about, however its labels spell the host.
+"""How each host is: its faults, and what still runs or is about to run there.
 
-Each host's faults, and what still runs or is about to run there.
+A fault is a firing alert or a node condition that the tree names. Exporters spell a host in many ways, so an alert
+counts only if it fits exactly one Node: draining the wrong host is worse than reporting a stray alert.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from fairtime.health.review import Checkup
+from fairtime.health.review import NodeHealth
 from fairtime.kueue import names
-from fairtime.kueue.observe.cluster import View
+from fairtime.kueue.observe.cluster import ClusterSnapshot
 from fairtime.kueue.observe.nodes import Node
-from fairtime.kueue.observe.snapshot import Scene
+from fairtime.kueue.observe.snapshot import Observation
 from fairtime.model.health import Alert, HostRecord
 from fairtime.model.jobs import Job, Phase
 
@@ -86,18 +87,18 @@ def _fault_name(alert: Alert) -> str:
     return f"{alert.name} ({details})" if details else alert.name
 
 
-def checkups(scene: Scene, alerted: Alerted, alerts_known: bool) -> Iterator[Checkup]:
+def read_health(observation: Observation, alerted: Alerted, alerts_known: bool) -> Iterator[NodeHealth]:
     """For the hosts of each pool, and for those that left their pool with fairtime's marks on them."""
-    view, rules = scene.view, scene.snapshot.tree.health
-    pool_of = {node.name: pool for pool, nodes in scene.pools.nodes.items() for node in nodes}
-    starting, busy = _starting(view), _busy(scene)
-    for node in view.nodes:
+    cluster, rules = observation.cluster, observation.snapshot.tree.health
+    pool_of = {node.name: pool for pool, nodes in observation.pools.nodes.items() for node in nodes}
+    starting, busy = _starting(cluster), _busy(observation)
+    for node in cluster.nodes:
         pool = pool_of.get(node.name, "")
         if not pool and not _marked(node):
             continue
-        jobs = scene.snapshot.pools[pool].tenants.get(node.host, {}) if pool else {}
+        jobs = observation.snapshot.pools[pool].tenants.get(node.host, {}) if pool else {}
         held = {f"{kind}={status}" for kind, status in rules.conditions if node.conditions.get(kind) == status}
-        yield Checkup(
+        yield NodeHealth(
             node=node.name,
             pool=pool,
             record=node.record,
@@ -119,14 +120,14 @@ def _last_window_end(jobs: Iterable[Job]) -> float | None:
     return max((max(job.protected_until, job.stop_at or 0) for job in jobs if job.phase is Phase.RUNNING), default=None)
 
 
-def _starting(view: View) -> set[str]:
+def _starting(cluster: ClusterSnapshot) -> set[str]:
     """The hosts on which Kueue has placed a pod that is not bound yet."""
-    host_of = {node.name: node.host for node in view.nodes}
-    pods = [pod for pod in view.pods if pod.workload and pod.deleted_at is None]
+    host_of = {node.name: node.host for node in cluster.nodes}
+    pods = [pod for pod in cluster.pods if pod.workload and pod.deleted_at is None]
     bound = Counter(pod.workload for pod in pods)
     bound_on = Counter((pod.workload, host_of.get(pod.node)) for pod in pods)
     hosts = set()
-    for key, workload in view.workloads.items():
+    for key, workload in cluster.workloads.items():
         if workload.placements and bound[key] < sum(pod_set.pods for pod_set in workload.pod_sets):
             placed: Counter[str] = Counter()
             for placement in workload.placements:
@@ -135,9 +136,13 @@ def _starting(view: View) -> set[str]:
     return hosts
 
 
-def _busy(scene: Scene) -> set[str]:
+def _busy(observation: Observation) -> set[str]:
     """The Nodes with a pod that a repair would harm: one of fairtime's jobs, or anyone's that holds a GPU."""
-    gpus = {resource for pool in scene.snapshot.tree.pools for resource in pool.costs}
+    gpus = {resource for pool in observation.snapshot.tree.pools for resource in pool.costs}
     ours = f"{names.node('')}."
-    pods = scene.view.pods
-    return {pod.node for pod in pods if scene.view.queue_of(pod).startswith(ours) or any(map(pod.requests.get, gpus))}
+    pods = observation.cluster.pods
+    return {
+        pod.node
+        for pod in pods
+        if observation.cluster.queue_of(pod).startswith(ours) or any(map(pod.requests.get, gpus))
+    }

@@ -1,4 +1,8 @@
-"""Plain JSON requests to the API server, each with a timeout. The kubernetes package supplies credentials and TLS."""
+"""Plain JSON requests to the API server. The kubernetes package supplies only credentials and TLS.
+
+Objects stay dicts, since most of what fairtime reads are custom resources, and each request has a timeout and no
+retry: the next cycle is the retry, and it decides afresh. A kind's path comes from API discovery, once for each group.
+"""
 
 import json
 import os
@@ -160,7 +164,7 @@ class Api:
         except (ConfigException, OSError, TypeError, ValueError, yaml.YAMLError) as error:
             cause = f"cannot load a kubeconfig ({str(error).splitlines()[0].rstrip('.')})"
             raise InputError([Problem(cause, "name one with --kubeconfig, or set KUBECONFIG")]) from None
-        settings.retries = False  # The next pass is the retry, and it decides afresh.
+        settings.retries = False  # The next cycle is the retry, and it decides afresh.
         settings.connection_pool_maxsize = _CONNECTIONS
         return ApiClient(settings)
 

@@ -1,6 +1,9 @@
-"""How far a watch has got, and whether decisions may rest on what it has brought.
+"""An informer: a local copy of one kind of object, filled by a list and kept current by a watch.
 
-A local copy of one kind of object, kept current by a watch.
+A cycle reads only these copies, so it costs the API server nothing. The danger is a copy that is out of date while it
+looks well, since a watch can go silent without closing. So each informer keeps a `SyncStatus`, and the controller
+writes nothing until all are synced. The answers to its own writes are taken in at once, or the next cycle would make
+the same write again.
 """
 
 import logging
@@ -14,15 +17,22 @@ from typing import Generic, NamedTuple, TypeVar
 from fairtime.kube.api import Api, ApiError, Query
 from fairtime.kube.kinds import Key, Kind, Object
 
+log = logging.getLogger(__name__)
+
 WATCH_SECONDS = 10
 """Watches can go silent without closing, so each is short."""
+
 _TRUSTED_SECONDS = 15.0
 _ECHO_SECONDS = 2.0
 """Once a write has shown that there is news, a watch that brings none for this long has gone silent."""
 _NOTHING = (0, 0.0)
+_RETRY_SECONDS = 1.0
+_REFUSED_RETRY_SECONDS = 10.0
+
+T = TypeVar("T")
 
 
-class Freshness:
+class SyncStatus:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self.version = 0
@@ -31,7 +41,7 @@ class Freshness:
         """A version that is known to exist, and since when."""
 
     @property
-    def current(self) -> bool:
+    def synced(self) -> bool:
         """False before the first list, while the watch is lost, silent or lagging, and after the process was frozen."""
         return self._clock() < self._trusted_until and not self.outrun
 
@@ -67,14 +77,6 @@ class Freshness:
         self._trusted_until, self._awaited = 0.0, _NOTHING
 
 
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
-
-_RETRY_SECONDS = 1.0
-_REFUSED_RETRY_SECONDS = 10.0
-
-
 class Filter(NamedTuple):
     """The objects that a watch brings. Each selector is terms such as `a=b`, `a!=b` and `!a`, with commas between."""
 
@@ -93,7 +95,7 @@ class Filter(NamedTuple):
 EVERYTHING = Filter()
 
 
-class Mirror(Generic[T]):
+class Informer(Generic[T]):
     """Keeps only what `parse` makes of each object. An object that it maps to None is left out."""
 
     def __init__(
@@ -106,7 +108,7 @@ class Mirror(Generic[T]):
         only: Filter = EVERYTHING,
     ) -> None:
         self.kind = kind
-        self.freshness = Freshness()
+        self.sync = SyncStatus()
         self.error: ApiError | None = None
         self._api, self._parse, self._on_change = api, parse, on_change
         self._namespace, self._filter = namespace, only
@@ -118,14 +120,14 @@ class Mirror(Generic[T]):
 
     def items(self) -> dict[Key, T]:
         with self._lock:
-            self._version_copied = self.freshness.version
+            self._version_copied = self.sync.version
             return dict(self._items)
 
     def get(self, key: Key) -> T | None:
         return self._items.get(key)
 
     def record(self, obj: Object) -> T | None:
-        """Takes in the answer to a write, so that the next pass does not act on what came before it.
+        """Takes in the answer to a write, so that the next cycle does not act on what came before it.
 
         The watch will never bring an object that is outside its filter, so such a one is neither kept nor waited for.
         """
@@ -133,17 +135,17 @@ class Mirror(Generic[T]):
             return None
         key, version, item = Key.of(obj), _version(obj), self._read(obj)
         with self._lock:
-            if version > max(self.freshness.version, self._ahead.get(key, 0)):
+            if version > max(self.sync.version, self._ahead.get(key, 0)):
                 self._ahead[key] = version
                 self._put(key, item)
-                self.freshness.expect(version)
+                self.sync.expect(version)
         return item
 
     def record_conflict(self) -> None:
         """A write was refused for a change by someone else. That is still to come, unless news followed `items`."""
         with self._lock:
-            if self.freshness.version == self._version_copied:
-                self.freshness.expect(self.freshness.version + 1)
+            if self.sync.version == self._version_copied:
+                self.sync.expect(self.sync.version + 1)
 
     def start(self, stopped: threading.Event) -> None:
         threading.Thread(target=self._run, args=(stopped,), name=f"watch-{self.kind.name}", daemon=True).start()
@@ -163,7 +165,7 @@ class Mirror(Generic[T]):
                 if self.error is None and error.status != HTTPStatus.GONE:
                     log.warning("Cannot watch the kind %s: %s", self.kind.name, error)
                 self.error = error
-                self.freshness.lost()
+                self.sync.lost()
                 stopped.wait(_REFUSED_RETRY_SECONDS if error.status == HTTPStatus.FORBIDDEN else _RETRY_SECONDS)
 
     def _list(self) -> None:
@@ -173,25 +175,25 @@ class Mirror(Generic[T]):
         with self._lock:
             self._ahead = {key: version for key, version in self._ahead.items() if version > _version(page)}
             self._items = items | {key: self._items[key] for key in self._ahead if key in self._items}
-            self.freshness.listed(_version(page))
+            self.sync.listed(_version(page))
         self.error = None
         self._on_change()
 
     def _watch(self) -> None:
-        self.freshness.opened()
-        query = {**self._filter.query, "resourceVersion": self.freshness.version}
+        self.sync.opened()
+        query = {**self._filter.query, "resourceVersion": self.sync.version}
         for event in self._api.watch(self.kind, self._namespace, query, WATCH_SECONDS):
             if event["type"] == "BOOKMARK":
-                self.freshness.version = _version(event["object"])
+                self.sync.version = _version(event["object"])
             else:
                 self._take(event["object"], deleted=event["type"] == "DELETED")
-        self.freshness.ended()
+        self.sync.ended()
 
     def _take(self, obj: Object, deleted: bool) -> None:
         key, version = Key.of(obj), _version(obj)
         item = None if deleted else self._read(obj)
         with self._lock:
-            self.freshness.heard(version)
+            self.sync.heard(version)
             if version >= self._ahead.get(key, 0):
                 self._ahead.pop(key, None)
                 self._put(key, item)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from fairtime.kube.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, TOPOLOGY, Key, Kind, Object
 from fairtime.kueue import names
-from fairtime.kueue.observe.cluster import View
+from fairtime.kueue.observe.cluster import ClusterSnapshot
 from fairtime.kueue.observe.nodes import tolerations
-from fairtime.kueue.observe.snapshot import Scene
+from fairtime.kueue.observe.snapshot import Observation
 from fairtime.model.errors import describe_failure
 from fairtime.model.plan import Plan, PoolPlan, Quotas, Standing
 from fairtime.model.pools import Pool
@@ -30,23 +30,23 @@ class Desired(NamedTuple):
     spec: Object
 
 
-def desired_state(scene: Scene, plan: Plan) -> Iterator[Desired]:
+def desired_state(observation: Observation, plan: Plan) -> Iterator[Desired]:
     """Each object comes after those that it refers to. Written in this order, Cohorts never form a loop."""
-    reach_outside = _reach_outside(scene)
+    reach_outside = _reach_outside(observation)
     yield from _shared_objects(bool(reach_outside))
-    for pool in scene.snapshot.tree.pools:
-        yield from _PoolObjects(scene, pool, plan[pool.name], reach_outside).objects()
+    for pool in observation.snapshot.tree.pools:
+        yield from _PoolObjects(observation, pool, plan[pool.name], reach_outside).objects()
 
 
-def desired_now(scene: Scene, plan: Plan) -> tuple[list[Desired], dict[str, str]]:
+def desired_now(observation: Observation, plan: Plan) -> tuple[list[Desired], dict[str, str]]:
     """The controller's desired state, without the pools that have failed. Also, by pool, any errors that arose here."""
-    reach_outside, failures = _reach_outside(scene), {}
+    reach_outside, failures = _reach_outside(observation), {}
     desired = list(_shared_objects(bool(reach_outside)))
-    for name, state in scene.snapshot.pools.items():
+    for name, state in observation.snapshot.pools.items():
         try:
             if not plan[name].failure:
-                counted = _as_kueue_counts(scene, state, plan[name])
-                desired += list(_PoolObjects(scene, state.pool, counted, reach_outside).objects())
+                counted = _as_kueue_counts(observation, state, plan[name])
+                desired += list(_PoolObjects(observation, state.pool, counted, reach_outside).objects())
         except Exception as error:  # One pool must not stop the others.
             failures[name] = describe_failure(error)
     return desired, failures
@@ -60,16 +60,16 @@ def _shared_objects(outside_flavor: bool) -> Iterator[Desired]:
         yield Desired(FLAVOR, Key("", names.OUTSIDE_FLAVOR), outside | {"tolerations": None})
 
 
-def _reach_outside(scene: Scene) -> set[str]:
+def _reach_outside(observation: Observation) -> set[str]:
     """Only these queues get a second flavor, since Kueue would try every job in both."""
     return {
-        names.node(case.pool, case.queue)
-        for case in scene.cases.values()
-        if case.needs.outside or (case.workload.reserved and any(each.outside for each in case.workload.pod_sets))
+        names.node(info.pool, info.queue)
+        for info in observation.workloads.values()
+        if info.needs.outside or (info.workload.reserved and any(each.outside for each in info.workload.pod_sets))
     }
 
 
-def _as_kueue_counts(scene: Scene, state: PoolState, plan: PoolPlan) -> PoolPlan:
+def _as_kueue_counts(observation: Observation, state: PoolState, plan: PoolPlan) -> PoolPlan:
     """A job may keep more GPUs than Kueue counts, as when some of its pods are done. With quota for those too, its
     team would not seem to borrow, and Kueue would stop none of its jobs."""
     stopping, quotas = {stop.job.id for stop in plan.stops}, {}
@@ -77,7 +77,7 @@ def _as_kueue_counts(scene: Scene, state: PoolState, plan: PoolPlan) -> PoolPlan
         teams = dict(planned.teams)
         for job in (job for job in state.running.values() if job.id not in stopping and job.queue in teams):
             held = job.needs(resource) if state.pool.mixed else job.gpus
-            uncounted = max(0, held - (scene.cases[job.id].workload.quota or {}).get(resource, 0))
+            uncounted = max(0, held - (observation.workloads[job.id].workload.quota or {}).get(resource, 0))
             teams[job.queue] = max(0, teams[job.queue] - uncounted)
         quotas[resource] = Quotas(teams, planned.unassigned + sum(planned.teams.values()) - sum(teams.values()))
     return replace(plan, profile_quotas=quotas)
@@ -88,11 +88,13 @@ def _by_resource(pool: Pool, plan: PoolPlan) -> dict[str, Quotas]:
 
 
 class _PoolObjects:
-    def __init__(self, scene: Scene, pool: Pool, plan: PoolPlan, reach_outside: set[str]) -> None:
-        self._scene, self._tree, self._pool, self._plan = scene, scene.snapshot.tree, pool, plan
+    def __init__(self, observation: Observation, pool: Pool, plan: PoolPlan, reach_outside: set[str]) -> None:
+        self._observation, self._tree, self._pool, self._plan = observation, observation.snapshot.tree, pool, plan
         self._flavor, self._reach_outside = names.flavor(pool), reach_outside
         # A job that asks for a resource which its queue does not cover would wait for ever.
-        offered = {name for node in scene.pools.nodes[pool.name] for name, amount in node.allocatable.items() if amount}
+        offered = {
+            name for node in observation.pools.nodes[pool.name] for name, amount in node.allocatable.items() if amount
+        }
         unlimited = (offered | _ALWAYS_COVERED) - {*pool.costs, "pods"}
         self._unlimited = sorted(unlimited)[: _MOST_RESOURCES - len(pool.costs)]
         self._quotas = _by_resource(pool, plan)
@@ -114,8 +116,8 @@ class _PoolObjects:
         yield self._queue(SPARE_QUEUE, ROOT, everywhere, "0")
         yield from self._local_queues(SPARE_QUEUE, everywhere, names.local_queues(tree, pool, SPARE_QUEUE))
         # With no quota, the jobs of a team that has gone can be preempted once their windows end.
-        busy = {case.workload.cluster_queue for case in self._scene.cases.values()}
-        ours = (queue for queue in busy if queue and self._scene.view.is_ours(queue))
+        busy = {info.workload.cluster_queue for info in self._observation.workloads.values()}
+        ours = (queue for queue in busy if queue and self._observation.cluster.is_ours(queue))
         for pool_name, name in sorted(map(names.split, ours)):
             if pool_name == pool.name and name not in plan.quotas and name != SPARE_QUEUE:
                 yield self._queue(name, ROOT, (), "0")
@@ -138,7 +140,7 @@ class _PoolObjects:
 
     def _local_queues(self, name: str, namespaces: Iterable[str], queues: list[str]) -> Iterator[Desired]:
         spec = {"clusterQueue": self._key(name).name, "stopPolicy": "None"}
-        for namespace in sorted(self._scene.view.namespaces.intersection(namespaces)):
+        for namespace in sorted(self._observation.cluster.namespaces.intersection(namespaces)):
             yield from (Desired(LOCAL_QUEUE, Key(namespace, queue), spec) for queue in queues)
 
     def _quota(self, budget: str) -> list[Object]:
@@ -167,10 +169,10 @@ class _PoolObjects:
 _FROZEN = ("resourceGroups", "fairSharing")
 
 
-def frozen(objects: Iterable[Desired], view: View) -> Iterator[Desired]:
+def frozen(objects: Iterable[Desired], cluster: ClusterSnapshot) -> Iterator[Desired]:
     """During a pause, quotas and weights stay as they are. New queues are still made, and all else repaired."""
     for desired in objects:
-        found = view.configured[desired.kind].get(desired.key)
+        found = cluster.configured[desired.kind].get(desired.key)
         kept = {field: found.spec[field] for field in _FROZEN if field in found.spec} if found else {}
         if kept.get("resourceGroups") and (groups := desired.spec.get("resourceGroups")):
             # The flavor for hosts outside the pool comes and goes with the jobs that need it.
@@ -183,10 +185,10 @@ def frozen(objects: Iterable[Desired], view: View) -> Iterator[Desired]:
 Objects = Mapping[tuple[Kind, Key], Desired]
 
 
-def objects_by_share(scene: Scene) -> Objects:
+def objects_by_share(observation: Observation) -> Objects:
     """With quotas fixed at the shares, as if there were no usage and no grant."""
-    plan = {pool.name: _plan(scene, pool) for pool in scene.snapshot.tree.pools}
-    return {(each.kind, each.key): each for each in desired_state(scene, plan)}
+    plan = {pool.name: _plan(observation, pool) for pool in observation.snapshot.tree.pools}
+    return {(each.kind, each.key): each for each in desired_state(observation, plan)}
 
 
 def apportion(total: int, shares: Mapping[str, float]) -> dict[str, int]:
@@ -198,9 +200,9 @@ def apportion(total: int, shares: Mapping[str, float]) -> dict[str, int]:
     return parts
 
 
-def _plan(scene: Scene, pool: Pool) -> PoolPlan:
+def _plan(observation: Observation, pool: Pool) -> PoolPlan:
     """Sick hosts count too: these quotas stay when they are mended, and Kueue places nothing on them till then."""
-    tree, nodes = scene.snapshot.tree.in_pool[pool.name], scene.pools.nodes[pool.name]
+    tree, nodes = observation.snapshot.tree.in_pool[pool.name], observation.pools.nodes[pool.name]
     shares = {team: tree.pool_share[team] for team in tree.teams}
     return PoolPlan(
         quotas=dict.fromkeys(tree.teams, 0),

@@ -1,6 +1,7 @@
-"""One-off reads for the command line, with the caller's own rights.
+"""One-off reads for the commands, with the caller's own rights.
 
-The cluster as the controller would see it, from one list of each kind. For commands, with the caller's rights.
+A command has no informers. It lists each kind once, and gives the result to the same `observe` as the controller, so
+the two cannot disagree. Whatever the cluster refuses becomes an error that says what to do.
 """
 
 import threading
@@ -13,19 +14,28 @@ from typing import TypeVar
 
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import BUDGET_TREE, CONFIG_MAP, NAMESPACE, NODE, WORKLOAD, Key, Kind, Object
-from fairtime.kueue.observe import cluster
-from fairtime.kueue.observe.cluster import TreeObject, View, open_namespace, read_tree_object, reported_on
+from fairtime.kueue.observe.cluster import (
+    LAST_GOOD,
+    LAST_GOOD_KEY,
+    QUEUE_KINDS,
+    ClusterSnapshot,
+    Draft,
+    TreeObject,
+    open_namespace,
+    read_configured,
+    read_stored,
+    read_tree_object,
+    reported_on,
+)
 from fairtime.kueue.observe.fields import seconds
 from fairtime.kueue.observe.nodes import Pools, read_node
 from fairtime.kueue.observe.owners import Owners
-from fairtime.kueue.observe.snapshot import Scene, Timing, observe
+from fairtime.kueue.observe.snapshot import Observation, Timing, observe
 from fairtime.kueue.observe.workloads import Workload, read_workload
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.snapshot import PoolState, Snapshot
 from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
-
-T = TypeVar("T")
 
 INSTALL = (
     "install Kueue, then fairtime with `helm install` or `kubectl apply -k`, as docs/getting-started/install.md says"
@@ -38,6 +48,9 @@ _FIXES = {
     HTTPStatus.FORBIDDEN: "ask an operator for that right",
     HTTPStatus.NOT_FOUND: INSTALL,
 }
+_OWNERS_SECONDS = 5.0
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -88,44 +101,39 @@ def wait_for(look: Callable[[], T], seconds: float) -> T:
     return answer
 
 
-_OWNERS_SECONDS = 5.0
-
-
-def take_stock(api: Api, namespace: str) -> View:
+def list_cluster(api: Api, namespace: str) -> ClusterSnapshot:
     """It has no pods, so a host's GPUs count in full, whoever uses them."""
-    return View(
-        trees=[cluster.read_tree_object(obj) for obj in _budget_trees(api)],
+    return ClusterSnapshot(
+        trees=[read_tree_object(obj) for obj in _budget_trees(api)],
         last_good=_last_good(api, namespace),
         namespaces=frozenset(filter(None, map(open_namespace, api.items(NAMESPACE)))),
         nodes=[read_node(obj) for obj in api.items(NODE)],
         pods=[],
         workloads={workload.key: workload for workload in unfinished(api)},
-        configured={
-            kind: {Key.of(obj): cluster.read_configured(obj) for obj in api.items(kind)} for kind in cluster.KINDS
-        },
+        configured={kind: {Key.of(obj): read_configured(obj) for obj in api.items(kind)} for kind in QUEUE_KINDS},
     )
 
 
-def imagined_scene(tree: Tree) -> Scene:
+def empty_observation(tree: Tree) -> Observation:
     """The tree on a cluster with nothing in it but the namespaces that it lists."""
     namespaces = frozenset(name for budget in tree.budgets for name in budget.namespaces)
-    view = View([], None, namespaces, [], [], {}, {kind: {} for kind in cluster.KINDS})
+    cluster = ClusterSnapshot([], None, namespaces, [], [], {}, {kind: {} for kind in QUEUE_KINDS})
     snapshot = Snapshot(0, tree, {pool.name: PoolState(pool, (), ()) for pool in tree.pools}, Usage())
-    return Scene(view, Pools(tree, ()), {}, snapshot, frozenset())
+    return Observation(cluster, Pools(tree, ()), {}, snapshot, frozenset())
 
 
 def unfinished(api: Api, namespace: str = "") -> Iterator[Workload]:
     return filter(None, map(read_workload, api.items(WORKLOAD, namespace)))
 
 
-def scene_of(view: View, tree: Tree, owners: Owners, now: float) -> Scene:
-    return observe(view, tree, owners, Usage(), {}, now, Timing(settle=0, handover_timeout=0))
+def observe_once(cluster: ClusterSnapshot, tree: Tree, owners: Owners, now: float) -> Observation:
+    return observe(cluster, tree, owners, Usage(), {}, now, Timing(settle=0, handover_timeout=0))
 
 
-def owners_in(api: Api, view: View) -> Owners:
+def owners_in(api: Api, cluster: ClusterSnapshot) -> Owners:
     """Returns once the jobs behind the Workloads have been read, or it is plain that some are gone."""
     owners = Owners(api, lambda: None, threading.Event())
-    workloads = view.workloads.values()
+    workloads = cluster.workloads.values()
     wait_for(
         lambda: None not in [owners.lineage(each.key.namespace, each.owner) for each in workloads], _OWNERS_SECONDS
     )
@@ -141,11 +149,11 @@ def _budget_trees(api: Api) -> list[Object]:
         return []
 
 
-def _last_good(api: Api, namespace: str) -> cluster.Draft | None:
+def _last_good(api: Api, namespace: str) -> Draft | None:
     try:
-        store = find(api, CONFIG_MAP, Key(namespace, cluster.LAST_GOOD)) or {}
+        store = find(api, CONFIG_MAP, Key(namespace, LAST_GOOD)) or {}
     except ApiError as error:
         if error.status != HTTPStatus.FORBIDDEN:  # It only matters while the BudgetTree is invalid or missing.
             raise
         return None
-    return cluster.read_stored(store.get("data", {}).get(cluster.LAST_GOOD_KEY))
+    return read_stored(store.get("data", {}).get(LAST_GOOD_KEY))

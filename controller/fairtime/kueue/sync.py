@@ -14,18 +14,18 @@ from fairtime.kueue import names
 from fairtime.kueue.desired import Desired
 from fairtime.kueue.observe.cluster import Configured
 from fairtime.kueue.observe.fields import number
-from fairtime.kueue.observe.snapshot import Scene
+from fairtime.kueue.observe.snapshot import Observation
 from fairtime.kueue.writer import Task, Writer
 from fairtime.model.wording import format_time
 
 
 class Sync:
     def __init__(
-        self, scene: Scene, desired: Iterable[Desired], writer: Writer, untouched_pools: Container[str]
+        self, observation: Observation, desired: Iterable[Desired], writer: Writer, untouched_pools: Container[str]
     ) -> None:
         """The objects of `untouched_pools` stay, although the desired state leaves them out."""
-        self._scene, self._writer, self._untouched_pools = scene, writer, untouched_pools
-        self._actual = scene.view.configured
+        self._observation, self._writer, self._untouched_pools = observation, writer, untouched_pools
+        self._actual = observation.cluster.configured
         self._desired = {(each.kind, each.key): each for each in desired}
         self._problems: list[str] = []
 
@@ -89,7 +89,7 @@ class Sync:
 
     def _left_over(self) -> Iterator[tuple[Kind, Key, Configured]]:
         """An object goes once nothing refers to it, so a tree is taken down from its leaves."""
-        in_use = {(CLUSTER_QUEUE, workload.cluster_queue) for workload in self._scene.view.workloads.values()}
+        in_use = {(CLUSTER_QUEUE, workload.cluster_queue) for workload in self._observation.cluster.workloads.values()}
         for found in (*self._actual[COHORT].values(), *self._actual[CLUSTER_QUEUE].values()):
             in_use.add((COHORT, found.spec.get("parentName") or found.spec.get("cohortName")))
             in_use |= {

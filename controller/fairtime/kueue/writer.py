@@ -20,8 +20,8 @@ from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import EVENT, WORKLOAD, Key, Kind, Object
 from fairtime.kueue import names, pins
 from fairtime.kueue.lifecycle import Answer, Edit, Write
-from fairtime.kueue.observe.cluster import Watches
-from fairtime.kueue.observe.jobs import Case
+from fairtime.kueue.observe.cluster import Informers
+from fairtime.kueue.observe.jobs import WorkloadInfo
 from fairtime.kueue.observe.workloads import Workload
 from fairtime.kueue.state import ANNOTATION, TurnRecord
 from fairtime.model.reasons import Reason
@@ -38,12 +38,12 @@ Task = Callable[[], object]
 
 
 class NotLeaderError(Exception):
-    """The Lease ran out, or a watch was lost, in the middle of a pass."""
+    """The Lease ran out, or a watch was lost, in the middle of a cycle."""
 
 
 class Writer:
-    def __init__(self, api: Api, watches: Watches, leading: Callable[[], bool]) -> None:
-        self._api, self._watches, self._leading = api, watches, leading
+    def __init__(self, api: Api, informers: Informers, leading: Callable[[], bool]) -> None:
+        self._api, self._informers, self._leading = api, informers, leading
         self._threads = ThreadPoolExecutor(_AT_ONCE, "write")
         self.count: Counter[str] = Counter()
         """Requests sent, by kind."""
@@ -65,21 +65,21 @@ class Writer:
         return list(self._threads.map(_attempt, tasks))
 
     def _check(self, kind: Kind) -> None:
-        if not self._leading() or self._watches.behind():
+        if not self._leading() or self._informers.unsynced():
             raise NotLeaderError
         self.count[kind.name] += 1
 
     def _send(self, kind: Kind, request: Callable[[], Object | None]) -> Any:
         """Returns the written object as its watch would read it."""
         self._check(kind)
-        mirror = self._watches.mirrors.get(kind)
+        informer = self._informers.by_kind.get(kind)
         try:
             answer = request()
         except ApiError as error:
-            if mirror and error.status == HTTPStatus.CONFLICT:
-                mirror.record_conflict()
+            if informer and error.status == HTTPStatus.CONFLICT:
+                informer.record_conflict()
             raise
-        return mirror.record(answer) if answer and mirror else None
+        return informer.record(answer) if answer and informer else None
 
 
 def _attempt(task: Task) -> ApiError | None:
@@ -104,8 +104,8 @@ class Events:
         self._backlog: Queue[Object] = Queue(_BACKLOG)
         threading.Thread(target=self._run, name="events", daemon=True).start()
 
-    def tell(self, case: Case, reason: Reason, warning: bool = False) -> None:
-        subject, namespace, now = case.subject, case.workload.key.namespace, format_time(time.time())
+    def tell(self, info: WorkloadInfo, reason: Reason, warning: bool = False) -> None:
+        subject, namespace, now = info.subject, info.workload.key.namespace, format_time(time.time())
         metadata = {"generateName": f"{subject.name[:50]}-fairtime-", "namespace": namespace}
         event = {
             "metadata": metadata | {"annotations": {names.DETAILS: reason.write_details()}},
@@ -138,9 +138,9 @@ class Events:
 class Handle:
     """Makes the writes of one transition to a Workload. The first that fails raises, and the rest are not made."""
 
-    def __init__(self, writer: Writer, case: Case) -> None:
-        self._writer, self._case = writer, case
-        self._workload = case.workload
+    def __init__(self, writer: Writer, info: WorkloadInfo) -> None:
+        self._writer, self._info = writer, info
+        self._workload = info.workload
         """As of the last write."""
 
     def write(self, write: Write, starts: bool = False) -> None:
@@ -183,26 +183,26 @@ class Handle:
             for each in turn.placements
             if each.pod_set == index or (own.placed_with and pod_sets[each.pod_set].placed_with == own.placed_with)
         )
-        return pins.pin(own.affinity, hosts, nonce, self._case.needs.outside.get(index))
+        return pins.pin(own.affinity, hosts, nonce, self._info.needs.outside.get(index))
 
     def _pod_annotations(self) -> dict[str, str]:
-        case = self._case
-        assert case.contract
+        info = self._info
+        assert info.contract
         # Kueue fails a job whose pods have this annotation already, as a copy of an old pod would.
-        terms = [*(owner.terms for owner in case.lineage), *(each.terms for each in self._workload.pod_sets)]
+        terms = [*(owner.terms for owner in info.lineage), *(each.terms for each in self._workload.pod_sets)]
         taken = any(names.PREFIX + name == names.PROTECTED_UNTIL for each in terms for name, _ in each)
-        end = format_time(time.time() + case.contract.window)
-        return {names.PROTECTED_UNTIL: end} if case.contract.window and not taken else {}
+        end = format_time(time.time() + info.contract.window)
+        return {names.PROTECTED_UNTIL: end} if info.contract.window and not taken else {}
 
     def _exact_hosts(self) -> dict[int, list[tuple[str, int]]]:
         """The turn's, for the pod sets that Kueue has packed onto the pinned hosts in another way or order."""
-        hosts, placements = {}, self._case.job.placements if self._case.job else ()
+        hosts, placements = {}, self._info.job.placements if self._info.job else ()
         for index in {placement.pod_set for placement in placements}:
             planned, assigned = (
                 [(host, pods) for host, pod_set, pods in each if pod_set == index]
                 for each in (placements, self._workload.placements)
             )
-            if ranks := self._case.needs.ranks.get(index):
+            if ranks := self._info.needs.ranks.get(index):
                 planned = [(host, len(list(pods))) for host, pods in groupby(ranks)]
             if planned != assigned and (ranks or sorted(planned) != sorted(assigned)):
                 hosts[index] = planned

@@ -1,1 +1,5 @@
-"""The running controller: the loop, the Lease, metrics and health."""
+"""The running controller.
+
+`replica` starts the `loop` and serves its ports. Each cycle's `summary` feeds the `metrics`, the BudgetTree's status
+and the `accounting`, whose days are kept by `totals_store`.
+"""

@@ -1,8 +1,8 @@
-"""Keeps the daily totals. Only time between two passes as the leader counts, so no two replicas count the same.
+"""The daily totals behind `fairtime report`: GPU time, waits and stops, by budget.
 
-Turns summaries, starts and stops into daily totals.
-
-The starts and stops that happened between two passes.
+Prometheus may keep only days, and a report may cover a year. So the leader adds up what happens between its cycles,
+and now and then adds that to the stored day. Only time between two cycles as the leader counts, so no two replicas
+count the same.
 """
 
 import logging
@@ -15,7 +15,7 @@ from datetime import date
 from typing import NamedTuple
 
 from fairtime.kube.api import ApiError
-from fairtime.kueue.observe.snapshot import Scene
+from fairtime.kueue.observe.snapshot import Observation
 from fairtime.model.durations import DAY
 from fairtime.model.jobs import Phase
 from fairtime.model.summary import PoolSummary, Summary
@@ -25,8 +25,9 @@ from fairtime.runtime.totals_store import TotalsStore
 
 log = logging.getLogger(__name__)
 
+
 _LONGEST_GAP = 60.0
-"""Nothing is known of a longer time between passes, and it shows as missing coverage."""
+"""Nothing is known of a longer time between cycles, and it shows as missing coverage."""
 _LAST_TRIES = 3
 
 
@@ -36,21 +37,21 @@ class Accountant:
     def __init__(self, interval: float) -> None:
         self._interval = interval
         self._books = Books()
-        self._last: tuple[int, Scene, Summary] | None = None
+        self._last: tuple[int, Observation, Summary] | None = None
         self._opened_at: float | None = None
 
-    def count(self, spell: int | None, scene: Scene, summary: Summary) -> None:
+    def count(self, spell: int | None, observation: Observation, summary: Summary) -> None:
         """`spell` tells one time as the leader from the next, and is None on a standby."""
-        last, self._last = self._last, None if spell is None else (spell, scene, summary)
+        last, self._last = self._last, None if spell is None else (spell, observation, summary)
         if not last or last[0] != spell:
             return
         _, before, figures = last
-        tree, since, now = scene.snapshot.tree, before.snapshot.now, scene.snapshot.now
+        tree, since, now = observation.snapshot.tree, before.snapshot.now, observation.snapshot.now
         if now - since <= _LONGEST_GAP:
             self._books.accrue(figures, since, now)
-        for pool, team, waited in starts(before, scene):
+        for pool, team, waited in starts(before, observation):
             self._books.count_start(tree, pool, team, now, waited)
-        for pool, team, cause in stops(before, scene):
+        for pool, team, cause in stops(before, observation):
             self._books.count_stop(tree, pool, team, now, cause)
 
     def due(self, now: float, busy: bool) -> bool:
@@ -66,7 +67,7 @@ class Accountant:
         return books.days
 
 
-class Scribe:
+class TotalsWriter:
     """Writes in the background. It needs no Lease: it only adds what this replica alone has counted."""
 
     def __init__(self, store: TotalsStore) -> None:
@@ -180,16 +181,16 @@ class Stopped(NamedTuple):
     cause: str
 
 
-def starts(before: Scene, after: Scene) -> Iterator[Started]:
+def starts(before: Observation, after: Observation) -> Iterator[Started]:
     """Of budgeted jobs. One that was already running when it was first seen has no known wait."""
-    for uid, case in after.cases.items():
-        job, earlier = case.job, before.cases.get(uid)
+    for uid, info in after.workloads.items():
+        job, earlier = info.job, before.workloads.get(uid)
         if job and job.phase is Phase.RUNNING and not job.spare and earlier and not earlier.workload.running:
-            yield Started(case.pool, job.team, max(0.0, min(job.started_at, after.snapshot.now) - job.queued_at))
+            yield Started(info.pool, job.team, max(0.0, min(job.started_at, after.snapshot.now) - job.queued_at))
 
 
-def stops(before: Scene, after: Scene) -> Iterator[Stopped]:
-    for uid, case in after.cases.items():
-        stop, earlier = case.workload.state.last_stop, before.cases.get(uid)
+def stops(before: Observation, after: Observation) -> Iterator[Stopped]:
+    for uid, info in after.workloads.items():
+        stop, earlier = info.workload.state.last_stop, before.workloads.get(uid)
         if stop and earlier and earlier.pool and stop != earlier.workload.state.last_stop:
             yield Stopped(earlier.pool, earlier.team(after.snapshot.tree), stop.code)

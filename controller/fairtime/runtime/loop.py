@@ -1,10 +1,8 @@
-"""How one replica runs.
+"""The loop: observe, plan, apply. One round of that is a *cycle*.
 
-Observe, plan, apply. A standby does the first two as well, so its metrics are whole and it can take over at once.
-
-A budget file in place of the cluster's BudgetTree, for an observer.
-
-An observer's log: what the controller would do, said once for each change.
+A cycle follows each change, and decides everything afresh from the cluster, so one that fails or is cut short needs no
+repair. A standby observes and plans as well, so its metrics are whole and it can take over at once. An *observer* does
+the same with no Lease, perhaps from a budget file, and logs what it would have done.
 """
 
 import logging
@@ -21,14 +19,14 @@ from fairtime import policy
 from fairtime.budget import load_tree
 from fairtime.health.drains import summarize_health, tend_hosts
 from fairtime.health.review import Review, review_hosts
-from fairtime.health.signals import checkups, match_alerts
+from fairtime.health.signals import match_alerts, read_health
 from fairtime.kube.api import Api
 from fairtime.kube.kinds import Key
 from fairtime.kube.lease import Lease
 from fairtime.kueue.desired import Desired, desired_now
 from fairtime.kueue.names import LEASE_NAME
-from fairtime.kueue.observe.cluster import Draft, TreeObject, View, Watches
-from fairtime.kueue.observe.snapshot import Scene, Timing, observe
+from fairtime.kueue.observe.cluster import ClusterSnapshot, Draft, Informers, TreeObject
+from fairtime.kueue.observe.snapshot import Observation, Timing, observe
 from fairtime.kueue.reconcile import Reconciler
 from fairtime.kueue.writer import NotLeaderError, Writer
 from fairtime.model.errors import InputError
@@ -37,10 +35,20 @@ from fairtime.model.reasons import Code, Reason
 from fairtime.model.summary import HealthSummary, PoolSummary, Summary
 from fairtime.model.tree import Tree
 from fairtime.model.wording import format_time
-from fairtime.runtime.accounting import Accountant, Scribe
+from fairtime.runtime.accounting import Accountant, TotalsWriter
 from fairtime.runtime.summary import summarize
 from fairtime.runtime.totals_store import TotalsStore
 from fairtime.usage import AlertPoller, IdleMeter, PrometheusSettings, UsageMeter
+
+log = logging.getLogger(__name__)
+
+
+_TICK = 0.5
+"""Windows end with no event to announce it, so a cycle runs at least this often, unless cycles are slow."""
+_GATHER = 0.03
+"""Changes come in bursts. This pause lets one cycle take them together."""
+_STALLED = 60.0
+_LINES_PER_CYCLE = 100
 
 
 @dataclass(frozen=True)
@@ -61,18 +69,9 @@ class Settings:
     """An observer's stand-in for the BudgetTree."""
 
 
-log = logging.getLogger(__name__)
-
-_TICK = 0.5
-"""Windows end with no event to announce it, so a pass runs at least this often, unless passes are slow."""
-_GATHER = 0.03
-"""Changes come in bursts. This pause lets one pass take them together."""
-_STALLED = 60.0
-
-
 @dataclass(frozen=True)
 class Outcome:
-    scene: Scene
+    observation: Observation
     plan: Plan
     desired: list[Desired]
     review: Review
@@ -87,21 +86,21 @@ class Loop:
         api = Api(settings.kubeconfig, settings.context)
         identity = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
         self.lease = Lease(api, Key(settings.namespace, LEASE_NAME), identity, settings.lease_duration, self._able)
-        self.watches = Watches(api, settings.namespace, self._changed.set, stopped, installed=not self._budget)
-        self.writer = Writer(api, self.watches, self._may_write)
+        self.informers = Informers(api, settings.namespace, self._changed.set, stopped, installed=not self._budget)
+        self.writer = Writer(api, self.informers, self._may_write)
         self.reconciler = Reconciler(self.writer, settings.namespace)
         self._accountant = Accountant(settings.totals_interval)
-        self._scribe = Scribe(TotalsStore(api, settings.namespace))
-        self._narrator = Narrator()
+        self._totals_writer = TotalsWriter(TotalsStore(api, settings.namespace))
+        self._observer_log = ObserverLog()
         self._meter = UsageMeter(settings.prometheus, self._changed.set)
         self._idle = IdleMeter(settings.prometheus)
         self._poller = AlertPoller(settings.prometheus, self._changed.set)
         self._alive_at = time.monotonic()
         self._spell: int | None = None
-        """The time as the leader in which the latest pass began."""
+        """The time as the leader in which the latest cycle began."""
         self.latest: Outcome | None = None
-        self.passed_at = 0.0
-        self.pass_seconds = 0.0
+        self.cycle_ended_at = 0.0
+        self.cycle_seconds = 0.0
 
     @property
     def alive(self) -> bool:
@@ -110,7 +109,7 @@ class Loop:
 
     @property
     def ready(self) -> bool:
-        return self.passed_at > 0 and self._able()
+        return self.cycle_ended_at > 0 and self._able()
 
     def run(self) -> None:
         election = threading.Thread(target=self.lease.keep, args=(self._stopped,), name="lease", daemon=True)
@@ -124,97 +123,99 @@ class Loop:
         while not self._stopped.wait(_GATHER):
             self._changed.clear()
             try:
-                if not self.watches.behind():
-                    self._timed_pass()
+                if not self.informers.unsynced():
+                    self._timed_cycle()
                 elif self.latest:
-                    # Nothing is done with it, but GPUs are charged by what the watches that still work have brought.
-                    self.latest = self._decide(self._view(), self.latest.scene.snapshot.tree)
-                    self._stopped.wait(2 * self.pass_seconds)  # Those that are catching up need the time.
+                    # Nothing is done with it, but GPUs are charged by what the informers that still work have brought.
+                    self.latest = self._decide(self._cluster_snapshot(), self.latest.observation.snapshot.tree)
+                    self._stopped.wait(2 * self.cycle_seconds)  # Those that are catching up need the time.
                 self._alive_at = time.monotonic()
             except NotLeaderError:
-                log.info("The pass was cut short: this replica may no longer write.")
+                log.info("The cycle was cut short: this replica may no longer write.")
             except Exception:
-                log.exception("The pass failed.")
+                log.exception("The cycle failed.")
                 self._stopped.wait(1)
-            self._changed.wait(max(_TICK, 2 * self.pass_seconds))
+            self._changed.wait(max(_TICK, 2 * self.cycle_seconds))
         for poller in pollers:
             poller.stop()
-        self._scribe.finish(self._accountant.take())
+        self._totals_writer.finish(self._accountant.take())
         if election.is_alive():
             election.join(timeout=5)
 
-    def _timed_pass(self) -> None:
+    def _timed_cycle(self) -> None:
         began, writes = time.monotonic(), self.writer.count.total()
-        self._pass()
+        self._cycle()
         if self._accountant.due(time.monotonic(), busy=self.writer.count.total() > writes):
-            self._scribe.send(self._accountant.take())
-        self.passed_at, self.pass_seconds = time.time(), time.monotonic() - began
+            self._totals_writer.send(self._accountant.take())
+        self.cycle_ended_at, self.cycle_seconds = time.time(), time.monotonic() - began
 
-    def _pass(self) -> None:
+    def _cycle(self) -> None:
         # Asked first: a replica that won the Lease after looking could act on what its predecessor has since changed.
         spell = self._spell = self.lease.spell
-        view = self._view()
-        draft = view.in_force
-        outcome = self.latest = self._decide(view, draft.tree) if draft and draft.tree else None
+        cluster = self._cluster_snapshot()
+        draft = cluster.in_force
+        outcome = self.latest = self._decide(cluster, draft.tree) if draft and draft.tree else None
         if outcome:
-            self._accountant.count(spell, outcome.scene, outcome.summary)
+            self._accountant.count(spell, outcome.observation, outcome.summary)
         if outcome and self._settings.observing:
-            self._narrator.tell(outcome.scene, outcome.plan)
+            self._observer_log.tell(outcome.observation, outcome.plan)
         if spell is not None:
             problems = self._carry_out(outcome) if outcome else []
-            self.reconciler.report(view, draft, outcome.summary if outcome else None, problems)
+            self.reconciler.report(cluster, draft, outcome.summary if outcome else None, problems)
 
     def _carry_out(self, outcome: Outcome) -> list[str]:
         """Returns what could not be done, for the operator."""
-        problems = self.reconciler.carry_out(outcome.scene, outcome.plan, outcome.desired)
+        problems = self.reconciler.carry_out(outcome.observation, outcome.plan, outcome.desired)
         failed = {name for name, pool in outcome.plan.items() if pool.failure}
-        verdicts = [each for each in outcome.review.verdicts if each.checkup.pool not in failed]
-        return problems + tend_hosts(outcome.scene.view.nodes, verdicts, self.writer)
+        verdicts = [each for each in outcome.review.verdicts if each.health.pool not in failed]
+        return problems + tend_hosts(outcome.observation.cluster.nodes, verdicts, self.writer)
 
-    def _view(self) -> View:
-        return self._budget.over(self.watches.view()) if self._budget else self.watches.view()
+    def _cluster_snapshot(self) -> ClusterSnapshot:
+        return self._budget.over(self.informers.snapshot()) if self._budget else self.informers.snapshot()
 
-    def _decide(self, view: View, tree: Tree) -> Outcome:
-        if not self.latest and view.followed and (earlier := view.followed.summary):
+    def _decide(self, cluster: ClusterSnapshot, tree: Tree) -> Outcome:
+        if not self.latest and cluster.followed and (earlier := cluster.followed.summary):
             self._meter.remember(earlier.usage(), earlier.usage_window_seconds)
         pools = self.latest.summary.pools if self.latest else ()
         self._meter.follow(tree.rules.usage_window, {pool.name: pool.gpus for pool in pools})
         self._idle.period = tree.rules.idle_after
         usage, idle, settings = self._meter.usage, self._idle.idle, self._settings
-        owners, earlier_scene = self.watches.owners, self.latest.scene if self.latest else None
-        scene = observe(
-            view, tree, owners, usage, idle, time.time(), settings.timing, settings.observing, earlier_scene
+        owners, previous = self.informers.owners, self.latest.observation if self.latest else None
+        observation = observe(
+            cluster, tree, owners, usage, idle, time.time(), settings.timing, settings.observing, previous
         )
-        plan, desired = _plan(scene)
-        review, health = self._examine(scene)
-        summary = summarize(scene.snapshot, plan, health)
+        plan, desired = _plan(observation)
+        review, health = self._examine(observation)
+        summary = summarize(observation.snapshot, plan, health)
         _log_failures(pools, summary.pools)
-        return Outcome(scene, plan, desired, review, summary)
+        return Outcome(observation, plan, desired, review, summary)
 
-    def _examine(self, scene: Scene) -> tuple[Review, HealthSummary]:
-        rules = scene.snapshot.tree.health
+    def _examine(self, observation: Observation) -> tuple[Review, HealthSummary]:
+        rules = observation.snapshot.tree.health
         self._poller.follow(rules)
         alerts = self._poller.alerts
-        alerted = match_alerts(alerts.firing or (), scene.view.nodes)
-        review = review_hosts(list(checkups(scene, alerted, alerts.firing is not None)), rules, scene.snapshot.now)
+        alerted = match_alerts(alerts.firing or (), observation.cluster.nodes)
+        review = review_hosts(
+            list(read_health(observation, alerted, alerts.firing is not None)), rules, observation.snapshot.now
+        )
         return review, summarize_health(review, alerted.strays, alerts.problem)
 
     def _able(self) -> bool:
-        return self.alive and not self.watches.behind()
+        return self.alive and not self.informers.unsynced()
 
     def _may_write(self) -> bool:
-        self._alive_at = time.monotonic()  # A pass with thousands of queues to create is slow, but not stalled.
+        self._alive_at = time.monotonic()  # A cycle with thousands of queues to create is slow, but not stalled.
         return self._spell is not None and self._spell == self.lease.spell and not self._stopped.is_set()
 
 
-def _plan(scene: Scene) -> tuple[Plan, list[Desired]]:
+def _plan(observation: Observation) -> tuple[Plan, list[Desired]]:
     """Pools fail apart: one that cannot be read, planned or put in Kueue's terms has a plan of nothing but the error.
 
     All three come before the first write, so no part of such a plan is carried out.
     """
-    readable = {name: state for name, state in scene.snapshot.pools.items() if name not in scene.failures}
-    plan = {**policy.plan(replace(scene.snapshot, pools=readable)), **_failed(scene.failures)}
-    desired, failures = desired_now(scene, plan)
+    readable = {name: state for name, state in observation.snapshot.pools.items() if name not in observation.failures}
+    plan = {**policy.plan(replace(observation.snapshot, pools=readable)), **_failed(observation.failures)}
+    desired, failures = desired_now(observation, plan)
     return plan | _failed(failures), desired
 
 
@@ -240,7 +241,7 @@ class BudgetFile:
         self._stamp = self._stat()
         self._latest = self._good = self._load()
 
-    def over(self, view: View) -> View:
+    def over(self, cluster: ClusterSnapshot) -> ClusterSnapshot:
         if (stamp := self._stat()) != self._stamp:
             self._stamp = stamp
             try:
@@ -249,7 +250,7 @@ class BudgetFile:
             except InputError as error:
                 self._latest = replace(self._good, tree=None, problems=error.problems)
                 log.warning("Keeping the last good budget. %s", error)
-        return replace(view, trees=[TreeObject(self._latest, self._created, 0, {})], last_good=self._good)
+        return replace(cluster, trees=[TreeObject(self._latest, self._created, 0, {})], last_good=self._good)
 
     def _load(self) -> Draft:
         tree = load_tree(self._path)
@@ -262,29 +263,26 @@ class BudgetFile:
         return None
 
 
-_LINES_PER_PASS = 100
-
-
-class Narrator:
+class ObserverLog:
     def __init__(self) -> None:
         self._said: dict[str, tuple[str, Code]] = {}
 
-    def tell(self, scene: Scene, plan: Plan) -> None:
+    def tell(self, observation: Observation, plan: Plan) -> None:
         """Times in a reason slide while nothing is carried out, so only a new code is news. A long line takes turns."""
-        said, room = {}, _LINES_PER_PASS
-        for uid, verb, reason in _intentions(scene, plan):
+        said, room = {}, _LINES_PER_CYCLE
+        for uid, verb, reason in _intentions(observation, plan):
             if self._said.get(uid) != (verb, reason.code):
                 if not room:
                     continue
                 room -= 1
-                log.info("%s would %s (%s). %s", scene.cases[uid].name, verb, reason.code, reason)
+                log.info("%s would %s (%s). %s", observation.workloads[uid].name, verb, reason.code, reason)
             said[uid] = (verb, reason.code)
         self._said = said
 
 
-def _intentions(scene: Scene, plan: Plan) -> Iterator[tuple[str, str, Reason]]:
+def _intentions(observation: Observation, plan: Plan) -> Iterator[tuple[str, str, Reason]]:
     for pool in plan.values():
         yield from ((stop.job.id, "stop", stop.reason) for stop in pool.stops)
         starting = {start.job.id for start in pool.starts}
         yield from ((uid, "start" if uid in starting else "wait", reason) for uid, reason in pool.reasons.items())
-    yield from ((uid, "wait", case.obstacle) for uid, case in scene.cases.items() if case.obstacle)
+    yield from ((uid, "wait", info.obstacle) for uid, info in observation.workloads.items() if info.obstacle)

@@ -1,6 +1,7 @@
-"""What Prometheus scrapes. Both replicas export the gauges; only the leader's counters move.
+"""What Prometheus scrapes: how each budget stands, and measures of promises that are not being kept.
 
-Measures of promises that are not being kept, for the alerts.
+These are more than monitoring: usage is read back from `fairtime_gpus_held`. So both replicas export the gauges, which
+leaves no gap at a failover, and a replica with old figures exports none. Only the leader's counters move.
 """
 
 import time
@@ -11,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from fairtime.kueue.observe.fields import seconds
-from fairtime.kueue.observe.jobs import Case
+from fairtime.kueue.observe.jobs import WorkloadInfo
 from fairtime.model.durations import HOUR
 from fairtime.model.health import HostState
 from fairtime.model.plan import PoolPlan
@@ -47,6 +48,7 @@ _STOP_CODES = (
     Code.INTERRUPTED,
     Code.WINDOW_BROKEN,
 )
+_NO_TURN_HELPS = {Code.NEVER_FITS, Code.HOSTS_OUT_OF_SERVICE, Code.OUTSIDE_JOBS, Code.AT_MAX_GPUS}
 
 Samples = Iterable[tuple[Sequence[str], float]]
 
@@ -58,17 +60,17 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         loop = self._loop
         yield _single("fairtime_leader", "1 on the replica that holds the Lease.", loop.lease.held)
-        yield _single("fairtime_last_pass_timestamp_seconds", "When the last pass ended.", loop.passed_at)
-        yield _single("fairtime_pass_duration_seconds", "How long the last pass took.", loop.pass_seconds)
+        yield _single("fairtime_last_pass_timestamp_seconds", "When the last cycle ended.", loop.cycle_ended_at)
+        yield _single("fairtime_pass_duration_seconds", "How long the last cycle took.", loop.cycle_seconds)
         yield _counter("fairtime_writes", "Requests that change the cluster.", "kind", dict(loop.writer.count))
         # Started at zero, or increase() would miss the first broken window.
         stops = dict.fromkeys(map(str, _STOP_CODES), 0) | dict(loop.reconciler.stops)
         yield _counter("fairtime_stops", "Running jobs that were stopped.", "reason", stops)
         # Old figures would be charged as if they were measured. Without them the other replica's are used.
-        if time.time() > loop.passed_at + _OLDEST_FIGURES or loop.watches.outrun():
+        if time.time() > loop.cycle_ended_at + _OLDEST_FIGURES or loop.informers.outrun():
             return
         outcome = loop.latest
-        followed = outcome.scene.view.followed if outcome else None
+        followed = outcome.observation.cluster.followed if outcome else None
         valid = bool(followed and followed.draft.tree)
         yield _single("fairtime_tree_valid", "0 while the BudgetTree is invalid or missing.", valid)
         if outcome:
@@ -94,9 +96,9 @@ def _figures(outcome: Outcome) -> Iterator[Metric]:
 
 
 def _usage(outcome: Outcome) -> Iterator[Metric]:
-    scene, summary = outcome.scene, outcome.summary
-    if followed := scene.view.followed:
-        expected = expected_coverage(summary.usage_window_seconds, seconds(followed.created), scene.snapshot.now)
+    observation, summary = outcome.observation, outcome.summary
+    if followed := observation.cluster.followed:
+        expected = expected_coverage(summary.usage_window_seconds, seconds(followed.created), observation.snapshot.now)
         yield _single("fairtime_usage_expected_coverage", "The BudgetTree's age in usage windows, up to 1.", expected)
     yield _single("fairtime_usage_coverage", "The fraction of the usage window that is known.", summary.coverage)
     current = summary.measured_at is not None and not summary.usage_problem
@@ -104,14 +106,14 @@ def _usage(outcome: Outcome) -> Iterator[Metric]:
 
 
 def _troubles(outcome: Outcome) -> Iterator[Metric]:
-    scene, snapshot = outcome.scene, outcome.scene.snapshot
+    observation, snapshot = outcome.observation, outcome.observation.snapshot
     yield _single("fairtime_paused", "1 while an operator has stopped all stops.", snapshot.paused)
     hosts = (host for state in snapshot.pools.values() for host in state.hosts.values())
     stuck = {leaver.name for host in hosts for leaver in host.leavers if leaver.overdue}
     yield _named("fairtime_stop_overdue", "A stopped job that still holds GPUs after its grace period.", stuck)
-    podless = {scene.cases[uid].name for uid in scene.podless}
+    podless = {observation.workloads[uid].name for uid in observation.podless}
     yield _named("fairtime_admitted_without_pods", "An admitted job none of whose pods is running.", podless)
-    stops = (([job], count) for job, count in recent_stops(scene.cases.values(), snapshot.now).items())
+    stops = (([job], count) for job, count in recent_stops(observation.workloads.values(), snapshot.now).items())
     yield _gauge(
         "fairtime_job_stops", "All the stops of a budgeted job that had one in the last hour.", ["name"], stops
     )
@@ -158,9 +160,6 @@ def _counter(name: str, text: str, label: str, counts: Mapping[str, int]) -> Met
     return family
 
 
-_NO_TURN_HELPS = {Code.NEVER_FITS, Code.HOSTS_OUT_OF_SERVICE, Code.OUTSIDE_JOBS, Code.AT_MAX_GPUS}
-
-
 def owed_gpus(snapshot: Snapshot, pool: str, plan: PoolPlan) -> dict[str, float]:
     """By team, the cards that it waits for and its share has room for.
 
@@ -187,9 +186,9 @@ def late_starts(state: PoolState, now: float) -> dict[str, float]:
     )
 
 
-def recent_stops(cases: Iterable[Case], now: float) -> dict[str, float]:
+def recent_stops(infos: Iterable[WorkloadInfo], now: float) -> dict[str, float]:
     """By name, all the stops of each budgeted job that has had one in the last hour. Spare jobs expect them."""
-    budgeted = ((case.name, case.workload.state) for case in cases if case.job and not case.job.spare)
+    budgeted = ((info.name, info.workload.state) for info in infos if info.job and not info.job.spare)
     return _largest((name, mark.stops) for name, mark in budgeted if mark.last_stop and mark.last_stop.at > now - HOUR)
 
 

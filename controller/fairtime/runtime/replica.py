@@ -1,8 +1,7 @@
-"""One replica, from its start to a signal.
+"""One replica, from its start to a signal, and what it serves.
 
-Serves the web page from the latest pass.
-
-The controller's HTTP ports.
+One port has the probes and the metrics. The web page names every team's jobs, so it has a port of its own, which is off
+unless asked for. Both answer from the latest cycle, and never wait for the loop.
 """
 
 import re
@@ -28,30 +27,6 @@ from fairtime.runtime.metrics import Metrics
 from fairtime.usage.timeline import TimelineReader
 from fairtime.web import PageData, Sidelined, render_page, render_unready
 
-
-def run_replica(settings: Settings) -> None:
-    stopped = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopped.set())
-    loop = Loop(settings, stopped)
-    registry = CollectorRegistry()
-    registry.register(Metrics(loop))
-    ProcessCollector(registry=registry)
-    routes: Routes = {
-        "/healthz": lambda _: _probe(loop.alive, "the loop has stalled"),
-        "/readyz": lambda _: _probe(loop.ready, f"waiting for {', '.join(loop.watches.behind()) or 'a pass'}"),
-        "/metrics": lambda _: Reply(generate_latest(registry), CONTENT_TYPE_LATEST),
-    }
-    serve(settings.address, routes, "--listen")
-    if settings.web_address:
-        serve(settings.web_address, {"/": Dashboard(loop, settings).page}, "--web", private=True)
-    loop.run()
-
-
-def _probe(good: bool, otherwise: str) -> Reply:
-    return Reply(b"ok\n") if good else Reply(f"{otherwise}\n".encode(), status=HTTPStatus.SERVICE_UNAVAILABLE)
-
-
 _HTML = "text/html; charset=utf-8"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 _HEADERS = (
@@ -62,44 +37,6 @@ _HEADERS = (
 )
 _REFRESHING = (*_HEADERS, ("Refresh", "5"))
 _OLD = 30.0
-
-
-class Dashboard:
-    def __init__(self, loop: Loop, settings: Settings) -> None:
-        self._loop, self._settings = loop, settings
-        self._reader = lru_cache(maxsize=4)(lambda span: TimelineReader(settings.prometheus, span))
-        self._one_at_a_time = threading.Lock()  # So that readers cannot crowd out the loop.
-
-    def page(self, query: Mapping[str, str]) -> Reply:
-        if not (outcome := self._loop.latest):
-            behind = ", ".join(self._loop.watches.behind())
-            cause = f"The controller is waiting to read {behind}." if behind else "No valid BudgetTree is in force."
-            return Reply(render_unready(cause).encode(), _HTML, HTTPStatus.OK, _REFRESHING)
-        with self._one_at_a_time:
-            html = render_page(self._page_data(outcome), query, lambda span: self._reader(span).read())
-        return Reply(html.encode(), _HTML, HTTPStatus.OK, _REFRESHING if query.get("live") else _HEADERS)
-
-    def _page_data(self, outcome: Outcome) -> PageData:
-        scene = outcome.scene
-        sidelined = [
-            Sidelined(case.name, case.team(scene.snapshot.tree), case.pool, case.workload.created_at, case.obstacle)
-            for case in scene.cases.values()
-            if case.obstacle
-        ]
-        return PageData(scene.snapshot, outcome.plan, outcome.summary, sidelined, list(self._warnings(outcome)))
-
-    def _warnings(self, outcome: Outcome) -> Iterator[str]:
-        snapshot, followed = outcome.scene.snapshot, outcome.scene.view.followed
-        if self._settings.observing:
-            yield "Observing: this is what fairtime would do. It changes nothing in the cluster."
-        if snapshot.paused:
-            yield "An operator has paused fairtime: it stops no job, and starts jobs only on idle GPUs."
-        if (age := time.time() - (self._loop.passed_at or snapshot.now)) > _OLD:
-            yield f"This is {format_duration(age)} old: the controller has made no pass since."
-        if not (followed and followed.draft.tree):
-            yield "The budget is invalid or missing, so the last good one is in force."
-
-
 _LOCAL_HOST = re.compile(r"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 """With any port, since a forwarded one may differ."""
 
@@ -113,6 +50,67 @@ class Reply(NamedTuple):
 
 Routes = Mapping[str, Callable[[Mapping[str, str]], Reply]]
 """By path. Each gets the parameters of the query."""
+
+
+def run_replica(settings: Settings) -> None:
+    stopped = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
+    loop = Loop(settings, stopped)
+    registry = CollectorRegistry()
+    registry.register(Metrics(loop))
+    ProcessCollector(registry=registry)
+    routes: Routes = {
+        "/healthz": lambda _: _probe(loop.alive, "the loop has stalled"),
+        "/readyz": lambda _: _probe(loop.ready, f"waiting for {', '.join(loop.informers.unsynced()) or 'a cycle'}"),
+        "/metrics": lambda _: Reply(generate_latest(registry), CONTENT_TYPE_LATEST),
+    }
+    serve(settings.address, routes, "--listen")
+    if settings.web_address:
+        serve(settings.web_address, {"/": Dashboard(loop, settings).page}, "--web", private=True)
+    loop.run()
+
+
+def _probe(good: bool, otherwise: str) -> Reply:
+    return Reply(b"ok\n") if good else Reply(f"{otherwise}\n".encode(), status=HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+class Dashboard:
+    def __init__(self, loop: Loop, settings: Settings) -> None:
+        self._loop, self._settings = loop, settings
+        self._reader = lru_cache(maxsize=4)(lambda span: TimelineReader(settings.prometheus, span))
+        self._one_at_a_time = threading.Lock()  # So that readers cannot crowd out the loop.
+
+    def page(self, query: Mapping[str, str]) -> Reply:
+        if not (outcome := self._loop.latest):
+            unsynced = ", ".join(self._loop.informers.unsynced())
+            cause = f"The controller is waiting to read {unsynced}." if unsynced else "No valid BudgetTree is in force."
+            return Reply(render_unready(cause).encode(), _HTML, HTTPStatus.OK, _REFRESHING)
+        with self._one_at_a_time:
+            html = render_page(self._page_data(outcome), query, lambda span: self._reader(span).read())
+        return Reply(html.encode(), _HTML, HTTPStatus.OK, _REFRESHING if query.get("live") else _HEADERS)
+
+    def _page_data(self, outcome: Outcome) -> PageData:
+        observation = outcome.observation
+        sidelined = [
+            Sidelined(
+                info.name, info.team(observation.snapshot.tree), info.pool, info.workload.created_at, info.obstacle
+            )
+            for info in observation.workloads.values()
+            if info.obstacle
+        ]
+        return PageData(observation.snapshot, outcome.plan, outcome.summary, sidelined, list(self._warnings(outcome)))
+
+    def _warnings(self, outcome: Outcome) -> Iterator[str]:
+        snapshot, followed = outcome.observation.snapshot, outcome.observation.cluster.followed
+        if self._settings.observing:
+            yield "Observing: this is what fairtime would do. It changes nothing in the cluster."
+        if snapshot.paused:
+            yield "An operator has paused fairtime: it stops no job, and starts jobs only on idle GPUs."
+        if (age := time.time() - (self._loop.cycle_ended_at or snapshot.now)) > _OLD:
+            yield f"This is {format_duration(age)} old: the controller has made no cycle since."
+        if not (followed and followed.draft.tree):
+            yield "The budget is invalid or missing, so the last good one is in force."
 
 
 class _Server(ThreadingHTTPServer):

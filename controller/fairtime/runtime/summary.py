@@ -1,4 +1,8 @@
-"""A snapshot and its plan, summed up by budget."""
+"""A snapshot and its plan, summed up by budget.
+
+The BudgetTree's status, the metrics, the web page and the daily totals all show this one summary, so they agree. The
+policy counts in a pool's units, and people are told whole cards.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping

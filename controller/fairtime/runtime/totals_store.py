@@ -1,6 +1,7 @@
-"""A day's totals as bytes: gzipped JSON, with a row for each budget. Stored days outlive many upgrades.
+"""Where the daily totals are kept: a ConfigMap for each day, which needs no volume or database.
 
-Reads, adds to and expires the stored days.
+A day is gzipped JSON with a row for each budget. Stored days outlive many upgrades, so the format has a version, and a
+day that cannot be read is left as it is.
 """
 
 import gzip
@@ -23,8 +24,15 @@ from fairtime.kueue.names import DAY_LABEL
 from fairtime.model.totals import PoolTotals, Tally, Totals
 from fairtime.model.tree import ROOT
 
+log = logging.getLogger(__name__)
+
 MOST_BYTES = 700_000
 """A ConfigMap holds 1 MiB."""
+KEPT_DAYS = 400
+KEPT_BYTES = 32 * 2**20
+
+_KEY = "totals.json.gz"
+_KEPT_BATCHES = 32
 
 
 class Page(NamedTuple):
@@ -109,15 +117,6 @@ def _halved(totals: Totals) -> Totals:
         kept = {ROOT, *sorted(size, key=size.__getitem__, reverse=True)[: math.ceil(len(size) / 2)]}
         pools[name] = replace(pool, budgets={budget: pool.budgets[budget] for budget in size if budget in kept})
     return Totals(pools, totals.through, trimmed=True)
-
-
-log = logging.getLogger(__name__)
-
-KEPT_DAYS = 400
-KEPT_BYTES = 32 * 2**20
-
-_KEY = "totals.json.gz"
-_KEPT_BATCHES = 32
 
 
 class TotalsStore:

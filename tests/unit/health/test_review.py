@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairtime.health.review import review_hosts
-from fairtime.health.review import Checkup
+from fairtime.health.review import NodeHealth, review_hosts
 from fairtime.model.health import Drain, HealthRules, HostRecord, HostState
 
 XID = frozenset({"GpuXidFatal (gpu 0, xid 79)"})
@@ -20,7 +19,7 @@ class Ward:
     """Hosts whose verdicts are written back after each round, as they are to Nodes."""
 
     def __init__(self, size=10, **rules):
-        self.hosts = [Checkup(f"gpu-{number}", "training") for number in range(size)]
+        self.hosts = [NodeHealth(f"gpu-{number}", "training") for number in range(size)]
         self.rules, self.now, self.begun = HealthRules(**rules), 1000.0, 0
 
     def set(self, *numbers, **facts):
@@ -31,8 +30,8 @@ class Ward:
     def step(self, seconds=1):
         self.now += seconds
         self.last = review_hosts(self.hosts, self.rules, self.now)
-        self.begun += sum(bool(each.record.drain and not each.checkup.record.drain) for each in self.last.verdicts)
-        self.hosts = [replace(each.checkup, record=each.record, tainted=each.tainted) for each in self.last.verdicts]
+        self.begun += sum(bool(each.record.drain and not each.health.record.drain) for each in self.last.verdicts)
+        self.hosts = [replace(each.health, record=each.record, tainted=each.tainted) for each in self.last.verdicts]
         return self
 
     def settle(self, seconds=1):

@@ -1,6 +1,6 @@
 import pytest
 
-from fairtime.kube.informer import Freshness
+from fairtime.kube.informer import SyncStatus
 
 
 class Clock:
@@ -17,19 +17,19 @@ def clock():
 
 @pytest.fixture
 def watch(clock):
-    watch = Freshness(clock)
+    watch = SyncStatus(clock)
     watch.listed(1)
     watch.opened()
     return watch
 
 
-def test_nothing_is_current_before_a_list_or_after_a_loss(clock, watch):
-    assert (Freshness(clock).current, watch.current) == (False, True)
+def test_nothing_is_synced_before_a_list_or_after_a_loss(clock, watch):
+    assert (SyncStatus(clock).synced, watch.synced) == (False, True)
 
     watch.expect(2)
     clock.now += 3
     watch.lost()
-    assert (watch.current, watch.outrun) == (False, False)
+    assert (watch.synced, watch.outrun) == (False, False)
 
 
 @pytest.mark.parametrize(("lasted", "current"), [(10, True), (26, False)])
@@ -37,21 +37,21 @@ def test_a_quiet_watch_renews_trust_unless_the_process_was_frozen(clock, watch, 
     clock.now += lasted
     watch.ended()
 
-    assert watch.current == current
+    assert watch.synced == current
 
 
 def test_a_watch_that_does_not_bring_a_write_back_is_silent_until_it_does(clock, watch):
     watch.expect(5)
     clock.now += 1.9
-    assert watch.current
+    assert watch.synced
 
     watch.expect(6)
     clock.now += 0.2
-    assert (watch.current, watch.outrun) == (False, True)
+    assert (watch.synced, watch.outrun) == (False, True)
 
     watch.heard(5)
     clock.now += 5
-    assert watch.current
+    assert watch.synced
 
 
 def test_a_watch_that_brings_old_news_is_trusted_only_for_a_while(clock, watch):
@@ -63,7 +63,7 @@ def test_a_watch_that_brings_old_news_is_trusted_only_for_a_while(clock, watch):
         if second % 10 == 0:
             watch.ended()
             watch.opened()
-        trusted.append(watch.current)
+        trusted.append(watch.synced)
 
     assert trusted == [True] * 14 + [False] * 6
 
@@ -73,4 +73,4 @@ def test_news_that_a_whole_watch_has_not_brought_is_given_up(clock, watch):
     clock.now += 10
     watch.ended()
 
-    assert watch.current
+    assert watch.synced

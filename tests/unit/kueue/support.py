@@ -7,8 +7,7 @@ from fairtime import policy
 from fairtime.kube import kinds
 from fairtime.kube.kinds import Key, Kind
 from fairtime.kueue import names
-from fairtime.kueue.observe import cluster
-from fairtime.kueue.observe.cluster import View
+from fairtime.kueue.observe.cluster import QUEUE_KINDS, ClusterSnapshot, Configured
 from fairtime.kueue.observe.environment import READERS, Environment
 from fairtime.kueue.observe.fields import Ref
 from fairtime.kueue.observe.nodes import read_node
@@ -67,7 +66,7 @@ class Cluster:
         self.now, self.shielded, self.namespace_labels = START, True, {}
         self.nodes, self.pods, self.workloads, self.events = [], {}, {}, {}
         self.objects = {kind: {} for kind in READERS}
-        self._scene = None
+        self._observation = None
 
     def host(self, name, gpus=8, **labels):
         labels = {names.HOSTNAME: name, **names.OUTSIDE_LABELS, **({"class": "gpu"} if gpus else {}), **labels}
@@ -123,15 +122,15 @@ class Cluster:
         self.events[Key("lab", str(len(self.events)))] = read_refused_pod(event)
 
     def look(self, after=0):
-        """The scene of the next cycle."""
+        """The observation of the next cycle."""
         self.now += after
         pods = [read_pod(obj) for obj in self.pods.values()]
-        configured = {kind: {} for kind in cluster.KINDS}
+        configured = {kind: {} for kind in QUEUE_KINDS}
         for team in ("a", "b", "spare"):
-            ours = cluster.Configured({"clusterQueue": names.node("gpu", team)}, True, True, True, False, "")
+            ours = Configured({"clusterQueue": names.node("gpu", team)}, True, True, True, False, "")
             configured[kinds.LOCAL_QUEUE][Key("lab", team)] = ours
             configured[kinds.CLUSTER_QUEUE][Key("", names.node("gpu", team))] = ours
-        view = View(
+        cluster = ClusterSnapshot(
             trees=[],
             last_good=None,
             namespaces=frozenset({"lab"}),
@@ -146,8 +145,10 @@ class Cluster:
             refused_pods=self.events,
             shielded=self.shielded,
         )
-        self._scene = observe(view, TREE, _Owners(), Usage(), {}, self.now, Timing(2, 15, TIMEOUT), earlier=self._scene)
-        return self._scene
+        self._observation = observe(
+            cluster, TREE, _Owners(), Usage(), {}, self.now, Timing(2, 15, TIMEOUT), earlier=self._observation
+        )
+        return self._observation
 
     def plan(self, after=0):
         return policy.plan(self.look(after).snapshot)["gpu"]
@@ -165,5 +166,5 @@ class Cluster:
 
     def told(self, job):
         plan = self.plan()
-        reason = self._scene.cases[job].obstacle or plan.reasons[job]
+        reason = self._observation.workloads[job].obstacle or plan.reasons[job]
         return f"{reason.code}: {reason}"

@@ -29,15 +29,17 @@ def cluster(*placed):
 
 
 def test_each_pod_is_charged_in_the_pool_of_its_node():
-    view = cluster((job("spread"), ["second", "first", "unpooled"]), (job("theirs", local_queue="other"), ["first"]))
+    snapshot = cluster(
+        (job("spread"), ["second", "first", "unpooled"]), (job("theirs", local_queue="other"), ["first"])
+    )
 
-    assert list(inherited(view, TREE, Pools(TREE, view.nodes))) == [("second", "a", 3), ("first", "a", 3)]
+    assert list(inherited(snapshot, TREE, Pools(TREE, snapshot.nodes))) == [("second", "a", 3), ("first", "a", 3)]
 
 
 def test_an_observer_leaves_a_running_job_in_its_pool_and_sends_a_waiting_one_by_its_name():
     running, waiting = job("running"), job("waiting", running=False)
 
-    view = cluster((running, ["second"]), (waiting, ["second"]))
-    rehearsal = Rehearsal(view, TREE, Pools(TREE, view.nodes))
+    snapshot = cluster((running, ["second"]), (waiting, ["second"]))
+    rehearsal = Rehearsal(snapshot, TREE, Pools(TREE, snapshot.nodes))
 
     assert [rehearsal.queue_of(each) for each in (running, waiting)] == ["fairtime.second.a", "fairtime.first.a"]

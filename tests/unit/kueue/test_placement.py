@@ -112,7 +112,7 @@ def test_a_job_is_as_large_as_the_larger_of_kueues_count_and_its_pods(cluster):
     cluster.add(kinds.RUNTIME_CLASS, "kata", "", overhead={"podFixed": {"cpu": "250m"}})
     cluster.submit("job", pod_set(gpus=8, runtimeClassName="kata"), pod_set("silent", gpus=0))
 
-    groups = cluster.look().cases["job"].job.pod_sets
+    groups = cluster.look().workloads["job"].job.pod_sets
 
     assert [(group.gpus, dict(group.extras)["cpu"]) for group in groups] == [(8, 750), (2, 1000)]
 
@@ -127,7 +127,7 @@ def test_a_running_job_counts_for_what_its_pods_really_take(cluster):
     cluster.admit("job", ["n1", "n2"])
     cluster.pod("larger", on="n1", of="job", gpus=4)
 
-    assert cluster.look().cases["job"].job.gpus_on == {"n1": 4, "n2": 4}
+    assert cluster.look().workloads["job"].job.gpus_on == {"n1": 4, "n2": 4}
 
 
 def test_a_pod_whose_workload_has_gone_is_waited_for_and_then_charged_though_it_was_spare(cluster):
@@ -175,7 +175,7 @@ def test_a_stateful_set_that_makes_one_pod_at_a_time_is_placed_by_the_volumes_of
     group = {"kueue.x-k8s.io/pod-group-name": "set"}
     cluster.pod("set-0", labels=group, volumes=mounting("data-set-0"), schedulingGates=GATED)
 
-    assert cluster.look().cases["set"].needs.ranks == {0: ("s2", "n1", "n2")}
+    assert cluster.look().workloads["set"].needs.ranks == {0: ("s2", "n1", "n2")}
     assert cluster.placed("set") == [["n1", "n2", "s2"]]
 
 
@@ -264,7 +264,7 @@ def test_a_pod_set_without_gpus_may_run_outside_the_pool_once_there_is_room(clus
     del cluster.pods["busy"]
 
     assert cluster.placed(job) == [["n1"]]
-    assert cluster.look().cases[job].needs.outside == {0: Outside(("cpu",), "class", "gpu")}
+    assert cluster.look().workloads[job].needs.outside == {0: Outside(("cpu",), "class", "gpu")}
 
 
 def test_a_job_that_never_needed_a_gpu_gets_no_hosts_outside_the_pool(cluster):
@@ -342,7 +342,7 @@ def test_a_limit_range_does_not_resize_pods_that_exist(cluster):
     cluster.pod("job-0", on="n1", of="job")
     cluster.add(kinds.LIMIT_RANGE, "late", spec={"limits": [{"type": "Container", "defaultRequest": {"cpu": "8"}}]})
 
-    assert dict(cluster.look().cases["job"].job.pod_sets[0].extras) == {"pods": 1}
+    assert dict(cluster.look().workloads["job"].job.pod_sets[0].extras) == {"pods": 1}
 
 
 @pytest.mark.parametrize(
@@ -356,14 +356,14 @@ def test_a_limit_range_does_not_resize_pods_that_exist(cluster):
 def test_a_waiting_job_is_read_again_only_after_a_change_that_bears_on_it(cluster, change):
     bind(cluster, "data")
     cluster.submit("job", pod_set(labels={"app": "train"}, volumes=mounting("data")))
-    before = cluster.look().cases["job"]
+    before = cluster.look().workloads["job"]
     bind(cluster, "unrelated")
     cluster.pod("web", on="n2", affinity=rule("podAntiAffinity", app="web"))
-    assert cluster.look().cases["job"] is before
+    assert cluster.look().workloads["job"] is before
 
     change(cluster)
 
-    assert cluster.look().cases["job"].needs != before.needs
+    assert cluster.look().workloads["job"].needs != before.needs
 
 
 def test_a_groups_pod_that_outlives_its_workload_keeps_its_window_before_it_is_ended(cluster):

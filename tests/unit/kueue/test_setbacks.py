@@ -25,7 +25,7 @@ def stops(cluster, after=LATER):
 
 
 def setback(cluster, job="job"):
-    return cluster.look().cases[job].setback
+    return cluster.look().workloads[job].setback
 
 
 def test_a_gang_that_starts_short_gives_its_gpus_back_with_the_cause(cluster):

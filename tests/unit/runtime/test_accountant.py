@@ -11,8 +11,8 @@ def after(*passes):
     """Each pass is a time, and the spell as the leader that it was in."""
     accountant = Accountant(interval=300)
     for second, spell in passes:
-        scene = SimpleNamespace(cases={}, snapshot=SimpleNamespace(now=MIDNIGHT + second, tree=tree(a=1)))
-        accountant.count(spell, scene, SUMMARY)
+        observation = SimpleNamespace(workloads={}, snapshot=SimpleNamespace(now=MIDNIGHT + second, tree=tree(a=1)))
+        accountant.count(spell, observation, SUMMARY)
     return accountant
 
 
@@ -20,7 +20,7 @@ def covered(*passes):
     return sum(day.pools["training"].covered for day in after(*passes).take().values())
 
 
-def test_only_time_between_two_passes_as_the_leader_counts():
+def test_only_time_between_two_cycles_as_the_leader_counts():
     assert covered((0, None), (1, 1), (3, 1), (7, None), (8, None)) == 2
 
 

@@ -1,6 +1,7 @@
-"""Looks one job up, with the caller's own rights: a name to a Dossier.
+"""`fairtime explain`: why a job waits, and until when.
 
-`fairtime explain`: why a job waits, and until when.
+`lookup` finds the object that a name stands for, `gather` reads all that is on record about it into `facts`, and
+`causes` turns those into an `answer`. Only the first two touch the cluster, and with the caller's own rights.
 """
 
 import shutil
@@ -30,10 +31,10 @@ def explain(
     from fairtime.commands.explain.answer import render
     from fairtime.commands.explain.causes import explain_job
     from fairtime.commands.explain.gather import gather
-    from fairtime.commands.explain.lookup import Caller, Wanted, checked_namespace
+    from fairtime.commands.explain.lookup import Caller, JobName, checked_namespace
     from fairtime.kueue.reader import advising
 
-    wanted = Wanted.parse(job)
+    wanted = JobName.parse(job)
     home = checked_namespace(controller_namespace, "--controller-namespace")
     with advising():
         caller = Caller(kubeconfig, context)

@@ -1,6 +1,6 @@
-"""The answer to "why is my job waiting, and until when?". Its JSON is an interface.
+"""The answer to "why is my job waiting, and until when?", and its plain text.
 
-An explanation as plain text.
+Its JSON is an interface: fields may be added, and none is taken away.
 """
 
 import textwrap
@@ -13,6 +13,9 @@ from pydantic import PlainSerializer
 from fairtime.model.durations import format_roughly
 from fairtime.model.summary import Record
 from fairtime.model.wording import format_time, plural, printable
+
+_MOST_SHOWN = 5
+_INDENT = 13
 
 Time = Annotated[float, PlainSerializer(format_time, when_used="json")]
 
@@ -107,8 +110,6 @@ def found(outlook: Outlook, layer: Layer | None, code: str, message: str, *helps
     )
 
 
-_MOST_SHOWN = 5
-_INDENT = 13
 _HEADLINES = {
     Outlook.NEVER: "will never start as things are",
     Outlook.NOT_YET: "is waiting, and can start later",

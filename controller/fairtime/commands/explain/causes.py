@@ -1,17 +1,11 @@
 """Follows a job's path from its label to its pods, and names the first thing that holds it up.
 
-How to read a reason that the controller has recorded.
-
-Whether a job's queue exists, and where it leads.
-
-What the BudgetTree's status adds to a wait: sick hosts, a pool with no GPUs, and how the budgets stand.
-
-A job that has been let in: whether its pods run, and how long it may stay.
+The path is: its queue, its Workload, the controller's recorded reason, and once it is admitted the scheduler, the
+autoscaler and the kubelet. Each is quoted in its own words. This module adds only whether the job can start at all,
+when, and what would help.
 """
 
-import re
 from collections.abc import Sequence
-from datetime import datetime
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -26,7 +20,7 @@ from fairtime.commands.explain.answer import (
     Unread,
     found,
 )
-from fairtime.commands.explain.facts import Dossier, PodRecord, Queue, Remark, WorkloadRecord, details_in, lacks_hosts
+from fairtime.commands.explain.facts import JobFacts, PodRecord, Queue, Remark, WorkloadRecord, details_in, lacks_hosts
 from fairtime.model.durations import format_duration
 from fairtime.model.health import HostState
 from fairtime.model.pools import format_cards
@@ -38,58 +32,65 @@ from fairtime.model.wording import abridged, format_time, plural
 _WORST_FIRST = list(Outlook)
 _FOR_WANT_OF_PODS = ("NoReasonYet", Code.NOT_ADMISSIBLE, Code.PODS_DID_NOT_START)
 """The waits that a refusal of its pods can cause. To any other, an old refusal is beside the point."""
+_SPARE = 'With `min-runtime: "0"` it costs nothing and may use free GPUs, but can be stopped at any moment.'
+_WHILE_RUNNING = (Code.PROTECTED, Code.SPARE, Code.IDLE_GPUS, Code.NOTICE_GIVEN)
+_MOST_LISTED = 12
+_OUT_OF_SERVICE = (HostState.DRAINING, HostState.OVERDUE, HostState.DRAINED)
+_MOST_HOSTS = 3
+_IMAGE_FAULTS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
+_SCALING_UP = ("TriggeredScaleUp", "Nominated")
 
 
-def explain_job(dossier: Dossier) -> Explanation:
-    answers = [_workload(each, dossier) for each in dossier.workloads or ()]
-    answers = answers or [_without_workload(dossier).but(queue=dossier.queue)]
+def explain_job(facts: JobFacts) -> Explanation:
+    answers = [_workload(each, facts) for each in facts.workloads or ()]
+    answers = answers or [_without_workload(facts).but(queue=facts.queue)]
     return Explanation(
-        kind=dossier.kind,
-        namespace=dossier.namespace,
-        name=dossier.name,
-        at=dossier.now,
+        kind=facts.kind,
+        namespace=facts.namespace,
+        name=facts.name,
+        at=facts.now,
         answers=tuple(sorted(answers, key=lambda answer: _WORST_FIRST.index(answer.outlook))),
-        not_checked=tuple(Unread(what=gap.what, why=gap.why) for gap in dossier.gaps),
+        not_checked=tuple(Unread(what=gap.what, why=gap.why) for gap in facts.gaps),
     )
 
 
-def _workload(workload: WorkloadRecord, dossier: Dossier) -> Answer:
+def _workload(workload: WorkloadRecord, facts: JobFacts) -> Answer:
     if workload.finished:
         answer = Answer(outlook=Outlook.FINISHED, reason=quote(workload.finished, "Kueue"))
     elif workload.started_at is not None:
-        answer = explain_admitted(workload, workload.started_at, dossier)
-        if outage := _outage(dossier):
+        answer = explain_admitted(workload, workload.started_at, facts)
+        if outage := _outage(facts):
             answer = answer.but(also=(*answer.also, outage.reason))
     else:
-        answer = _waiting(workload, dossier)
+        answer = _waiting(workload, facts)
         if answer.reason.code in _FOR_WANT_OF_PODS:
-            answer = _with_refusal(answer, dossier)
+            answer = _with_refusal(answer, facts)
     stop = workload.last_stop if workload.started_at is not None else workload.stopping or workload.last_stop
     last_stop = PastStop(at=stop.at, code=stop.code, message=stop.message) if stop else None
     return answer.but(workload=workload.name, owner=workload.owner, queue=workload.queue, last_stop=last_stop)
 
 
-def _waiting(workload: WorkloadRecord, dossier: Dossier) -> Answer:
-    verdict, queue = workload.verdict, known_queues(dossier).get(workload.queue)
+def _waiting(workload: WorkloadRecord, facts: JobFacts) -> Answer:
+    verdict, queue = workload.verdict, known_queues(facts).get(workload.queue)
     if not workload.active and not (verdict and verdict.code == Code.BAD_REQUEST):
-        return _deactivated(workload, dossier.namespace)
-    if not verdict and (missing := missing_queue(dossier, workload.queue)):
+        return _deactivated(workload, facts.namespace)
+    if not verdict and (missing := missing_queue(facts, workload.queue)):
         return _with_kueue(missing, workload.kueue_says)
     if queue and not queue.pool:
         message = f"Its queue {workload.queue} is not one of fairtime's, so Kueue alone decides."
         return _with_kueue(found(Outlook.UNKNOWN, Layer.KUEUE, "NotManaged", message), workload.kueue_says)
     if verdict:
-        return _unless_down(_recorded(verdict, workload.reserved_for, queue, dossier), dossier, queue)
+        return _unless_down(_recorded(verdict, workload.reserved_for, queue, facts), facts, queue)
     message = "The controller has recorded no reason yet. That takes a few seconds."
     silent = found(Outlook.UNKNOWN, Layer.CONTROLLER, "NoReasonYet", message, "If this lasts, tell an operator.")
-    return _with_kueue(_outage(dossier) or _failed_pool(dossier, queue) or silent, workload.kueue_says)
+    return _with_kueue(_outage(facts) or _failed_pool(facts, queue) or silent, workload.kueue_says)
 
 
-def _recorded(verdict: Remark, reserved_for: float | None, queue: Queue | None, dossier: Dossier) -> Answer:
-    answer = read_wait(verdict, reserved_for, dossier.now)
-    if verdict.code == Code.NO_SUCH_QUEUE and known_queues(dossier):
-        return answer.but(help=(queue_advice(dossier),))
-    return with_pool(answer, verdict, queue, dossier) if queue else answer
+def _recorded(verdict: Remark, reserved_for: float | None, queue: Queue | None, facts: JobFacts) -> Answer:
+    answer = read_wait(verdict, reserved_for, facts.now)
+    if verdict.code == Code.NO_SUCH_QUEUE and known_queues(facts):
+        return answer.but(help=(queue_advice(facts),))
+    return with_pool(answer, verdict, queue, facts) if queue else answer
 
 
 def _deactivated(workload: WorkloadRecord, namespace: str) -> Answer:
@@ -100,39 +101,39 @@ def _deactivated(workload: WorkloadRecord, namespace: str) -> Answer:
     return answer.but(reason=quote(verdict)) if verdict and verdict.code == Code.NOT_REQUEUED else answer
 
 
-def _without_workload(dossier: Dossier) -> Answer:
-    dormant, unread = dossier.dormant, dossier.workloads is None
+def _without_workload(facts: JobFacts) -> Answer:
+    dormant, unread = facts.dormant, facts.workloads is None
     if dormant and dormant.code in ("Complete", "Succeeded", "Failed"):
         return Answer(outlook=Outlook.FINISHED, reason=quote(dormant, "Kubernetes"))
-    if unread and dossier.last_event:
-        answer = read_event(dossier.last_event, dossier.now)
-        return answer if answer.outlook is Outlook.RUNNING else _unless_down(answer, dossier)
-    if dossier.queue and (missing := missing_queue(dossier, dossier.queue)):
+    if unread and facts.last_event:
+        answer = read_event(facts.last_event, facts.now)
+        return answer if answer.outlook is Outlook.RUNNING else _unless_down(answer, facts)
+    if facts.queue and (missing := missing_queue(facts, facts.queue)):
         return missing
     if unread:
         message = "Its reason is kept on its Workload, which cannot be read, and no Event of fairtime's is left."
         return found(Outlook.UNKNOWN, None, "Unreadable", message, "Ask for the role `view` in this namespace.")
     if dormant:
         return found(Outlook.NOT_QUEUED, None, dormant.code, dormant.message)
-    if not dossier.queue:
+    if not facts.queue:
         message = "It has no label kueue.x-k8s.io/queue-name, so neither Kueue nor fairtime handles it."
-        return found(Outlook.NOT_QUEUED, Layer.QUEUE, "NoQueueLabel", message, queue_advice(dossier))
+        return found(Outlook.NOT_QUEUED, Layer.QUEUE, "NoQueueLabel", message, queue_advice(facts))
     advice = "If this lasts, ask an operator whether Kueue is running, and manages this kind in this namespace."
     answer = found(Outlook.UNKNOWN, Layer.KUEUE, "NoWorkload", "Kueue has made no Workload for it.", advice)
-    return _with_refusal(answer, dossier)
+    return _with_refusal(answer, facts)
 
 
-def _unless_down(answer: Answer, dossier: Dossier, queue: Queue | None = None) -> Answer:
+def _unless_down(answer: Answer, facts: JobFacts, queue: Queue | None = None) -> Answer:
     """While nothing is decided, a reason to wait is out of date and its time void. A reason not to start stands."""
-    if not (outage := _outage(dossier) or _failed_pool(dossier, queue)):
+    if not (outage := _outage(facts) or _failed_pool(facts, queue)):
         return answer
     if answer.outlook in (Outlook.NEVER, Outlook.STOPPED):
         return answer.but(also=(*answer.also, outage.reason))
     return outage.but(also=(answer.reason.model_copy(update={"source": "fairtime, before it went down"}),))
 
 
-def _outage(dossier: Dossier) -> Answer | None:
-    if not (outage := dossier.outage):
+def _outage(facts: JobFacts) -> Answer | None:
+    if not (outage := facts.outage):
         return None
     since = f" It was last seen at {format_time(outage.last_seen)}." if outage.last_seen else ""
     message = f"fairtime's controller is down.{since} Running jobs stay protected, and no job starts."
@@ -140,16 +141,16 @@ def _outage(dossier: Dossier) -> Answer | None:
     return found(Outlook.NOT_YET, Layer.CONTROLLER, "ControllerDown", message, advice)
 
 
-def _failed_pool(dossier: Dossier, queue: Queue | None) -> Answer | None:
-    for pool in dossier.summary.pools if dossier.summary else ():
+def _failed_pool(facts: JobFacts, queue: Queue | None) -> Answer | None:
+    for pool in facts.summary.pools if facts.summary else ():
         if pool.failure and queue and pool.name == queue.pool:
             advice = "Tell an operator. The job keeps its place in line."
             return found(Outlook.NOT_YET, Layer.CONTROLLER, "PoolFailed", pool.describe_failure(), advice)
     return None
 
 
-def _with_refusal(answer: Answer, dossier: Dossier) -> Answer:
-    refusal = dossier.failed_create
+def _with_refusal(answer: Answer, facts: JobFacts) -> Answer:
+    refusal = facts.failed_create
     return answer.but(also=(*answer.also, quote(refusal, "Kubernetes"))) if refusal else answer
 
 
@@ -163,7 +164,6 @@ class _Meaning(NamedTuple):
     help: str = ""
 
 
-_SPARE = 'With `min-runtime: "0"` it costs nothing and may use free GPUs, but can be stopped at any moment.'
 _MEANINGS: dict[str, _Meaning] = {
     Code.BAD_REQUEST: _Meaning(Outlook.NEVER, Layer.JOB),
     Code.NO_SUCH_QUEUE: _Meaning(Outlook.NEVER, Layer.QUEUE),
@@ -206,7 +206,6 @@ _MEANINGS: dict[str, _Meaning] = {
     Code.STARTING: _Meaning(Outlook.NOT_YET, None),
     Code.AWAITING_EXIT: _Meaning(Outlook.NOT_YET, Layer.POOL),
 }
-_WHILE_RUNNING = (Code.PROTECTED, Code.SPARE, Code.IDLE_GPUS, Code.NOTICE_GIVEN)
 
 
 def quote(remark: Remark, source: str = "fairtime") -> Finding:
@@ -257,53 +256,46 @@ def _start(details: Details, reserved_for: float | None) -> Start | None:
     return Start(at=estimate, basis="estimated") if estimate else None
 
 
-_MOST_LISTED = 12
-
-
-def known_queues(dossier: Dossier) -> dict[str, Queue]:
+def known_queues(facts: JobFacts) -> dict[str, Queue]:
     """The namespace's LocalQueues, or for a caller who may not read them, those that the budget gives it."""
-    if dossier.queues is not None or not (tree := dossier.tree):
-        return dict(dossier.queues or {})
-    teams = [team for team in tree.teams if dossier.namespace in tree.by_name[team].namespaces]
+    if facts.queues is not None or not (tree := facts.tree):
+        return dict(facts.queues or {})
+    teams = [team for team in tree.teams if facts.namespace in tree.by_name[team].namespaces]
     teams += [SPARE_QUEUE] if teams else []
     short = {team: Queue(tree.default_pool(team), team) for team in teams}
     return short | {f"{team}.{pool.name}": Queue(pool.name, team) for team in teams for pool in tree.pools}
 
 
-def missing_queue(dossier: Dossier, name: str) -> Answer | None:
-    if name in known_queues(dossier) or (dossier.queues is None and not dossier.tree):
+def missing_queue(facts: JobFacts, name: str) -> Answer | None:
+    if name in known_queues(facts) or (facts.queues is None and not facts.tree):
         return None
-    if dossier.queues is None:  # It may be someone else's, or go by a former name.
-        outlook, cause = Outlook.UNKNOWN, f"The budget gives namespace {dossier.namespace} no queue {name}."
+    if facts.queues is None:  # It may be someone else's, or go by a former name.
+        outlook, cause = Outlook.UNKNOWN, f"The budget gives namespace {facts.namespace} no queue {name}."
     else:
-        outlook, cause = Outlook.NEVER, f"Namespace {dossier.namespace} has no queue {name}."
-    return found(outlook, Layer.QUEUE, "NoSuchQueue", cause, queue_advice(dossier, name))
+        outlook, cause = Outlook.NEVER, f"Namespace {facts.namespace} has no queue {name}."
+    return found(outlook, Layer.QUEUE, "NoSuchQueue", cause, queue_advice(facts, name))
 
 
-def queue_advice(dossier: Dossier, tried: str = "") -> str:
+def queue_advice(facts: JobFacts, tried: str = "") -> str:
     names = sorted(
-        (name for name, queue in known_queues(dossier).items() if queue.pool), key=lambda name: ("." in name, name)
+        (name for name, queue in known_queues(facts).items() if queue.pool), key=lambda name: ("." in name, name)
     )
     if not names:
-        return f"Ask for namespace {dossier.namespace} to be listed under your team in the BudgetTree."
+        return f"Ask for namespace {facts.namespace} to be listed under your team in the BudgetTree."
     listed = abridged(names, _MOST_LISTED)
     nearest = "".join(f" The nearest is {name}." for name in get_close_matches(tried, names, 1))
     return f"Submit it with the label kueue.x-k8s.io/queue-name set to one of: {listed}.{nearest}"
 
 
-_OUT_OF_SERVICE = (HostState.DRAINING, HostState.OVERDUE, HostState.DRAINED)
-_MOST_HOSTS = 3
-
-
-def with_pool(answer: Answer, verdict: Remark, queue: Queue, dossier: Dossier) -> Answer:
-    summary = dossier.summary
+def with_pool(answer: Answer, verdict: Remark, queue: Queue, facts: JobFacts) -> Answer:
+    summary = facts.summary
     pool = next((each for each in summary.pools if each.name == queue.pool), None) if summary else None
     if not (summary and pool) or pool.failure:
         return answer
     sick = _sick_hosts(summary, pool.name)
     if lacks_hosts(verdict):
-        answer = answer if sick else _unless_bare(answer, pool, dossier)
-        failure = dossier.failed_scale_up
+        answer = answer if sick else _unless_bare(answer, pool, facts)
+        failure = facts.failed_scale_up
         also = [quote(failure, "the autoscaler, of the whole cluster") if failure else None]
     elif answer.outlook is Outlook.NOT_YET and answer.layer in (Layer.BUDGET, Layer.POOL, Layer.HOSTS):
         also = [None if answer.layer is Layer.HOSTS else _standing(summary, pool, queue.team), sick]
@@ -312,8 +304,8 @@ def with_pool(answer: Answer, verdict: Remark, queue: Queue, dossier: Dossier) -
     return answer.but(also=(*answer.also, *filter(None, also)))
 
 
-def _unless_bare(answer: Answer, pool: PoolSummary, dossier: Dossier) -> Answer:
-    costs = next((each.costs for each in dossier.tree.pools if each.name == pool.name), None) if dossier.tree else None
+def _unless_bare(answer: Answer, pool: PoolSummary, facts: JobFacts) -> Answer:
+    costs = next((each.costs for each in facts.tree.pools if each.name == pool.name), None) if facts.tree else None
     if pool.gpus or costs == {}:
         return answer
     message = (
@@ -347,16 +339,12 @@ def _finding(code: str, message: str) -> Finding:
     return Finding(code=code, message=message, source="the BudgetTree's status")
 
 
-_IMAGE_FAULTS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
-_SCALING_UP = ("TriggeredScaleUp", "Nominated")
-
-
-def explain_admitted(workload: WorkloadRecord, started_at: float, dossier: Dossier) -> Answer:
+def explain_admitted(workload: WorkloadRecord, started_at: float, facts: JobFacts) -> Answer:
     if recorded := workload.stopping or workload.verdict:
         answer = Answer(outlook=Outlook.RUNNING, reason=quote(recorded))
     else:
         answer = found(Outlook.RUNNING, None, "Admitted", "Kueue has admitted it.")
-    if trouble := _pod_trouble(workload.pods, dossier):
+    if trouble := _pod_trouble(workload.pods, facts):
         charged = ("It is charged while it holds its GPUs, so delete it if this lasts.",) if workload.window else ()
         answer = answer.overruled_by(trouble.but(help=(*trouble.help, *charged)))
     elif answer.reason.code == Code.NO_PODS and not any(pod.running for pod in workload.pods or ()):
@@ -371,30 +359,30 @@ def explain_admitted(workload: WorkloadRecord, started_at: float, dossier: Dossi
     )
 
 
-def _pod_trouble(pods: Sequence[PodRecord] | None, dossier: Dossier) -> Answer | None:
+def _pod_trouble(pods: Sequence[PodRecord] | None, facts: JobFacts) -> Answer | None:
     if pods is None:
         return None
     if unplaced := [pod for pod in pods if pod.unschedulable]:
-        return _unschedulable(unplaced, len(pods), dossier)
+        return _unschedulable(unplaced, len(pods), facts)
     if stuck := [(pod, pod.stuck) for pod in pods if pod.stuck and not pod.running]:
         pod, fault = stuck[0]
         message = f"Pod {pod.name} cannot run{_of(len(stuck), len(pods))}: {fault.message}"
         image = "Check the image's name and tag, and its pull secret."
         advice = image if fault.code in _IMAGE_FAULTS else f"See `kubectl describe pod {pod.name}`, and its logs."
         return _stuck(Layer.PODS, Finding(code=fault.code, message=message, source="the kubelet"), advice)
-    if not pods and dossier.failed_create:
+    if not pods and facts.failed_create:
         advice = "Mend what the refusal names, such as a ResourceQuota or a missing ServiceAccount."
-        return _stuck(Layer.PODS, quote(dossier.failed_create, "Kubernetes"), advice)
+        return _stuck(Layer.PODS, quote(facts.failed_create, "Kubernetes"), advice)
     return None
 
 
-def _unschedulable(pods: Sequence[PodRecord], total: int, dossier: Dossier) -> Answer:
+def _unschedulable(pods: Sequence[PodRecord], total: int, facts: JobFacts) -> Answer:
     pod = max(pods, key=lambda pod: pod.autoscaler is not None)
     message = f"Pod {pod.name} cannot be placed{_of(len(pods), total)}: {pod.unschedulable}"
     finding = Finding(code="Unschedulable", message=message, source="the scheduler")
     answer = _stuck(Layer.SCHEDULER, finding, "Check its volumes, affinities and spread rules against that message.")
     if not pod.autoscaler:
-        failure = dossier.failed_scale_up
+        failure = facts.failed_scale_up
         return answer.but(also=(quote(failure, "the autoscaler, of the whole cluster"),)) if failure else answer
     relayed = quote(pod.autoscaler, "the autoscaler")
     if relayed.code in _SCALING_UP:

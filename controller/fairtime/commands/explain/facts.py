@@ -1,4 +1,7 @@
-"""What the cluster has on record about one job, as far as the person who asks may read it."""
+"""What the cluster has on record about one job, as far as the person who asks may read it.
+
+It is plain data, so that every answer can be tested with no cluster.
+"""
 
 import re
 from collections.abc import Mapping
@@ -76,7 +79,7 @@ class Gap(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dossier:
+class JobFacts:
     now: float
     kind: str
     namespace: str

@@ -1,10 +1,7 @@
 """Gathers all that is on record about a job.
 
-From the object that someone names to the Workloads that queue it, and to their pods.
-
-Workloads, pods and jobs, cut down to what an explanation quotes.
-
-Whether a controller is running, going by its Lease.
+People may name any link of the owner chain, such as a CronJob, its Job or a pod. So the chain is followed both ways, to
+the Workloads that queue it and to their pods. The controller's Lease tells whether its recorded reasons are current.
 """
 
 import time
@@ -12,9 +9,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 
-from fairtime.commands.explain.lookup import events_about_uid, told_by_controller, told_by_autoscaler, latest_event, failed_create, failed_scale_up
-from fairtime.commands.explain.facts import Dossier, Outage, PodRecord, Queue, Remark, WorkloadRecord, lacks_hosts
-from fairtime.commands.explain.lookup import JOB, STATEFUL_SET, Caller, Wanted, find_subject, owner_uids, uid
+from fairtime.commands.explain.facts import JobFacts, Outage, PodRecord, Queue, Remark, WorkloadRecord, lacks_hosts
+from fairtime.commands.explain.lookup import (
+    JOB,
+    STATEFUL_SET,
+    Caller,
+    JobName,
+    events_about_uid,
+    failed_create,
+    failed_scale_up,
+    find_subject,
+    latest_event,
+    owner_uids,
+    told_by_autoscaler,
+    told_by_controller,
+    uid,
+)
 from fairtime.kube.kinds import BUDGET_TREE, LEASE, LOCAL_QUEUE, POD, WORKLOAD, Key, Kind, Object
 from fairtime.kueue import names
 from fairtime.kueue.names import LEASE_NAME
@@ -27,9 +37,26 @@ from fairtime.model.reasons import Details
 
 _MOST_PODS_ASKED_ABOUT = 10
 """Events take a request for each pod, and the pods of one job mostly fare alike."""
+_WORKLOAD_NAME = "kueue.x-k8s.io/workload"
+_MOST_ANCESTORS = 4
+_BETWEEN: dict[str, tuple[Kind, ...]] = {
+    "CronJob": (JOB,),
+    "Deployment": (Kind("apps/v1", "ReplicaSet"),),
+    "JobSet": (JOB,),
+    "LeaderWorkerSet": (STATEFUL_SET, POD, STATEFUL_SET),
+    "RayJob": (Kind("ray.io/v1", "RayCluster"), JOB),
+    "TrainJob": (Kind("jobset.x-k8s.io/v1alpha2", "JobSet"), JOB),
+}
+"""The kinds that stand between an object and its pods, from the top down."""
+_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+_POD_GROUP = "PodGroup"
+_ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
+_ENDS = {"Complete": "Complete", "Completed": "Complete", "Succeeded": "Succeeded", "Failed": "Failed"}
+"""What each kind calls its end, and the code for it."""
+_LONGEST_WAIT = 5.0
 
 
-def gather(caller: Caller, namespace: str, wanted: Wanted, controller_namespace: str) -> Dossier:
+def gather(caller: Caller, namespace: str, wanted: JobName, controller_namespace: str) -> JobFacts:
     everyones = caller.listing(WORKLOAD, namespace)
     subject = find_subject(caller, namespace, wanted, everyones or ())
     pods = caller.listing(POD, namespace)
@@ -37,11 +64,11 @@ def gather(caller: Caller, namespace: str, wanted: Wanted, controller_namespace:
     reader = _Reader(caller, namespace, pods)
     found = tuple(map(reader.workload, workloads))
     queued = (owner(workloads[-1]) if workloads else None) or ref_to(subject)
-    told, family = reader.events_about(queued.uid), family_of(caller, namespace, queued, pods or ())
+    told, uids = reader.events_about(queued.uid), descendants_of(caller, namespace, queued, pods or ())
     if everyones is None and (parent := owner(subject)):
-        told, family = [*told, *reader.events_about(parent.uid)], {*family, parent.uid}
+        told, uids = [*told, *reader.events_about(parent.uid)], {*uids, parent.uid}
     tree = _followed_tree(caller)
-    dossier = Dossier(
+    facts = JobFacts(
         now=time.time(),
         kind=kind_of(subject),
         namespace=namespace,
@@ -51,13 +78,13 @@ def gather(caller: Caller, namespace: str, wanted: Wanted, controller_namespace:
         workloads=None if everyones is None else found,
         queues=_queues(caller, namespace),
         last_event=told_by_controller(told),
-        failed_create=failed_create(caller, namespace, family),
+        failed_create=failed_create(caller, namespace, uids),
         failed_scale_up=failed_scale_up(caller) if any(map(_wants_a_new_host, found)) else None,
         outage=find_outage(caller, controller_namespace),
         tree=tree.draft.tree if tree else None,
         summary=tree.summary if tree else None,
     )
-    return replace(dossier, gaps=tuple(caller.gaps))
+    return replace(facts, gaps=tuple(caller.gaps))
 
 
 class _Reader:
@@ -102,30 +129,17 @@ def _followed_tree(caller: Caller) -> TreeObject | None:
     return reported_on(map(read_tree_object, caller.listing(BUDGET_TREE) or ()))
 
 
-_WORKLOAD_NAME = "kueue.x-k8s.io/workload"
-_MOST_ANCESTORS = 4
-_BETWEEN: dict[str, tuple[Kind, ...]] = {
-    "CronJob": (JOB,),
-    "Deployment": (Kind("apps/v1", "ReplicaSet"),),
-    "JobSet": (JOB,),
-    "LeaderWorkerSet": (STATEFUL_SET, POD, STATEFUL_SET),
-    "RayJob": (Kind("ray.io/v1", "RayCluster"), JOB),
-    "TrainJob": (Kind("jobset.x-k8s.io/v1alpha2", "JobSet"), JOB),
-}
-"""The kinds that stand between an object and its pods, from the top down."""
-
-
 def ref_to(obj: Object) -> Ref:
     return Ref(Kind(obj["apiVersion"], obj["kind"]), Key.of(obj).name, uid(obj))
 
 
-def family_of(caller: Caller, namespace: str, root: Ref, pods: Sequence[Object]) -> set[str]:
+def descendants_of(caller: Caller, namespace: str, root: Ref, pods: Sequence[Object]) -> set[str]:
     """The uids of the object and of all that is made for it, down to its pods."""
-    family = {root.uid}
+    uids = {root.uid}
     for kind in (*_BETWEEN.get(root.kind.name, ()), POD):
         generation = pods if kind == POD else caller.listing(kind, namespace) or ()
-        family |= {uid(obj) for obj in generation if owner_uids(obj) & family}
-    return family
+        uids |= {uid(obj) for obj in generation if owner_uids(obj) & uids}
+    return uids
 
 
 def workloads_of(caller: Caller, subject: Object, workloads: Sequence[Object], pods: Sequence[Object]) -> list[Object]:
@@ -133,8 +147,8 @@ def workloads_of(caller: Caller, subject: Object, workloads: Sequence[Object], p
     if subject["kind"] == "Workload":
         return [subject]
     namespace = Key.of(subject).namespace
-    family = family_of(caller, namespace, ref_to(subject), pods)
-    if own := [workload for workload in workloads if owner_uids(workload) & family]:
+    uids = descendants_of(caller, namespace, ref_to(subject), pods)
+    if own := [workload for workload in workloads if owner_uids(workload) & uids]:
         return own
     obj = subject
     with caller.optional(f"the owners of {subject['kind']} {Key.of(subject).name}"):
@@ -154,13 +168,6 @@ def pods_of(workload: Object, pods: Sequence[Object]) -> list[Object]:
         for pod in pods
         if pod["metadata"].get("annotations", {}).get(_WORKLOAD_NAME) == name or owners & {uid(pod), *owner_uids(pod)}
     ]
-
-
-_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-_POD_GROUP = "PodGroup"
-_ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
-_ENDS = {"Complete": "Complete", "Completed": "Complete", "Succeeded": "Succeeded", "Failed": "Failed"}
-"""What each kind calls its end, and the code for it."""
 
 
 def workload_record(obj: Object, pods: tuple[PodRecord, ...] | None) -> WorkloadRecord:
@@ -242,9 +249,6 @@ def _remark(condition: Condition | None, details: Details | None = None) -> Rema
 
 def _stop(mark: StopRecord | None) -> Remark | None:
     return Remark(mark.code, mark.message, mark.at) if mark else None
-
-
-_LONGEST_WAIT = 5.0
 
 
 def find_outage(caller: Caller, namespace: str) -> Outage | None:

@@ -1,12 +1,7 @@
-"""A job's name as people type it.
+"""From a name as people type it to one object, and to the Events about it.
 
-The API server as the person who asks sees it. A read that is refused leaves a gap, and ends nothing.
-
-The one object that a name stands for, or an error that helps to find it.
-
-Kinds and names, resolved as kubectl does, through kr8s.
-
-What the controller, the autoscaler and Kubernetes have said in Events.
+Kinds and names are resolved as kubectl does it, through kr8s. The person who asks may have few rights, so a read that
+is refused leaves a gap in the answer, and ends nothing.
 """
 
 import asyncio
@@ -34,8 +29,20 @@ from fairtime.model.errors import InputError, Problem
 from fairtime.model.reasons import Details
 from fairtime.model.wording import format_time
 
+JOB = Kind("batch/v1", "Job")
+STATEFUL_SET = Kind("apps/v1", "StatefulSet")
+
 _NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
 _NAMESPACE = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_USUAL = (JOB, Kind("batch/v1", "CronJob"), DEPLOYMENT, STATEFUL_SET, POD, WORKLOAD)
+_CUSTOM = re.compile(r"\w+Job|JobSet|RayCluster|RayService|LeaderWorkerSet|AppWrapper|SparkApplication")
+_TIMEOUT = 30.0
+"""For the whole search. kr8s sets none, and makes its first request before one can be given."""
+_AUTOSCALERS = ("cluster-autoscaler", "karpenter")
+_AUTOSCALER_NAMESPACE = "kube-system"
+_FAILED_CREATE = ("FailedCreate", "JobCreationFailed", "FailedToCreateHeadPod", "FailedToCreateWorkerPod")
+"""As Kubernetes, JobSet and KubeRay call it."""
 
 
 class JobName(NamedTuple):
@@ -56,9 +63,6 @@ def checked_namespace(text: str, flag: str) -> str:
         fix = "use lower-case letters, digits and hyphens"
         raise InputError([Problem(f"{text!r} is not the name of a namespace", fix, flag)])
     return text
-
-
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 class Caller(Api):
@@ -116,7 +120,7 @@ class Caller(Api):
         }
 
 
-def find_subject(caller: Caller, namespace: str, wanted: Wanted, workloads: Sequence[Object]) -> Object:
+def find_subject(caller: Caller, namespace: str, wanted: JobName, workloads: Sequence[Object]) -> Object:
     queued = [ref for workload in workloads if (ref := owner(workload))]
     found, refused = search(caller, namespace, wanted, (ref.kind for ref in queued))
     uids = set(map(uid, found))
@@ -130,14 +134,14 @@ def find_subject(caller: Caller, namespace: str, wanted: Wanted, workloads: Sequ
     raise InputError([_absence(caller, namespace, wanted, queued, refused)])
 
 
-def _absence(caller: Caller, namespace: str, wanted: Wanted, queued: Sequence[Ref], refused: Sequence[str]) -> Problem:
+def _absence(caller: Caller, namespace: str, wanted: JobName, queued: Sequence[Ref], refused: Sequence[str]) -> Problem:
     if "jobs" in refused or (refused and wanted.kind):
         cause = f"you may not list {', '.join(refused)} in namespace {namespace}"
         return Problem(cause, "name your own namespace with -n, or ask an operator for the role `view` in this one")
     cause = f"namespace {namespace} has no {wanted.kind or 'job'} named {wanted.name}"
     if refused:
         cause += f", unless among the {', '.join(refused)}, which you may not list"
-    if last := told_by_controller(about_name(caller, namespace, wanted.name)):
+    if last := told_by_controller(events_about_name(caller, namespace, wanted.name)):
         cause += f". One of that name was last told, at {format_time(last.at)}: {last.message.rstrip('.')!r}"
         return Problem(cause, "if it was deleted, submit it again")
     kinds = {ref.name: ref.kind.name.lower() for ref in queued}
@@ -146,22 +150,13 @@ def _absence(caller: Caller, namespace: str, wanted: Wanted, queued: Sequence[Re
     return Problem(cause, "check the name with `kubectl get workloads`, or name another namespace with -n")
 
 
-JOB = Kind("batch/v1", "Job")
-STATEFUL_SET = Kind("apps/v1", "StatefulSet")
-
-_USUAL = (JOB, Kind("batch/v1", "CronJob"), DEPLOYMENT, STATEFUL_SET, POD, WORKLOAD)
-_CUSTOM = re.compile(r"\w+Job|JobSet|RayCluster|RayService|LeaderWorkerSet|AppWrapper|SparkApplication")
-_TIMEOUT = 30.0
-"""For the whole search. kr8s sets none, and makes its first request before one can be given."""
-
-
 class Matches(NamedTuple):
     objects: list[Object]
     refused: list[str]
     """The kinds that the caller may not look through."""
 
 
-def search(caller: Caller, namespace: str, wanted: Wanted, queued_kinds: Iterable[Kind]) -> Matches:
+def search(caller: Caller, namespace: str, wanted: JobName, queued_kinds: Iterable[Kind]) -> Matches:
     kinds: dict[Kind, str] = {}
     for kind in dict.fromkeys([*_USUAL, *queued_kinds]):
         with caller.optional(f"the kind {kind.name}"):
@@ -177,7 +172,7 @@ def search(caller: Caller, namespace: str, wanted: Wanted, queued_kinds: Iterabl
         raise ApiError(0, f"no answer from the cluster: {error!r}") from error
 
 
-async def _search(credentials: Object, namespace: str, wanted: Wanted, kinds: Mapping[Kind, str]) -> Matches:
+async def _search(credentials: Object, namespace: str, wanted: JobName, kinds: Mapping[Kind, str]) -> Matches:
     """Listing every kind takes a request for each API group, and fails if one is down, so it is the last resort."""
     api = await kr8s.asyncio.api(kubeconfig=credentials)  # type: ignore[arg-type]
     key, matches = Key(namespace, wanted.name), Matches([], [])
@@ -194,7 +189,7 @@ async def _search(credentials: Object, namespace: str, wanted: Wanted, kinds: Ma
     return matches
 
 
-async def _discover(api: kr8s.asyncio.Api, wanted: Wanted) -> tuple[Kind, str]:
+async def _discover(api: kr8s.asyncio.Api, wanted: JobName) -> tuple[Kind, str]:
     try:
         full_name, plural, namespaced = await api.lookup_kind(wanted.kind)
     except ValueError:
@@ -242,12 +237,6 @@ def owner_uids(obj: Object) -> set[str]:
     return {ref["uid"] for ref in obj["metadata"].get("ownerReferences") or ()}
 
 
-_AUTOSCALERS = ("cluster-autoscaler", "karpenter")
-_AUTOSCALER_NAMESPACE = "kube-system"
-_FAILED_CREATE = ("FailedCreate", "JobCreationFailed", "FailedToCreateHeadPod", "FailedToCreateWorkerPod")
-"""As Kubernetes, JobSet and KubeRay call it."""
-
-
 def events_about_name(caller: Caller, namespace: str, name: str) -> list[Object]:
     return caller.listing(EVENT, namespace, {"fieldSelector": f"involvedObject.name={name}"}) or []
 
@@ -268,10 +257,10 @@ def latest_event(events: Iterable[Object], *reasons: str) -> Remark | None:
     return _latest(event for event in events if event.get("reason") in reasons)
 
 
-def failed_create(caller: Caller, namespace: str, family: Collection[str]) -> Remark | None:
+def failed_create(caller: Caller, namespace: str, uids: Collection[str]) -> Remark | None:
     """A refusal is told on the object that makes the pods, which may be far below the job."""
     warnings = caller.listing(EVENT, namespace, {"fieldSelector": "type=Warning"}) or ()
-    return latest_event((event for event in warnings if event["involvedObject"].get("uid") in family), *_FAILED_CREATE)
+    return latest_event((event for event in warnings if event["involvedObject"].get("uid") in uids), *_FAILED_CREATE)
 
 
 def failed_scale_up(caller: Caller) -> Remark | None:

@@ -13,11 +13,11 @@ from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, Key, Object
 from fairtime.kueue import names
 from fairtime.kueue.desired import objects_by_share
-from fairtime.kueue.observe.cluster import Configured, View, read_configured
+from fairtime.kueue.observe.cluster import ClusterSnapshot, Configured, read_configured
 from fairtime.kueue.observe.jobs import refusal
-from fairtime.kueue.observe.snapshot import Scene, Timing, observe
+from fairtime.kueue.observe.snapshot import Observation, Timing, observe
 from fairtime.kueue.observe.workloads import Workload
-from fairtime.kueue.reader import find, owners_in, take_stock, unfinished, wait_for
+from fairtime.kueue.reader import find, list_cluster, owners_in, unfinished, wait_for
 from fairtime.kueue.sync import without_nulls
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.reasons import Code
@@ -72,34 +72,34 @@ class Takeover:
 
 def takeovers(api: Api, namespace: str) -> list[Takeover]:
     """The LocalQueues that the tree in force calls for, and that are not fairtime's yet."""
-    view = take_stock(api, namespace)
-    if view.followed and view.followed.draft.problems:
-        raise InputError(view.followed.draft.problems)
-    if not (view.in_force and (tree := view.in_force.tree)):
+    cluster = list_cluster(api, namespace)
+    if cluster.followed and cluster.followed.draft.problems:
+        raise InputError(cluster.followed.draft.problems)
+    if not (cluster.in_force and (tree := cluster.in_force.tree)):
         raise InputError([Problem("the cluster has no BudgetTree", "draft one with `fairtime import`, and apply it")])
     syncers = {Key.of(obj): _syncer(obj) for obj in api.items(LOCAL_QUEUE)}
     queued: dict[Key, list[Workload]] = {}
-    for workload in view.workloads.values():
+    for workload in cluster.workloads.values():
         queued.setdefault(Key(workload.key.namespace, workload.local_queue), []).append(workload)
     timing = Timing(settle=0, handover_timeout=0)
-    scene = observe(view, tree, owners_in(api, view), Usage(), {}, time.time(), timing, observing=True)
+    observation = observe(cluster, tree, owners_in(api, cluster), Usage(), {}, time.time(), timing, observing=True)
     found = []
-    for kind, key, spec in objects_by_share(scene).values():
-        if kind == LOCAL_QUEUE and not ((old := view.configured[kind].get(key)) and old.ours):
-            _check_destination(view, spec["clusterQueue"])
+    for kind, key, spec in objects_by_share(observation).values():
+        if kind == LOCAL_QUEUE and not ((old := cluster.configured[kind].get(key)) and old.ours):
+            _check_destination(cluster, spec["clusterQueue"])
             old_queue = old.spec.get("clusterQueue", "") if old else None
-            stopped = _is_stopped(old) or _is_stopped(view.configured[CLUSTER_QUEUE].get(Key("", old_queue or "")))
+            stopped = _is_stopped(old) or _is_stopped(cluster.configured[CLUSTER_QUEUE].get(Key("", old_queue or "")))
             workloads = tuple(queued.get(key, ()))
-            refused = refused_jobs(scene, workloads)
+            refused = refused_jobs(observation, workloads)
             found.append(Takeover(key, spec, old_queue, workloads, syncers.get(key), stopped, refused))
     return found
 
 
-def refused_jobs(scene: Scene, workloads: Iterable[Workload]) -> tuple[RefusedJob, ...]:
+def refused_jobs(observation: Observation, workloads: Iterable[Workload]) -> tuple[RefusedJob, ...]:
     """A job can have several Workloads, as an elastic one does while it grows. It runs if any of them does."""
     jobs: dict[str, RefusedJob] = {}
     for each in sorted(workloads, key=lambda workload: workload.running):
-        if why := _refusal(scene, each):
+        if why := _refusal(observation, each):
             jobs[each.job_name] = RefusedJob(each.job_name, each.running, why)
     return tuple(jobs.values())
 
@@ -122,18 +122,18 @@ def take_over_queue(api: Api, takeover: Takeover) -> None:
         raise InputError([Problem(f"LocalQueue {key} was deleted, and is still there", fix)])
 
 
-def _refusal(scene: Scene, workload: Workload) -> str | None:
+def _refusal(observation: Observation, workload: Workload) -> str | None:
     """What will keep a job from starting, or from starting again, in the queue that it moves to."""
-    if why := refusal(workload, scene.snapshot.tree, scene.view):
+    if why := refusal(workload, observation.snapshot.tree, observation.cluster):
         return str(why)
-    if not (case := scene.cases.get(workload.uid)):
+    if not (info := observation.workloads.get(workload.uid)):
         return None
-    if case.obstacle and case.obstacle.code in (Code.BAD_REQUEST, Code.NOT_OFFERED):
-        return str(case.obstacle)
-    if case.job and any(group.pods and group.hosts == frozenset() for group in case.job.pod_sets):
+    if info.obstacle and info.obstacle.code in (Code.BAD_REQUEST, Code.NOT_OFFERED):
+        return str(info.obstacle)
+    if info.job and any(group.pods and group.hosts == frozenset() for group in info.job.pod_sets):
         return (
-            f"Its queue will lead to pool {case.pool} alone, where it can use none of the hosts. "
-            f"Fix: submit it to the queue {case.queue}.<pool> of the pool that has its hosts."
+            f"Its queue will lead to pool {info.pool} alone, where it can use none of the hosts. "
+            f"Fix: submit it to the queue {info.queue}.<pool> of the pool that has its hosts."
         )
     return None
 
@@ -142,8 +142,8 @@ def _is_stopped(queue: Configured | None) -> bool:
     return queue is not None and queue.spec.get("stopPolicy", "None") != "None"
 
 
-def _check_destination(view: View, name: str) -> None:
-    queue = view.configured[CLUSTER_QUEUE].get(Key("", name))
+def _check_destination(cluster: ClusterSnapshot, name: str) -> None:
+    queue = cluster.configured[CLUSTER_QUEUE].get(Key("", name))
     if not (queue and queue.ours and queue.active):
         fix = "start the controller, without --observe, and see `fairtime status`"
         raise InputError([Problem(f"ClusterQueue {name} is not ready to take jobs", fix)])

@@ -15,11 +15,11 @@ from fairtime.kube.api import Api
 from fairtime.kube.kinds import LOCAL_QUEUE, Key
 from fairtime.kueue import names
 from fairtime.kueue.desired import Desired, Objects, objects_by_share
-from fairtime.kueue.observe.cluster import View
-from fairtime.kueue.observe.jobs import Case, refusal
-from fairtime.kueue.observe.snapshot import Scene
+from fairtime.kueue.observe.cluster import ClusterSnapshot
+from fairtime.kueue.observe.jobs import WorkloadInfo, refusal
+from fairtime.kueue.observe.snapshot import Observation
 from fairtime.kueue.observe.workloads import Workload
-from fairtime.kueue.reader import imagined_scene, owners_in, scene_of, take_stock
+from fairtime.kueue.reader import empty_observation, list_cluster, observe_once, owners_in
 from fairtime.model.durations import format_duration
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.tree import SPARE_QUEUE, Tree
@@ -65,27 +65,27 @@ class Change:
 
 def against_tree(old: Tree, new: Tree, gpus: Mapping[str, float], now: float) -> Change:
     _check_pools(gpus, old, new)
-    after = imagined_scene(new)
-    objects = _object_changes(objects_by_share(imagined_scene(old)), objects_by_share(after), after.view)
+    after = empty_observation(new)
+    objects = _object_changes(objects_by_share(empty_observation(old)), objects_by_share(after), after.cluster)
     warnings = tuple(_warnings(old, new, gpus, now))
     return Change(tuple(edits(old, new)), tuple(periods(old, new, gpus, now)), tuple(objects), None, warnings)
 
 
 def against_cluster(api: Api, namespace: str, new: Tree, gpus: Mapping[str, float], now: float) -> Change:
     """`gpus` overrides what the healthy hosts have."""
-    view = take_stock(api, namespace)
-    old, owners = view.in_force.tree if view.in_force else None, owners_in(api, view)
-    if not old and view.followed:
-        cause = f"BudgetTree {view.followed.draft.name} is invalid, and no last good one can be read in {namespace}"
+    cluster = list_cluster(api, namespace)
+    old, owners = cluster.in_force.tree if cluster.in_force else None, owners_in(api, cluster)
+    if not old and cluster.followed:
+        cause = f"BudgetTree {cluster.followed.draft.name} is invalid, and no last good one can be read in {namespace}"
         raise InputError([Problem(cause, "give the right --namespace, or compare files with --against")])
     _check_pools(gpus, old or new, new)
-    before, after = scene_of(view, old, owners, now) if old else None, scene_of(view, new, owners, now)
+    before, after = observe_once(cluster, old, owners, now) if old else None, observe_once(cluster, new, owners, now)
     gpus = {**(_capacity(before) if before else {}), **_capacity(after), **gpus}
     found, desired, changed = tuple(periods(old, new, gpus, now)), objects_by_share(after), tuple(edits(old, new))
     return Change(
         edits=changed,
         periods=found,
-        objects=tuple(_object_changes(objects_by_share(before) if before else {}, desired, view)),
+        objects=tuple(_object_changes(objects_by_share(before) if before else {}, desired, cluster)),
         jobs=tuple(_JobEffects(before, after, desired, found).all() if changed else ()),
         warnings=(*_warnings(old, new, gpus, now), *_cluster_warnings(before, after)),
     )
@@ -97,8 +97,8 @@ def _check_pools(gpus: Mapping[str, float], old: Tree, new: Tree) -> None:
         raise InputError(Problem(f"no pool is named {name!r}", f"use {', '.join(known)}", "--gpus") for name in unknown)
 
 
-def _capacity(scene: Scene) -> dict[str, float]:
-    return {name: state.pool.cards(state.capacity) for name, state in scene.snapshot.pools.items()}
+def _capacity(observation: Observation) -> dict[str, float]:
+    return {name: state.pool.cards(state.capacity) for name, state in observation.snapshot.pools.items()}
 
 
 def _warnings(old: Tree | None, new: Tree, gpus: Mapping[str, float], now: float) -> Iterator[str]:
@@ -113,21 +113,21 @@ def _warnings(old: Tree | None, new: Tree, gpus: Mapping[str, float], now: float
                 yield f"{name} is owed {owed:g} GPUs of pool {pool} on average, but may hold only {most:g} (maxGpus)."
 
 
-def _cluster_warnings(before: Scene | None, after: Scene) -> Iterator[str]:
+def _cluster_warnings(before: Observation | None, after: Observation) -> Iterator[str]:
     old, listed = _capacity(before) if before else {}, after.snapshot.tree.budgets
     for pool, gpus in _capacity(after).items():
         if not after.pools.nodes[pool]:
             yield f"No node has the labels of pool {pool}."
         elif old.get(pool, gpus) != gpus:
             yield f"Pool {pool} goes from {old[pool]:g} to {gpus:g} GPUs. Both columns of hours are for the new size."
-    for name in sorted({name for budget in listed for name in budget.namespaces} - after.view.namespaces):
+    for name in sorted({name for budget in listed for name in budget.namespaces} - after.cluster.namespaces):
         yield f"The namespace {name} does not exist. It gets its queues when it does."
 
 
-def _object_changes(before: Objects, after: Objects, view: View) -> Iterator[ObjectChange]:
+def _object_changes(before: Objects, after: Objects, cluster: ClusterSnapshot) -> Iterator[ObjectChange]:
     """Quotas and weights are left out, since the controller moves them all the time."""
     for (kind, key), desired in after.items():
-        old, found = before.get((kind, key)), view.configured[kind].get(key)
+        old, found = before.get((kind, key)), cluster.configured[kind].get(key)
         fields = _differing(old, desired) if old else ()
         if old and not fields:
             continue
@@ -139,7 +139,7 @@ def _object_changes(before: Objects, after: Objects, view: View) -> Iterator[Obj
             action = Action.CREATE
         yield ObjectChange(action, kind.name, str(key), fields)
     for kind, key in before:
-        found = view.configured[kind].get(key)
+        found = cluster.configured[kind].get(key)
         if (kind, key) not in after and not (found and not found.ours):
             yield ObjectChange(Action.DELETE, kind.name, str(key))
 
@@ -157,20 +157,20 @@ def _steady(value: object) -> object:
 class _JobEffects:
     """What a new tree means for each job that runs or waits now."""
 
-    def __init__(self, old: Scene | None, new: Scene, desired: Objects, periods: Iterable[Period]) -> None:
+    def __init__(self, old: Observation | None, new: Observation, desired: Objects, periods: Iterable[Period]) -> None:
         self._old, self._new, self._tree, self._wanted = old, new, new.snapshot.tree, desired
         self._shifts = {(each.pool, shift.budget): shift for each in periods if not each.start for shift in each.shifts}
         self._held: Counter[tuple[str, str]] = Counter()
-        for case in new.cases.values():
-            if case.job and case.workload.running and not case.job.spare:
-                self._held.update({(case.pool, name): case.job.gpus for name in self._path(case.job.team)})
+        for info in new.workloads.values():
+            if info.job and info.workload.running and not info.job.spare:
+                self._held.update({(info.pool, name): info.job.gpus for name in self._path(info.job.team)})
 
     def all(self) -> list[JobEffect]:
         """Jobs whose terms change come before those whose team's share does."""
         direct, by_share = [], []
-        for workload in sorted(self._new.view.workloads.values(), key=lambda each: each.key):
-            before = self._old.cases.get(workload.uid) if self._old else None
-            after = self._new.cases.get(workload.uid)
+        for workload in sorted(self._new.cluster.workloads.values(), key=lambda each: each.key):
+            before = self._old.workloads.get(workload.uid) if self._old else None
+            after = self._new.workloads.get(workload.uid)
             if not (before and before.queue and after):
                 if effect := self._adopted(workload):
                     direct.append(JobEffect(workload.job_name, workload.running, effect))
@@ -182,17 +182,17 @@ class _JobEffects:
 
     def _adopted(self, workload: Workload) -> str | None:
         key, destination = _local_queue(workload), self._destination(workload)
-        found = self._new.view.configured[LOCAL_QUEUE].get(key)
+        found = self._new.cluster.configured[LOCAL_QUEUE].get(key)
         if not destination or (found and found.ours):
             return None
         when = "After `fairtime import --take-over`, it" if found else "It"
         if workload.running:
             return f"{when} runs on where it is, charged to {destination[1]}."
-        if why := refusal(workload, self._tree, self._new.view):
+        if why := refusal(workload, self._tree, self._new.cluster):
             return f"{when} is refused. {why}"
         return f"{when} waits in the queue of {destination[1]}."
 
-    def _running(self, before: Case, after: Case) -> str | None:
+    def _running(self, before: WorkloadInfo, after: WorkloadInfo) -> str | None:
         if not after.job:
             return "Its hosts are no longer in any pool. It runs on, and is not charged."
         if after.queue != SPARE_QUEUE and after.job.team not in self._tree.teams:
@@ -204,7 +204,7 @@ class _JobEffects:
                 return f"{name} holds {held:g} GPUs, above its new maxGpus of {most:g}. {_THEN_YIELDS}"
         return None
 
-    def _waiting(self, before: Case, after: Case) -> str | None:
+    def _waiting(self, before: WorkloadInfo, after: WorkloadInfo) -> str | None:
         if not (destination := self._destination(after.workload)):
             return f"Its queue, {after.workload.local_queue}, is removed. It will not start."
         if destination != (before.pool, before.queue):
@@ -222,26 +222,26 @@ class _JobEffects:
             return f"Its window goes from {format_duration(before.job.window)} to {format_duration(after.job.window)}."
         return None
 
-    def _share(self, case: Case) -> str | None:
-        if not case.job or case.job.spare or not (shift := self._shifts.get((case.pool, case.job.team))):
+    def _share(self, info: WorkloadInfo) -> str | None:
+        if not info.job or info.job.spare or not (shift := self._shifts.get((info.pool, info.job.team))):
             return None
-        if case.workload.running:
+        if info.workload.running:
             return (
                 f"{shift.budget} loses share: it may stop sooner after its window." if shift.new < shift.old else None
             )
         verb, when = ("gains", "sooner") if shift.new > shift.old else ("loses", "later")
         return f"{shift.budget} {verb} share: it may start {when}."
 
-    def _new_limits(self, case: Case) -> list[tuple[str, float]]:
+    def _new_limits(self, info: WorkloadInfo) -> list[tuple[str, float]]:
         """Each maxGpus that binds the job, and that the old tree did not have."""
-        if not case.job or case.job.spare:
+        if not info.job or info.job.spare:
             return []
         old = self._old.snapshot.tree if self._old else None
-        limits = ((name, _max_gpus(self._tree, name, case.pool)) for name in self._path(case.job.team))
+        limits = ((name, _max_gpus(self._tree, name, info.pool)) for name in self._path(info.job.team))
         return [
             (name, most)
             for name, most in limits
-            if most is not None and not (old and most == _max_gpus(old, name, case.pool))
+            if most is not None and not (old and most == _max_gpus(old, name, info.pool))
         ]
 
     def _destination(self, workload: Workload) -> tuple[str, str] | None:
@@ -252,8 +252,8 @@ class _JobEffects:
     def _path(self, team: str) -> tuple[str, ...]:
         return self._tree.team_paths.get(team, ())
 
-    def _cards(self, case: Case, units: int) -> float:
-        return self._new.pools.by_name[case.pool].cards(units)
+    def _cards(self, info: WorkloadInfo, units: int) -> float:
+        return self._new.pools.by_name[info.pool].cards(units)
 
 
 def _max_gpus(tree: Tree, name: str, pool: str) -> float | None:

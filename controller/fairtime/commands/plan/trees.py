@@ -135,7 +135,7 @@ def _text(value: object) -> str | None:
 
 def _item(item: object) -> str:
     match item:
-        case Toleration(key, value, effect):  # As kubectl writes a taint. An empty value is not the same as any.
+        case Toleration(str(key), value, effect):  # As kubectl writes a taint. An empty value is not the same as any.
             return key + ("" if value is None else f"={value}") + (f":{effect}" if effect else "")
         case (condition, status):
             return f"{condition}={status}"

@@ -34,10 +34,10 @@ from fairtime.kube.kinds import (
 )
 from fairtime.kueue import names
 from fairtime.kueue.desired import Objects, objects_by_share
-from fairtime.kueue.observe.cluster import View
+from fairtime.kueue.observe.cluster import ClusterSnapshot
 from fairtime.kueue.observe.pods import ON_A_NODE, read_pod
 from fairtime.kueue.observe.workloads import read_workload
-from fairtime.kueue.reader import find, held_until, owners_in, scene_of, take_stock, unfinished, wait_for
+from fairtime.kueue.reader import find, held_until, list_cluster, observe_once, owners_in, unfinished, wait_for
 from fairtime.model.errors import InputError, Problem
 
 _AT_ONCE = 8
@@ -82,9 +82,9 @@ class Uninstall:
 
     def run(self) -> Outcome:
         self._check_controller()
-        view = take_stock(self._api, self._namespace)
-        desired = self._static_objects(view)
-        self._warn_of_sick_hosts(view)
+        cluster = list_cluster(self._api, self._namespace)
+        desired = self._static_objects(cluster)
+        self._warn_of_sick_hosts(cluster)
         # Jobs go first: one that waits at a raised priority would preempt as soon as a quota or the gate let it.
         if not self._settle(self._job_steps):
             raise InputError([Problem("some Workloads keep changing, so the check is still in place", "run it again")])
@@ -93,9 +93,9 @@ class Uninstall:
         if not self._settle(lambda: filter(None, map(host_step, self._api.items(NODE)))):
             self._outcome.unfinished.append("Some Nodes keep changing.")
         # These writes also make Kueue look again at the jobs that it had set aside.
-        for step in queue_steps(view, desired):
+        for step in queue_steps(cluster, desired):
             self._take(step)
-        self._delete_gate(view)
+        self._delete_gate(cluster)
         return self._outcome
 
     def _check_controller(self) -> None:
@@ -111,19 +111,19 @@ class Uninstall:
             for home in _deployed_in(self._api)
         ]
 
-    def _static_objects(self, view: View) -> Objects:
+    def _static_objects(self, cluster: ClusterSnapshot) -> Objects:
         """The queues were made for the last good tree, whatever has been committed since the controller died."""
-        draft = view.last_good or view.in_force
+        draft = cluster.last_good or cluster.in_force
         if not (draft and draft.tree):
-            if any(queue.ours for queue in view.configured[CLUSTER_QUEUE].values()):
+            if any(queue.ours for queue in cluster.configured[CLUSTER_QUEUE].values()):
                 self._outcome.warnings.append("No valid BudgetTree is left to give shares, so quotas stay as they are.")
             return {}
-        return objects_by_share(scene_of(view, draft.tree, owners_in(self._api, view), time.time()))
+        return objects_by_share(observe_once(cluster, draft.tree, owners_in(self._api, cluster), time.time()))
 
-    def _warn_of_sick_hosts(self, view: View) -> None:
+    def _warn_of_sick_hosts(self, cluster: ClusterSnapshot) -> None:
         self._outcome.warnings += [
             f"Node {node.name} takes jobs again, and was drained for: {drain.reason}. If it is still sick, cordon it."
-            for node in view.nodes
+            for node in cluster.nodes
             if (drain := node.drain) and not node.cordoned
         ]
 
@@ -144,12 +144,12 @@ class Uninstall:
         self._outcome.unfinished += [f"{name} is still stopping." for name in leavers()]
         self._settle(self._job_steps)
 
-    def _delete_gate(self, view: View) -> None:
+    def _delete_gate(self, cluster: ClusterSnapshot) -> None:
         key = Key("", names.GATE)
-        gate = view.configured[ADMISSION_CHECK].get(key)
+        gate = cluster.configured[ADMISSION_CHECK].get(key)
         if not gate or not gate.ours or gate.deleting:
             return
-        for name, queue in view.configured[CLUSTER_QUEUE].items():
+        for name, queue in cluster.configured[CLUSTER_QUEUE].items():
             if not queue.ours and any(check["name"] == names.GATE for check in checks_of(queue)):
                 self._outcome.warnings.append(f"ClusterQueue {name} is not fairtime's and uses its check. Remove that.")
         if not self._dry_run:

@@ -14,7 +14,7 @@ from fairtime.kube.kinds import CLUSTER_QUEUE, COHORT, FLAVOR, NODE, POD, WORKLO
 from fairtime.kueue import names
 from fairtime.kueue.desired import Objects
 from fairtime.kueue.lifecycle import LOW, TOP
-from fairtime.kueue.observe.cluster import Configured, View
+from fairtime.kueue.observe.cluster import ClusterSnapshot, Configured
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.pods import Pod
 from fairtime.kueue.observe.workloads import Workload
@@ -149,13 +149,13 @@ def pod_steps(pods: Iterable[Pod]) -> Iterator[Step]:
             yield Step(f"Pod {pod.key}", ("withdraw its notice",), POD, pod.key, "", (patch,))
 
 
-def queue_steps(view: View, desired: Objects) -> Iterator[Step]:
+def queue_steps(cluster: ClusterSnapshot, desired: Objects) -> Iterator[Step]:
     """The root Cohorts come last: they give up the GPUs that the teams have been given by then."""
     for kind in (CLUSTER_QUEUE, COHORT):
-        for key, found in sorted(view.configured[kind].items()):
+        for key, found in sorted(cluster.configured[kind].items()):
             static = desired[kind, key].spec if (kind, key) in desired else {}
             flavors = {Key("", group["flavors"][0]["name"]) for group in static.get("resourceGroups") or ()}
-            if not flavors <= view.configured[FLAVOR].keys():  # A queue with a missing flavor admits nothing.
+            if not flavors <= cluster.configured[FLAVOR].keys():  # A queue with a missing flavor admits nothing.
                 static = {}
             if found.ours and (step := _queue_step(kind, key, found, static)):
                 yield step

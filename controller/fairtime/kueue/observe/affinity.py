@@ -1,6 +1,8 @@
-"""Required pod affinity and anti-affinity. Kueue does not look at them, and would send a pod where it cannot run.
+"""Required pod affinity and anti-affinity: the rules by which pods draw or repel one another.
 
-Which hosts the rules between pods leave to a job, given where the other pods are.
+Kueue does not look at them, and would send a pod where the scheduler refuses it, after other jobs had been stopped for
+it. So `Neighbours` narrows a job's hosts beforehand, given where the other pods are. A rule of one pod to a host
+becomes a resource instead, for which jobs take turns as they do for GPUs.
 """
 
 from collections import Counter, defaultdict
@@ -16,9 +18,11 @@ from fairtime.kueue.observe.nodes import Node, no_host
 from fairtime.kueue.pins import REQUIRED
 from fairtime.model.jobs import SOLE_USE, WHOLE_HOST
 
-Labels = Mapping[str, str]
-
 _ANY = ("", "")
+
+Labels = Mapping[str, str]
+Pick = Callable[[Sequence[list[Node]]], list[Node]]
+"""Chooses the best of some domains for the job."""
 
 
 class Term(NamedTuple):
@@ -125,10 +129,6 @@ def between_pod_sets(pod_sets: Sequence[tuple[Affinity, int]], job: str) -> list
                     name = f"{SOLE_USE}a host among the pod sets {index} and {other} of {job}"
                     uses[smaller][name], uses[larger][name] = WHOLE_HOST, 1
     return uses
-
-
-Pick = Callable[[Sequence[list[Node]]], list[Node]]
-"""Chooses the best of some domains for the job."""
 
 
 class Resident(NamedTuple):

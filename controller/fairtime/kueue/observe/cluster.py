@@ -1,8 +1,8 @@
-"""Which budget tree is in force. The last good one is kept in a ConfigMap, and stays while Git has no better.
+"""The controller's informers, and the `ClusterSnapshot` that a cycle takes of them.
 
-Kueue's configuration objects, ours and other people's.
-
-Every watch that the controller keeps, and a still picture of them for one pass.
+Informers change at any moment, so a cycle works on a copy. Besides nodes, pods and Workloads it holds Kueue's queues,
+ours and other people's, and the BudgetTrees. The last good tree is kept in a ConfigMap, and stays in force while Git
+has no better.
 """
 
 import json
@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from fairtime.budget import read_tree
 from fairtime.kube.api import FIELD_MANAGER, Api
-from fairtime.kube.informer import Filter, Mirror
+from fairtime.kube.informer import Filter, Informer
 from fairtime.kube.kinds import (
     ADMISSION_CHECK,
     ADMISSION_POLICY,
@@ -51,6 +51,13 @@ from fairtime.model.tree import Tree
 
 LAST_GOOD = "fairtime-last-good-tree"
 LAST_GOOD_KEY = "tree.json"
+QUEUE_KINDS = (TOPOLOGY, FLAVOR, ADMISSION_CHECK, COHORT, CLUSTER_QUEUE, LOCAL_QUEUE)
+"""Each refers only to those before it."""
+
+_NO_TOTALS = Filter(labels=f"!{DAY_LABEL}")
+_THE_SHIELD = Filter(fields=f"metadata.name={SHIELD}")
+
+K = TypeVar("K")
 
 
 @dataclass(frozen=True)
@@ -111,10 +118,6 @@ def reported_on(trees: Iterable[TreeObject]) -> TreeObject | None:
     return min(trees, key=lambda each: ("summary" not in each.status, each.created), default=None)
 
 
-KINDS = (TOPOLOGY, FLAVOR, ADMISSION_CHECK, COHORT, CLUSTER_QUEUE, LOCAL_QUEUE)
-"""Each refers only to those before it."""
-
-
 @dataclass(frozen=True)
 class Configured:
     spec: Object
@@ -138,14 +141,8 @@ def read_configured(obj: Object) -> Configured:
     )
 
 
-K = TypeVar("K")
-
-_NO_TOTALS = Filter(labels=f"!{DAY_LABEL}")
-_THE_SHIELD = Filter(fields=f"metadata.name={SHIELD}")
-
-
 @dataclass(frozen=True)
-class View:
+class ClusterSnapshot:
     trees: list[TreeObject]
     last_good: Draft | None
     namespaces: frozenset[str]
@@ -207,55 +204,55 @@ class View:
         return next((draft for draft in drafts if draft and draft.tree), None)
 
 
-class Watches:
+class Informers:
     def __init__(
         self, api: Api, namespace: str, on_change: Callable[[], None], stopped: threading.Event, installed: bool = True
     ) -> None:
         """Unless `installed`, fairtime's own objects are not watched, and need not exist."""
         self.namespace = namespace
         self.owners = Owners(api, on_change, stopped)
-        own: list[Mirror[Any]] = [
-            Mirror(api, BUDGET_TREE, read_tree_object, on_change),
-            Mirror(api, CONFIG_MAP, lambda obj: obj.get("data", {}), on_change, namespace, _NO_TOTALS),
-            Mirror(api, ADMISSION_POLICY, lambda _: True, on_change, only=_THE_SHIELD),
-            Mirror(api, ADMISSION_POLICY_BINDING, _denies, on_change, only=_THE_SHIELD),
+        own: list[Informer[Any]] = [
+            Informer(api, BUDGET_TREE, read_tree_object, on_change),
+            Informer(api, CONFIG_MAP, lambda obj: obj.get("data", {}), on_change, namespace, _NO_TOTALS),
+            Informer(api, ADMISSION_POLICY, lambda _: True, on_change, only=_THE_SHIELD),
+            Informer(api, ADMISSION_POLICY_BINDING, _denies, on_change, only=_THE_SHIELD),
         ]
-        self.mirrors: dict[Kind, Mirror[Any]] = {
-            mirror.kind: mirror
-            for mirror in (
+        self.by_kind: dict[Kind, Informer[Any]] = {
+            informer.kind: informer
+            for informer in (
                 *(own if installed else ()),
-                Mirror(api, NAMESPACE, _namespace_labels, on_change),
-                Mirror(api, NODE, read_node, on_change),
-                Mirror(api, POD, read_relevant_pod, on_change, only=UNFINISHED),
-                Mirror(api, EVENT, read_refused_pod, on_change, only=WARNINGS),
-                *(Mirror(api, kind, read, on_change) for kind, read in READERS.items()),
-                Mirror(api, WORKLOAD, read_workload, on_change),
-                *(Mirror(api, kind, read_configured, on_change) for kind in KINDS),
+                Informer(api, NAMESPACE, _namespace_labels, on_change),
+                Informer(api, NODE, read_node, on_change),
+                Informer(api, POD, read_relevant_pod, on_change, only=UNFINISHED),
+                Informer(api, EVENT, read_refused_pod, on_change, only=WARNINGS),
+                *(Informer(api, kind, read, on_change) for kind, read in READERS.items()),
+                Informer(api, WORKLOAD, read_workload, on_change),
+                *(Informer(api, kind, read_configured, on_change) for kind in QUEUE_KINDS),
             )
         }
-        for mirror in self.mirrors.values():
-            mirror.start(stopped)
+        for informer in self.by_kind.values():
+            informer.start(stopped)
 
-    def behind(self) -> list[str]:
+    def unsynced(self) -> list[str]:
         """The kinds that may be out of date. Nothing is written until there is none."""
-        return [kind.name for kind, mirror in self.mirrors.items() if not mirror.freshness.current]
+        return [kind.name for kind, informer in self.by_kind.items() if not informer.sync.synced]
 
     def outrun(self) -> bool:
         """Whether this replica is known to be missing news that others can have."""
-        return any(mirror.freshness.outrun for mirror in self.mirrors.values())
+        return any(informer.sync.outrun for informer in self.by_kind.values())
 
-    def view(self) -> View:
-        items = defaultdict(dict, {kind: mirror.items() for kind, mirror in self.mirrors.items()})
+    def snapshot(self) -> ClusterSnapshot:
+        items = defaultdict(dict, {kind: informer.items() for kind, informer in self.by_kind.items()})
         stored = items[CONFIG_MAP].get(Key(self.namespace, LAST_GOOD), {}).get(LAST_GOOD_KEY)
         namespaces, pods = {key.name: labels for key, labels in items[NAMESPACE].items()}, items[POD].values()
-        return View(
+        return ClusterSnapshot(
             trees=list(items[BUDGET_TREE].values()),
             last_good=read_stored(stored),
             namespaces=frozenset(namespaces),
             nodes=list(items[NODE].values()),
             pods=[pod for pod in pods if pod.node],
             workloads=items[WORKLOAD],
-            configured={kind: items[kind] for kind in KINDS},
+            configured={kind: items[kind] for kind in QUEUE_KINDS},
             environment=Environment(namespaces, {kind: items[kind] for kind in READERS}),
             waiting_pods=[pod for pod in pods if not pod.node],
             refused_pods=items[EVENT],

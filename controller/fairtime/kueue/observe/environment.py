@@ -1,6 +1,7 @@
 """What the rest of the cluster adds to a job's pods, and asks of them.
 
-How large a job's pods will be. LimitRanges and a RuntimeClass add to what a Workload's templates say.
+A Workload's templates are not the whole truth: a LimitRange fills in requests, a RuntimeClass adds overhead, and a
+volume ties a pod to some hosts. `Environment` holds those objects, and `size` says how large a pod will really be.
 """
 
 import json
@@ -25,6 +26,8 @@ READERS: Mapping[Kind, Callable[[Object], Any]] = {
     kinds.VOLUME: volumes.read_volume,
     kinds.STORAGE_CLASS: volumes.read_storage_class,
 }
+
+_CONTAINERS = ("initContainers", "containers")
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,6 @@ class Environment:
             for key in sorted(self.objects[kind]):
                 found[kind, key.namespace].append(self.objects[kind][key])
         return found
-
-
-_CONTAINERS = ("initContainers", "containers")
 
 
 class Size(NamedTuple):

@@ -1,8 +1,7 @@
-"""Fields that objects of every kind have.
+"""The parts that objects of many kinds share: times, conditions, owners, amounts of resources and selectors.
 
-Amounts of resources, in Kueue's units: thousandths for CPU, whole numbers for everything else.
-
-Kubernetes' selectors, as its scheduler reads them.
+Each is read as Kubernetes itself reads it, so that fairtime and the scheduler agree on what fits where. Amounts are in
+Kueue's units: thousandths for CPU, whole numbers for everything else.
 """
 
 import math

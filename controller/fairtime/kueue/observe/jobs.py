@@ -1,6 +1,8 @@
-"""Each of our Workloads as a job for the policy, or the reason why it cannot be one.
+"""Each of fairtime's Workloads as a job for the policy, or the reason why it cannot be one.
 
-Jobs in queues that are not fairtime's, on a cluster that is being adopted.
+A job that could not use a turn is kept out of the line, so that nobody is stopped for it. `WorkloadInfo` holds the
+outcome with all that led to it, which carrying out the plan needs again. While a cluster is being adopted, jobs in
+other queues count too: see `inherited` and `Rehearsal`.
 """
 
 import logging
@@ -12,7 +14,7 @@ from functools import cached_property
 from fairtime.kube.kinds import LOCAL_QUEUE, POD, WORKLOAD, Key
 from fairtime.kueue import names
 from fairtime.kueue.lifecycle import Contract, Request, as_job
-from fairtime.kueue.observe.cluster import View
+from fairtime.kueue.observe.cluster import ClusterSnapshot
 from fairtime.kueue.observe.fields import Ref
 from fairtime.kueue.observe.nodes import Pools, UnplaceableError
 from fairtime.kueue.observe.owners import Goal, Owner, Owners, Terms, read_contract, read_goal
@@ -26,6 +28,7 @@ from fairtime.model.tree import SPARE_QUEUE, Tree
 
 log = logging.getLogger(__name__)
 
+
 _FIRST_LOOK = 10.0
 """A write to a Workload that Kueue is about to place for the first time would only conflict, so it waits this long."""
 _QUIET = 2.0
@@ -34,7 +37,7 @@ _NO_NEEDS = Needs()
 
 
 @dataclass(frozen=True)
-class Case:
+class WorkloadInfo:
     workload: Workload
     lineage: tuple[Owner, ...]
     pool: str = ""
@@ -64,7 +67,7 @@ class Case:
         return team_of(tree, self.queue, self.workload.key.namespace)
 
     def still_waits(self, workload: Workload, lineage: tuple[Owner, ...] | None, cluster_queue: str) -> bool:
-        """Most of a long line is the same from pass to pass, and need not be read again."""
+        """Most of a long line is the same from cycle to cycle, and need not be read again."""
         if workload is not self.workload or not self.job or self.job.phase is not Phase.WAITING:
             return False
         return self.needs.lasting and lineage == self.lineage and cluster_queue == names.node(self.pool, self.queue)
@@ -94,10 +97,31 @@ def team_of(tree: Tree, queue: str, namespace: str) -> str:
     return tree.spare_team.get(namespace, SPARE_QUEUE) if queue == SPARE_QUEUE else tree.team_named.get(queue, queue)
 
 
-class CaseReader:
+class Rehearsal:
+    """For a controller that only observes: each job as it would be once its queue had been taken over."""
+
+    def __init__(self, cluster: ClusterSnapshot, tree: Tree, pools: Pools) -> None:
+        self._queues = {
+            Key(namespace, local): (pool.name, team.name)
+            for team in (tree.by_name[name] for name in tree.teams)
+            for pool in tree.pools
+            for local in names.team_queues(tree, pool, team)
+            for namespace in team.namespaces
+        }
+        self._runs_in = {pod.workload: pool.name for pod in cluster.pods if (pool := pools.pool_of_node.get(pod.node))}
+
+    def queue_of(self, workload: Workload) -> str | None:
+        """A running job stays in the pool where it runs, wherever its queue's name would lead."""
+        if not (found := self._queues.get(Key(workload.key.namespace, workload.local_queue))):
+            return None
+        pool, team = found
+        return names.node(self._runs_in.get(workload.key, pool) if workload.running else pool, team)
+
+
+class WorkloadReader:
     def __init__(
         self,
-        view: View,
+        cluster: ClusterSnapshot,
         tree: Tree,
         pools: Pools,
         placer: Placer,
@@ -106,26 +130,26 @@ class CaseReader:
         settle: float,
         rehearsal: Rehearsal | None = None,
     ) -> None:
-        self._view, self._tree, self._pools, self._owners = view, tree, pools, owners
+        self._cluster, self._tree, self._pools, self._owners = cluster, tree, pools, owners
         self._placer, self._now, self._rehearsal = placer, now, rehearsal
-        self._settle = 0.0 if view.shielded else settle
+        self._settle = 0.0 if cluster.shielded else settle
 
-    def cases(self, known: Mapping[str, Case]) -> dict[str, Case]:
+    def read(self, known: Mapping[str, WorkloadInfo]) -> dict[str, WorkloadInfo]:
         """By the Workload's uid, which is also its job's id. `known` were read with the same tree and cluster."""
-        cases = {}
+        infos = {}
         # Jobs that have their turn come first, since the room that they are promised is none for the others.
-        for workload in sorted(self._view.workloads.values(), key=lambda each: not each.state.turn):
+        for workload in sorted(self._cluster.workloads.values(), key=lambda each: not each.state.turn):
             try:
-                if case := self._case(workload, known.get(workload.uid)):
-                    cases[workload.uid] = case
+                if info := self._info(workload, known.get(workload.uid)):
+                    infos[workload.uid] = info
             except Exception:  # One strange Workload must not stop the rest.
                 log.exception("Leaving out Workload %s", workload.key)
-        return cases
+        return infos
 
-    def _case(self, workload: Workload, known: Case | None) -> Case | None:
-        local = self._view.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
+    def _info(self, workload: Workload, known: WorkloadInfo | None) -> WorkloadInfo | None:
+        local = self._cluster.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
         name = workload.cluster_queue or (local.spec.get("clusterQueue", "") if local else "")
-        ours = self._view.is_ours(name)
+        ours = self._cluster.is_ours(name)
         if not ours and self._rehearsal and (would_be := self._rehearsal.queue_of(workload)):
             name, ours = would_be, True
         if not ours and not (workload.verdict or workload.state.turn or workload.state.deactivated):
@@ -134,28 +158,28 @@ class CaseReader:
         lineage = next((each for each in lineages if each is not None), None)
         if ours and known and known.still_waits(workload, lineage, name):
             return known
-        case = Case(workload, lineage or ())
+        info = WorkloadInfo(workload, lineage or ())
         if not ours:
-            return case if name else replace(case, obstacle=_no_such_queue(workload))
+            return info if name else replace(info, obstacle=_no_such_queue(workload))
         pool, budget = names.split(name)
-        case = replace(case, pool=pool, queue=budget)
+        info = replace(info, pool=pool, queue=budget)
         if workload.running or workload.leaving:
-            case = self._holding(case)
+            info = self._holding(info)
         if workload.running:
-            return self._running(case, unread=lineage is None)
+            return self._running(info, unread=lineage is None)
         if workload.interrupted or (workload.leaving and not workload.state.deactivated):
-            return case
+            return info
         if not workload.active and not workload.state.deactivated:
-            return replace(case, obstacle=_deactivated(workload))
+            return replace(info, obstacle=_deactivated(workload))
         # What is not supported may be why Kueue withholds it, and its refusal has the fix.
         if workload.withheld and self._now < (workload.withheld.retry_at or math.inf) and not workload.unsupported:
-            return replace(case, obstacle=workload.withheld)
-        return case if (self._is_new(workload) or lineage is None) and not workload.state.turn else self._waiting(case)
+            return replace(info, obstacle=workload.withheld)
+        return info if (self._is_new(workload) or lineage is None) and not workload.state.turn else self._waiting(info)
 
     def _is_new(self, workload: Workload) -> bool:
         if self._rehearsal or (workload.check and workload.verdict):
             return False
-        if self._view.environment and workload.of_pods and not self._view.waiting_pods_of(workload):
+        if self._cluster.environment and workload.of_pods and not self._cluster.waiting_pods_of(workload):
             return self._now < workload.created_at + _FIRST_LOOK  # Its pods are about to be made, or to be seen.
         if workload.check and workload.answer:
             return False
@@ -164,96 +188,96 @@ class CaseReader:
 
     @cached_property
     def _last_answers(self) -> dict[str, float]:
-        answered = ((each.answer.since, each.local_queue) for each in self._view.workloads.values() if each.answer)
+        answered = ((each.answer.since, each.local_queue) for each in self._cluster.workloads.values() if each.answer)
         return {queue: at for at, queue in sorted(each for each in answered if each[0] > self._now - _FIRST_LOOK)}
 
-    def _holding(self, case: Case) -> Case:
-        if case.pool not in self._pools.by_name:  # A renamed pool's jobs are still on its hosts.
-            case = replace(case, pool=self._pools.pool_of(case.workload.placements))
-        return replace(case, needs=self._placer.holding(case.workload, case.pool)) if case.pool else case
+    def _holding(self, info: WorkloadInfo) -> WorkloadInfo:
+        if info.pool not in self._pools.by_name:  # A renamed pool's jobs are still on its hosts.
+            info = replace(info, pool=self._pools.pool_of(info.workload.placements))
+        return replace(info, needs=self._placer.holding(info.workload, info.pool)) if info.pool else info
 
-    def _running(self, case: Case, unread: bool) -> Case:
-        workload = case.workload
+    def _running(self, info: WorkloadInfo, unread: bool) -> WorkloadInfo:
+        workload = info.workload
         try:
-            contract = self._contract(case)
+            contract = self._contract(info)
         except InputError:
             contract = Contract(self._tree.rules.default_window)
         if unread and not workload.state.turn:
             contract = Contract(self._tree.rules.max_window)
         else:
-            case = replace(case, contract=contract)
-        if not case.pool:
-            return case
-        return replace(case, job=self._job(case, contract))
+            info = replace(info, contract=contract)
+        if not info.pool:
+            return info
+        return replace(info, job=self._job(info, contract))
 
-    def _waiting(self, case: Case) -> Case:
-        workload, team = case.workload, case.team(self._tree)
-        if case.pool not in self._pools.by_name or team not in self._tree.team_named:
-            return replace(case, obstacle=_no_such_queue(workload))
+    def _waiting(self, info: WorkloadInfo) -> WorkloadInfo:
+        workload, team = info.workload, info.team(self._tree)
+        if info.pool not in self._pools.by_name or team not in self._tree.team_named:
+            return replace(info, obstacle=_no_such_queue(workload))
         if workload.key.namespace not in self._tree.by_name[team].namespaces:
-            return replace(case, obstacle=_no_such_queue(workload))  # Someone has made a LocalQueue of their own.
-        if case.queue not in (SPARE_QUEUE, team):  # Its team was renamed, and its queue is being moved.
-            return replace(case, obstacle=NEXT)
+            return replace(info, obstacle=_no_such_queue(workload))  # Someone has made a LocalQueue of their own.
+        if info.queue not in (SPARE_QUEUE, team):  # Its team was renamed, and its queue is being moved.
+            return replace(info, obstacle=NEXT)
         try:
-            contract = self._contract(case)
-            read_goal(_layers(case))
+            contract = self._contract(info)
+            read_goal(_layers(info))
         except InputError as error:
             (problem,) = error.problems
-            return replace(case, obstacle=Reason(Code.BAD_REQUEST, f"{problem.cause}.", fix=problem.fix))
-        if obstacle := refusal(workload, self._tree, self._view) or _empty(workload) or self._wrong_pool(case):
-            return replace(case, obstacle=obstacle)
+            return replace(info, obstacle=Reason(Code.BAD_REQUEST, f"{problem.cause}.", fix=problem.fix))
+        if obstacle := refusal(workload, self._tree, self._cluster) or _empty(workload) or self._wrong_pool(info):
+            return replace(info, obstacle=obstacle)
         try:
-            needs = self._placer.wanting(workload, case.pool)
+            needs = self._placer.wanting(workload, info.pool)
         except UnplaceableError as error:
-            return replace(case, obstacle=error.reason)
+            return replace(info, obstacle=error.reason)
         in_pool = any(group.pods for group in needs.pod_sets)
-        job = self._job(replace(case, needs=needs), contract) if in_pool else None
-        return replace(case, contract=contract, job=job, needs=case.needs if workload.leaving else needs)
+        job = self._job(replace(info, needs=needs), contract) if in_pool else None
+        return replace(info, contract=contract, job=job, needs=info.needs if workload.leaving else needs)
 
-    def _wrong_pool(self, case: Case) -> Reason | None:
-        if not (missing := self._pools.not_offered(case.pool, self._placer.requests(case.workload))):
+    def _wrong_pool(self, info: WorkloadInfo) -> Reason | None:
+        if not (missing := self._pools.not_offered(info.pool, self._placer.requests(info.workload))):
             return None
-        offers = " and ".join(self._pools.by_name[case.pool].costs) or "no GPUs"
-        others = [f"{case.queue}.{pool.name}" for pool in self._tree.pools if pool.costs.keys() >= set(missing)]
+        offers = " and ".join(self._pools.by_name[info.pool].costs) or "no GPUs"
+        others = [f"{info.queue}.{pool.name}" for pool in self._tree.pools if pool.costs.keys() >= set(missing)]
         fix = f"submit it to the queue {' or '.join(others)}" if others else "ask for what a pool offers"
         return Reason(
-            Code.NOT_OFFERED, f"It asks for {' and '.join(missing)}, and pool {case.pool} offers {offers}.", fix=fix
+            Code.NOT_OFFERED, f"It asks for {' and '.join(missing)}, and pool {info.pool} offers {offers}.", fix=fix
         )
 
-    def _job(self, case: Case, contract: Contract) -> Job:
-        workload = case.workload
+    def _job(self, info: WorkloadInfo, contract: Contract) -> Job:
+        workload = info.workload
         try:
-            goal = read_goal(_layers(case))
+            goal = read_goal(_layers(info))
         except InputError:  # It was spoilt after the start.
             goal = Goal()
         request = Request(
             id=workload.uid,
-            name=case.name,
-            team=case.team(self._tree),
-            queue=case.queue,
-            pod_sets=case.needs.pod_sets,
+            name=info.name,
+            team=info.team(self._tree),
+            queue=info.queue,
+            pod_sets=info.needs.pod_sets,
             contract=contract,
             created_at=workload.created_at,
             deadline=goal.deadline,
             expected_runtime=goal.expected_runtime,
-            anchors=case.needs.anchors,
-            replica=case.replica,
+            anchors=info.needs.anchors,
+            replica=info.replica,
         )
-        return as_job(workload, request, case.needs.placements, self._now, self._settle)
+        return as_job(workload, request, info.needs.placements, self._now, self._settle)
 
-    def _contract(self, case: Case) -> Contract:
-        if turn := case.workload.state.turn:
+    def _contract(self, info: WorkloadInfo) -> Contract:
+        if turn := info.workload.state.turn:
             return Contract(turn.window, turn.resumable, turn.notice)
-        return read_contract(_layers(case), self._tree.rules, case.queue == SPARE_QUEUE)
+        return read_contract(_layers(info), self._tree.rules, info.queue == SPARE_QUEUE)
 
 
-def _layers(case: Case) -> list[tuple[Terms, ...]]:
+def _layers(info: WorkloadInfo) -> list[tuple[Terms, ...]]:
     """Where annotations may stand, from the object that the user wrote down to the pod templates."""
-    layers = [layer for owner in case.lineage for layer in ((owner.terms,), owner.templates)]
-    return [*layers, tuple(pod_set.terms for pod_set in case.workload.pod_sets)]
+    layers = [layer for owner in info.lineage for layer in ((owner.terms,), owner.templates)]
+    return [*layers, tuple(pod_set.terms for pod_set in info.workload.pod_sets)]
 
 
-def refusal(workload: Workload, tree: Tree, view: View) -> Reason | None:
+def refusal(workload: Workload, tree: Tree, cluster: ClusterSnapshot) -> Reason | None:
     """Why none of the tree's queues would start it."""
     if workload.unsupported:
         return workload.unsupported
@@ -263,7 +287,7 @@ def refusal(workload: Workload, tree: Tree, view: View) -> Reason | None:
             f"Its terminationGracePeriodSeconds is {grace}, and the most allowed is {tree.rules.max_grace:.0f}.",
             fix="lower it, or ask for a higher maxGracePeriod in the BudgetTree",
         )
-    labels, budgeted = view.environment.namespaces if view.environment else {}, tree.spare_team.keys()
+    labels, budgeted = cluster.environment.namespaces if cluster.environment else {}, tree.spare_team.keys()
     for term in (term for pod_set in workload.pod_sets for term in pod_set.neighbours.away):
         others = (budgeted & term.namespaces if term.more_namespaces is None else budgeted) - {workload.key.namespace}
         # Such a rule could keep other teams off GPUs that its job does not pay for.
@@ -298,7 +322,7 @@ def _deactivated(workload: Workload) -> Reason:
     )
 
 
-def inherited(view: View, tree: Tree, pools: Pools) -> Iterator[tuple[str, str, int]]:
+def inherited(cluster: ClusterSnapshot, tree: Tree, pools: Pools) -> Iterator[tuple[str, str, int]]:
     """The pool, team and GPUs of each pod whose job finishes in its old ClusterQueue, after a take-over of its queue.
 
     The pool is that of the pod's node: the old queue may have had several flavors, and its name now leads to only one.
@@ -306,39 +330,18 @@ def inherited(view: View, tree: Tree, pools: Pools) -> Iterator[tuple[str, str, 
     """
     teams = {
         workload.key: team
-        for workload in view.workloads.values()
-        if workload.running and not view.is_ours(workload.cluster_queue or "")
-        if (team := _heir(view, workload)) in tree.team_named
+        for workload in cluster.workloads.values()
+        if workload.running and not cluster.is_ours(workload.cluster_queue or "")
+        if (team := _heir(cluster, workload)) in tree.team_named
     }
     if not teams:
         return
-    for pod in view.pods:
+    for pod in cluster.pods:
         if pod.workload in teams and (pool := pools.pool_of_node.get(pod.node)):
             yield pool.name, tree.team_named[teams[pod.workload]], pool.units_of(pod.requests)
 
 
-def _heir(view: View, workload: Workload) -> str:
+def _heir(cluster: ClusterSnapshot, workload: Workload) -> str:
     """The team that the job's LocalQueue leads to now, if that is ours."""
-    local = view.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
+    local = cluster.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
     return names.split(local.spec.get("clusterQueue", ""))[1] if local and local.ours else ""
-
-
-class Rehearsal:
-    """For a controller that only observes: each job as it would be once its queue had been taken over."""
-
-    def __init__(self, view: View, tree: Tree, pools: Pools) -> None:
-        self._queues = {
-            Key(namespace, local): (pool.name, team.name)
-            for team in (tree.by_name[name] for name in tree.teams)
-            for pool in tree.pools
-            for local in names.team_queues(tree, pool, team)
-            for namespace in team.namespaces
-        }
-        self._runs_in = {pod.workload: pool.name for pod in view.pods if (pool := pools.pool_of_node.get(pod.node))}
-
-    def queue_of(self, workload: Workload) -> str | None:
-        """A running job stays in the pool where it runs, wherever its queue's name would lead."""
-        if not (found := self._queues.get(Key(workload.key.namespace, workload.local_queue))):
-            return None
-        pool, team = found
-        return names.node(self._runs_in.get(workload.key, pool) if workload.running else pool, team)

@@ -1,10 +1,7 @@
-"""What fairtime puts on a Node. Its record is kept there, so any replica can carry on from it.
+"""Nodes: which pool each belongs to, and which of them a pod's selector, affinity and tolerations allow.
 
-Nodes, and which of them a pod may run on.
-
-x
-
-Which nodes make up each pool, and what a job's pods come to there.
+Kueue and the policy know a node by its hostname label, and call it a *host*. On some clouds that is not the Node's
+name. A Node also carries fairtime's record of its health, so that any replica can carry on from it.
 """
 
 import json

@@ -1,6 +1,7 @@
-"""What a job asks for in its `fairtime.dev/` annotations.
+"""The objects that people submit, and what their `fairtime.dev/` annotations ask for.
 
-The objects that people submit. Kueue does not copy their annotations to the Workload, so they are watched too.
+Kueue does not copy a job's annotations to its Workload, so the owners are watched too, up the chain to the object that
+the user wrote: a Pod, its ReplicaSet, their Deployment. The outermost one that states a term decides it.
 """
 
 import threading
@@ -12,7 +13,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from fairtime.kube.api import Api
-from fairtime.kube.informer import Filter, Mirror
+from fairtime.kube.informer import Filter, Informer
 from fairtime.kube.kinds import POD, Key, Kind, Object
 from fairtime.kueue.lifecycle import Contract
 from fairtime.kueue.names import PREFIX
@@ -20,6 +21,9 @@ from fairtime.kueue.observe.fields import Ref, owner
 from fairtime.model.durations import format_duration, parse_duration
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.tree import SPARE_QUEUE, Rules
+
+_FOLLOWED = {"ReplicaSet", "Deployment", "StatefulSet", "LeaderWorkerSet", "CronJob"}
+"""Kueue queues the pods or the Jobs of these kinds, but people write the annotations further up."""
 
 Terms = tuple[tuple[str, str], ...]
 """The annotations on one object or pod template, without their prefix."""
@@ -115,10 +119,6 @@ def _refuse(term: str, cause: str, fix: str) -> InputError:
     return InputError([Problem(f"{PREFIX}{term} {cause}", fix)])
 
 
-_FOLLOWED = {"ReplicaSet", "Deployment", "StatefulSet", "LeaderWorkerSet", "CronJob"}
-"""Kueue queues the pods or the Jobs of these kinds, but people write the annotations further up."""
-
-
 class Owner(NamedTuple):
     ref: Ref
     terms: Terms = ()
@@ -131,16 +131,16 @@ class Owners:
 
     def __init__(self, api: Api, on_change: Callable[[], None], stopped: threading.Event) -> None:
         self._api, self._on_change, self._stopped = api, on_change, stopped
-        self._mirrors: dict[Kind, Mirror[Owner]] = {}
+        self._informers: dict[Kind, Informer[Owner]] = {}
 
     def lineage(self, namespace: str, ref: Ref | None) -> tuple[Owner, ...] | None:
         """Outermost first. None while one of them has yet to be seen: its annotations must not be taken as absent."""
         found: list[Owner] = []
         while ref and len(found) <= len(_FOLLOWED):
-            mirror = self._mirror(ref.kind)
-            known = mirror.get(Key(namespace, ref.name))
+            informer = self._informer(ref.kind)
+            known = informer.get(Key(namespace, ref.name))
             if not known or known.ref.uid != ref.uid:
-                unreadable = mirror.error and mirror.error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+                unreadable = informer.error and informer.error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
                 if not unreadable:
                     return None
                 known = Owner(ref)
@@ -149,14 +149,14 @@ class Owners:
             ref = known.parent if known.parent and known.parent.kind.name in _FOLLOWED else None
         return tuple(found)
 
-    def _mirror(self, kind: Kind) -> Mirror[Owner]:
-        if kind not in self._mirrors:
-            mirror = Mirror(
+    def _informer(self, kind: Kind) -> Informer[Owner]:
+        if kind not in self._informers:
+            informer = Informer(
                 self._api, kind, lambda obj: read_owner(kind, obj), self._on_change, only=owner_filter(kind)
             )
-            mirror.start(self._stopped)
-            self._mirrors[kind] = mirror
-        return self._mirrors[kind]
+            informer.start(self._stopped)
+            self._informers[kind] = informer
+        return self._informers[kind]
 
 
 def owner_filter(kind: Kind) -> Filter:

@@ -1,9 +1,8 @@
 """What a job's pods come to in a pool: how large they are, and which hosts could really run them.
 
 Kueue knows only of resources, selectors and taints. Whatever else the scheduler will ask is settled here, so that the
-policy gives a turn only where it can be used.
-
-Pod sets with no GPUs that the pool's hosts cannot take, such as a Ray head that asks for a CPU host.
+policy gives a turn only where it can be used. Pods with no GPUs that the pool's hosts cannot take, such as a Ray head
+that asks for a CPU host, are sent to `OtherHosts`.
 """
 
 import math
@@ -17,7 +16,7 @@ from operator import attrgetter
 from fairtime.kube.kinds import RUNTIME_CLASS, STORAGE_CLASS, Key, Object
 from fairtime.kueue.names import OUTSIDE_LABELS
 from fairtime.kueue.observe.affinity import Affinity, Applicant, Neighbours, Resident, TermIndex, between_pod_sets
-from fairtime.kueue.observe.cluster import View
+from fairtime.kueue.observe.cluster import ClusterSnapshot
 from fairtime.kueue.observe.environment import Size, size
 from fairtime.kueue.observe.fields import take
 from fairtime.kueue.observe.nodes import Node, Pools, UnplaceableError, allowed_hosts, no_host
@@ -31,6 +30,7 @@ from fairtime.model.reasons import Code, Reason
 _NO_PODS_YET = Reason(Code.NOT_ADMISSIBLE, "None of its pods is there to start: see `kubectl describe`.")
 _MAKE_THEIR_OWN_CLAIMS = ("AppWrapper", "SparkApplication")
 """These create their claims only once they are admitted."""
+_MOST_PINNED = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,12 +66,12 @@ class _Draft:
 
 
 class Placer:
-    """For one cycle. A view with no environment, as commands have, is sized and placed by its Workloads alone."""
+    """For one cycle. With no environment, as in commands, jobs are sized and placed by their Workloads alone."""
 
-    def __init__(self, view: View, pools: Pools) -> None:
-        self._view, self._pools, self._environment = view, pools, view.environment
-        self._volumes = view.environment and Volumes(view.environment.objects, view.nodes)
-        self._other_hosts = OtherHosts(view, pools)
+    def __init__(self, cluster: ClusterSnapshot, pools: Pools) -> None:
+        self._cluster, self._pools, self._environment = cluster, pools, cluster.environment
+        self._volumes = cluster.environment and Volumes(cluster.environment.objects, cluster.nodes)
+        self._other_hosts = OtherHosts(cluster, pools)
         self._sizes: dict[tuple[str, str, str], Size] = {}
         self._gpus_on: dict[str, tuple[int, int]] = {}
 
@@ -84,8 +84,8 @@ class Placer:
         real: dict[int, Counter[str]] = {}
         for host, group, pods in workload.placements:
             kept[host, group] += pods
-        for pod in self._view.pods_of.get(workload.key, ()):
-            if workload.accounts_for(pod.deleted_at) and (node := self._view.node_named.get(pod.node)):
+        for pod in self._cluster.pods_of.get(workload.key, ()):
+            if workload.accounts_for(pod.deleted_at) and (node := self._cluster.node_named.get(pod.node)):
                 group = index.get(pod.pod_set, 0)
                 bound[node.host, group] += 1
                 real[group] = real.get(group, Counter()) | Counter(pod.requests)
@@ -105,7 +105,7 @@ class Placer:
 
     def wanting(self, workload: Workload, pool: str) -> Needs:
         """For a job that has yet to start. Raises `UnplaceableError` if it could not use a turn."""
-        if self._environment and workload.of_pods and not self._view.waiting_pods_of(workload):
+        if self._environment and workload.of_pods and not self._cluster.waiting_pods_of(workload):
             raise UnplaceableError(_NO_PODS_YET)
         for pod_set in workload.pod_sets:
             if refusal := self._size(workload, pod_set).refusal:
@@ -129,7 +129,7 @@ class Placer:
             placements=tuple(placement for placement in workload.placements if placement.pod_set not in outside),
             outside=outside,
             ranks={index: draft.ranks for index, draft in enumerate(drafts) if draft.ranks and not draft.outside},
-            anchors=frozenset(self._view.workloads[key].uid for key in anchors if key in self._view.workloads),
+            anchors=frozenset(self._cluster.workloads[key].uid for key in anchors if key in self._cluster.workloads),
             contends=contends,
             lasting=not (contends or workload.of_pods or any(each.pod_set.placed_with for each in drafts)),
         )
@@ -195,7 +195,7 @@ class Placer:
         return group._replace(together=draft.together, slice_size=math.gcd(draft.pod_set.slice_size, group.pods))
 
     def _members(self, workload: Workload, pod_set: PodSetSpec) -> list[Pod]:
-        pods = self._view.waiting_pods_of(workload) if workload.of_pods else ()
+        pods = self._cluster.waiting_pods_of(workload) if workload.of_pods else ()
         alone = len(workload.pod_sets) == 1
         return sorted((pod for pod in pods if alone or pod.pod_set == pod_set.name), key=attrgetter("rank"))
 
@@ -288,9 +288,9 @@ class Placer:
     def _gpus(self, pool: str, node: Node) -> tuple[int, int]:
         """Those that are idle or in the hands of fairtime's jobs, and those that are idle."""
         if node.name not in self._gpus_on:
-            units_of, pods = self._pools.by_name[pool].units_of, self._view.pods_on.get(node.name, ())
+            units_of, pods = self._pools.by_name[pool].units_of, self._cluster.pods_on.get(node.name, ())
             idle = units_of(node.allocatable) - sum(units_of(pod.requests) for pod in pods)
-            jobs = ((pod, self._view.workloads.get(pod.workload)) for pod in pods if pod.workload)
+            jobs = ((pod, self._cluster.workloads.get(pod.workload)) for pod in pods if pod.workload)
             ours = sum(units_of(pod.requests) for pod, job in jobs if job and job.check)
             self._gpus_on[node.name] = idle + ours, idle
         return self._gpus_on[node.name]
@@ -299,11 +299,11 @@ class Placer:
         return [self._pools.node_of_host[host] for host in sorted(self._pools.usable(pool, hosts))]
 
     def _residents(self) -> Iterator[Resident]:
-        for pod in self._view.pods:
-            if node := self._view.node_named.get(pod.node):
+        for pod in self._cluster.pods:
+            if node := self._cluster.node_named.get(pod.node):
                 yield Resident(pod.affinity, node, pod.workload.name if pod.workload else "")
-        for workload in self._view.workloads.values():
-            if (turn := workload.state.turn) and not workload.leaving and workload.key not in self._view.pods_of:
+        for workload in self._cluster.workloads.values():
+            if (turn := workload.state.turn) and not workload.leaving and workload.key not in self._cluster.pods_of:
                 for host, group, _ in turn.placements:
                     members = self._members(workload, pod_set := workload.pod_sets[group])
                     if node := self._pools.node_of_host.get(host):
@@ -324,14 +324,11 @@ def _claims(workload: Workload, draft: _Draft) -> Iterator[tuple[Sequence[str], 
             yield [re.sub(f"-{re.escape(last.key.name)}$", own, claim) for claim in last.claims], True
 
 
-_MOST_PINNED = 50
-
-
 class OtherHosts:
     """Nobody takes turns on these: such a job waits until one of them has room."""
 
-    def __init__(self, view: View, pools: Pools) -> None:
-        self._view, self._pools = view, pools
+    def __init__(self, cluster: ClusterSnapshot, pools: Pools) -> None:
+        self._cluster, self._pools = cluster, pools
         self._hosts: dict[tuple[str, str, frozenset[tuple[str, int]]], frozenset[str]] = {}
         self._lefts: dict[str, dict[str, int]] = {}
 
@@ -366,13 +363,13 @@ class OtherHosts:
 
     def _others(self, pool: str) -> list[Node]:
         closed = {name for name, each in self._pools.by_name.items() if each.costs} | {pool}
-        nodes = (node for node in self._view.nodes if node.usable and OUTSIDE_LABELS.items() <= node.labels.items())
+        nodes = (node for node in self._cluster.nodes if node.usable and OUTSIDE_LABELS.items() <= node.labels.items())
         return [node for node in nodes if self._pools.pool_of_host.get(node.host) not in closed]
 
     def _left(self, node: Node) -> dict[str, int]:
         if node.name not in self._lefts:
             self._lefts[node.name] = dict(node.allocatable)
-            for pod in self._view.pods_on.get(node.name, ()):
+            for pod in self._cluster.pods_on.get(node.name, ()):
                 take(self._lefts[node.name], pod.requests)
         return self._lefts[node.name]
 

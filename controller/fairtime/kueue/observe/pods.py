@@ -1,4 +1,8 @@
-"""Pods that occupy a node, and those of Kueue's that wait for one."""
+"""Pods that occupy a node, and those of Kueue's that wait for one.
+
+Workloads say what should run, and pods what does: they outlive a stop, and other people's take room too. A pod that
+could not be made at all leaves only an Event, which is read here as well.
+"""
 
 import re
 from collections.abc import Mapping

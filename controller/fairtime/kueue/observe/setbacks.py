@@ -1,9 +1,7 @@
-"""The little that one cycle hands to the next. A restart forgets it, which costs one more timeout or one more turn.
-
-Admitted jobs whose pods are not made or not scheduled, for any cause that placement did not foresee.
+"""Admitted jobs whose pods are not made or not scheduled, for any cause that placement did not foresee.
 
 Such a job gives its GPUs back. If that happens as it starts, the next turn would end the same way, so it has a
-*setback*: it is tried again only on idle GPUs, and stops nobody until something that could be the cause has changed.
+*setback*: it is tried again only on free GPUs, and stops nobody until something that could be the cause has changed.
 """
 
 from collections import defaultdict
@@ -14,8 +12,8 @@ from typing import NamedTuple
 
 from fairtime.kube.kinds import Key
 from fairtime.kueue import names
-from fairtime.kueue.observe.cluster import View
-from fairtime.kueue.observe.jobs import Case
+from fairtime.kueue.observe.cluster import ClusterSnapshot
+from fairtime.kueue.observe.jobs import WorkloadInfo
 from fairtime.kueue.observe.nodes import Pools
 from fairtime.kueue.observe.pods import RefusedPod
 from fairtime.kueue.state import SetbackRecord
@@ -23,6 +21,11 @@ from fairtime.model.durations import DAY, format_duration
 from fairtime.model.jobs import Job, Miss, Phase
 from fairtime.model.reasons import Code, Reason
 from fairtime.model.wording import format_time
+
+_LONGEST_CAUSE = 600
+_PARTS = ("Job", "RayCluster", "StatefulSet")
+"""What operators make to hold a job's pods."""
+_WHOLE = ("Job", "Pod", "StatefulSet", "Deployment")
 
 
 class Memory:
@@ -40,12 +43,6 @@ class Memory:
         return self._since[state]
 
 
-_LONGEST_CAUSE = 600
-_PARTS = ("Job", "RayCluster", "StatefulSet")
-"""What operators make to hold a job's pods."""
-_WHOLE = ("Job", "Pod", "StatefulSet", "Deployment")
-
-
 class Trouble(NamedTuple):
     since: float
     cause: str
@@ -55,55 +52,55 @@ class Trouble(NamedTuple):
 
 class Setbacks:
     def __init__(
-        self, view: View, pools: Pools, now: float, timeout: float, longest_pause: float, memory: Memory
+        self, cluster: ClusterSnapshot, pools: Pools, now: float, timeout: float, longest_pause: float, memory: Memory
     ) -> None:
-        self._view, self._pools, self._now = view, pools, now
+        self._cluster, self._pools, self._now = cluster, pools, now
         self._timeout, self._longest_pause, self._memory = timeout, longest_pause, memory
         self._refused: dict[str, list[RefusedPod]] = defaultdict(list)
-        for key, event in view.refused_pods.items():
+        for key, event in cluster.refused_pods.items():
             self._refused[key.namespace].append(event)
 
-    def judge(self, case: Case) -> Case:
-        job = case.job
-        if job and job.phase is Phase.RUNNING and (found := self._of_running(case, job)):
-            return replace(case, job=replace(job, stranded=found[0]), setback=found[1])
-        if job and job.phase is not Phase.RUNNING and (miss := self._of_waiting(case, job)):
+    def judge(self, info: WorkloadInfo) -> WorkloadInfo:
+        job = info.job
+        if job and job.phase is Phase.RUNNING and (found := self._of_running(info, job)):
+            return replace(info, job=replace(job, stranded=found[0]), setback=found[1])
+        if job and job.phase is not Phase.RUNNING and (miss := self._of_waiting(info, job)):
             return replace(
-                case, job=replace(job, miss=miss, reservation=None), needs=replace(case.needs, lasting=False)
+                info, job=replace(job, miss=miss, reservation=None), needs=replace(info.needs, lasting=False)
             )
-        return case
+        return info
 
-    def _of_running(self, case: Case, job: Job) -> tuple[Reason, SetbackRecord | None] | None:
+    def _of_running(self, info: WorkloadInfo, job: Job) -> tuple[Reason, SetbackRecord | None] | None:
         """Why it must give its GPUs back now, if it must."""
         # Kubernetes evicts the pods of a host that stays down, and they can then never finish exiting.
-        for pod in self._view.pods_of.get(case.workload.key, ()):
-            node = self._view.node_named.get(pod.node)
-            if node and not node.ready and pod.deleted_at and case.workload.accounts_for(pod.deleted_at):
+        for pod in self._cluster.pods_of.get(info.workload.key, ()):
+            node = self._cluster.node_named.get(pod.node)
+            if node and not node.ready and pod.deleted_at and info.workload.accounts_for(pod.deleted_at):
                 return Reason(Code.HOST_LOST, f"Its host {node.host} is down, and its pod there was evicted."), None
-        if not (troubles := [each for each in self._troubles(case, job) if self._due(each, job) <= self._now]):
+        if not (troubles := [each for each in self._troubles(info, job) if self._due(each, job) <= self._now]):
             return None
         trouble = min(troubles)
         cause = trouble.cause[:_LONGEST_CAUSE].rstrip(".")
         reason = Reason(Code.PODS_DID_NOT_START, f"It gives its GPUs back, because for {self._limit} {cause}.")
         # A job that has run, or whose host has since been closed to it, would not fail the same way again.
         open_to_it = all(
-            host in self._pools.usable(case.pool, job.pod_sets[group].hosts) for host, group, _ in job.placements
+            host in self._pools.usable(info.pool, job.pod_sets[group].hosts) for host, group, _ in job.placements
         )
         if not self._at_start(trouble, job) or not open_to_it:
             return reason, None
-        before = self._mark(case)
+        before = self._mark(info)
         if before and before.at > job.started_at:  # This turn has been counted.
             return reason, before
         hosts = tuple(sorted({each.host for each in troubles if each.host}.union(before.hosts if before else ())))
-        count, digest = before.count + 1 if before else 1, self._circumstances(case)
+        count, digest = before.count + 1 if before else 1, self._circumstances(info)
         mark = SetbackRecord(at=self._now, count=count, hosts=hosts, cause=cause, circumstances=digest)
-        if case.series:
-            self._memory.series_setbacks[case.series] = mark
+        if info.series:
+            self._memory.series_setbacks[info.series] = mark
         return reason, mark
 
-    def _of_waiting(self, case: Case, job: Job) -> Miss | None:
+    def _of_waiting(self, info: WorkloadInfo, job: Job) -> Miss | None:
         """While its setback lasts."""
-        if not (mark := self._mark(case)):
+        if not (mark := self._mark(info)):
             return None
         # The first pause lets the job that was stopped for it have the GPUs back.
         retry = mark.at + min(self._timeout * 2 ** min(mark.count - 1, 20), max(self._timeout, self._longest_pause))
@@ -119,19 +116,19 @@ class Setbacks:
     def _limit(self) -> str:
         return format_duration(self._timeout)
 
-    def _mark(self, case: Case) -> SetbackRecord | None:
+    def _mark(self, info: WorkloadInfo) -> SetbackRecord | None:
         of_series = self._memory.series_setbacks
-        mark = case.workload.state.setback or (of_series and of_series.get(case.series or ""))
-        return mark if mark and mark.circumstances == self._circumstances(case) else None
+        mark = info.workload.state.setback or (of_series and of_series.get(info.series or ""))
+        return mark if mark and mark.circumstances == self._circumstances(info) else None
 
-    def _troubles(self, case: Case, job: Job) -> Iterator[Trouble]:
-        workload, pods = case.workload, self._view.pods_of.get(case.workload.key, [])
+    def _troubles(self, info: WorkloadInfo, job: Job) -> Iterator[Trouble]:
+        workload, pods = info.workload, self._cluster.pods_of.get(info.workload.key, [])
         bound = [pod for pod in pods if pod.deleted_at is None]
         if workload.admitted_at is None or len(bound) >= (expected := sum(each.pods for each in workload.pod_sets)):
             return
-        unbound = [pod for pod in self._view.waiting_pods_of(workload) if pod.deleted_at is None]
+        unbound = [pod for pod in self._cluster.waiting_pods_of(workload) if pod.deleted_at is None]
         made_at = max([workload.admitted_at, *(pod.created_at for pod in (*bound, *unbound))])
-        refusals = self._refusals(case, made_at) if len(bound) + len(unbound) < expected else []
+        refusals = self._refusals(info, made_at) if len(bound) + len(unbound) < expected else []
         refused = f"its pods were refused: {max(refusals, key=attrgetter('last')).message}" if refusals else None
         if not bound and not unbound:
             yield Trouble(self._memory.since(("no pods", workload.uid)), refused or "none of its pods was made")
@@ -153,26 +150,28 @@ class Setbacks:
     def _at_start(self, trouble: Trouble, job: Job) -> bool:
         return trouble.since <= job.started_at + self._timeout
 
-    def _refusals(self, case: Case, since: float) -> list[RefusedPod]:
-        namespace, uids = case.workload.key.namespace, {owner.ref.uid for owner in case.lineage}
+    def _refusals(self, info: WorkloadInfo, since: float) -> list[RefusedPod]:
+        namespace, uids = info.workload.key.namespace, {owner.ref.uid for owner in info.lineage}
         events = (each for each in self._refused[namespace] if each.last >= since)
-        return [each for each in events if each.owner_uid in uids or self._named_after(each, case)]
+        return [each for each in events if each.owner_uid in uids or self._named_after(each, info)]
 
-    def _named_after(self, event: RefusedPod, case: Case) -> bool:
+    def _named_after(self, event: RefusedPod, info: WorkloadInfo) -> bool:
         """Operators name the parts of a job after it. So `train-2-workers` is not `train`'s if there is a `train-2`."""
-        name, namespace = case.subject.name, case.workload.key.namespace
-        if event.owner_kind not in _PARTS or case.subject.kind.name in _WHOLE or not event.owner.startswith(f"{name}-"):
+        name, namespace = info.subject.name, info.workload.key.namespace
+        if event.owner_kind not in _PARTS or info.subject.kind.name in _WHOLE or not event.owner.startswith(f"{name}-"):
             return False
         others = (
-            each.owner.name for key, each in self._view.workloads.items() if each.owner and key.namespace == namespace
+            each.owner.name
+            for key, each in self._cluster.workloads.items()
+            if each.owner and key.namespace == namespace
         )
         return not any(len(other) > len(name) and f"{event.owner}-".startswith(f"{other}-") for other in others)
 
-    def _circumstances(self, case: Case) -> str:
+    def _circumstances(self, info: WorkloadInfo) -> str:
         """Changes with what is known to decide whether a pod is made and scheduled."""
-        namespace, environment = case.workload.key.namespace, self._view.environment
+        namespace, environment = info.workload.key.namespace, self._cluster.environment
         assert environment
-        pod_sets = [(each.sizing, each.rules, each.runtime_class, each.claims) for each in case.workload.pod_sets]
-        claims = [environment.claim(Key(namespace, name)) for each in case.workload.pod_sets for name in each.claims]
+        pod_sets = [(each.sizing, each.rules, each.runtime_class, each.claims) for each in info.workload.pod_sets]
+        claims = [environment.claim(Key(namespace, name)) for each in info.workload.pod_sets for name in each.claims]
         rules = environment.namespaces.get(namespace), environment.limits(namespace), environment.quotas(namespace)
-        return names.digest([pod_sets, claims, rules, [owner.terms for owner in case.lineage]])
+        return names.digest([pod_sets, claims, rules, [owner.terms for owner in info.lineage]])

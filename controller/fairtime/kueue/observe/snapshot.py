@@ -1,8 +1,8 @@
-"""One pass's picture: the policy's Snapshot, and the objects behind it that carrying out a plan needs.
+"""`observe` makes the policy's Snapshot from the cluster's, once in each cycle.
 
-What each host has to give, once pods that are no running job of ours are counted.
-
-Puts what dcgm-exporter says of pods on the jobs that they belong to.
+The policy sees only pools, hosts and jobs. So each host's room is worked out here, less the pods that are no running
+job of ours, and idle GPUs are put on the jobs that hold them. The `Observation` keeps the objects behind the Snapshot
+for carrying out the plan, and lets the next cycle reuse what has not changed.
 """
 
 from collections import Counter, defaultdict
@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 
 from fairtime.kube.kinds import Key
 from fairtime.kueue import names
-from fairtime.kueue.observe.cluster import View
+from fairtime.kueue.observe.cluster import ClusterSnapshot
 from fairtime.kueue.observe.fields import take
-from fairtime.kueue.observe.jobs import Case, CaseReader, Rehearsal, inherited, team_of
+from fairtime.kueue.observe.jobs import Rehearsal, WorkloadInfo, WorkloadReader, inherited, team_of
 from fairtime.kueue.observe.nodes import Node, Pools
 from fairtime.kueue.observe.owners import Owners
 from fairtime.kueue.observe.placement import Placer
@@ -30,6 +30,10 @@ from fairtime.model.wording import format_time
 _TIME_TO_START = 600.0
 _TIME_TO_END = 5.0
 """A job's last pod ends a moment before the job does."""
+_SLACK = 30.0
+
+IdlePods = Mapping[tuple[str, str], int]
+"""Idle devices, by namespace and pod."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,11 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Scene:
-    view: View
+class Observation:
+    cluster: ClusterSnapshot
     pools: Pools
-    cases: Mapping[str, Case]
+    workloads: Mapping[str, WorkloadInfo]
+    """fairtime's, by uid."""
     snapshot: Snapshot
     podless: frozenset[str]
     """Jobs that were admitted a while ago and have no running pod."""
@@ -56,7 +61,7 @@ class Scene:
 
 
 def observe(
-    view: View,
+    cluster: ClusterSnapshot,
     tree: Tree,
     owners: Owners,
     usage: Usage,
@@ -64,106 +69,109 @@ def observe(
     now: float,
     timing: Timing,
     observing: bool = False,
-    earlier: Scene | None = None,
-) -> Scene:
-    pools = Pools(tree, view.nodes)
-    rehearsal = Rehearsal(view, tree, pools) if observing else None
-    placer = Placer(view, pools)
-    known = _still_true(earlier, view, tree, placer) if earlier else {}
-    cases = CaseReader(view, tree, pools, placer, owners, now, timing.settle, rehearsal).cases(known)
+    earlier: Observation | None = None,
+) -> Observation:
+    pools = Pools(tree, cluster.nodes)
+    rehearsal = Rehearsal(cluster, tree, pools) if observing else None
+    placer = Placer(cluster, pools)
+    known = _still_true(earlier, cluster, tree, placer) if earlier else {}
+    infos = WorkloadReader(cluster, tree, pools, placer, owners, now, timing.settle, rehearsal).read(known)
     memory = Memory(now, earlier.memory if earlier else None)
-    setbacks = Setbacks(view, pools, now, timing.pods_timeout, tree.rules.max_window, memory)
-    by_pool: dict[str, dict[str, Case]] = defaultdict(dict)
-    for uid, case in cases.items():
-        by_pool[case.pool][uid] = case
-    reader = HostReader(tree, cases.values(), view, now, memory)
+    setbacks = Setbacks(cluster, pools, now, timing.pods_timeout, tree.rules.max_window, memory)
+    by_pool: dict[str, dict[str, WorkloadInfo]] = defaultdict(dict)
+    for uid, info in infos.items():
+        by_pool[info.pool][uid] = info
+    reader = HostReader(tree, infos.values(), cluster, now, memory)
     states, failures, abandoned = {}, {}, []
     for pool in tree.pools:
         nodes, own = pools.nodes[pool.name], by_pool[pool.name]
         try:
-            if view.environment and not observing:
-                own = {uid: setbacks.judge(case) for uid, case in own.items()}
-            own = with_idle_gpus(own, view.pods, idle, pools)
-            jobs = (case.job for case in own.values() if case.job)
+            if cluster.environment and not observing:
+                own = {uid: setbacks.judge(info) for uid, info in own.items()}
+            own = with_idle_gpus(own, cluster.pods, idle, pools)
+            jobs = (info.job for info in own.values() if info.job)
             states[pool.name] = PoolState(pool, (reader.host(node, pool) for node in nodes), jobs)
             abandoned += [pod for node in nodes for pod in reader.abandoned(node, pool)]
         except Exception as error:  # One pool must not stop the others.
             states[pool.name], failures[pool.name] = _enough_to_charge(pool, nodes, own), describe_failure(error)
-        cases |= own
-    present = {node.host for node in view.nodes}
+        infos |= own
+    present = {node.host for node in cluster.nodes}
     for state in states.values():
         for host in sorted(state.tenants.keys() - present):
             state.put_host(Host(host, 0, usable=False, draining=True, dead=True, lost=True))
-    for name, team, gpus in () if observing else inherited(view, tree, pools):
+    for name, team, gpus in () if observing else inherited(cluster, tree, pools):
         states[name].inherited[team] += gpus
-    paused = bool(view.followed and view.followed.pause is not None)
+    paused = bool(cluster.followed and cluster.followed.pause is not None)
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)
-    podless = _podless(view, cases, now, memory)
-    return Scene(view, pools, cases, snapshot, podless, memory, placer, abandoned, failures)
+    podless = _podless(cluster, infos, now, memory)
+    return Observation(cluster, pools, infos, snapshot, podless, memory, placer, abandoned, failures)
 
 
-def _enough_to_charge(pool: Pool, nodes: Sequence[Node], cases: Mapping[str, Case]) -> PoolState:
+def _enough_to_charge(pool: Pool, nodes: Sequence[Node], infos: Mapping[str, WorkloadInfo]) -> PoolState:
     """For a pool that cannot be read in full: its size, and its running jobs."""
     hosts = (Host(node.host, pool.units_of(node.allocatable), usable=node.usable) for node in nodes)
-    return PoolState(pool, hosts, (case.job for case in cases.values() if case.job and case.workload.running))
+    return PoolState(pool, hosts, (info.job for info in infos.values() if info.job and info.workload.running))
 
 
-def _still_true(earlier: Scene, view: View, tree: Tree, placer: Placer) -> Mapping[str, Case]:
-    """The cases that nothing but a change to their own Workloads can have outdated."""
-    if not (earlier.placer and earlier.snapshot.tree is tree and _same_nodes(earlier.view, view)):
+def _still_true(
+    earlier: Observation, cluster: ClusterSnapshot, tree: Tree, placer: Placer
+) -> Mapping[str, WorkloadInfo]:
+    """What nothing but a change to the Workload itself can have outdated."""
+    if not (earlier.placer and earlier.snapshot.tree is tree and _same_nodes(earlier.cluster, cluster)):
         return {}
     changed = placer.changes_since(earlier.placer)
     return (
-        {uid: case for uid, case in earlier.cases.items() if not changed(case.workload)} if changed else earlier.cases
+        {uid: info for uid, info in earlier.workloads.items() if not changed(info.workload)}
+        if changed
+        else earlier.workloads
     )
 
 
-def _same_nodes(before: View, after: View) -> bool:
-    """Apart from their heartbeats, of which a large cluster has some in every pass."""
+def _same_nodes(before: ClusterSnapshot, after: ClusterSnapshot) -> bool:
+    """Apart from their heartbeats, of which a large cluster has some in every cycle."""
     return len(before.nodes) == len(after.nodes) and all(
         old is new or replace(old, version=new.version) == new
         for old, new in zip(before.nodes, after.nodes, strict=True)
     )
 
 
-def _podless(view: View, cases: Mapping[str, Case], now: float, memory: Memory) -> frozenset[str]:
-    alive = {pod.workload for pod in view.pods if pod.running}
+def _podless(cluster: ClusterSnapshot, infos: Mapping[str, WorkloadInfo], now: float, memory: Memory) -> frozenset[str]:
+    alive = {pod.workload for pod in cluster.pods if pod.running}
     return frozenset(
         uid
-        for uid, case in cases.items()
-        if case.job
-        and case.job.phase is Phase.RUNNING
-        and case.workload.key not in alive
-        and now > case.job.started_at + min(_TIME_TO_START, case.job.window or _TIME_TO_START)
+        for uid, info in infos.items()
+        if info.job
+        and info.job.phase is Phase.RUNNING
+        and info.workload.key not in alive
+        and now > info.job.started_at + min(_TIME_TO_START, info.job.window or _TIME_TO_START)
         and now > memory.since(("none running", uid)) + _TIME_TO_END
     )
 
 
-_SLACK = 30.0
-
-
 class HostReader:
-    def __init__(self, tree: Tree, cases: Iterable[Case], view: View, now: float, memory: Memory) -> None:
-        self._tree, self._view, self._now, self._memory = tree, view, now, memory
-        self._cases = {case.workload.key: case for case in cases if case.queue}
-        self._pods = view.pods_on
-        self._leaving: dict[str, list[Case]] = defaultdict(list)
-        for case in self._cases.values():
-            for host in {placement.host for placement in case.needs.placements} if case.workload.leaving else ():
-                self._leaving[host].append(case)
+    def __init__(
+        self, tree: Tree, infos: Iterable[WorkloadInfo], cluster: ClusterSnapshot, now: float, memory: Memory
+    ) -> None:
+        self._tree, self._cluster, self._now, self._memory = tree, cluster, now, memory
+        self._infos = {info.workload.key: info for info in infos if info.queue}
+        self._pods = cluster.pods_on
+        self._leaving: dict[str, list[WorkloadInfo]] = defaultdict(list)
+        for info in self._infos.values():
+            for host in {placement.host for placement in info.needs.placements} if info.workload.leaving else ():
+                self._leaving[host].append(info)
 
     def host(self, node: Node, pool: Pool) -> Host:
         room = dict(node.allocatable)
-        leavers = [self._stopping(case, node) for case in self._leaving.get(node.host, ())]
+        leavers = [self._stopping(info, node) for info in self._leaving.get(node.host, ())]
         outsiders = []
         for pod in self._pods.get(node.name, ()):
-            case = self._cases.get(pod.workload) if pod.workload else None
-            if case and case.pool != pool.name and case.pool in self._tree.in_pool:
-                case = None  # The pod is a part of its job that runs outside that job's pool.
-            if case and case.workload.accounts_for(pod.deleted_at):
+            info = self._infos.get(pod.workload) if pod.workload else None
+            if info and info.pool != pool.name and info.pool in self._tree.in_pool:
+                info = None  # The pod is a part of its job that runs outside that job's pool.
+            if info and info.workload.accounts_for(pod.deleted_at):
                 continue
-            if case or self._orphaned(pod, pool):
-                leavers.append(self._lingering(pod, case, pool))
+            if info or self._orphaned(pod, pool):
+                leavers.append(self._lingering(pod, info, pool))
             else:
                 take(room, pod.requests)
                 if pod.workload or pool.units_of(pod.requests):  # The rest, such as a DaemonSet's, stay for good.
@@ -183,35 +191,35 @@ class HostReader:
         ]
 
     def _outsider(self, pod: Pod, pool: Pool) -> Outsider:
-        workload = self._view.workloads.get(pod.workload) if pod.workload else None
+        workload = self._cluster.workloads.get(pod.workload) if pod.workload else None
         name = workload.job_name if workload else f"Pod {pod.key}"
         return Outsider(name, pool.units_of(pod.requests), pool.extras_of(pod.requests))
 
     def _orphaned(self, pod: Pod, pool: Pool) -> bool:
         """Its job was one of ours, and its Workload has gone."""
-        gone = pod.workload is not None and pod.workload not in self._view.workloads
-        return gone and self._view.queue_of(pod).startswith(f"{names.node(pool.name)}.")
+        gone = pod.workload is not None and pod.workload not in self._cluster.workloads
+        return gone and self._cluster.queue_of(pod).startswith(f"{names.node(pool.name)}.")
 
-    def _stopping(self, case: Case, node: Node) -> Leaver:
+    def _stopping(self, info: WorkloadInfo, node: Node) -> Leaver:
         """A job that has been told to stop, and whose quota Kueue has not released."""
-        workload = case.workload
+        workload = info.workload
         gpus, extras = 0, Counter[str]()
-        for _, group, pods in (placement for placement in case.needs.placements if placement.host == node.host):
-            gpus += pods * case.needs.pod_sets[group].gpus
-            extras.update({name: pods * amount for name, amount in case.needs.pod_sets[group].extras})
+        for _, group, pods in (placement for placement in info.needs.placements if placement.host == node.host):
+            gpus += pods * info.needs.pod_sets[group].gpus
+            extras.update({name: pods * amount for name, amount in info.needs.pod_sets[group].extras})
         since = workload.eviction.since if workload.eviction else self._now
         overdue = self._overdue(since, max(pod_set.grace for pod_set in workload.pod_sets))
         budgeted = any(pod.budgeted for pod in self._pods.get(node.name, ()) if pod.workload == workload.key)
-        payer = self._payer(case.queue, workload.key.namespace, budgeted)
-        return Leaver(case.name, gpus, case.queue, payer, overdue, extras)
+        payer = self._payer(info.queue, workload.key.namespace, budgeted)
+        return Leaver(info.name, gpus, info.queue, payer, overdue, extras)
 
-    def _lingering(self, pod: Pod, case: Case | None, pool: Pool) -> Leaver:
+    def _lingering(self, pod: Pod, info: WorkloadInfo | None, pool: Pool) -> Leaver:
         """A pod of a job that Kueue no longer counts."""
         overdue = self._outstays(pod)
-        queue = case.queue if case else names.split(self._view.queue_of(pod))[1]
+        queue = info.queue if info else names.split(self._cluster.queue_of(pod))[1]
         # One that nothing has told to stop makes way for nobody, so it is spare no longer.
         payer = self._payer(queue, pod.key.namespace, pod.budgeted or (overdue and not pod.deleted_at))
-        name = case.name if case else f"Pod {pod.key}"
+        name = info.name if info else f"Pod {pod.key}"
         return Leaver(name, pool.units_of(pod.requests), None, payer, overdue, pool.extras_of(pod.requests))
 
     def _outstays(self, pod: Pod) -> bool:
@@ -225,12 +233,10 @@ class HostReader:
         return team_of(self._tree, queue, namespace) if charged else None
 
 
-IdlePods = Mapping[tuple[str, str], int]
-"""Idle devices, by namespace and pod."""
-
-
-def with_idle_gpus(cases: dict[str, Case], pods: Iterable[Pod], idle: IdlePods, pools: Pools) -> dict[str, Case]:
-    running = {case.workload.key: case for case in cases.values() if case.job and case.job.phase is Phase.RUNNING}
+def with_idle_gpus(
+    infos: dict[str, WorkloadInfo], pods: Iterable[Pod], idle: IdlePods, pools: Pools
+) -> dict[str, WorkloadInfo]:
+    running = {info.workload.key: info for info in infos.values() if info.job and info.job.phase is Phase.RUNNING}
     units: Counter[Key] = Counter()
     for pod in pods if idle else ():
         if pod.workload in running and pod.running and pod.key in idle:
@@ -238,7 +244,7 @@ def with_idle_gpus(cases: dict[str, Case], pods: Iterable[Pod], idle: IdlePods, 
             if devices := sum(pod.requests.get(resource, 0) for resource in pool.costs):
                 units[pod.workload] += pool.units_of(pod.requests) * min(devices, idle[pod.key]) // devices
     for key, count in units.items():
-        case = running[key]
-        assert case.job
-        cases[case.workload.uid] = replace(case, job=replace(case.job, idle_gpus=min(count, case.job.gpus)))
-    return cases
+        info = running[key]
+        assert info.job
+        infos[info.workload.uid] = replace(info, job=replace(info.job, idle_gpus=min(count, info.job.gpus)))
+    return infos

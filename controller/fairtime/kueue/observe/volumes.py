@@ -1,4 +1,8 @@
-"""Where a pod's volumes let it run. Kueue does not look at them, and would send it elsewhere."""
+"""Where a pod's volumes let it run.
+
+A bound volume may be in one zone or on one host, and a storage class may make new ones only in some. Kueue does not
+look at either, and would send the pod elsewhere.
+"""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,6 +1,8 @@
 """A Kueue Workload, cut down to what fairtime acts on.
 
-A job that could not use a turn is kept out of the line. This is what its Workload alone says of that.
+Kueue makes one for each job of any kind, so nothing past this point needs to know the kinds. It is read once for each
+change, and not in each cycle. That includes what it alone says against giving the job a turn: that Kueue withholds it,
+or that it asks for something which fairtime cannot give.
 """
 
 import sys
@@ -26,6 +28,11 @@ from fairtime.model.wording import format_time
 
 _DEFAULT_GRACE = 30
 _IS_GROUP = "kueue.x-k8s.io/is-group-workload"
+_KUEUE = "kueue.x-k8s.io/"
+_REQUEUED_BY_KUEUE = ("Deactivated", "AdmissionCheck", "PodsReadyTimeout")
+"""After these evictions `Requeued` is false only until the job is active and any backoff is over."""
+_REQUEUED_BY_FAIRTIME = ("Preempted", "NodeFailures")
+"""From 0.19, Kueue never requeues a single Pod after these, not even one that was still waiting at the gate."""
 
 
 class PodSetSpec(NamedTuple):
@@ -210,13 +217,6 @@ def _hosts(assignment: Object | None) -> Iterator[tuple[str, int]]:
         else:
             hosts = [level["universal"]] * size
         yield from zip(hosts, counts.get("individual") or [counts["universal"]] * size, strict=True)
-
-
-_KUEUE = "kueue.x-k8s.io/"
-_REQUEUED_BY_KUEUE = ("Deactivated", "AdmissionCheck", "PodsReadyTimeout")
-"""After these evictions `Requeued` is false only until the job is active and any backoff is over."""
-_REQUEUED_BY_FAIRTIME = ("Preempted", "NodeFailures")
-"""From 0.19, Kueue never requeues a single Pod after these, not even one that was still waiting at the gate."""
 
 
 def withheld(obj: Object, conditions: Mapping[str, Condition]) -> Reason | None:

@@ -6,7 +6,7 @@ import pytest
 
 from fairtime.commands.explain.answer import render
 from fairtime.commands.explain.causes import explain_job
-from fairtime.commands.explain.facts import Dossier, Gap, Outage, PodRecord, Queue, Remark, WorkloadRecord
+from fairtime.commands.explain.facts import Gap, JobFacts, Outage, PodRecord, Queue, Remark, WorkloadRecord
 from fairtime.model.health import HostState
 from fairtime.model.pools import Pool
 from fairtime.model.summary import BudgetSummary, HealthSummary, HostSummary, PoolSummary, Summary
@@ -25,7 +25,7 @@ def workload(name="nightly", **fields):
 
 def explained(*workloads, **facts):
     usual = {"workloads": workloads, "queues": {"evals": Queue("training", "evals")}, "tree": TREE}
-    return explain_job(Dossier(NOW, "Job", "research", "nightly", **usual | facts))
+    return explain_job(JobFacts(NOW, "Job", "research", "nightly", **usual | facts))
 
 
 def answer(*workloads, **facts):

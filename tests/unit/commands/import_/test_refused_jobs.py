@@ -7,8 +7,8 @@ ELASTIC = {"kueue.x-k8s.io/elastic-job": "true"}
 
 
 def listed(cluster):
-    scene = cluster.look()
-    return sorted(refused_jobs(scene, scene.view.workloads.values()))
+    observation = cluster.look()
+    return sorted(refused_jobs(observation, observation.cluster.workloads.values()))
 
 
 def test_an_elastic_job_is_listed_with_its_fix_whether_it_runs_or_waits():

@@ -9,8 +9,10 @@ from e2e.faults.proxy import Proxy, Sabotage
 from e2e.faults.traffic import Traffic
 from e2e.stack.waiting import eventually
 from fairtime.kube.api import Api, ApiError
+from fairtime.kube.informer import Filter
 from fairtime.kube.kinds import NODE, POD, Key
 from fairtime.kueue.observe.cluster import Informers
+from fairtime.kueue.observe.pods import UNFINISHED
 from fairtime.kueue.writer import NotLeaderError, Writer
 
 
@@ -63,3 +65,24 @@ def test_writes_expose_a_silent_watch_before_it_times_out(lab, proxy, replica, v
 
     eventually(refused, "the writes to stop")
     assert (informers.unsynced(), informers.by_kind[NODE].error) == (["Node"], None)
+
+
+def test_a_filter_passes_what_the_api_server_would(lab, tmp_path):
+    lab.add_hosts(1)
+    lab.commit({"a": 1})
+    lab.running_pods(lab.submit("runs", "a"))
+    lab.submit("ends", "a", seconds=0)
+    eventually(lambda: [pod["status"]["phase"] for pod in lab.pods("ends")] == ["Succeeded"], "the pod to finish")
+    lab.admin.write(tmp_path / "kubeconfig")
+    api = Api(tmp_path / "kubeconfig")
+
+    for only, count in (
+        (UNFINISHED, 1),
+        (Filter(fields="spec.nodeName!="), 2),
+        (Filter(labels="app=ends"), 1),
+        (Filter(labels="!app"), 0),
+        (Filter(fields="status.phase=Running", labels="app!=ends,!absent"), 1),
+    ):
+        passed = [Key.of(pod) for pod in api.items(POD, lab.name) if only.passes(pod)]
+        assert passed == [Key.of(pod) for pod in api.items(POD, lab.name, only.query)]
+        assert len(passed) == count

@@ -1,6 +1,7 @@
 import pytest
 
-from fairtime.kube.informer import SyncStatus
+from fairtime.kube.informer import Filter, Informer, SyncStatus
+from fairtime.kube.kinds import EVENT
 
 
 class Clock:
@@ -74,3 +75,14 @@ def test_news_that_a_whole_watch_has_not_brought_is_given_up(clock, watch):
     watch.ended()
 
     assert watch.synced
+
+
+@pytest.mark.parametrize(("kind", "awaited"), [("Warning", True), ("Normal", False)])
+def test_the_answer_to_a_write_is_kept_and_awaited_only_if_the_watch_will_bring_it(clock, watch, kind, awaited):
+    informer = Informer(None, EVENT, lambda obj: obj["type"], lambda: None, only=Filter(fields="type=Warning"))
+    informer.sync = watch
+
+    informer.record({"metadata": {"name": "told", "resourceVersion": "2"}, "type": kind})
+    clock.now += 3
+
+    assert (bool(informer.items()), watch.outrun) == (awaited, awaited)

@@ -2,7 +2,13 @@
 
 import pytest
 
-from fairtime.kueue.sync import lowers_a_quota, satisfies, without_nulls
+from fairtime.kube.api import ApiError
+from fairtime.kube.kinds import COHORT, Key
+from fairtime.kueue.desired import Desired
+from fairtime.kueue.reader import empty_observation
+from fairtime.kueue.sync import Sync, lowers_a_quota, satisfies, without_nulls
+from fairtime.kueue.writer import Writer
+from tests.unit.kueue.support import TREE
 
 
 def spec(*resources):
@@ -67,3 +73,19 @@ def test_a_write_shrinks_if_it_lowers_any_quota():
     assert lowers_a_quota(quotas("7", "2"), quotas("7", "1"))
     assert not lowers_a_quota(quotas("7", "2"), quotas("7000m", "3"))
     assert not any(lowers_a_quota(new, quotas("7", "2")) for new in ({}, {"resourceGroups": None}, spec()))
+
+
+def test_a_refused_cohort_holds_up_the_later_ones_of_its_own_pool_only():
+    tried = []
+
+    class Refusing(Writer):
+        def apply(self, kind, obj, force):
+            tried.append(obj["metadata"]["name"])
+            if tried[-1] == "fairtime.bad":
+                raise ApiError(403, "refused")
+
+    names = ["fairtime.bad", "fairtime.bad.language", "fairtime.good", "fairtime.good.language"]
+    desired = [Desired(COHORT, Key("", name), {}) for name in names]
+
+    assert Sync(empty_observation(TREE), desired, Refusing(None, None, None), ()).run() == ["refused"]
+    assert tried == ["fairtime.bad", "fairtime.good", "fairtime.good.language"]

@@ -8,9 +8,9 @@ import typer
 from rich.console import Console
 
 from bench.common.command import RESULTS, keep, prepare, run
-from bench.replay.clusters import Policy
+from bench.replay.comparison import render
 from bench.replay.contended import contended_day
-from bench.replay.table import render
+from bench.replay.live import Policy
 from bench.replay.trial import run_trial
 from fairtime.model.durations import format_duration
 from fairtime.simulator.files import is_script, load_scenario, load_script

@@ -9,12 +9,9 @@ from rich.console import Console
 from rich.progress import Progress
 
 from bench.common.machine import LoadWatch
-from bench.replay.clusters import Policy, cluster_for, queue_for
 from bench.replay.comparison import Comparison, Figures
-from bench.replay.handover import typical_handover
-from bench.replay.pace import Pace
-from bench.replay.player import Player
-from bench.replay.record import schedule_of
+from bench.replay.delays import typical_handover
+from bench.replay.live import Pace, Player, Policy, cluster_for, queue_for, schedule_of
 from e2e.lab.load import broken_windows
 from fairtime.simulator.engine import play
 from fairtime.simulator.files import write_schedule

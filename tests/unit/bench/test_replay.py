@@ -6,10 +6,8 @@ import pytest
 
 from bench.replay.comparison import Comparison, Figures
 from bench.replay.contended import contended_day
-from bench.replay.handover import typical_handover
-from bench.replay.pace import Pace
-from bench.replay.player import work_done
-from bench.replay.record import schedule_of
+from bench.replay.delays import typical_handover
+from bench.replay.live import Pace, schedule_of, work_done
 from e2e.lab import History, Run
 from fairtime.simulator.engine import play
 from fairtime.simulator.scenario import Submission

@@ -1,0 +1,195 @@
+"""A scenario on the local stack, with time compressed: the cluster, the player of its jobs, and the record of its runs.
+
+The player stands in for researchers and their programs. The stand-in kubelet keeps no progress across stops, so pods
+run for ever, and a job is deleted when its work is done.
+"""
+
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+
+from e2e.lab import History, Lab
+from e2e.lab import Run as LiveRun
+from e2e.lab.stock import StockQueues
+from e2e.stack import Stack, StackError
+from e2e.stack.access import Object
+from e2e.stack.controller import install, start_controller
+from fairtime.model.pools import Pool
+from fairtime.model.tree import SPARE_QUEUE
+from fairtime.simulator.scenario import Scenario, Submission
+from fairtime.simulator.schedule import Outcome, Reservation, Run, Schedule
+
+
+@dataclass(frozen=True)
+class Pace:
+    speedup: float
+    origin: float = 0.0
+    """The Unix time at which the scenario starts."""
+
+    def scenario_time(self, unix: float) -> float:
+        return (unix - self.origin) * self.speedup
+
+    def timestamp(self, moment: float) -> str:
+        """A moment of the scenario, in RFC 3339."""
+        return datetime.fromtimestamp(self.origin + moment / self.speedup, UTC).isoformat(timespec="milliseconds")
+
+    def duration(self, seconds: float) -> str:
+        """A stretch of the scenario, as an annotation or a tree would give it. Only zero becomes zero."""
+        return f"{max(seconds / self.speedup, 0.001):.3f}s" if seconds else "0"
+
+
+class Policy(StrEnum):
+    FAIRTIME = "fairtime"
+    KUEUE = "kueue"
+
+
+@contextmanager
+def cluster_for(scenario: Scenario, policy: Policy, pace: Pace, folder: Path) -> Iterator[Lab]:
+    """A new stack with the scenario's hosts and queues. The lab lists its hosts in the order of their numbers."""
+    with Stack(folder) as stack:
+        history = History()
+        history.follow(stack.admin)
+        lab = Lab(stack, history, "replay")
+        for group in scenario.host_groups:
+            lab.add_hosts(group.count, group.gpus, group.pool)
+        if policy is Policy.FAIRTIME:
+            _set_up_fairtime(lab, scenario, pace)
+        else:
+            for pool in _pools(scenario):
+                capacity = sum(host.gpus for host in scenario.hosts if host.pool == pool.name)
+                StockQueues(lab, scenario.tree, pool).create(capacity)
+        yield lab
+
+
+def queue_for(scenario: Scenario, policy: Policy, job: Submission) -> str:
+    """fairtime knows a spare job by its window. Kueue alone knows it only by its queue."""
+    is_set_apart = policy is Policy.KUEUE and not job.window
+    return f"{SPARE_QUEUE if is_set_apart else job.team}.{scenario.pool_of(job)}"
+
+
+def _pools(scenario: Scenario) -> list[Pool]:
+    """With the label and the resource that the lab's hosts have."""
+    return [Pool(pool.name, {"gpu-class": pool.name}) for pool in scenario.tree.pools]
+
+
+def _set_up_fairtime(lab: Lab, scenario: Scenario, pace: Pace) -> None:
+    install(lab.stack)
+    start_controller(lab.stack)
+    ready = lab.apply(_tree(lab, scenario, pace))
+    if ready["status"] != "True":
+        raise StackError(f"The controller refused the compressed tree: {ready['message']}")
+
+
+def _tree(lab: Lab, scenario: Scenario, pace: Pace) -> Object:
+    budgets = [
+        {"name": budget.name, "share": budget.share} | ({"parent": budget.parent} if budget.parent else {})
+        for budget in scenario.tree.budgets
+    ]
+    tree = lab.tree(budgets, [{"name": pool.name, "nodeLabels": pool.node_labels} for pool in _pools(scenario)])
+    rules = scenario.tree.rules
+    tree["spec"]["policy"] = {
+        "usageWindow": pace.duration(rules.usage_window),
+        "maxMinRuntime": pace.duration(rules.max_window),
+        "defaultMinRuntime": pace.duration(rules.default_window),
+        "debugMinRuntime": pace.duration(rules.debug_window),
+        "debugGpus": rules.debug_gpus,
+    }
+    return tree
+
+
+_TICK = 0.02
+
+
+def live_names(scenario: Scenario) -> Mapping[str, Submission]:
+    """A trace's names need not be valid in Kubernetes. These sort by age, which Kubernetes keeps only to the second."""
+    by_age = sorted(scenario.jobs, key=lambda job: job.submit)
+    return {f"job-{number:0{len(str(len(by_age)))}}": job for number, job in enumerate(by_age)}
+
+
+def work_done(stretches: Sequence[float], restart: float) -> float:
+    """The progress of a job whose runs were this long. All but the first begin with a restart."""
+    return sum(max(0.0, length - (restart if index else 0.0)) for index, length in enumerate(stretches))
+
+
+class Player:
+    def __init__(self, lab: Lab, scenario: Scenario, pace: Pace, queue_for: Callable[[Submission], str]) -> None:
+        self._lab, self._scenario, self._pace, self._queue_for = lab, scenario, pace, queue_for
+        self._to_come = deque(live_names(scenario).items())
+        self._present: dict[str, Submission] = {}
+        self.finished: dict[str, int] = {}
+        """For each job that did all its work, the number of runs that it took."""
+
+    def play(self, progress: Callable[[float], None]) -> None:
+        while (now := self._pace.scenario_time(time.time())) < self._scenario.end:
+            self._retire()
+            if self._to_come and self._to_come[0][1].submit <= now:
+                self._submit(*self._to_come.popleft())
+            else:
+                progress(now)
+                time.sleep(_TICK)
+
+    def _submit(self, name: str, job: Submission) -> None:
+        pace, terms = self._pace, {"resumable": str(job.resumable).lower()}
+        if job.deadline is not None:
+            terms["deadline"] = pace.timestamp(job.deadline)
+        if job.expected is not None:
+            terms["expected-runtime"] = pace.duration(job.expected)
+        window = pace.duration(job.window)
+        self._lab.submit(name, self._queue_for(job), job.gpus_per_pod, window, pods=job.pods, terms=terms)
+        self._present[name] = job
+
+    def _retire(self) -> None:
+        """Deletes the jobs that are done, and those that were stopped and cannot resume."""
+        careers: dict[str, list[LiveRun]] = defaultdict(list)
+        for run in self._lab.runs():
+            if run.job in self._present:
+                careers[run.job].append(run)
+        now = time.time()
+        for name, runs in careers.items():
+            job = self._present[name]
+            stretches = [((run.end or now) - run.start) * self._pace.speedup for run in runs]
+            if work_done(stretches, self._scenario.restart_seconds) >= job.duration:
+                self.finished[name] = len(runs)
+            elif job.resumable or not runs[0].stopped:
+                continue
+            self._lab.delete(name)
+            del self._present[name]
+
+
+def schedule_of(
+    scenario: Scenario, history: History, hosts: Sequence[str], finished: Mapping[str, int], pace: Pace
+) -> Schedule:
+    """A run lasts from when its Workload was seen admitted until it was seen evicted or gone."""
+    return Schedule(list(_runs(scenario, history, hosts, finished, pace)), list(_reservations(scenario, history, pace)))
+
+
+def _runs(
+    scenario: Scenario, history: History, hosts: Sequence[str], finished: Mapping[str, int], pace: Pace
+) -> Iterator[Run]:
+    jobs, numbers = live_names(scenario), {host: number for number, host in enumerate(hosts)}
+    seen: Counter[str] = Counter()
+    for run in history.runs:
+        seen[run.job] += 1
+        start, last = pace.scenario_time(run.start), finished.get(run.job)
+        # Kueue may stop a job, and even start it again, between the end of its work and its deletion.
+        if start >= scenario.end or (last and seen[run.job] > last):
+            continue
+        end = min(pace.scenario_time(run.end), scenario.end) if run.end else scenario.end
+        if seen[run.job] == last:
+            outcome = Outcome.FINISHED
+        else:
+            outcome = Outcome.PREEMPTED if end < scenario.end else Outcome.RUNNING
+        yield Run(jobs[run.job].job, start, end, outcome, tuple(numbers[host] for host in run.hosts))
+
+
+def _reservations(scenario: Scenario, history: History, pace: Pace) -> Iterator[Reservation]:
+    jobs, seen = live_names(scenario), set()
+    for verdict in history.verdicts:
+        if (promised := verdict.promised) and (verdict.job, promised) not in seen:
+            seen.add((verdict.job, promised))
+            yield Reservation(jobs[verdict.job].job, pace.scenario_time(verdict.at), pace.scenario_time(promised))

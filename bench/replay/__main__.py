@@ -31,7 +31,8 @@ def replay(
 ) -> None:
     """Replay a scenario on real Kueue with time compressed, and compare the outcome with the simulator's.
 
-    Exits 1 if occupancy, or any team's percentage of the GPU time, differs by more than 5 points.
+    Exits 1 if occupancy, or any team's percentage of the GPU time, differs by more than 5 points, or the number of
+    stops by more than 15%.
     """
     scenario = _load(source) if source else contended_day(seed)
     speedup = scenario.end / seconds
@@ -39,6 +40,9 @@ def replay(
     if scenario.faults:
         console.print("Host faults are left out, live and simulated alike.")
         scenario = replace(scenario, faults=())
+    if any(job.exit for job in scenario.jobs):
+        console.print("Slow exits are left out, live and simulated alike.")
+        scenario = replace(scenario, jobs=[replace(job, exit=0) for job in scenario.jobs])
     gpus = sum(host.gpus for host in scenario.hosts)
     console.print(f"{scenario.name}: {len(scenario.jobs)} jobs on {gpus} GPUs for {format_duration(scenario.end)}.")
     console.print(f"Each replay takes {format_duration(seconds)}, at {speedup:.0f} times real speed.")
@@ -49,7 +53,10 @@ def replay(
         console.print(render(each, comparisons[each]))
 
     setting = {"scenario": scenario.name, "jobs": len(scenario.jobs), "gpus": gpus, "seed": seed, "speedup": speedup}
-    results = {name: asdict(each) | {"largest_gap": each.largest_gap} for name, each in comparisons.items()}
+    results = {
+        name: asdict(each) | {"largest_gap": each.largest_gap, "stops_gap_pct": each.stops_gap_pct}
+        for name, each in comparisons.items()
+    }
     console.print(f"The figures are in {keep(setting | {'policies': results}, out)}", soft_wrap=True)
     if not all(each.agrees for each in comparisons.values()):
         raise typer.Exit(1)

@@ -1,7 +1,7 @@
 """The figures on which a live schedule and a simulated one are compared, and their table."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 from rich import box
@@ -15,6 +15,8 @@ from fairtime.simulator.schedule import Schedule
 
 TOLERANCE = 5.0
 """In percentage points."""
+STOPS_TOLERANCE = 15.0
+"""In percent of the live stops."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,11 @@ class Figures:
 class Comparison:
     live: Figures
     simulated: Figures
-    handover_wall_s: float
-    load_average: float
+    """Of the model's runs, the one with the median number of stops."""
+    simulated_stops: Sequence[int] = ()
+    """Those of each of its runs."""
+    delays_wall_s: Mapping[str, float] = field(default_factory=dict)
+    load_average: float = 0.0
 
     @property
     def largest_gap(self) -> float:
@@ -60,8 +65,13 @@ class Comparison:
         return round(max(map(abs, [*gaps, self.live.occupancy_pct - self.simulated.occupancy_pct])), 2)
 
     @property
+    def stops_gap_pct(self) -> float:
+        """Above zero if the model makes more."""
+        return round(100 * (self.simulated.preemptions - self.live.preemptions) / max(1, self.live.preemptions), 1)
+
+    @property
     def agrees(self) -> bool:
-        return self.largest_gap <= TOLERANCE
+        return self.largest_gap <= TOLERANCE and abs(self.stops_gap_pct) <= STOPS_TOLERANCE
 
 
 def render(policy: str, comparison: Comparison) -> Group:
@@ -72,26 +82,33 @@ def render(policy: str, comparison: Comparison) -> Group:
 
     def judged(label: str, one: float, other: float) -> None:
         style = "red" if abs(one - other) > TOLERANCE else None
-        table.add_row(label, f"{one:.1f}", f"{other:.1f}", f"{one - other:+.1f}", style=style)
+        table.add_row(label, f"{one:.1f}", f"{other:.1f}", f"{other - one:+.1f}", style=style)
 
     for team, percent in live.gpu_time_pct.items():
         judged(f"{team}, % of GPU time", percent, simulated.gpu_time_pct[team])
     judged("Occupancy, %", live.occupancy_pct, simulated.occupancy_pct)
+    both, stops_gap = (live, simulated), comparison.stops_gap_pct
+    style = "red" if abs(stops_gap) > STOPS_TOLERANCE else None
+    table.add_row("Stops", *(str(each.preemptions) for each in both), f"{stops_gap:+.0f}%", style=style)
     table.add_section()
-    both = (live, simulated)
     table.add_row("Held by spare jobs, %", *(f"{each.spare_pct:.1f}" for each in both))
     table.add_row("Demand over capacity", *(f"{each.demand_over_capacity:.2f}" for each in both))
-    table.add_row("Preemptions", *(str(each.preemptions) for each in both))
     table.add_row("Broken windows", *(str(each.broken_windows) for each in both))
     for rank, label in (("p50", "Median"), ("max", "Longest")):
         table.add_row(f"{label} wait for {LARGE_GPUS}+ GPUs, h", *(_hours(each.large_wait_s[rank]) for each in both))
 
+    delays = ", ".join(f"{stage} {seconds:.2f}s" for stage, seconds in comparison.delays_wall_s.items())
     return Group(
         table,
-        f"A handover took {comparison.handover_wall_s:.2f}s, at a load average of {comparison.load_average:.1f}.",
-        f"The largest gap is {comparison.largest_gap:.1f} points: "
-        f"{'within' if comparison.agrees else 'MORE THAN'} the {TOLERANCE:g} allowed.\n",
+        f"The real cluster took, at a load average of {comparison.load_average:.1f}: {delays}.",
+        f"With different seeds, the model's stops were {', '.join(map(str, comparison.simulated_stops))}.",
+        f"The largest gap is {comparison.largest_gap:.1f} points: {_verdict(comparison.largest_gap, TOLERANCE)}.",
+        f"The stops differ by {abs(stops_gap):.1f}%: {_verdict(abs(stops_gap), STOPS_TOLERANCE)}.\n",
     )
+
+
+def _verdict(gap: float, allowed: float) -> str:
+    return f"{'within' if gap <= allowed else 'MORE THAN'} the {allowed:g} allowed"
 
 
 def _hours(seconds: float | None) -> str:

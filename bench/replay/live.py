@@ -8,10 +8,11 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from e2e.lab import History, Lab
 from e2e.lab import Run as LiveRun
@@ -42,6 +43,33 @@ class Pace:
         """A stretch of the scenario, as an annotation or a tree would give it. Only zero becomes zero."""
         return f"{max(seconds / self.speedup, 0.001):.3f}s" if seconds else "0"
 
+    def compressed(self, scenario: Scenario) -> Scenario:
+        """As the real cluster gets it. The controller's timeouts and the steps of its usage do not shrink with it."""
+        by, rules = self.speedup, scenario.tree.rules
+        windows = ("usage_window", "max_window", "default_window", "debug_window")
+        shorter: dict[str, Any] = {name: getattr(rules, name) / by for name in windows}
+        times = ("submit", "duration", "window", "deadline", "expected", "notice", "exit")
+        return replace(
+            scenario,
+            tree=replace(scenario.tree, rules=replace(rules, **shorter)),
+            jobs=[
+                replace(job, **{name: getattr(job, name) and getattr(job, name) / by for name in times})
+                for job in scenario.jobs
+            ],
+            days=scenario.days / by,
+            warmup_days=scenario.warmup_days / by,
+            restart_seconds=scenario.restart_seconds / by,
+            handover_seconds=scenario.handover_seconds / by,
+        )
+
+    def stretched(self, schedule: Schedule) -> Schedule:
+        """That of a compressed scenario, in the scenario's own time."""
+        by = self.speedup
+        return Schedule(
+            [run._replace(start=run.start * by, end=run.end * by) for run in schedule.runs],
+            [Reservation(job, made * by, promised * by) for job, made, promised in schedule.reservations],
+        )
+
 
 class Policy(StrEnum):
     FAIRTIME = "fairtime"
@@ -49,10 +77,9 @@ class Policy(StrEnum):
 
 
 @contextmanager
-def cluster_for(scenario: Scenario, policy: Policy, pace: Pace, folder: Path) -> Iterator[Lab]:
+def cluster_for(scenario: Scenario, policy: Policy, pace: Pace, history: History, folder: Path) -> Iterator[Lab]:
     """A new stack with the scenario's hosts and queues. The lab lists its hosts in the order of their numbers."""
     with Stack(folder) as stack:
-        history = History()
         history.follow(stack.admin)
         lab = Lab(stack, history, "replay")
         for group in scenario.host_groups:
@@ -139,6 +166,8 @@ class Player:
             terms["deadline"] = pace.timestamp(job.deadline)
         if job.expected is not None:
             terms["expected-runtime"] = pace.duration(job.expected)
+        if job.notice:
+            terms["notice"] = pace.duration(job.notice)
         window = pace.duration(job.window)
         self._lab.submit(name, self._queue_for(job), job.gpus_per_pod, window, pods=job.pods, terms=terms)
         self._present[name] = job

@@ -1,28 +1,34 @@
 """One policy's trial: the scenario on the real cluster, then on the model."""
 
+import json
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from statistics import mean
 
 from rich.console import Console
 from rich.progress import Progress
 
 from bench.common.machine import LoadWatch
 from bench.replay.comparison import Comparison, Figures
-from bench.replay.delays import typical_handover
-from bench.replay.live import Pace, Player, Policy, cluster_for, queue_for, schedule_of
+from bench.replay.delays import TimedHistory, typical_handover
+from bench.replay.live import Pace, Player, Policy, cluster_for, live_names, queue_for, schedule_of
 from e2e.lab.load import broken_windows
 from fairtime.simulator.engine import play
 from fairtime.simulator.files import write_schedule
 from fairtime.simulator.scenario import Scenario
 
+_SEEDS = 9
+"""A small change reshuffles a schedule, and moves its stops by a tenth. So the model runs this often."""
+
 
 def run_trial(scenario: Scenario, policy: Policy, speedup: float, seed: int, folder: Path) -> Comparison:
-    """Leaves both schedules and the stack's logs in `folder`."""
+    """Leaves both schedules, the delays and the stack's logs in `folder`."""
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal, refresh_per_second=1)
-    with cluster_for(scenario, policy, Pace(speedup), folder / "stack") as lab, LoadWatch() as load, bar:
+    history = TimedHistory()
+    with cluster_for(scenario, policy, Pace(speedup), history, folder / "stack") as lab, LoadWatch() as load, bar:
         task, pace = bar.add_task(policy, total=scenario.end), Pace(speedup, origin=time.time())
         player = Player(lab, scenario, pace, partial(queue_for, scenario, policy))
         player.play(lambda now: bar.update(task, completed=now))
@@ -31,12 +37,23 @@ def run_trial(scenario: Scenario, policy: Policy, speedup: float, seed: int, fol
         broken = len(broken_windows(lab))
     write_schedule(live, folder / "live")
 
-    handover = typical_handover(scenario, live)
-    simulated = play(replace(scenario, handover_seconds=handover), policy, seed)
+    delays = history.delays({name: pace.origin + job.submit / speedup for name, job in live_names(scenario).items()})
+    (folder / "delays.json").write_text(json.dumps(asdict(delays)))
+    if delays.handovers:
+        placing, admitting = map(mean, zip(*delays.handovers, strict=True))
+        stages = {"arrival": mean(delays.arrivals), "placing": placing, "admitting": admitting}
+        model = pace.compressed(scenario)
+    else:
+        model = pace.compressed(replace(scenario, handover_seconds=typical_handover(scenario, live)))
+        stages = {"handover": model.handover_seconds}
+    schedules = [pace.stretched(play(model, policy, seed + each, delays=delays)) for each in range(_SEEDS)]
+    ranked = sorted(((Figures.of(scenario, each), each) for each in schedules), key=lambda pair: pair[0].preemptions)
+    figures, simulated = ranked[_SEEDS // 2]
     write_schedule(simulated, folder / "simulated")
     return Comparison(
         live=replace(Figures.of(scenario, live), broken_windows=broken),
-        simulated=Figures.of(scenario, simulated),
-        handover_wall_s=round(handover / speedup, 3),
+        simulated=figures,
+        simulated_stops=[each.preemptions for each, _ in ranked],
+        delays_wall_s={stage: round(seconds, 3) for stage, seconds in stages.items()},
         load_average=round(load.mean, 2),
     )

@@ -44,7 +44,7 @@ class Baseline:
         for workload, _, victims in self._kueue.schedule():
             for victim in victims:
                 self._stop(self._jobs[victim.name])
-            self._clock.at(self._clock.now + self._cluster.handover(), self._start, workload, workload.reserved)
+            self._clock.at(self._clock.now + sum(self._cluster.handover()), self._start, workload, workload.reserved)
 
     def _start(self, workload: Workload, reservation: int) -> None:
         if not workload.placement or workload.reserved != reservation:

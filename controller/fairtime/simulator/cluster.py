@@ -22,6 +22,8 @@ _Arguments = TypeVarTuple("_Arguments")
 
 _JITTER = 0.5
 """A handover takes up to this part more or less than the scenario's mean."""
+_PLACING = 0.6
+"""The part of a handover that passes before Kueue has placed the job, about as `bench.replay` finds it."""
 _SHORTEST_STEP = 1.0
 """Between two readings of usage."""
 
@@ -48,16 +50,22 @@ class Clock:
         self.now = end
 
 
+class Handover(NamedTuple):
+    """The two stages between a job's being chosen and its start, in seconds."""
+
+    placing: float
+    """Until Kueue has stopped its victims and reserved its hosts. Handovers that clash with it wait meanwhile."""
+    admitting: float
+
+
 @dataclass(frozen=True)
 class Delays:
-    """How long a control plane was seen to take over each stage, in seconds. The model draws from these samples."""
+    """What a real control plane was seen to take. The model draws from these samples, where there are any."""
 
-    arrival: Sequence[float] = ()
+    arrivals: Sequence[float] = ()
     """From a job's submission until the controller has it in line."""
-    placing: Sequence[float] = ()
-    """From its being chosen until Kueue has stopped its victims and reserved its hosts."""
-    admitting: Sequence[float] = ()
-    """From then until it runs. With none, the scenario's `handover_seconds` stands for it."""
+    handovers: Sequence[Handover] = ()
+    """They replace the scenario's `handover_seconds`."""
 
 
 NO_DELAYS = Delays()
@@ -75,8 +83,8 @@ class Cluster:
         self, scenario: Scenario, pool: Pool, clock: Clock, schedule: Schedule, seed: int, delays: Delays
     ) -> None:
         self.tree, self.pool, self.clock, self.schedule = scenario.tree, pool, clock, schedule
-        self._restart, self._handover = scenario.restart_seconds, scenario.handover_seconds
-        self.delays = delays
+        self._restart, self.mean_handover = scenario.restart_seconds, scenario.handover_seconds
+        self._delays = delays
         self._random = Random(f"{seed} {pool.name}")
         width = len(str(len(scenario.hosts)))
         self.names = {n: f"gpu-{n:0{width}}" for n, group in enumerate(scenario.hosts) if group.pool == pool.name}
@@ -97,14 +105,14 @@ class Cluster:
         """With the shares in this pool, before any grants."""
         return self.tree.in_pool[self.pool.name]
 
-    def delay(self, samples: Sequence[float]) -> float:
-        return self._random.choice(samples)
+    def arrival(self) -> float:
+        return self._random.choice(self._delays.arrivals) if self._delays.arrivals else 0.0
 
-    def handover(self) -> float:
-        """Draws the time from Kueue's placing a job to its start."""
-        if self.delays.admitting:
-            return self.delay(self.delays.admitting)
-        return self._handover * self._random.uniform(1 - _JITTER, 1 + _JITTER)
+    def handover(self) -> Handover:
+        if self._delays.handovers:
+            return self._random.choice(self._delays.handovers)
+        seconds = self.mean_handover * self._random.uniform(1 - _JITTER, 1 + _JITTER)
+        return Handover(_PLACING * seconds, (1 - _PLACING) * seconds)
 
     def healthy(self, placement: Placement) -> bool:
         return not self.sick or all(host not in self.sick for host, _ in placement)

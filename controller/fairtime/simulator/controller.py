@@ -23,7 +23,6 @@ from fairtime.simulator.workloads import MemoryWorkload
 
 log = logging.getLogger(__name__)
 
-_TIMEOUT = Snapshot.handover_timeout
 _RETRIES = 20
 """After a miss the policy lets a job pause for some timeouts. So many are each followed by a cycle."""
 _SHORTEST_GAP = 0.01
@@ -41,10 +40,11 @@ class _Job:
     shown: Job | None = None
     """As the snapshot has it."""
     running: bool = False
-    settle: float = 0.0
-    """From its being chosen to the end of its handover. The lifecycle keeps the gate shut that long."""
     heard_at: float = 0.0
     """When Kueue acts on its having been chosen."""
+    admitting: float = 0.0
+    settle: float = 0.0
+    """From its being chosen to the end of its handover. The lifecycle keeps the gate shut that long."""
 
 
 class Controller:
@@ -62,17 +62,19 @@ class Controller:
         """Jobs on their way to a start or a stop. A plan that leaves one out calls that off."""
         self._reserved: dict[str, Reservation] = {}
         self._chosen: dict[str, _Job] = {}
-        """Jobs whose turn it is, and that Kueue has not placed."""
+        """Jobs whose turn Kueue has heard of, and that it has not placed."""
         self._at_gate: list[_Job] = []
         """Jobs whose handovers end in this instant."""
         self._budgeted_waiting = self._spare_waiting = 0
         self._cycle_due = False
         self._plan = PoolPlan()
+        self._timeout = max(Snapshot.handover_timeout, cluster.mean_handover)
+        """As an operator would set it, where handovers are slow."""
         self._clock.at(self._meter.step, self._read_meter, 1)
 
     def submit(self, submission: Submission) -> None:
-        if samples := self._cluster.delays.arrival:
-            self._clock.at(self._clock.now + self._cluster.delay(samples), self._arrive, submission)
+        if delay := self._cluster.arrival():
+            self._clock.at(self._clock.now + delay, self._arrive, submission)
         else:
             self._arrive(submission)
 
@@ -107,7 +109,7 @@ class Controller:
             job.shown = as_job(job.workload, job.request, job.workload.placements, now, job.settle)
             state.add(job.shown)
         self._outdated.clear()
-        return Snapshot(now, self._cluster.tree, self._pools, self._meter.usage)
+        return Snapshot(now, self._cluster.tree, self._pools, self._meter.usage, self._timeout)
 
     def _cycle(self) -> None:
         now, wake_at = self._clock.now, self._plan.wake_at
@@ -118,12 +120,12 @@ class Controller:
         for name in self._unsettled:
             if name not in decisions:
                 decisions[name] = Decision()
-        if plan.starts and (samples := self._cluster.delays.placing):
-            delay = self._cluster.delay(samples)
+        if plan.starts:  # The handovers of one cycle go together.
+            placing, admitting = self._cluster.handover()
             jobs = [self._jobs[start.job.id] for start in plan.starts]
             for job in jobs:
-                job.heard_at = now + delay
-            self._clock.at(now + delay, self._reach_kueue, jobs)
+                job.heard_at, job.admitting = now + placing, admitting
+            self._clock.at(now + placing, self._reach_kueue, jobs)
         for name, decision in decisions.items():
             decision.reason = plan.reasons.get(name)
             self._follow(self._jobs[name], decision)
@@ -131,42 +133,43 @@ class Controller:
 
     def _set_timers(self, plan: PoolPlan, set_already: float | None) -> None:
         now = self._clock.now
+        if plan.wake_at is None:  # BRIDGE
+            times = [each.at for each in plan.reservations.values() if each.at > now]
+            times += [each.at for each in plan.notices.values() if each.at > now]
+            plan.wake_at = min(times, default=None)
         if plan.wake_at is not None and plan.wake_at != set_already:
             self._clock.at(max(plan.wake_at, now + _SHORTEST_GAP), self._falls_due, plan.wake_at)
         if plan.withdrawals and any(withdrawal.miss for withdrawal in plan.withdrawals):
             for timeouts in range(1, _RETRIES + 1):
-                self._clock.at(now + timeouts * _TIMEOUT, self._wake)
+                self._clock.at(now + timeouts * self._timeout, self._wake)
         if (plan.stops or plan.withdrawals or plan.unfinished) and not plan.starts:
-            self._clock.at(now + max(self._cluster.handover(), _SHORTEST_GAP), self._wake)
+            self._clock.at(now + max(sum(self._cluster.handover()), _SHORTEST_GAP), self._wake)
 
     def _follow(self, job: _Job, decision: Decision) -> None:
         """Waiting jobs get no reasons here, and any one will do for the lifecycle."""
         workload, now, before = job.workload, self._clock.now, job.workload.state
-        decision.reason, decision.contract, decision.timeout = decision.reason or NEXT, job.request.contract, _TIMEOUT
+        decision.reason, decision.contract = decision.reason or NEXT, job.request.contract
+        decision.timeout = self._timeout
         if not workload.follow(decision, now):
             return
         name, state = job.request.id, workload.state
         reservation = state.reservation
         if reservation and not (before.reservation and before.reservation.at == reservation.at):
             self._cluster.schedule.reservations.append(Promise(name, now, reservation.at))
-            self._clock.at(reservation.at, self._wake) if reservation.at > now else None  # BRIDGE
-        if workload.state.stop_at and workload.state.stop_at != before.stop_at:  # BRIDGE
-            self._clock.at(max(workload.state.stop_at, now + _SHORTEST_GAP), self._wake)  # BRIDGE
         self._outdated[name] = job
         self._reserved.pop(name, None)
         self._unsettled.pop(name, None)
-        self._chosen.pop(name, None)
         running = workload.running
         if running:
             if state.stop or state.stop_at:
                 self._unsettled[name] = job
         elif state.turn:
             self._unsettled[name] = job
-            if not workload.reserved:
-                self._chosen[name] = job
         elif reservation:
             self._reserved[name] = reservation
-        if now >= job.heard_at or not state.turn:
+        if not state.turn:
+            self._chosen.pop(name, None)
+        if running or not state.turn or name in self._chosen:
             self._tell_kueue(job)
         if running != job.running:
             (self._start if running else self._stop)(job)
@@ -186,15 +189,14 @@ class Controller:
 
     def _reach_kueue(self, jobs: list[_Job]) -> None:
         for job in jobs:
-            if job.request.id in self._chosen and job.heard_at == self._clock.now:
+            if job.workload.state.turn and job.heard_at == self._clock.now and not job.workload.reserved:
+                self._chosen[job.request.id] = job
                 self._tell_kueue(job)
 
     def _let_kueue_place(self) -> None:
         now, plan = self._clock.now, self._plan
         self._write_quotas(plan)
-        admissions = self._kueue.schedule()
-        end = now + self._cluster.handover() if admissions else now  # The handovers of one cycle end together.
-        for copy, placement, victims in admissions:
+        for copy, placement, victims in self._kueue.schedule():
             for victim in victims:
                 self._jobs[victim.name].workload.evict("Preempted", now)
                 self._follow(self._jobs[victim.name], Decision())
@@ -202,18 +204,18 @@ class Controller:
             job.workload.reserve(copy.queue.name, tuple([Placement(host, 0, pods) for host, pods in placement]))
             turn = job.workload.state.turn
             assert turn
-            job.settle = end - turn.at
+            job.settle = now + job.admitting - turn.at
             self._clock.at(turn.at + job.settle, self._at_gate.append, job)
             if victims or plan.stops or plan.withdrawals or plan.unfinished:
                 self._clock.at(max(turn.at + job.settle, now + _SHORTEST_GAP), self._wake)
         for name, job in self._chosen.items():
-            workload = job.workload
-            if now >= job.heard_at and not (workload.answer and workload.answer.generation == workload.generation):
+            workload, turn = job.workload, job.workload.state.turn
+            if turn and not (workload.answer and workload.answer.generation == workload.generation):
                 if not workload.answer or workload.answer.since < job.heard_at:
                     log.debug("Kueue refuses %s at %.0f s", name, now)
                 workload.refuse(_REFUSAL, now)
                 self._outdated[name] = job
-                self._clock.at(now + _TIMEOUT, self._wake)
+                self._clock.at(max(turn.at + self._timeout, now + _SHORTEST_GAP), self._wake)
 
     def _write_quotas(self, plan: PoolPlan) -> None:
         set_quota, quotas, standings = self._kueue.set_quota, plan.quotas, plan.standings

@@ -8,7 +8,7 @@ is left to whoever stands in for Kueue's scheduler.
 from dataclasses import dataclass
 from typing import ClassVar
 
-from fairtime.kueue.lifecycle import Answer, Decision, Edit, Step, transition
+from fairtime.kueue.lifecycle import Answer, Decision, Edit, Step, Write, transition
 from fairtime.kueue.state import Check, Condition, Observed
 from fairtime.model.jobs import Placement
 
@@ -25,14 +25,18 @@ class MemoryWorkload(Observed):
 
     check: Check | None = _GATES["Retry"]
 
+    def write(self, write: Write, now: float) -> None:
+        """No quota is ever left to release."""
+        if isinstance(write, Edit):
+            self._edit(write, now)
+        elif isinstance(write, Answer):
+            self._answer(write, now)
+
     def step(self, decision: Decision, now: float) -> Step | None:
         """Makes the writes of its next step. None if there are none."""
         step, _, writes = transition(self, decision, now)
         for write in writes:
-            if isinstance(write, Edit):
-                self._edit(write, now)
-            elif isinstance(write, Answer):
-                self._answer(write, now)
+            self.write(write, now)
         return step if writes else None
 
     def follow(self, decision: Decision, now: float) -> bool:

@@ -6,9 +6,10 @@ import pytest
 
 from bench.replay.comparison import Comparison, Figures
 from bench.replay.contended import contended_day
-from bench.replay.delays import typical_handover
+from bench.replay.delays import TimedHistory, typical_handover
 from bench.replay.live import Pace, schedule_of, work_done
 from e2e.lab import History, Run
+from fairtime.simulator.cluster import Delays, Handover
 from fairtime.simulator.engine import play
 from fairtime.simulator.scenario import Submission
 from fairtime.simulator.schedule import Outcome
@@ -31,14 +32,49 @@ def test_the_default_scenario_is_contended_and_tells_policies_apart(monkeypatch)
 
     assert len(CONTENDED.jobs) >= 200
     assert 2 <= ours.demand_over_capacity <= 3
-    assert not Comparison(ours, first_come, 0, 0).agrees
+    assert not Comparison(ours, first_come).agrees
 
 
 @pytest.mark.parametrize(("gap", "agrees"), [(5, True), (5.1, False)])
 def test_occupancy_alone_can_fail_a_comparison(gap, agrees):
     model = simulated("priority")
 
-    assert Comparison(replace(model, occupancy_pct=model.occupancy_pct - gap), model, 0, 0).agrees is agrees
+    assert Comparison(replace(model, occupancy_pct=model.occupancy_pct - gap), model).agrees is agrees
+
+
+@pytest.mark.parametrize(("stops", "agrees"), [(84, False), (85, True), (115, True), (116, False)])
+def test_stops_alone_can_fail_a_comparison(stops, agrees):
+    live = replace(simulated("priority"), preemptions=100)
+
+    assert Comparison(live, replace(live, preemptions=stops)).agrees is agrees
+
+
+def test_a_compressed_scenario_comes_to_the_same_schedule_where_no_timeout_matters():
+    pace, scenario = Pace(256), replace(CONTENDED, handover_seconds=0)
+
+    assert pace.stretched(play(pace.compressed(scenario), "priority")) == play(scenario, "priority")
+
+
+def test_each_stage_of_a_handover_is_timed_and_a_turn_that_passed_is_not():
+    history = TimedHistory()
+
+    def see(now, state, *true):
+        metadata = {"uid": "uid", "name": "job", "namespace": "lab", "annotations": {"fairtime.dev/state": state}}
+        since = {"status": "True", "reason": "", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"}
+        status = {"conditions": [{"type": each} | since for each in true], "admission": {"podSetAssignments": []}}
+        spec = {"queueName": "evals", "podSets": [{"template": {}}]}
+        history.see({"metadata": metadata, "spec": spec, "status": status}, False, now)
+
+    see(100, "{}")
+    see(102, "{}", "fairtime.dev/Turn")
+    see(103, '{"turn":{}}')
+    see(105, "{}")
+    see(110, '{"turn":{}}')
+    see(113, '{"turn":{}}', "QuotaReserved")
+    see(114, '{"turn":{}}', "QuotaReserved", "Admitted")
+    see(120, '{"turn":{}}', "QuotaReserved", "Admitted")
+
+    assert history.delays({"job": 99}) == Delays([3], [Handover(3, 1)])
 
 
 def test_the_handover_that_a_model_was_given_can_be_read_from_its_schedule():

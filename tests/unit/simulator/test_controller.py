@@ -1,4 +1,4 @@
-"""How the engine shows the cluster to the policy, and carries its plans out."""
+"""How the simulated controller shows the cluster to the policy, and carries its plans out."""
 
 import logging
 from dataclasses import replace
@@ -9,7 +9,9 @@ from fairtime import policy
 from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Phase, Placement, Reservation
 from fairtime.model.tree import Budget, Grant, Rules
-from fairtime.simulator.engine import play
+from fairtime.simulator.cluster import Delays, Handover
+from fairtime.simulator.engine import POLICIES, play
+from fairtime.simulator.figures import assess
 from fairtime.simulator.scenario import Fault
 from fairtime.simulator.schedule import Outcome
 from fairtime.simulator.schedule import Reservation as Promise
@@ -36,8 +38,8 @@ def test_a_waiter_takes_over_as_soon_as_a_window_ends():
     schedule = play(story(job("holder", "a", hours=20, window=2 * HOUR), job("waiter", "b", at=60)))
 
     first, (waiter,) = runs_of(schedule, "holder")[0], runs_of(schedule, "waiter")
-    assert (first.end, first.outcome) == (first.start + 2 * HOUR, Outcome.PREEMPTED)
-    assert first.end < waiter.start < first.end + 2
+    assert first.outcome is Outcome.PREEMPTED
+    assert first.start + 2 * HOUR < first.end < waiter.start <= first.start + 2 * HOUR + 1.5
 
 
 @pytest.mark.parametrize(("since", "until", "first"), [(0, 2, "b"), (0, 0.5, "a"), (2, 3, "a")])
@@ -167,3 +169,103 @@ def test_the_gate_stays_shut_until_the_policy_opens_it(on_each_pass, monkeypatch
 
     assert play(story(job("job", "a"))).runs[0].start == 600
     assert phases == {Phase.AT_GATE}
+
+
+def test_a_job_is_chosen_until_kueue_has_placed_it_and_its_victim_runs_until_then(on_each_pass):
+    phases = {}
+    on_each_pass(lambda snapshot, _: phases.update({snapshot.now: snapshot.pools["main"].starting.get("waiter")}))
+    jobs = job("spare", "a", window=0), job("waiter", "b", at=98), job("other", "b", at=101), job("last", "b", at=105)
+
+    schedule = play(story(*jobs), delays=Delays(arrivals=[2], handovers=[Handover(placing=5, admitting=4)]))
+
+    assert (phases[103].phase, phases[107].phase) == (Phase.CHOSEN, Phase.AT_GATE)
+    assert (runs_of(schedule, "spare")[0].end, runs_of(schedule, "waiter")[0].start) == (105, 109)
+
+
+def test_handovers_far_slower_than_the_timeout_still_end_in_a_start():
+    (run,) = play(story(job("job", "a"), handover_seconds=1000)).runs
+
+    assert 500 <= run.start <= 1500
+
+
+def test_a_job_is_stopped_only_when_its_notice_is_over():
+    jobs = job("careful", "a", hours=20, notice=1000), job("waiter", "b", at=2 * HOUR)
+
+    schedule = play(story(*jobs))
+
+    stopped = runs_of(schedule, "careful")[0].end
+    assert 2 * HOUR + 1000 <= stopped < runs_of(schedule, "waiter")[0].start < 2 * HOUR + 1010
+
+
+def test_a_job_on_a_sick_host_gets_its_notice_too():
+    first, _ = play(story(job("job", "a", hours=3, notice=1000), hosts=2, faults=[Fault(0, 2 * HOUR, 9 * HOUR)])).runs
+
+    assert first.outcome is Outcome.DRAINED
+    assert 2 * HOUR + 1000 <= first.end < 2 * HOUR + 1010
+
+
+@pytest.mark.parametrize("name", ["fairtime", "kueue"])
+def test_a_slow_exit_keeps_the_successor_waiting_and_makes_no_progress(name):
+    jobs = job("spare", "a", hours=2, window=0, exit=200), job("waiter", "b", at=HOUR)
+
+    schedule = play(story(*jobs, handover_seconds=0, restart_seconds=0), name)
+
+    first, second = runs_of(schedule, "spare")
+    assert first.end == runs_of(schedule, "waiter")[0].start == HOUR + 200
+    assert second.end - second.start == pytest.approx(HOUR)
+
+
+def test_a_slow_exit_is_charged(on_each_pass):
+    readings = []
+    on_each_pass(lambda snapshot, _: readings.append(snapshot.usage))
+    jobs = job("slow", "a", hours=9, exit=200, resumable=False), job("waiter", "b", at=1), job("huge", "b", pods=2)
+
+    play(story(*jobs, handover_seconds=0, days=0.2))
+
+    assert readings[-1].gpu_seconds["main"]["a"] == 8 * (HOUR + 200)
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_with_notice_and_slow_exits_no_host_is_overfilled_and_no_work_is_lost(name):
+    scenario = crowd()
+    jobs = [
+        replace(each, notice=600 if each.window == HOUR else 0, exit=100 * (number % 3))
+        for number, each in enumerate(scenario.jobs)
+    ]
+    scenario = replace(scenario, jobs=jobs)
+
+    violations = assess(scenario, play(scenario, name)).figures["violations"]
+
+    # Kueue alone knows neither windows nor sick hosts.
+    assert violations.keys() <= (
+        set() if name == "fairtime" else assess(crowd(), play(crowd(), name)).figures["violations"].keys()
+    )
+
+
+def test_a_cycle_runs_when_the_plan_asks_for_one(on_each_pass):
+    cycles = []
+
+    def ask(snapshot, plan):
+        cycles.append(snapshot.now)
+        plan.wake_at = 123 if snapshot.now < 123 else None
+
+    on_each_pass(ask)
+    play(story(job("huge", "a", pods=2), days=0.005))
+
+    assert cycles == [0, 123, 300]
+
+
+def test_no_cycle_runs_for_usage_or_a_windows_end_while_only_spare_jobs_wait(on_each_pass):
+    cycles = []
+    on_each_pass(lambda snapshot, _: cycles.append(snapshot.now))
+
+    play(story(job("holder", "a", hours=3), job("spare", "b", at=10, window=0), handover_seconds=0))
+
+    assert cycles == [0, 10, 3 * HOUR]
+
+
+def test_a_failure_of_the_policy_ends_the_simulation(on_each_pass):
+    on_each_pass(lambda _, plan: setattr(plan, "failure", "a bug"))
+
+    with pytest.raises(RuntimeError, match="failed in pool main at 0 s: a bug"):
+        play(story(job("job", "a")))

@@ -20,7 +20,7 @@ def test_the_index_lists_every_page():
 
 
 def test_the_page_of_reasons_has_every_code_and_no_other():
-    listed = re.findall(r"(?m)^\| `(\w+)` \|", page("reference/reasons.md").text)
+    listed = re.findall(r"(?m)^\| `([A-Z]\w+)` \|", page("reference/reasons.md").text)
 
     assert set(listed) == set(Code)
 

@@ -42,7 +42,7 @@ down: $(INSTALLED) ## Stop that cluster
 
 bench: bench-policy bench-controller bench-faults bench-replay ## Run every benchmark
 
-bench-policy: $(INSTALLED) ## Time a pass of the policy, the usage query and the command's start
+bench-policy: $(INSTALLED) ## Time a cycle of the policy, the usage query and the command's start
 	@$(BIN)/python -m bench.policy_pass
 	@$(BIN)/python -m bench.usage_query
 	@$(BIN)/python -m bench.startup

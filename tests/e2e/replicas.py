@@ -53,8 +53,8 @@ class Replicas:
         entries = map(json.loads, self.stack.audit_log.read_text().splitlines())
         return [f"{each['verb']} {each['requestURI']}" for each in entries if each["objectRef"]["resource"] != "leases"]
 
-    def after_passes(self, count):
-        """Returns once the controller has made this many more passes."""
+    def after_cycles(self, count):
+        """Returns once the controller has made this many more cycles."""
         seen = set()
         self.started["controller"].process.wait_until(
             lambda: seen.add(self.metric("fairtime_last_pass_timestamp_seconds")) or len(seen) > count + 1, "passing"

@@ -296,7 +296,7 @@ class TestWhileAJobRuns:
     def test_a_window_of_zero_does_not_end_the_charge(self, tenant, lab, job, replicas):
         assert tenant.edit(job, "Job", metadata={"annotations": {WINDOW: "0"}}) == ""
 
-        replicas.after_passes(2)
+        replicas.after_cycles(2)
 
         assert replicas.metric("fairtime_gpus_held", pool=lab.name, budget="a") == 8
 
@@ -321,7 +321,7 @@ class TestRenewing:
         assert tenant.edit(job, "Job", metadata={"annotations": {WINDOW: "8h"}}) == ""
         assert tenant.edit(job, "Job", spec={"suspend": True}) == ""
         assert tenant.edit(job, "Job", spec={"suspend": False}) == ""
-        replicas.after_passes(2)
+        replicas.after_cycles(2)
 
         assert lab.state("renewer")["turn"] == turn
         lab.until_running(tenant.submit("owed", "b", 8, "1h"))

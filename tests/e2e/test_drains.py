@@ -144,7 +144,7 @@ def test_a_host_returns_once_seen_healthy_and_keeps_what_others_put_on_it(lab, r
         replicas.kill()
         replicas.usual()
         eventually(lambda: health(lab).get("alertsProblem"), "the outage to be reported")
-        replicas.after_passes(8)
+        replicas.after_cycles(8)
         assert drained(lab, host)
     finally:
         lab.stack.wipe_prometheus()
@@ -168,7 +168,7 @@ def test_a_node_condition_drains_but_the_taint_waits_for_a_starting_job(lab, rep
         lab.until_running(lab.submit("starting", "a", 8, LONG))
         lab.patch(f"/api/v1/nodes/{host}/status", {"status": {"conditions": held}})
         eventually(lambda: states(lab) == {host: "Draining"}, "the drain")
-        replicas.after_passes(2)
+        replicas.after_cycles(2)
         assert not taints(lab, host)
     finally:
         lab.stack.start_component("scheduler")

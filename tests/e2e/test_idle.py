@@ -54,5 +54,5 @@ def test_an_idle_slice_counts_at_its_price_until_its_data_goes_missing(lab, repl
     exporter.clear()
 
     lab.until_told("job", "Protected")
-    replicas.after_passes(1)
+    replicas.after_cycles(1)
     assert replicas.metric("fairtime_gpus_parked", pool=lab.name) == 0

@@ -54,7 +54,7 @@ def test_writes_expose_a_silent_watch_before_it_times_out(lab, proxy, replica, v
     key = Key("", lab.add_hosts(1)[0])
 
     def refused():
-        informers.snapshot()  # As a pass would.
+        informers.snapshot()  # As a cycle would.
         try:
             writer.patch(NODE, key, {"metadata": {"labels": {"note": "unheard"}, **version}})
         except NotLeaderError:

@@ -109,7 +109,7 @@ def test_nodes_whose_name_is_not_their_hostname_keep_their_jobs(lab, replicas):
 
     # Kueue looks for the Node of each new pod's hostname a moment after it has let the pod go.
     eventually(lambda: "need not replace" in lab.stack.processes["kueue"].log.read_text(), "Kueue to be refused")
-    replicas.after_passes(3)
+    replicas.after_cycles(3)
     assert sorted(gang + later) == lab.hosts
     assert not any(each["status"].get("unhealthyNodes") for each in lab.workloads())
     assert [run.outcome for run in lab.runs()] == ["running"] * 2
@@ -162,7 +162,7 @@ def test_the_gpus_of_finished_pods_are_charged_and_can_be_taken(lab, replicas):
     for pod in lab.running_pods("tail", 4)[:3]:
         lab.patch(f"{lab.path('Pod', pod['metadata']['name'])}/status", {"status": {"phase": "Succeeded"}})
     eventually(lambda: lab.workload("tail")["status"].get("reclaimablePods", [{}])[0].get("count") == 3, "Kueue to see")
-    replicas.after_passes(1)
+    replicas.after_cycles(1)
     assert replicas.metric("fairtime_gpus_held", pool=lab.name, budget="a") == 16
 
     lab.running_pods(lab.submit("rested", "b", 2, LONG))

@@ -88,7 +88,7 @@ def test_a_full_training_pool_delays_no_mig_job_and_no_job_strays(lab, replicas)
     assert f"Fix: submit it to the queue b.{mig}." in lab.until_told("wrong-queue", "NotOffered")
     assert f"pool {mig} offers {SMALL} and {LARGE}" in lab.until_told("unpriced", "NotOffered")
     assert f"Fix: submit it to the queue b.{lab.name}." in lab.until_told("whole", "NotOffered")
-    replicas.after_passes(3)
+    replicas.after_cycles(3)
     assert {run.job for run in lab.runs()} == {"holder", "slice"}
 
 
@@ -159,7 +159,7 @@ def test_a_pool_with_no_gpus_neither_charges_nor_stops(lab, replicas):
     lab.submit("second", "b", 0, LONG, **most)
 
     assert "offers no GPUs" in lab.until_told(lab.submit("gpu", "b", 1, LONG), "NotOffered")
-    replicas.after_passes(8)
+    replicas.after_cycles(8)
 
     assert (lab.running(), lab.stops()) == ({"first"}, [])
     assert replicas.metric("fairtime_gpus_held", pool=lab.name) == 0
@@ -172,7 +172,7 @@ def test_a_job_with_no_gpu_on_a_gpu_host_is_free_and_yields_to_a_reserved_start(
     lab.commit(EQUAL)
     most = {"requests": {"cpu": "48"}}
     lab.until_running(lab.submit("prep", "a", 0, "4s", **most))
-    replicas.after_passes(1)
+    replicas.after_cycles(1)
     assert replicas.metric("fairtime_gpus_held", pool=lab.name) == 0
 
     lab.until_running(lab.submit("training", "b", 8, LONG, **most))

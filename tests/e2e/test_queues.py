@@ -51,7 +51,7 @@ def test_the_tree_becomes_cohorts_and_queues_without_the_labels_of_its_gitops_to
     eventually(lambda: lab.quota() == 16, "the hosts to be counted")
 
 
-def test_with_nothing_changing_a_pass_makes_no_writes(lab, replicas):
+def test_with_nothing_changing_a_cycle_makes_no_writes(lab, replicas):
     lab.add_hosts(1, gpus=1000, extra={"hugepages-2Mi": "1Gi"})  # The API server rewrites a quota of 1000 as 1k.
     lab.commit(NESTED)
     lab.until_running(lab.submit("running", "evals", 1000, LONG))
@@ -60,10 +60,10 @@ def test_with_nothing_changing_a_pass_makes_no_writes(lab, replicas):
     eventually(
         lambda: sum(row.get("spareWaiting", 0) for row in lab.status()["summary"]["pools"][0]["budgets"]), "status"
     )
-    replicas.after_passes(2)
+    replicas.after_cycles(2)
     before = replicas.writes()
 
-    replicas.after_passes(8)
+    replicas.after_cycles(8)
 
     assert before
     assert replicas.writes()[len(before) :] == []
@@ -212,7 +212,7 @@ def test_moving_budget_stops_nothing_while_nobody_waits(lab, replicas):
 
     lab.commit({"a": 0, "b": 64})
 
-    replicas.after_passes(6)
+    replicas.after_cycles(6)
     assert (lab.running(), lab.stops()) == ({"job"}, [])
 
 
@@ -224,7 +224,7 @@ def test_eight_gpus_among_three_hungry_teams_are_three_three_and_two(lab, replic
     lab.add_hosts(1)
 
     eventually(lambda: len(lab.running()) == 8, "the host to fill")
-    replicas.after_passes(8)
+    replicas.after_cycles(8)
     assert sorted(lab.quota(team) for team in "abc") == [2, 3, 3]
     assert not lab.stops()
 

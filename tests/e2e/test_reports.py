@@ -29,7 +29,7 @@ def test_totals_count_each_second_start_and_stop_once_across_a_change_of_leader(
     replicas.start("--totals-interval", "1s", name="second")
     lab.until_running(lab.submit("filler", "spare", 8))
     lab.until_running(lab.submit("train", "a", 8, LONG))
-    replicas.after_passes(4)
+    replicas.after_cycles(4)
     handed_over = time.time()
 
     replicas.started["controller"].process.stop()

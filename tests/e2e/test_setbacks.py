@@ -29,7 +29,7 @@ def test_a_job_whose_pods_are_refused_stops_another_only_once_until_the_rule_is_
     replicas.kill()
     replicas.only("--pods-timeout=3s")
     eventually(lambda: replicas.metric("fairtime_leader"), "the new controller to lead")
-    replicas.after_passes(4)
+    replicas.after_cycles(4)
     assert lab.running() == {"victim"}
     assert len(lab.runs("refused")) == 1
 

@@ -25,7 +25,7 @@ def test_an_owed_job_waits_out_the_window_then_takes_its_turn_for_good(lab, repl
     assert (stop.job, stop.outcome, stop.successor) == ("old", "Preempted", lab.runs("new")[0].uid)
     assert not broken_windows(lab)
     eventually(lambda: lab.verdict("old")["status"] == "False", "the stopped job to be back in line")
-    replicas.after_passes(3)
+    replicas.after_cycles(3)
     assert lab.running() == {"new"}
     assert len(lab.runs()) == 2
     assert re.search(
@@ -69,7 +69,7 @@ def test_nothing_stops_unless_the_waiter_can_start_and_then_only_what_it_needs(l
 
     lab.submit("whole", "b", 8, LONG)
     lab.until_told("whole", "StartReserved")
-    replicas.after_passes(5)
+    replicas.after_cycles(5)
     assert not lab.stops()
 
     lab.delete("whole")
@@ -83,7 +83,7 @@ def test_spare_jobs_are_free_and_go_first(lab, replicas):
     lab.submit("in-spare", "spare", 2)
     lab.submit("no-window", "a", 2, "0")
     lab.until_running("in-spare", "no-window", lab.submit("over", "a", 8, "1s"))
-    replicas.after_passes(1)
+    replicas.after_cycles(1)
     assert replicas.metric("fairtime_gpus_held", pool=lab.name) == 8
 
     lab.until_running(lab.submit("budgeted", "b", 4, LONG))
@@ -133,7 +133,7 @@ def test_a_job_that_is_not_resumable_stays_out_until_its_owner_says_otherwise(la
     lab.delete("visitor")
 
     assert "makes way for" in lab.until_told("once", "NotRequeued")
-    replicas.after_passes(5)
+    replicas.after_cycles(5)
     assert len(lab.runs("once")) == 1
 
     lab.patch_workload("once", {"spec": {"active": True}})
@@ -180,7 +180,7 @@ def test_the_highest_priority_class_gains_nothing(lab, replicas):
 
     lab.submit("pushy", "b", 8, LONG, pod_spec={"priorityClassName": "system-node-critical"})
     lab.until_told("pushy", "OthersGoFirst")
-    replicas.after_passes(3)
+    replicas.after_cycles(3)
     assert not lab.stops()
 
     lab.delete("first")

@@ -24,7 +24,7 @@ from e2e.stack.waiting import eventually
 from e2e.stack.web import direct_session
 from fairtime.commands.explain.causes import explain_job
 from fairtime.commands.explain.gather import gather
-from fairtime.commands.explain.lookup import Caller, Wanted
+from fairtime.commands.explain.lookup import Caller, JobName
 
 KINDS = ("JobSet", "TrainJob", "RayJob", "RayCluster", "LeaderWorkerSet")
 EXAMPLES = CHECKOUT / "examples" / "kinds"
@@ -73,8 +73,8 @@ def until_charged_for(lab, pool, gpus):
 def explain(lab, job):
     """What the command prints as JSON. Started for each question, it would take most of the machine."""
     with ONE_QUESTION:
-        dossier = gather(Caller(lab.kubeconfig, None), lab.name, Wanted.parse(job), NAMESPACE)
-    return explain_job(dossier).model_dump(mode="json", by_alias=True)
+        facts = gather(Caller(lab.kubeconfig, None), lab.name, JobName.parse(job), NAMESPACE)
+    return explain_job(facts).model_dump(mode="json", by_alias=True)
 
 
 def answer_about(lab, job):

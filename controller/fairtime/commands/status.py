@@ -50,8 +50,8 @@ def render_summary(summary: Summary) -> str:
     lines = []
     for pool in summary.pools:
         size = f"{format_cards(pool.gpus)} GPU{'' if pool.gpus == 1 else 's'}"
-        lines += ["", f"Pool {pool.name}: {size}, {format_cards(pool.idle)} free", *_table(pool, window)]
-        lines += [_parked(team) for team in pool.teams if team.parked]
+        lines += ["", f"Pool {pool.name}: {size}, {format_cards(pool.free)} free", *_table(pool, window)]
+        lines += [_idle(team) for team in pool.teams if team.idle]
     if hosts := summary.health.hosts:
         lines += ["", "Sick hosts", *map(_host, hosts)]
     return "\n".join([*lines, "", f"Prometheus covers {summary.coverage:.0%} of the last {window}."])
@@ -62,8 +62,8 @@ def _host(host: HostSummary) -> str:
     return f"{host.name}: {host.state}, {outlook}\n  {printable(host.reason)}"
 
 
-def _parked(team: BudgetSummary) -> str:
-    idle, cost = format_cards(team.parked), format_cards(24 * team.parked)
+def _idle(team: BudgetSummary) -> str:
+    idle, cost = format_cards(team.idle), format_cards(24 * team.idle)
     return f"{team.name} leaves {idle} of its GPUs idle, which costs it {cost} GPU-hours a day."
 
 

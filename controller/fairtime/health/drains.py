@@ -125,8 +125,8 @@ def _outdated(nodes: Iterable[Node], verdicts: Iterable[Verdict]) -> Iterator[tu
     by_name = {node.name: node for node in nodes}
     for verdict in verdicts:
         node = by_name[verdict.health.node]
-        wanted = (verdict.record, verdict.tainted, verdict.state is HostState.DRAINED)
-        if (node.record, node.tainted, node.drained) != wanted:
+        desired = (verdict.record, verdict.tainted, verdict.state is HostState.DRAINED)
+        if (node.record, node.tainted, node.drained) != desired:
             yield node, verdict
 
 

@@ -1,6 +1,6 @@
 """How each budget and host stands: the figures in the BudgetTree's status, the metrics and `fairtime status`."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from fairtime.model.health import HostState
@@ -29,8 +29,8 @@ class BudgetSummary(Record):
     """The GPUs that it is owed now, if it wants them. None in a failed pool, and from fairtime 0.1."""
     held: Cards = 0
     """The GPUs that it is being charged for."""
-    parked: Cards = 0
-    """Those of them that are idle."""
+    idle: Cards = Field(default=0, alias="parked")
+    """Those of them that do nothing."""
     quota: Cards = 0
     waiting: Cards = 0
     waiting_jobs: int = 0
@@ -41,7 +41,7 @@ class BudgetSummary(Record):
 class PoolSummary(Record):
     name: str
     gpus: Cards = 0
-    idle: Cards = 0
+    free: Cards = Field(default=0, alias="idle")
     budgets: tuple[BudgetSummary, ...] = ()
     """Each directly before its descendants."""
     failure: str | None = None

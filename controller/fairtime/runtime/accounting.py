@@ -162,7 +162,7 @@ def _accrue(totals: PoolTotals, pool: PoolSummary, seconds: float) -> None:
         for each in (tally, whole) if budget.parent == ROOT else (tally,):
             each.delivered += budget.held * seconds
             each.spare += budget.spare * seconds
-            each.idle += budget.parked * seconds
+            each.idle += budget.idle * seconds
         if budget.parent == ROOT:
             demand += budget.held + budget.waiting
     whole.share += pool.gpus * seconds

@@ -24,7 +24,7 @@ from fairtime.usage.reading import expected_coverage
 
 _BY_TEAM = {
     HELD_METRIC: ("held", "GPUs that a team is being charged for."),
-    "fairtime_gpus_parked": ("parked", "Those of them that are idle."),
+    "fairtime_gpus_parked": ("idle", "Those of them that are idle."),
     "fairtime_gpus_spare": ("spare", "GPUs held by a team's spare jobs."),
     "fairtime_gpus_waiting": ("waiting", "GPUs that a team's budgeted jobs wait for."),
     "fairtime_gpus_target": ("target", "The GPUs that a team is owed now, if it wants them."),
@@ -166,15 +166,15 @@ def owed_gpus(snapshot: Snapshot, pool: str, plan: PoolPlan) -> dict[str, float]
     None are owed while the team, or a department above it, has used more than its share: then it waits by design.
     """
     tree, state = snapshot.tree.at(pool, snapshot.now), snapshot.pools[pool]
-    wanted = Counter(state.asked)
+    asked = Counter(state.asked)
     for job in (job for line in state.lines.values() for lane in line.values() for job in lane):
         if (reason := plan.reasons.get(job.id)) and reason.code in _NO_TURN_HELPS and not job.idle_only:
-            wanted[job.team] -= job.gpus
+            asked[job.team] -= job.gpus
     owed = dict.fromkeys(tree.teams, 0.0)
     for team in tree.teams:
-        if wanted[team] and all(plan.standings[budget].of_share <= 1 for budget in tree.paths[team]):
+        if asked[team] and all(plan.standings[budget].of_share <= 1 for budget in tree.paths[team]):
             room = tree.pool_share[team] * state.capacity - state.held[team]
-            owed[team] = max(0, min(wanted[team], room)) * float(state.pool.unit)
+            owed[team] = max(0, min(asked[team], room)) * float(state.pool.unit)
     return owed
 
 

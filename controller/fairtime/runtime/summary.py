@@ -51,12 +51,12 @@ def _pool(snapshot: Snapshot, state: PoolState, plan: PoolPlan) -> PoolSummary:
         BudgetSummary(name=team, **_in_cards(by_team[team], state))
         for team in sorted(by_team.keys() - tree.by_name.keys())
     ]
-    idle = sum(max(0, free) for free in state.free.values())
+    free = sum(max(0, gpus) for gpus in state.free.values())
     cards = state.pool.cards
     return PoolSummary(
         name=state.pool.name,
         gpus=cards(state.capacity + state.inherited.total()),
-        idle=cards(idle),
+        free=cards(free),
         budgets=(*rows, *departed),
         failure=plan.failure,
     )
@@ -89,7 +89,7 @@ def _team_figures(state: PoolState, plan: PoolPlan) -> dict[str, Counter[str]]:
         figures[team]["held"] += gpus
     for job in state.running.values():
         figures[job.team]["spare" if job.spare else "held"] += job.gpus
-        figures[job.team]["parked"] += 0 if job.spare else job.idle_gpus
+        figures[job.team]["idle"] += 0 if job.spare else job.idle_gpus
     for leaver in (leaver for host in state.hosts.values() for leaver in host.leavers):
         if leaver.charged_to:
             figures[leaver.charged_to]["held"] += leaver.gpus

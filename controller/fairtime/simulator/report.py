@@ -73,17 +73,17 @@ class Layer(NamedTuple):
 
 def layers_of(tree: Tree) -> list[Layer]:
     """A layer for each team. If those are too many to tell apart, one for each of the largest top-level budgets."""
-    families = {top: list(teams) for top, teams in groupby(tree.teams, key=lambda team: tree.paths[team][0])}
+    departments = {top: list(teams) for top, teams in groupby(tree.teams, key=lambda team: tree.paths[team][0])}
     if len(tree.teams) <= MAX_LAYERS:
-        shades = html.by_group(list(families.values()))
+        shades = html.by_group(list(departments.values()))
         return [Layer(team, shades[team], [team]) for team in tree.teams]
-    tops = sorted(families, key=tree.pool_share.__getitem__, reverse=True)
+    tops = sorted(departments, key=tree.pool_share.__getitem__, reverse=True)
     if len(tops) > MAX_LAYERS:
         tops, rest = tops[: MAX_LAYERS - 1], tops[MAX_LAYERS - 1 :]
         tops.append(others := f"{len(rest):,} others")
-        families[others] = [team for top in rest for team in families[top]]
+        departments[others] = [team for top in rest for team in departments[top]]
     shades = html.by_group([tops[first : first + 3] for first in range(0, len(tops), 3)])
-    return [Layer(top, shades[top], families[top]) for top in tops]
+    return [Layer(top, shades[top], departments[top]) for top in tops]
 
 
 def holdings_chart(title: str, scenario: Scenario, layers: Sequence[Layer], timeline: Timeline) -> Markup:

@@ -26,7 +26,7 @@ def seen(job, start, end=None):
 
 
 def test_the_default_scenario_is_contended_and_tells_policies_apart(monkeypatch):
-    # Each reading costs a pass: one in 10 minutes will do.
+    # Each reading costs a cycle: one in 10 minutes will do.
     monkeypatch.setattr("fairtime.simulator.cluster.READINGS_PER_WINDOW", 72)
     ours, first_come = simulated("fairtime"), simulated("priority")
 

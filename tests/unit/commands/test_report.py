@@ -16,8 +16,8 @@ from tests.unit.policy.harness import MIDNIGHT, tree
 FIRST, SECOND = date(2026, 1, 1), date(2026, 1, 2)
 TREE = tree(Budget("dept", 1), Budget("a", 1, "dept", former_names=("old",)), Budget("b", 1, "dept"), c=1)
 BUDGETS = [
-    BudgetSummary(name="dept", share=0.5, held=6, waiting=8, spare=2, parked=1),
-    BudgetSummary(name="a", parent="dept", share=0.25, held=6, waiting=8, parked=1),
+    BudgetSummary(name="dept", share=0.5, held=6, waiting=8, spare=2, idle=1),
+    BudgetSummary(name="a", parent="dept", share=0.25, held=6, waiting=8, idle=1),
     BudgetSummary(name="b", parent="dept", share=0.25, spare=2),
     BudgetSummary(name="c", share=0.5, waiting=1),
 ]

@@ -14,7 +14,7 @@ def lines(*pools, **more):
 
 
 def pool(*budgets):
-    return PoolSummary(name="training", gpus=16, idle=3, budgets=budgets)
+    return PoolSummary(name="training", gpus=16, free=3, budgets=budgets)
 
 
 LAB = pool(

@@ -1,4 +1,4 @@
-"""Which hosts drain and return, told in rounds."""
+"""Which hosts drain and return, told in cycles."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ RECOVERY = HealthRules.healthy_for
 
 
 class Ward:
-    """Hosts whose verdicts are written back after each round, as they are to Nodes."""
+    """Hosts whose verdicts are written back after each cycle, as they are to Nodes."""
 
     def __init__(self, size=10, **rules):
         self.hosts = [NodeHealth(f"gpu-{number}", "training") for number in range(size)]
@@ -180,9 +180,9 @@ def test_a_dismissal_outlasts_an_outage_and_a_blink_but_not_a_reset():
 
 
 @given(st.lists(st.tuples(st.sets(st.integers(0, 9)), st.booleans(), st.integers(0, 4000)), max_size=20))
-def test_no_history_drains_more_than_the_limit_or_keeps_rewriting_nodes(rounds):
+def test_no_history_drains_more_than_the_limit_or_keeps_rewriting_nodes(cycles):
     ward = Ward()
-    for sick, observed, seconds in rounds:
+    for sick, observed, seconds in cycles:
         ward.set(*range(10), symptoms=WELL, observed=observed).set(*sick, symptoms=XID).settle(seconds)
 
         settled = list(ward.hosts)

@@ -63,9 +63,9 @@ def test_pod_sets_are_numbered_as_in_the_spec():
 
 
 @pytest.mark.parametrize("hostless", [None, assignment(ON_A, levels=["rack"])])
-def test_an_assignment_that_names_no_hosts_gives_no_spots(hostless):
+def test_an_assignment_that_names_no_hosts_gives_no_placements(hostless):
     assert placements(main=hostless) == []
 
 
-def test_a_job_that_holds_no_quota_has_no_spots():
+def test_a_job_that_holds_no_quota_has_no_placements():
     assert placements(reserved="False", main=assignment(ON_A)) == []

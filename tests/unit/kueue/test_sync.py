@@ -15,19 +15,19 @@ def spec(*resources):
     return {"resourceGroups": [{"flavors": [{"resources": list(resources)}]}]}
 
 
-WANTED = spec({"nominalQuota": "12", "borrowingLimit": None})
+DESIRED = spec({"nominalQuota": "12", "borrowingLimit": None})
 
 
 @pytest.mark.parametrize(
-    ("actual", "wanted", "same"),
+    ("actual", "desired", "same"),
     [("12000m", "12", True), (12, "12", True), ("1k", "1000", True), ("12001m", "12", False), (None, "0", False)],
 )
-def test_quotas_are_compared_as_exact_numbers(actual, wanted, same):
-    assert satisfies(spec({"nominalQuota": actual}), spec({"nominalQuota": wanted})) is same
+def test_quotas_are_compared_as_exact_numbers(actual, desired, same):
+    assert satisfies(spec({"nominalQuota": actual}), spec({"nominalQuota": desired})) is same
 
 
 @pytest.mark.parametrize(
-    ("actual", "wanted", "same"),
+    ("actual", "desired", "same"),
     [
         ("45", "50000m", True),
         ("55", "50000m", True),
@@ -38,8 +38,8 @@ def test_quotas_are_compared_as_exact_numbers(actual, wanted, same):
         ("0", "1m", False),
     ],
 )
-def test_a_weight_may_be_a_tenth_off_but_zero_is_exact(actual, wanted, same):
-    assert satisfies({"fairSharing": {"weight": actual}}, {"fairSharing": {"weight": wanted}}) is same
+def test_a_weight_may_be_a_tenth_off_but_zero_is_exact(actual, desired, same):
+    assert satisfies({"fairSharing": {"weight": actual}}, {"fairSharing": {"weight": desired}}) is same
 
 
 def test_other_fields_are_compared_as_text():
@@ -48,21 +48,21 @@ def test_other_fields_are_compared_as_text():
 
 @pytest.mark.parametrize("limit", ["4", "0"])
 def test_an_added_borrowing_limit_is_drift(limit):
-    assert not satisfies(spec({"nominalQuota": "12", "borrowingLimit": limit}), WANTED)
+    assert not satisfies(spec({"nominalQuota": "12", "borrowingLimit": limit}), DESIRED)
 
 
 def test_a_field_that_the_api_server_defaulted_is_not():
-    assert satisfies(spec({"nominalQuota": "12"}) | {"flavorFungibility": {"whenCanBorrow": "MayStopSearch"}}, WANTED)
+    assert satisfies(spec({"nominalQuota": "12"}) | {"flavorFungibility": {"whenCanBorrow": "MayStopSearch"}}, DESIRED)
 
 
 @pytest.mark.parametrize("actual", [{}, {"resourceGroups": [None]}, spec(), spec(*[{"nominalQuota": "12"}] * 2)])
 def test_a_missing_or_added_entry_is_drift(actual):
-    assert not satisfies(actual, WANTED)
+    assert not satisfies(actual, DESIRED)
 
 
-def test_what_is_written_has_no_nulls_and_satisfies_what_was_wanted():
-    assert without_nulls(WANTED) == spec({"nominalQuota": "12"})
-    assert satisfies(without_nulls(WANTED), WANTED)
+def test_what_is_written_has_no_nulls_and_satisfies_the_desired_state():
+    assert without_nulls(DESIRED) == spec({"nominalQuota": "12"})
+    assert satisfies(without_nulls(DESIRED), DESIRED)
 
 
 def test_a_write_shrinks_if_it_lowers_any_quota():

@@ -7,17 +7,17 @@ from tests.unit.policy.harness import MIDNIGHT, tree
 SUMMARY = Summary(usage_window_seconds=1, pools=[PoolSummary(name="training", gpus=8)])
 
 
-def after(*passes):
-    """Each pass is a time, and the spell as the leader that it was in."""
+def after(*cycles):
+    """Each cycle is a time, and the spell as the leader that it was in."""
     accountant = Accountant(interval=300)
-    for second, spell in passes:
+    for second, spell in cycles:
         observation = SimpleNamespace(workloads={}, snapshot=SimpleNamespace(now=MIDNIGHT + second, tree=tree(a=1)))
         accountant.count(spell, observation, SUMMARY)
     return accountant
 
 
-def covered(*passes):
-    return sum(day.pools["training"].covered for day in after(*passes).take().values())
+def covered(*cycles):
+    return sum(day.pools["training"].covered for day in after(*cycles).take().values())
 
 
 def test_only_time_between_two_cycles_as_the_leader_counts():

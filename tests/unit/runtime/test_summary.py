@@ -97,7 +97,7 @@ def test_a_host_out_of_use_is_no_capacity_and_its_jobs_are_still_charged():
 
     result = summary(job("robotics", 3, on="a"), job("robotics", 4, on="b"), hosts=hosts)
 
-    assert (result.pools[0].gpus, result.pools[0].idle, column(result, "held")) == (8, 5, {"robotics": 7})
+    assert (result.pools[0].gpus, result.pools[0].free, column(result, "held")) == (8, 5, {"robotics": 7})
 
 
 def test_standing_is_use_over_share_among_siblings_and_follows_a_rename():

@@ -19,7 +19,7 @@ from tests.unit.simulator.stories import crowd, job, runs_of, story
 
 
 @pytest.fixture
-def on_each_pass(monkeypatch):
+def on_each_cycle(monkeypatch):
     """Lets a test look at each snapshot and its plan, and change the plan."""
     real = policy.plan
 
@@ -77,7 +77,7 @@ def test_kueue_carries_out_every_turn_that_the_policy_gives(seed, caplog):
     assert caplog.messages == []
 
 
-def test_without_the_right_quotas_kueue_stops_nobody_and_the_turn_times_out(on_each_pass):
+def test_without_the_right_quotas_kueue_stops_nobody_and_the_turn_times_out(on_each_cycle):
     misses = []
 
     def spoil_quotas(snapshot, plan):
@@ -85,7 +85,7 @@ def test_without_the_right_quotas_kueue_stops_nobody_and_the_turn_times_out(on_e
         if snapshot.now < 100:
             plan.quotas, plan.unassigned = {"a": 8, "b": 0}, 0
 
-    on_each_pass(spoil_quotas)
+    on_each_cycle(spoil_quotas)
     schedule = play(story(job("spare", "a", window=0), job("waiter", "b", at=60)))
 
     assert (misses[0].at, misses[0].count) == (75, 1)
@@ -93,9 +93,9 @@ def test_without_the_right_quotas_kueue_stops_nobody_and_the_turn_times_out(on_e
     assert 100 <= runs_of(schedule, "spare")[0].end < runs_of(schedule, "waiter")[0].start < 400
 
 
-def test_a_job_is_shown_with_what_its_owner_declared_less_what_it_has_run(on_each_pass):
+def test_a_job_is_shown_with_what_its_owner_declared_less_what_it_has_run(on_each_cycle):
     starts = []
-    on_each_pass(lambda _, plan: starts.extend(start.job for start in plan.starts if start.job.id == "spare"))
+    on_each_cycle(lambda _, plan: starts.extend(start.job for start in plan.starts if start.job.id == "spare"))
 
     jobs = job("spare", "a", hours=9, window=0, expected=3 * HOUR, deadline=20 * HOUR), job("other", "b", at=HOUR)
     play(story(*jobs, handover_seconds=0))
@@ -116,9 +116,9 @@ def test_an_expected_runtime_of_zero_is_not_the_window(expected, first):
     assert min(("sooner", "later"), key=lambda name: runs_of(schedule, name)[0].start) == first
 
 
-def test_usage_slides_over_its_window_and_leaves_spare_jobs_out(on_each_pass):
+def test_usage_slides_over_its_window_and_leaves_spare_jobs_out(on_each_cycle):
     readings = {}
-    on_each_pass(lambda snapshot, _: readings.update({snapshot.now: snapshot.usage}))
+    on_each_cycle(lambda snapshot, _: readings.update({snapshot.now: snapshot.usage}))
 
     jobs = job("paid", "a", hours=24, gpus=4), job("free", "b", hours=24, gpus=4, window=0), job("huge", "b", pods=2)
     play(story(*jobs, rules=Rules(usage_window=56 * HOUR), days=3, handover_seconds=0))
@@ -128,9 +128,9 @@ def test_usage_slides_over_its_window_and_leaves_spare_jobs_out(on_each_pass):
     assert [readings[hours * HOUR].coverage for hours in (0, 14, 70)] == [0, 0.25, 1]
 
 
-def test_the_same_usage_is_shown_until_the_next_reading(on_each_pass):
+def test_the_same_usage_is_shown_until_the_next_reading(on_each_cycle):
     readings = {}
-    on_each_pass(lambda snapshot, _: readings.update({snapshot.now: snapshot.usage}))
+    on_each_cycle(lambda snapshot, _: readings.update({snapshot.now: snapshot.usage}))
 
     play(story(job("first", "a", at=310), job("second", "a", at=320), days=0.01))
 
@@ -138,7 +138,7 @@ def test_the_same_usage_is_shown_until_the_next_reading(on_each_pass):
     assert (readings[320].measured_at, readings[600].measured_at) == (300, 600)
 
 
-def test_a_booking_stays_on_its_job_and_each_new_promise_is_recorded(on_each_pass):
+def test_a_reservation_stays_on_its_job_and_each_new_promise_is_recorded(on_each_cycle):
     shown = {}
 
     def book(snapshot, plan):
@@ -150,14 +150,14 @@ def test_a_booking_stays_on_its_job_and_each_new_promise_is_recorded(on_each_pas
             {"huge": Reservation(0, 1000 if snapshot.now < 600 else 1111, placements)} if snapshot.now < 1111 else {}
         )
 
-    on_each_pass(book)
+    on_each_cycle(book)
     schedule = play(story(job("huge", "a", pods=2), days=0.02))
 
     assert schedule.reservations == [Promise("huge", 0, 1000), Promise("huge", 600, 1111)]
     assert [shown[time] and shown[time].at for time in (0, 300, 900, 1111, 1200)] == [None, 1000, 1111, 1111, None]
 
 
-def test_the_gate_stays_shut_until_the_policy_opens_it(on_each_pass, monkeypatch):
+def test_the_gate_stays_shut_until_the_policy_opens_it(on_each_cycle, monkeypatch):
     phases = set()
 
     def keep_shut(snapshot, plan):
@@ -165,15 +165,15 @@ def test_the_gate_stays_shut_until_the_policy_opens_it(on_each_pass, monkeypatch
         plan.ready = plan.ready if snapshot.now >= 600 else []
 
     monkeypatch.setattr(policy, "ready", lambda snapshot, pool: [])
-    on_each_pass(keep_shut)
+    on_each_cycle(keep_shut)
 
     assert play(story(job("job", "a"))).runs[0].start == 600
     assert phases == {Phase.AT_GATE}
 
 
-def test_a_job_is_chosen_until_kueue_has_placed_it_and_its_victim_runs_until_then(on_each_pass):
+def test_a_job_is_chosen_until_kueue_has_placed_it_and_its_victim_runs_until_then(on_each_cycle):
     phases = {}
-    on_each_pass(lambda snapshot, _: phases.update({snapshot.now: snapshot.pools["main"].starting.get("waiter")}))
+    on_each_cycle(lambda snapshot, _: phases.update({snapshot.now: snapshot.pools["main"].starting.get("waiter")}))
     jobs = job("spare", "a", window=0), job("waiter", "b", at=98), job("other", "b", at=101), job("last", "b", at=105)
 
     schedule = play(story(*jobs), delays=Delays(arrivals=[2], handovers=[Handover(placing=5, admitting=4)]))
@@ -215,9 +215,9 @@ def test_a_slow_exit_keeps_the_successor_waiting_and_makes_no_progress(name):
     assert second.end - second.start == pytest.approx(HOUR)
 
 
-def test_a_slow_exit_is_charged(on_each_pass):
+def test_a_slow_exit_is_charged(on_each_cycle):
     readings = []
-    on_each_pass(lambda snapshot, _: readings.append(snapshot.usage))
+    on_each_cycle(lambda snapshot, _: readings.append(snapshot.usage))
     jobs = job("slow", "a", hours=9, exit=200, resumable=False), job("waiter", "b", at=1), job("huge", "b", pods=2)
 
     play(story(*jobs, handover_seconds=0, days=0.2))
@@ -242,30 +242,30 @@ def test_with_notice_and_slow_exits_no_host_is_overfilled_and_no_work_is_lost(na
     )
 
 
-def test_a_cycle_runs_when_the_plan_asks_for_one(on_each_pass):
+def test_a_cycle_runs_when_the_plan_asks_for_one(on_each_cycle):
     cycles = []
 
     def ask(snapshot, plan):
         cycles.append(snapshot.now)
         plan.wake_at = 123 if snapshot.now < 123 else None
 
-    on_each_pass(ask)
+    on_each_cycle(ask)
     play(story(job("huge", "a", pods=2), days=0.005))
 
     assert cycles == [0, 123, 300]
 
 
-def test_no_cycle_runs_for_usage_or_a_windows_end_while_only_spare_jobs_wait(on_each_pass):
+def test_no_cycle_runs_for_usage_or_a_windows_end_while_only_spare_jobs_wait(on_each_cycle):
     cycles = []
-    on_each_pass(lambda snapshot, _: cycles.append(snapshot.now))
+    on_each_cycle(lambda snapshot, _: cycles.append(snapshot.now))
 
     play(story(job("holder", "a", hours=3), job("spare", "b", at=10, window=0), handover_seconds=0))
 
     assert cycles == [0, 10, 3 * HOUR]
 
 
-def test_a_failure_of_the_policy_ends_the_simulation(on_each_pass):
-    on_each_pass(lambda _, plan: setattr(plan, "failure", "a bug"))
+def test_a_failure_of_the_policy_ends_the_simulation(on_each_cycle):
+    on_each_cycle(lambda _, plan: setattr(plan, "failure", "a bug"))
 
     with pytest.raises(RuntimeError, match="failed in pool main at 0 s: a bug"):
         play(story(job("job", "a")))

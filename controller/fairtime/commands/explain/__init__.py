@@ -34,12 +34,12 @@ def explain(
     from fairtime.commands.explain.lookup import Caller, JobName, checked_namespace
     from fairtime.kueue.reader import advising
 
-    wanted = JobName.parse(job)
+    asked = JobName.parse(job)
     home = checked_namespace(controller_namespace, "--controller-namespace")
     with advising():
         caller = Caller(kubeconfig, context)
         namespace = checked_namespace(caller.default_namespace() if namespace is None else namespace, "--namespace")
-        explanation = explain_job(gather(caller, namespace, wanted, home))
+        explanation = explain_job(gather(caller, namespace, asked, home))
     if output is Format.JSON:
         print(explanation.model_dump_json(by_alias=True, indent=2))
     else:

@@ -56,9 +56,9 @@ _ENDS = {"Complete": "Complete", "Completed": "Complete", "Succeeded": "Succeede
 _LONGEST_WAIT = 5.0
 
 
-def gather(caller: Caller, namespace: str, wanted: JobName, controller_namespace: str) -> JobFacts:
+def gather(caller: Caller, namespace: str, asked: JobName, controller_namespace: str) -> JobFacts:
     everyones = caller.listing(WORKLOAD, namespace)
-    subject = find_subject(caller, namespace, wanted, everyones or ())
+    subject = find_subject(caller, namespace, asked, everyones or ())
     pods = caller.listing(POD, namespace)
     workloads = _current(workloads_of(caller, subject, everyones, pods or ())) if everyones else []
     reader = _Reader(caller, namespace, pods)
@@ -72,7 +72,7 @@ def gather(caller: Caller, namespace: str, wanted: JobName, controller_namespace
         now=time.time(),
         kind=kind_of(subject),
         namespace=namespace,
-        name=wanted.name,
+        name=asked.name,
         queue=queue_label(subject),
         dormant=dormancy(subject),
         workloads=None if everyones is None else found,

@@ -120,32 +120,32 @@ class Caller(Api):
         }
 
 
-def find_subject(caller: Caller, namespace: str, wanted: JobName, workloads: Sequence[Object]) -> Object:
+def find_subject(caller: Caller, namespace: str, asked: JobName, workloads: Sequence[Object]) -> Object:
     queued = [ref for workload in workloads if (ref := owner(workload))]
-    found, refused = search(caller, namespace, wanted, (ref.kind for ref in queued))
+    found, refused = search(caller, namespace, asked, (ref.kind for ref in queued))
     uids = set(map(uid, found))
     outermost = [obj for obj in found if not owner_uids(obj) & uids]
     if len(outermost) == 1:
         return outermost[0]
     if outermost:
-        choices = " or ".join(f"{obj['kind'].lower()}/{wanted.name}" for obj in outermost)
-        cause = f"{len(outermost)} objects in namespace {namespace} are named {wanted.name}"
+        choices = " or ".join(f"{obj['kind'].lower()}/{asked.name}" for obj in outermost)
+        cause = f"{len(outermost)} objects in namespace {namespace} are named {asked.name}"
         raise InputError([Problem(cause, f"write {choices}")])
-    raise InputError([_absence(caller, namespace, wanted, queued, refused)])
+    raise InputError([_absence(caller, namespace, asked, queued, refused)])
 
 
-def _absence(caller: Caller, namespace: str, wanted: JobName, queued: Sequence[Ref], refused: Sequence[str]) -> Problem:
-    if "jobs" in refused or (refused and wanted.kind):
+def _absence(caller: Caller, namespace: str, asked: JobName, queued: Sequence[Ref], refused: Sequence[str]) -> Problem:
+    if "jobs" in refused or (refused and asked.kind):
         cause = f"you may not list {', '.join(refused)} in namespace {namespace}"
         return Problem(cause, "name your own namespace with -n, or ask an operator for the role `view` in this one")
-    cause = f"namespace {namespace} has no {wanted.kind or 'job'} named {wanted.name}"
+    cause = f"namespace {namespace} has no {asked.kind or 'job'} named {asked.name}"
     if refused:
         cause += f", unless among the {', '.join(refused)}, which you may not list"
-    if last := told_by_controller(events_about_name(caller, namespace, wanted.name)):
+    if last := told_by_controller(events_about_name(caller, namespace, asked.name)):
         cause += f". One of that name was last told, at {format_time(last.at)}: {last.message.rstrip('.')!r}"
         return Problem(cause, "if it was deleted, submit it again")
     kinds = {ref.name: ref.kind.name.lower() for ref in queued}
-    if close := [f"{kinds[name]}/{name}" for name in get_close_matches(wanted.name, kinds)]:
+    if close := [f"{kinds[name]}/{name}" for name in get_close_matches(asked.name, kinds)]:
         return Problem(cause, f"try {' or '.join(close)}")
     return Problem(cause, "check the name with `kubectl get workloads`, or name another namespace with -n")
 
@@ -156,14 +156,14 @@ class Matches(NamedTuple):
     """The kinds that the caller may not look through."""
 
 
-def search(caller: Caller, namespace: str, wanted: JobName, queued_kinds: Iterable[Kind]) -> Matches:
+def search(caller: Caller, namespace: str, asked: JobName, queued_kinds: Iterable[Kind]) -> Matches:
     kinds: dict[Kind, str] = {}
     for kind in dict.fromkeys([*_USUAL, *queued_kinds]):
         with caller.optional(f"the kind {kind.name}"):
             kinds[kind] = caller.plural(kind)
     try:
         with warnings.catch_warnings(action="ignore"):  # kr8s warns of any Kubernetes newer than itself.
-            return asyncio.run(asyncio.wait_for(_search(caller.credentials(), namespace, wanted, kinds), _TIMEOUT))
+            return asyncio.run(asyncio.wait_for(_search(caller.credentials(), namespace, asked, kinds), _TIMEOUT))
     except kr8s.ServerError as error:
         raise ApiError(_status(error), str(error).splitlines()[0]) from error
     except InputError:
@@ -172,13 +172,13 @@ def search(caller: Caller, namespace: str, wanted: JobName, queued_kinds: Iterab
         raise ApiError(0, f"no answer from the cluster: {error!r}") from error
 
 
-async def _search(credentials: Object, namespace: str, wanted: JobName, kinds: Mapping[Kind, str]) -> Matches:
+async def _search(credentials: Object, namespace: str, asked: JobName, kinds: Mapping[Kind, str]) -> Matches:
     """Listing every kind takes a request for each API group, and fails if one is down, so it is the last resort."""
     api = await kr8s.asyncio.api(kubeconfig=credentials)  # type: ignore[arg-type]
-    key, matches = Key(namespace, wanted.name), Matches([], [])
-    if wanted.kind:
-        named = ((kind, plural) for kind, plural in kinds.items() if wanted.kind in (kind.name.lower(), plural))
-        await _look(api, *(next(named, None) or await _discover(api, wanted)), key, matches)
+    key, matches = Key(namespace, asked.name), Matches([], [])
+    if asked.kind:
+        named = ((kind, plural) for kind, plural in kinds.items() if asked.kind in (kind.name.lower(), plural))
+        await _look(api, *(next(named, None) or await _discover(api, asked)), key, matches)
         return matches
     for kind, plural in kinds.items():
         await _look(api, kind, plural, key, matches)
@@ -189,12 +189,12 @@ async def _search(credentials: Object, namespace: str, wanted: JobName, kinds: M
     return matches
 
 
-async def _discover(api: kr8s.asyncio.Api, wanted: JobName) -> tuple[Kind, str]:
+async def _discover(api: kr8s.asyncio.Api, asked: JobName) -> tuple[Kind, str]:
     try:
-        full_name, plural, namespaced = await api.lookup_kind(wanted.kind)
+        full_name, plural, namespaced = await api.lookup_kind(asked.kind)
     except ValueError:
-        fix = f"see `kubectl api-resources`; if that is a namespace, write `{wanted.name} -n {wanted.kind}`"
-        raise InputError([Problem(f"the cluster has no kind {wanted.kind}", fix, "JOB")]) from None
+        fix = f"see `kubectl api-resources`; if that is a namespace, write `{asked.name} -n {asked.kind}`"
+        raise InputError([Problem(f"the cluster has no kind {asked.kind}", fix, "JOB")]) from None
     if not namespaced:
         raise InputError([Problem(f"{plural} are not jobs", "name a job, or one of its pods", "JOB")])
     singular, api_version = re.split("[./]", full_name, maxsplit=1)

@@ -1,4 +1,4 @@
-"""The wording and the JSON of `fairtime explain`, from dossiers made by hand."""
+"""The wording and the JSON of `fairtime explain`, from facts made by hand."""
 
 import json
 

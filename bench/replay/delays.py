@@ -1,21 +1,25 @@
 """How long the real control plane took: the only thing that the model is given from a replay.
 
-With time compressed, a handover lasts a good part of a window. What counts then is not only its length, but which
-stage it is spent in: until Kueue has placed a chosen job, every handover that clashes with it must wait.
+With time compressed, each delay is a good part of a window, and each spares jobs a stop. Until Kueue has placed a
+chosen job, every handover that clashes with it must wait. Between two cycles, other jobs finish and make room. And a
+victim may finish before Kueue gets to it.
 """
 
 import json
 import statistics
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
+from bench.replay.live import Pace, live_names, work_done
 from e2e.lab import History
 from e2e.lab.history import TURN, conditions, job_name
 from e2e.stack.access import Object
 from fairtime.simulator.cluster import Delays, Handover
 from fairtime.simulator.scenario import Scenario
-from fairtime.simulator.schedule import Schedule
+from fairtime.simulator.schedule import Outcome, Schedule
 
 
 @dataclass
@@ -25,6 +29,8 @@ class TimedHistory(History):
     in_line_at: dict[str, float] = field(default_factory=dict)
     """When each job first got a reason."""
     handovers: list[Handover] = field(default_factory=list)
+    preemptions: list[Handover] = field(default_factory=list)
+    _preempting: set[str] = field(default_factory=set)
     _chosen_at: dict[str, float] = field(default_factory=dict)
     _placed_at: dict[str, float] = field(default_factory=dict)
 
@@ -32,22 +38,52 @@ class TimedHistory(History):
         started = len(self.runs)
         super().see(workload, deleted, now)
         job, found = job_name(workload), conditions(workload)
-        has_turn = "turn" in json.loads(workload["metadata"].get("annotations", {}).get("fairtime.dev/state", "{}"))
-        if has_turn or TURN in found:
+        state = json.loads(workload["metadata"].get("annotations", {}).get("fairtime.dev/state", "{}"))
+        uid = workload["metadata"]["uid"]
+        if "turn" in state or TURN in found:
             self.in_line_at.setdefault(job, now)
-        if not has_turn:
-            self._chosen_at.pop(job, None)
-            self._placed_at.pop(job, None)
-            return
-        chosen_at = self._chosen_at.setdefault(job, now)
-        if found.get("QuotaReserved", {}).get("status") == "True":
-            placed_at = self._placed_at.setdefault(job, now)
-            if len(self.runs) > started:
-                self.handovers.append(Handover(placed_at - chosen_at, now - placed_at))
+        if successor := state.get("stop", {}).get("successor"):
+            self._preempting.add(successor)
+        if "turn" in state:
+            chosen_at = self._chosen_at.setdefault(uid, now)
+            if found.get("QuotaReserved", {}).get("status") == "True":
+                placed_at = self._placed_at.setdefault(uid, now)
+                if len(self.runs) > started:
+                    kind = self.preemptions if uid in self._preempting else self.handovers
+                    kind.append(Handover(placed_at - chosen_at, now - placed_at))
+        elif self._chosen_at.pop(uid, None):
+            self._placed_at.pop(uid, None)
+            self._preempting.discard(uid)
 
-    def delays(self, submitted_at: dict[str, float]) -> Delays:
-        """In real seconds. With no controller there are no samples."""
-        return Delays([max(0.0, at - submitted_at[job]) for job, at in self.in_line_at.items()], list(self.handovers))
+
+def delays_of(scenario: Scenario, pace: Pace, history: TimedHistory, live: Schedule, cycles: Iterable[float]) -> Delays:
+    """Under fairtime, in real seconds."""
+    jobs, lengths = live_names(scenario), defaultdict(list)
+    for run in sorted(live.runs, key=lambda run: run.start):
+        lengths[run.job].append(run.end - run.start)
+    finished = {run.job for run in live.runs if run.outcome is Outcome.FINISHED}
+    overtime = (
+        work_done(lengths[job.job], scenario.restart_seconds) - job.duration
+        for job in jobs.values()
+        if job.job in finished
+    )
+    return Delays(
+        arrivals=[
+            max(0.0, at - pace.origin - jobs[job].submit / pace.speedup) for job, at in history.in_line_at.items()
+        ],
+        departures=[max(0.0, seconds / pace.speedup) for seconds in overtime],
+        handovers=list(history.handovers),
+        preemptions=list(history.preemptions),
+        cycles=[after - before for before, after in pairwise(at for at in cycles if at >= pace.origin)],
+    )
+
+
+def means(delays: Delays) -> dict[str, float]:
+    stages = {"arrival": delays.arrivals, "departure": delays.departures, "cycle": delays.cycles}
+    for name, handovers in (("with no victim", delays.handovers), ("with victims", delays.preemptions)):
+        stages[f"placing {name}"] = [each.placing for each in handovers]
+        stages[f"admitting {name}"] = [each.admitting for each in handovers]
+    return {name: statistics.mean(samples) for name, samples in stages.items() if samples}
 
 
 def typical_handover(scenario: Scenario, schedule: Schedule) -> float:

@@ -4,6 +4,7 @@ The player stands in for researchers and their programs. The stand-in kubelet ke
 run for ever, and a job is deleted when its work is done.
 """
 
+import sys
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,6 +25,9 @@ from fairtime.model.pools import Pool
 from fairtime.model.tree import SPARE_QUEUE
 from fairtime.simulator.scenario import Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Reservation, Run, Schedule
+
+CYCLES = "cycles.txt"
+"""In the stack's folder: the Unix time of each of the controller's cycles."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ def cluster_for(scenario: Scenario, policy: Policy, pace: Pace, history: History
         for group in scenario.host_groups:
             lab.add_hosts(group.count, group.gpus, group.pool)
         if policy is Policy.FAIRTIME:
-            _set_up_fairtime(lab, scenario, pace)
+            _set_up_fairtime(lab, scenario, pace, folder / CYCLES)
         else:
             for pool in _pools(scenario):
                 capacity = sum(host.gpus for host in scenario.hosts if host.pool == pool.name)
@@ -104,9 +108,9 @@ def _pools(scenario: Scenario) -> list[Pool]:
     return [Pool(pool.name, {"gpu-class": pool.name}) for pool in scenario.tree.pools]
 
 
-def _set_up_fairtime(lab: Lab, scenario: Scenario, pace: Pace) -> None:
+def _set_up_fairtime(lab: Lab, scenario: Scenario, pace: Pace, cycles: Path) -> None:
     install(lab.stack)
-    start_controller(lab.stack)
+    start_controller(lab.stack, program=[sys.executable, "-m", "bench.replay.timed", str(cycles.resolve())])
     ready = lab.apply(_tree(lab, scenario, pace))
     if ready["status"] != "True":
         raise StackError(f"The controller refused the compressed tree: {ready['message']}")

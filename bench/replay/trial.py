@@ -5,16 +5,16 @@ import time
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from statistics import mean
 
 from rich.console import Console
 from rich.progress import Progress
 
 from bench.common.machine import LoadWatch
 from bench.replay.comparison import Comparison, Figures
-from bench.replay.delays import TimedHistory, typical_handover
-from bench.replay.live import Pace, Player, Policy, cluster_for, live_names, queue_for, schedule_of
+from bench.replay.delays import TimedHistory, delays_of, means, typical_handover
+from bench.replay.live import CYCLES, Pace, Player, Policy, cluster_for, queue_for, schedule_of
 from e2e.lab.load import broken_windows
+from fairtime.simulator.cluster import NO_DELAYS
 from fairtime.simulator.engine import play
 from fairtime.simulator.files import write_schedule
 from fairtime.simulator.scenario import Scenario
@@ -37,15 +37,14 @@ def run_trial(scenario: Scenario, policy: Policy, speedup: float, seed: int, fol
         broken = len(broken_windows(lab))
     write_schedule(live, folder / "live")
 
-    delays = history.delays({name: pace.origin + job.submit / speedup for name, job in live_names(scenario).items()})
-    (folder / "delays.json").write_text(json.dumps(asdict(delays)))
-    if delays.handovers:
-        placing, admitting = map(mean, zip(*delays.handovers, strict=True))
-        stages = {"arrival": mean(delays.arrivals), "placing": placing, "admitting": admitting}
-        model = pace.compressed(scenario)
+    if policy is Policy.FAIRTIME:
+        cycles = map(float, (folder / "stack" / CYCLES).read_text().split())
+        model, delays = pace.compressed(scenario), delays_of(scenario, pace, history, live, cycles)
+        (folder / "delays.json").write_text(json.dumps(asdict(delays)))
     else:
         model = pace.compressed(replace(scenario, handover_seconds=typical_handover(scenario, live)))
-        stages = {"handover": model.handover_seconds}
+        delays = NO_DELAYS
+    stages = means(delays) or {"handover": model.handover_seconds}
     schedules = [pace.stretched(play(model, policy, seed + each, delays=delays)) for each in range(_SEEDS)]
     ranked = sorted(((Figures.of(scenario, each), each) for each in schedules), key=lambda pair: pair[0].preemptions)
     figures, simulated = ranked[_SEEDS // 2]

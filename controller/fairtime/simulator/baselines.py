@@ -60,6 +60,8 @@ class Baseline:
     def _stop(self, job: _Job) -> None:
         name = job.workload.name
         if self._cluster.is_running(name):
+            if self._cluster.finish_if_done(name, self._forget):
+                return
             self._cluster.stop(name, Outcome.PREEMPTED)
             if not job.submission.resumable:
                 self._forget(name)

@@ -64,8 +64,14 @@ class Delays:
 
     arrivals: Sequence[float] = ()
     """From a job's submission until the controller has it in line."""
+    departures: Sequence[float] = ()
+    """From the end of its work until its Workload has gone."""
     handovers: Sequence[Handover] = ()
     """They replace the scenario's `handover_seconds`."""
+    preemptions: Sequence[Handover] = ()
+    """Likewise, for handovers that have victims."""
+    cycles: Sequence[float] = ()
+    """From one cycle of the controller to the next. With none, it acts on everything at once."""
 
 
 NO_DELAYS = Delays()
@@ -75,6 +81,7 @@ class _Stretch(NamedTuple):
     job: Submission
     start: float
     productive_from: float
+    done_at: float
     placement: Placement
 
 
@@ -84,7 +91,7 @@ class Cluster:
     ) -> None:
         self.tree, self.pool, self.clock, self.schedule = scenario.tree, pool, clock, schedule
         self._restart, self.mean_handover = scenario.restart_seconds, scenario.handover_seconds
-        self._delays = delays
+        self.delays = delays
         self._random = Random(f"{seed} {pool.name}")
         width = len(str(len(scenario.hosts)))
         self.names = {n: f"gpu-{n:0{width}}" for n, group in enumerate(scenario.hosts) if group.pool == pool.name}
@@ -105,12 +112,13 @@ class Cluster:
         """With the shares in this pool, before any grants."""
         return self.tree.in_pool[self.pool.name]
 
-    def arrival(self) -> float:
-        return self._random.choice(self._delays.arrivals) if self._delays.arrivals else 0.0
+    def draw(self, samples: Sequence[float]) -> float:
+        """One of some `delays`."""
+        return self._random.choice(samples) if samples else 0.0
 
-    def handover(self) -> Handover:
-        if self._delays.handovers:
-            return self._random.choice(self._delays.handovers)
+    def handover(self, preempts: bool = False) -> Handover:
+        if samples := (preempts and self.delays.preemptions) or self.delays.handovers:
+            return self._random.choice(samples)
         seconds = self.mean_handover * self._random.uniform(1 - _JITTER, 1 + _JITTER)
         return Handover(_PLACING * seconds, (1 - _PLACING) * seconds)
 
@@ -135,13 +143,21 @@ class Cluster:
     def start(self, job: Submission, placement: Placement, finished: Callable[[str], None]) -> float:
         """Returns when it will finish if it is not stopped, which only saves setting timers for after that."""
         now = self.clock.now
-        stretch = _Stretch(job, now, now + self._restart if job.job in self._left else now, placement)
-        self._running[job.job] = stretch
+        productive_from = now + self._restart if job.job in self._left else now
+        done_at = productive_from + self._left.get(job.job, job.duration)
+        stretch = self._running[job.job] = _Stretch(job, now, productive_from, done_at, placement)
         for host, pods in placement:
             self.busy[host] += pods * job.gpus_per_pod
-        done_at = stretch.productive_from + self._left.get(job.job, job.duration)
-        self.clock.at(done_at, self._finish, stretch, finished)
-        return done_at
+        gone_at = done_at + self.draw(self.delays.departures)
+        self.clock.at(gone_at, self._finish, stretch, finished)
+        return gone_at
+
+    def finish_if_done(self, job: str, finished: Callable[[str], None]) -> bool:
+        """A job may be stopped between the end of its work and its departure. That is no stop."""
+        stretch = self._running[job]
+        if done := stretch.done_at <= self.clock.now:
+            self._finish(stretch, finished)
+        return done
 
     def stop(self, job: str, outcome: Outcome, exited: Callable[[str, list[str]], None] | None = None) -> list[str]:
         """Returns the hosts on which its pods linger. `exited` gets them too, when they have gone: at once, if none."""

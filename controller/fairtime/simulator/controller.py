@@ -70,10 +70,13 @@ class Controller:
         self._plan = PoolPlan()
         self._timeout = max(Snapshot.handover_timeout, cluster.mean_handover)
         """As an operator would set it, where handovers are slow."""
+        self._tick_at: float | None = None
+        """Where cycles take time, the start of the latest. Whatever happens after it waits for the next."""
         self._clock.at(self._meter.step, self._read_meter, 1)
+        self._tick()
 
     def submit(self, submission: Submission) -> None:
-        if delay := self._cluster.arrival():
+        if delay := self._cluster.draw(self._cluster.delays.arrivals):
             self._clock.at(self._clock.now + delay, self._arrive, submission)
         else:
             self._arrive(submission)
@@ -84,13 +87,14 @@ class Controller:
         self._cycle_due = True
 
     def react(self) -> None:
+        may_cycle = self._tick_at in (None, self._clock.now)
         if self._at_gate:
-            if not self._cycle_due:
+            if not (self._cycle_due and may_cycle):
                 for ready in policy.ready(self._snapshot(), self._pool):
                     self._follow(self._jobs[ready.id], Decision(ready=True))
-                self._cycle_due = not all(job.running for job in self._at_gate)
+                self._cycle_due |= not all(job.running for job in self._at_gate)
             self._at_gate.clear()
-        if self._cycle_due:
+        if self._cycle_due and may_cycle:
             self._cycle_due = False
             if self._budgeted_waiting or self._spare_waiting or self._contested():
                 self._cycle()
@@ -120,12 +124,12 @@ class Controller:
         for name in self._unsettled:
             if name not in decisions:
                 decisions[name] = Decision()
-        if plan.starts:  # The handovers of one cycle go together.
-            placing, admitting = self._cluster.handover()
-            jobs = [self._jobs[start.job.id] for start in plan.starts]
-            for job in jobs:
-                job.heard_at, job.admitting = now + placing, admitting
-            self._clock.at(now + placing, self._reach_kueue, jobs)
+        for preempts in (False, True) if plan.starts else ():  # Like handovers of one cycle go together.
+            if jobs := [self._jobs[start.job.id] for start in plan.starts if bool(start.victims) is preempts]:
+                placing, admitting = self._cluster.handover(preempts)
+                for job in jobs:
+                    job.heard_at, job.admitting = now + placing, admitting
+                self._clock.at(now + placing, self._reach_kueue, jobs)
         for name, decision in decisions.items():
             decision.reason = plan.reasons.get(name)
             self._follow(self._jobs[name], decision)
@@ -254,6 +258,8 @@ class Controller:
     def _stop(self, job: _Job) -> None:
         """Until its pods have exited it is no job of the policy's, but something in the way on its hosts."""
         job.running, name, stop = False, job.request.id, job.workload.state.last_stop
+        if self._cluster.finish_if_done(name, self._finished):
+            return
         self._hide(job)
         outcome = Outcome.PREEMPTED if stop and stop.successor else Outcome.DRAINED
         for host in self._cluster.stop(name, outcome, self._exited):
@@ -299,6 +305,11 @@ class Controller:
         sick, exiting = host in self._cluster.sick, self._cluster.exiting_on(host)
         leavers = tuple(Leaver(job.job, gpus, charged_to=job.team if job.window else None) for job, gpus in exiting)
         self._state.put_host(Host(host, self._cluster.gpus[host], usable=not sick, leavers=leavers, draining=sick))
+
+    def _tick(self) -> None:
+        if gap := self._cluster.draw(self._cluster.delays.cycles):
+            self._tick_at = self._clock.now
+            self._clock.at(self._clock.now + gap, self._tick)
 
     def _wake(self) -> None:
         self._cycle_due = True

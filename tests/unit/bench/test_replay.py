@@ -6,13 +6,14 @@ import pytest
 
 from bench.replay.comparison import Comparison, Figures
 from bench.replay.contended import contended_day
-from bench.replay.delays import TimedHistory, typical_handover
+from bench.replay.delays import TimedHistory, delays_of, typical_handover
 from bench.replay.live import Pace, schedule_of, work_done
 from e2e.lab import History, Run
 from fairtime.simulator.cluster import Delays, Handover
 from fairtime.simulator.engine import play
 from fairtime.simulator.scenario import Submission
-from fairtime.simulator.schedule import Outcome
+from fairtime.simulator.schedule import Outcome, Schedule
+from fairtime.simulator.schedule import Run as Stretch
 
 CONTENDED = contended_day()
 
@@ -55,11 +56,11 @@ def test_a_compressed_scenario_comes_to_the_same_schedule_where_no_timeout_matte
     assert pace.stretched(play(pace.compressed(scenario), "priority")) == play(scenario, "priority")
 
 
-def test_each_stage_of_a_handover_is_timed_and_a_turn_that_passed_is_not():
+def test_each_delay_is_timed_but_that_of_a_turn_that_passed():
     history = TimedHistory()
 
-    def see(now, state, *true):
-        metadata = {"uid": "uid", "name": "job", "namespace": "lab", "annotations": {"fairtime.dev/state": state}}
+    def see(now, state, *true, uid="uid"):
+        metadata = {"uid": uid, "name": "job-0", "namespace": "lab", "annotations": {"fairtime.dev/state": state}}
         since = {"status": "True", "reason": "", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"}
         status = {"conditions": [{"type": each} | since for each in true], "admission": {"podSetAssignments": []}}
         spec = {"queueName": "evals", "podSets": [{"template": {}}]}
@@ -73,8 +74,16 @@ def test_each_stage_of_a_handover_is_timed_and_a_turn_that_passed_is_not():
     see(113, '{"turn":{}}', "QuotaReserved")
     see(114, '{"turn":{}}', "QuotaReserved", "Admitted")
     see(120, '{"turn":{}}', "QuotaReserved", "Admitted")
+    see(121, "{}")
+    see(122, '{"stop":{"successor":"uid"}}', uid="victim")
+    see(123, '{"turn":{}}')
+    see(130, '{"turn":{}}', "QuotaReserved", "Admitted")
+    scenario = replace(CONTENDED, jobs=[Submission("job", "evals", submit=10, duration=100)], restart_seconds=5)
+    live = Schedule([Stretch("job", 0, 60, Outcome.PREEMPTED, (0,)), Stretch("job", 200, 265, Outcome.FINISHED, (0,))])
 
-    assert history.delays({"job": 99}) == Delays([3], [Handover(3, 1)])
+    delays = delays_of(scenario, Pace(10, origin=98), history, live, cycles=[50, 99, 100, 103])
+
+    assert delays == Delays([3], [2], [Handover(3, 1)], [Handover(7, 0)], [1, 3])
 
 
 def test_the_handover_that_a_model_was_given_can_be_read_from_its_schedule():

@@ -269,3 +269,18 @@ def test_a_failure_of_the_policy_ends_the_simulation(on_each_cycle):
 
     with pytest.raises(RuntimeError, match="failed in pool main at 0 s: a bug"):
         play(story(job("job", "a")))
+
+
+def test_where_cycles_take_time_a_job_waits_for_the_next():
+    (run,) = play(story(job("job", "a", at=101), handover_seconds=0, days=0.01), delays=Delays(cycles=[20])).runs
+
+    assert run.start == 120
+
+
+@pytest.mark.parametrize("name", ["fairtime", "kueue"])
+def test_a_job_that_is_stopped_once_its_work_is_done_has_finished(name):
+    jobs = job("spare", "a", window=0), job("waiter", "b", at=HOUR + 10)
+
+    spare, waiter = play(story(*jobs, handover_seconds=0), name, delays=Delays(departures=[50])).runs
+
+    assert (spare.end, spare.outcome, waiter.end - waiter.start) == (HOUR + 10, Outcome.FINISHED, HOUR + 50)

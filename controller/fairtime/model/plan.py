@@ -18,6 +18,7 @@ class Rule(StrEnum):
     IDLE = "Idle"
     MOVED_ASIDE = "MovedAside"
     TEAMMATES_TURN = "TeammatesTurn"
+    OVER_TARGET = "OverTarget"
     KEPT_OUT = "KeptOut"
     RESERVED = "Reserved"
     """One of the others applied when the start was reserved, or the victim has started on its hosts since."""

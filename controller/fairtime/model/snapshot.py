@@ -5,11 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import TypeVar
 
-from fairtime.model.jobs import Job, Phase, Seniority
+from fairtime.model.jobs import Job, Phase, PodSet, Seniority
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
+
+Key = TypeVar("Key")
 
 seniority: Callable[[Job], Seniority] = attrgetter("seniority")
 
@@ -63,9 +66,9 @@ Line = dict[Hashable, list[Job]]
 
 
 class PoolState:
-    """A pool's hosts and jobs, indexed so that a pass need not walk every job.
+    """A pool's hosts and jobs, indexed so that a cycle need not walk every job.
 
-    The controller builds one for each pass, and the simulator keeps its own current. The policy only reads it.
+    The controller builds one for each cycle, and the simulator keeps its own current. The policy only reads it.
     """
 
     def __init__(self, pool: Pool, hosts: Iterable[Host] = (), jobs: Iterable[Job] = ()) -> None:
@@ -82,29 +85,37 @@ class PoolState:
         """GPUs that Kueue has offered to jobs that are not chosen, by host."""
         self.lines: dict[str, Line] = {}
         self.spare_lines: dict[str, Line] = {}
+        self.due: dict[str, list[Job]] = defaultdict(list)
+        """Each team's waiting budgeted jobs that have a deadline, by the latest start that meets it."""
         self.starting: dict[str, Job] = {}
         self.running: dict[str, Job] = {}
         self.by_end: dict[str, list[Job]] = {}
-        """Each team's running budgeted jobs that hold GPUs, in the order in which their windows end."""
+        """Each team's running budgeted jobs, in the order in which their windows end."""
         self.spare: dict[str, Job] = {}
-        """Running spare jobs that hold GPUs."""
+        """Running spare jobs."""
         self.yielding: dict[str, Job] = {}
         self.stranded: dict[str, Job] = {}
         self.want_notice = 0
         """How many running jobs must be told before a stop."""
-        self.booked: dict[str, Job] = {}
+        self.reserving: dict[str, Job] = {}
         """Waiting jobs with a reserved start."""
         self.asked: Counter[str] = Counter()
         """GPUs of waiting budgeted jobs that may claim them, by team."""
         self.held: Counter[str] = Counter()
         """GPUs of chosen and running budgeted jobs, by team."""
+        self.idle_held: Counter[str] = Counter()
+        """Those of them that are idle."""
+        self.sizes: dict[str, dict[int, int]] = defaultdict(dict)
+        """How many of those jobs have each number of GPUs, by team."""
+        self.pod_sets: dict[PodSet, int] = {}
+        """How many budgeted jobs have each pod set with GPUs."""
         self.inherited: Counter[str] = Counter()
         """GPUs of jobs from before adoption, by team. They are charged, and are no part of `capacity`."""
-        self.parked: Counter[str] = Counter()
-        """Those of them that are idle."""
         self.spare_held: Counter[str] = Counter()
         self.queued: Counter[str] = Counter()
         """GPUs of all chosen and running jobs, by queue."""
+        self.memo: dict[Hashable, int] = {}
+        """What the policy has worked out from the hosts alone, since they last changed."""
         for host in hosts:
             self.put_host(host)
         for job in jobs:
@@ -114,6 +125,7 @@ class PoolState:
         if self.free.pop(host.name, None) is not None:
             self.capacity -= self.hosts[host.name].gpus
         self.hosts[host.name] = host
+        self.memo.clear()
         (self.draining.add if host.draining else self.draining.discard)(host.name)
         tenants = self.tenants[host.name]
         if host.usable:
@@ -124,8 +136,10 @@ class PoolState:
         if job.phase is Phase.WAITING:
             line = (self.spare_lines if job.spare else self.lines).setdefault(job.team, {})
             insort(line.setdefault(_lane(job), []), job, key=seniority)
+            if job.deadline is not None and not job.spare:
+                insort(self.due[job.team], job, key=_latest_start)
             if job.reservation:
-                self.booked[job.id] = job
+                self.reserving[job.id] = job
         else:
             (self.running if job.phase is Phase.RUNNING else self.starting)[job.id] = job
             if job.yields_to:
@@ -134,7 +148,7 @@ class PoolState:
                 self.stranded[job.id] = job
             for host, gpus in job.gpus_on.items():
                 self.tenants[host][job] = gpus
-        if job.phase is Phase.RUNNING and job.gpus:
+        if job.phase is Phase.RUNNING:
             if job.spare:
                 self.spare[job.id] = job
             else:
@@ -150,14 +164,16 @@ class PoolState:
                 del lines[job.team][_lane(job)]
             if not lines[job.team]:
                 del lines[job.team]
-            self.booked.pop(job.id, None)
+            if job.deadline is not None and not job.spare:
+                self.due[job.team].remove(job)
+            self.reserving.pop(job.id, None)
         else:
             del (self.running if job.phase is Phase.RUNNING else self.starting)[job.id]
             self.yielding.pop(job.id, None)
             self.stranded.pop(job.id, None)
             for host in job.gpus_on:
                 del self.tenants[host][job]
-        if job.phase is Phase.RUNNING and job.gpus:
+        if job.phase is Phase.RUNNING:
             if job.spare:
                 del self.spare[job.id]
             else:
@@ -171,6 +187,14 @@ class PoolState:
         jobs = self.by_end.get(team, [])
         return jobs[: bisect_right(jobs, by, key=attrgetter("protected_until"))]
 
+    def due_by(self, team: str, now: float, within: float) -> list[Job]:
+        """The team's waiting jobs that can still meet their deadlines, but only by starting within that time."""
+        jobs = self.due.get(team, [])
+        return (
+            jobs
+            and jobs[bisect_left(jobs, now, key=_latest_start) : bisect_left(jobs, now + within, key=_latest_start)]
+        )
+
     def offers(self, extra: str) -> int:
         return sum(self.hosts[host].extras.get(extra, 0) for host in self.free)
 
@@ -182,6 +206,9 @@ class PoolState:
                 yield from lane
 
     def _count(self, job: Job, sign: int) -> None:
+        for pod_set in () if job.spare else job.pod_sets:
+            if pod_set.gpus and pod_set.pods:
+                _tally(self.pod_sets, pod_set, sign)
         if job.phase is Phase.WAITING:
             for host, gpus in job.gpus_on.items():
                 self.offered[host] += sign * gpus
@@ -190,7 +217,9 @@ class PoolState:
             return
         (self.spare_held if job.spare else self.held)[job.team] += sign * job.gpus
         self.queued[job.queue] += sign * job.gpus
-        self.parked[job.team] += 0 if job.spare else sign * job.idle_gpus
+        if not job.spare:
+            self.idle_held[job.team] += sign * job.idle_gpus
+            _tally(self.sizes[job.team], job.gpus, sign)
         self.want_notice += sign * bool(job.notice)
         for host, gpus in job.gpus_on.items():
             if host in self.free:
@@ -198,8 +227,20 @@ class PoolState:
 
 
 def _lane(job: Job) -> Hashable:
-    alone = job.placements or job.miss or job.reservation or job.deadline is not None
+    alone = job.placements or job.miss or job.reservation or job.anchors
     return job.id if alone else (job.pod_sets, job.window, job.notice, job.has_run)
+
+
+def _tally(counts: dict[Key, int], key: Key, change: int) -> None:
+    if count := counts.get(key, 0) + change:
+        counts[key] = count
+    else:
+        del counts[key]
+
+
+def _latest_start(job: Job) -> float:
+    assert job.deadline is not None
+    return job.deadline - job.remaining
 
 
 def _window_end(job: Job) -> tuple[float, str]:

@@ -1,5 +1,10 @@
-"""`plan(snapshot)` decides who starts and who stops. Pure: no I/O, no clock, no Kubernetes types."""
+"""`plan(snapshot)` decides who starts and who stops. Pure: no I/O, no clock, no Kubernetes types.
 
-from fairtime.policy.planner import plan, ready
+Read `cycle` first: it has the steps. The rules that they apply are in `targets` (who is owed), `order` (who is next),
+`preemption` (who may stop whom) and `reservations`. `search` finds room under those rules, and `reasons` puts the
+result in words. Every constant is in `tuning`.
+"""
+
+from fairtime.policy.cycle import plan, ready
 
 __all__ = ["plan", "ready"]

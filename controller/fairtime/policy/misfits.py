@@ -8,16 +8,15 @@ from fairtime.model.pools import format_cards
 from fairtime.model.reasons import Code, Reason
 from fairtime.model.snapshot import Host, PoolState
 from fairtime.model.wording import abridged, plural
-from fairtime.policy.floor import Floor
+from fairtime.policy.placement import FreeRoom
 
 _HOSTS_NAMED = 5
 
 
-def misfit(job: Job, empty: Floor) -> Reason:
-    state = empty.state
+def misfit(job: Job, state: PoolState) -> Reason:
     vacated = PoolState(state.pool, map(_vacated, state.hosts.values()))
-    in_service = Floor.empty(vacated, vacated.free)
-    if not Floor.empty(vacated, vacated.hosts).has_room_for(job):
+    in_service = FreeRoom.empty(vacated, vacated.free)
+    if not FreeRoom.empty(vacated, vacated.hosts).has_room_for(job):
         return _never_fits(job, in_service)
     if in_service.has_room_for(job):
         return _kept_out(job, state, in_service)
@@ -35,8 +34,10 @@ def _vacated(host: Host) -> Host:
     return replace(host, gpus=host.gpus + sum(each.gpus for each in host.outsiders), extras=extras, leavers=())
 
 
-def _kept_out(job: Job, state: PoolState, vacated: Floor) -> Reason:
-    useful = (name for name in vacated.free if any(vacated.room(name, group) for group in job.pod_sets if group.pods))
+def _kept_out(job: Job, state: PoolState, vacated: FreeRoom) -> Reason:
+    useful = (
+        name for name in vacated.free if any(vacated.pods(name, pod_set) for pod_set in job.pod_sets if pod_set.pods)
+    )
     hosts = [state.hosts[name] for name in useful if state.hosts[name].outsiders]
     outsiders = [outsider for host in hosts for outsider in host.outsiders]
     summary = (
@@ -48,14 +49,14 @@ def _kept_out(job: Job, state: PoolState, vacated: Floor) -> Reason:
     return Reason(Code.OUTSIDE_JOBS, summary, f"They hold {held} that it could use: {names}.")
 
 
-def _never_fits(job: Job, empty: Floor) -> Reason:
+def _never_fits(job: Job, empty: FreeRoom) -> Reason:
     pool = empty.state.pool
-    groups = [group for group in job.pod_sets if group.pods]
-    if not groups:
+    pod_sets = [pod_set for pod_set in job.pod_sets if pod_set.pods]
+    if not pod_sets:
         return Reason(Code.NEVER_FITS, "It asks for no pods, so there is nothing to start.")
-    group = min(groups, key=lambda group: sum(empty.room(host, group) for host in empty.free) // group.pods)
-    allowed = [host for host in empty.free if group.hosts is None or host in group.hosts]
-    room = sum(empty.room(host, group) for host in allowed)
+    pod_set = min(pod_sets, key=lambda pod_set: sum(empty.pods(host, pod_set) for host in empty.free) // pod_set.pods)
+    allowed = [host for host in empty.free if pod_set.hosts is None or host in pod_set.hosts]
+    room = sum(empty.pods(host, pod_set) for host in allowed)
     largest = max((empty.free[host] for host in allowed), default=0)
     limit = f"the largest host has {format_cards(pool.cards(largest))}"
     if not empty.free:
@@ -64,19 +65,20 @@ def _never_fits(job: Job, empty: Floor) -> Reason:
         why = "its node selector, affinity and tolerations allow none of the usable hosts"
     elif absent := [name for name in pool.costs if pool.mixed and job.needs(name) and not empty.state.offers(name)]:
         why = f"no host advertises {' or '.join(absent)}"
-    elif group.gpus > largest:
-        why = f"a pod needs {pool.describe(group.gpus)} on one host, and {limit}"
-    elif group.together and group.pods * group.gpus > largest:
-        why = f"its pods need {pool.describe(group.pods * group.gpus)} on one host, and {limit}"
+    elif pod_set.gpus > largest:
+        why = f"a pod needs {pool.describe(pod_set.gpus)} on one host, and {limit}"
+    elif pod_set.together and pod_set.pods * pod_set.gpus > largest:
+        why = f"its pods need {pool.describe(pod_set.pods * pod_set.gpus)} on one host, and {limit}"
     elif short := [
         resource
-        for resource, amount in group.extras
+        for resource, amount in pod_set.extras
         if all(offered(empty.state.hosts[host].extras, resource) < amount for host in allowed)
     ]:
         why = f"a pod asks for more {' and '.join(short)} than any host has"
-    elif room < group.pods:
-        each = " and ".join([pool.describe(group.gpus), *group.sole_uses])
-        why = f"it has {plural(group.pods, 'pod')} of {each}, and the hosts have room for {room}"
+    elif room < pod_set.pods:
+        each = " and ".join([pool.describe(pod_set.gpus), *pod_set.sole_uses])
+        why = f"it has {plural(pod_set.pods, 'pod')} of {each}, and the hosts have room for {room}"
     else:
-        why = f"each kind of its pods fits alone, but not all {sum(each.pods for each in groups)} pods together"
-    return Reason(Code.NEVER_FITS, f"It would not fit pool {pool.name} even with nothing else running: {why}.")
+        why = f"each kind of its pods fits alone, but not all {sum(each.pods for each in pod_sets)} pods together"
+    summary = f"It would not fit pool {pool.name} even with nothing else running: {why}."
+    return Reason(Code.NEVER_FITS, summary, too_big=largest > 0 and why.endswith(limit))

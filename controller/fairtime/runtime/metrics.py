@@ -180,7 +180,7 @@ def owed_gpus(snapshot: Snapshot, pool: str, plan: PoolPlan) -> dict[str, float]
 
 def late_starts(state: PoolState, now: float) -> dict[str, float]:
     """By the job's name, the seconds since a reserved start that has not happened."""
-    jobs = (*state.booked.values(), *state.starting.values())
+    jobs = (*state.reserving.values(), *state.starting.values())
     return _largest(
         (job.name, now - job.reservation.at) for job in jobs if job.reservation and job.reservation.at < now
     )

@@ -1,6 +1,5 @@
 """A job's steps, and that each order of writes can be cut short."""
 
-
 import pytest
 
 from fairtime.kueue.lifecycle import (

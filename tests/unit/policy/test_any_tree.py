@@ -64,7 +64,7 @@ def test_a_heavy_team_is_never_shut_out(lab, data):
     hungry(lab, dict.fromkeys(lab.tree.teams, 1), runtime=1000)
     lab.wait(hours=1)
     lab.settle()
-    assert lab.held()[heavy] >= int(lab.tree.pool_share[heavy] * lab.state.capacity) / 4 - 0.5
+    assert lab.held()[heavy] >= int(lab.tree.pool_share[heavy] * lab.state.capacity) / 2 - 0.5
     assert lab.held()[heavy] or lab.tree.pool_share[heavy] * lab.state.capacity < 1
 
 

@@ -46,7 +46,8 @@ def test_reserved_hosts_run_spare_jobs_and_jobs_that_end_in_time_and_others_are_
     reason = lab.settle().reasons[late]
     assert {short, spare} <= lab.running()
     assert reason.code is Code.HOSTS_RESERVED
-    assert reason.figures == "With min-runtime: 2h59m it would start now."
+    assert reason.summary.endswith("It could use them with a window that ends by 2026-01-01T02:59:45Z.")
+    assert reason.ends_by == MIDNIGHT + 3 * HOUR - 15
     lab.wait(hours=3)
     lab.settle()
     assert lab.running() == {big}
@@ -63,7 +64,7 @@ def test_a_reserved_start_leaves_the_rest_of_its_host_open():
     assert late in lab.running()
 
 
-def test_the_hosts_that_clear_first_are_reserved_and_the_start_moves_up_when_they_clear_early():
+def test_the_hosts_that_clear_first_are_reserved_and_the_job_starts_sooner_when_they_clear_early():
     lab = Lab(tree(a=1, b=9), hosts(8, 8, 8), a=1000)
     jobs = [lab.submit("a", 8, hours=hours, on=f"h{index}") for index, hours in enumerate((8, 2, 6))]
     big = lab.submit("b", [PodSet(2, 8)])
@@ -74,7 +75,9 @@ def test_the_hosts_that_clear_first_are_reserved_and_the_start_moves_up_when_the
     )
 
     lab.finish(jobs[2])
-    assert lab.settle().reservations[big].at == MIDNIGHT + 2 * HOUR
+    lab.wait(hours=2)
+    lab.settle()
+    assert lab.running() == {jobs[0], big}
 
 
 def test_a_reserved_start_moves_off_a_host_that_falls_sick_and_keeps_its_time():
@@ -90,16 +93,13 @@ def test_a_reserved_start_moves_off_a_host_that_falls_sick_and_keeps_its_time():
     assert (second.made_at, second.at) == (first.made_at, first.at)
 
 
-def test_a_team_that_has_saved_up_trades_hosts_with_a_reserved_start_that_keeps_its_time():
-    lab = Lab(tree(a=1, b=1, c=1), hosts(8, 8, 8, 8), a=2000, b=500)
-    for index, hours in enumerate((1, 6, 6, 6)):
-        lab.submit("a", 8, hours=hours, on=f"h{index}")
-    first = lab.submit("b", [PodSet(2, 8)])
-    assert "h0" in {placement.host for placement in lab.settle().reservations[first].placements}
-    saver = lab.submit("c", 8)
+def test_reservations_take_half_the_pool_and_a_job_that_is_refused_one_is_next():
+    lab = Lab(tree(a=1, b=9), hosts(*[8] * 6), a=5000)
+    for host in lab.state.hosts:
+        lab.submit("a", 8, hours=2, on=host)
+    first, second, _refused, _behind = (lab.submit("b", [PodSet(pods, 8)]) for pods in (1, 1, 2, 1))
 
-    reservations = lab.settle().reservations
-    assert (reservations[saver].at, reservations[first].at) == (MIDNIGHT + HOUR, MIDNIGHT + 6 * HOUR)
+    assert lab.settle().reservations.keys() == {first, second}
 
 
 def test_a_reserved_start_is_kept_when_the_budget_turns_against_it():
@@ -119,7 +119,7 @@ def test_a_job_of_the_whole_pool_gets_a_start_before_any_usage_is_known():
     lab.submit("a", 4, on="h0")
     whole = lab.submit("b", 8)
 
-    assert lab.settle().reservations[whole].at == MIDNIGHT + HOUR
+    assert lab.settle().reservations[whole].at == MIDNIGHT + 2 * HOUR
 
 
 def test_hosts_that_clear_early_go_first_to_a_more_urgent_teammate():

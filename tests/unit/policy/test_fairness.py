@@ -40,7 +40,7 @@ def test_an_idle_teams_share_goes_to_its_sibling_not_to_other_departments():
     assert lab.held() == {"x1": 4, "y": 4}
 
 
-def test_a_team_that_was_idle_bursts_and_the_heavy_one_keeps_a_quarter_of_its_share():
+def test_a_team_that_was_idle_bursts_and_the_heavy_one_keeps_half_of_its_share():
     lab = Lab(tree(heavy=1, idle=1), hosts(8), heavy=1000)
     flood(lab, "heavy")
     lab.settle()
@@ -48,18 +48,18 @@ def test_a_team_that_was_idle_bursts_and_the_heavy_one_keeps_a_quarter_of_its_sh
     flood(lab, "idle")
 
     lab.settle()
-    assert lab.held() == {"heavy": 1, "idle": 7}
+    assert lab.held() == {"heavy": 2, "idle": 6}
 
 
-def test_an_idle_team_in_a_heavy_department_gets_its_share_and_no_burst():
+def test_an_idle_team_in_a_heavy_department_gets_its_floor_and_no_burst():
     lab = Lab(tree(Budget("x", 1), Budget("x1", 1, "x"), Budget("x2", 1, "x"), y=1), hosts(16), x1=2000)
     flood(lab, "x1", "x2", "y", jobs=16)
 
     lab.settle()
-    assert lab.held() == {"x1": 1, "x2": 4, "y": 11}
+    assert lab.held() == {"x1": 2, "x2": 2, "y": 12}
 
 
-def test_no_team_is_shut_out_when_its_departments_floor_is_a_single_gpu():
+def test_teams_take_turns_when_their_departments_floor_is_a_single_gpu():
     lab = Lab(tree(Budget("x", 1), Budget("x1", 1, "x"), Budget("x2", 1, "x"), y=3), hosts(8), x1=500, x2=400)
     flood(lab, "y")
     lab.settle()
@@ -67,7 +67,10 @@ def test_no_team_is_shut_out_when_its_departments_floor_is_a_single_gpu():
     flood(lab, "x1", "x2")
 
     lab.settle()
-    assert lab.held() == {"x1": 1, "x2": 1, "y": 6}
+    assert lab.held() == {"x2": 1, "y": 7}
+    lab.wait(hours=1)
+    lab.settle()
+    assert lab.held() == {"x1": 1, "y": 7}
 
 
 def test_the_small_jobs_of_a_floor_are_moved_aside_for_a_larger_job_that_is_owed():

@@ -78,6 +78,7 @@ def test_small_jobs_do_not_keep_an_older_larger_one_from_its_place_under_a_limit
     lab = Lab(tree(Budget("a", 1, max_gpus=4)), hosts(8))
     small = [lab.submit("a", 1, on="h0") for _ in range(4)]
     large = lab.submit("a", 4)
+    lab.settle()
     for job in small:
         lab.wait(seconds=1)
         lab.submit("a", 1)

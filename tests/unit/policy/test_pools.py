@@ -70,4 +70,4 @@ def test_teams_take_turns_on_one_profile_while_another_is_idle():
         lab.submit("b", slice_of(SMALL))
 
     lab.settle()
-    assert {team: units // MIXED.units[SMALL] for team, units in lab.held().items()} == {"a": 1, "b": 6}
+    assert {team: units // MIXED.units[SMALL] for team, units in lab.held().items()} == {"a": 2, "b": 5}

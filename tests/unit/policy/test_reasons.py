@@ -14,16 +14,15 @@ def test_an_owed_job_is_told_until_when_others_are_protected_and_the_victim_why_
     assert str(lab.plan().reasons[owed]) == (
         "Its start is reserved for 2026-01-01T02:00:00Z at the latest. "
         "It gets 8 GPUs on 1 host, once the jobs there have had their turn. "
-        "In the 7d to 2026-01-01T00:00:00Z, b used 50% of its share and is to hold 0 GPUs; "
-        "a used 150% of its share and is to hold 8 GPUs."
+        "Team b is to hold 0 GPUs, and its target is 6: in the 7d to 2026-01-01T00:00:00Z, b used 50% of its share."
     )
 
     lab.wait(hours=2)
     result = lab.plan()
     assert str(result.stops[0].reason) == (
         "Its window ended at 2026-01-01T02:00:00Z, and it makes way for Job b-002 of team b, which needs 8 GPUs. "
-        "In the 7d to 2026-01-01T02:00:00Z, b used 48% of its share and is to hold 8 GPUs; "
-        "a used 152% of its share and is to hold 0 GPUs."
+        "That job is owed its GPUs, and this one is not. "
+        "Team a is to hold 0 GPUs, and its target is 2: in the 7d to 2026-01-01T02:00:00Z, a used 152% of its share."
     )
     assert str(result.reasons[owed]) == "It is this job's turn. It gets 8 GPUs on 1 host, after stopping 1 job."
 
@@ -35,8 +34,8 @@ def test_a_heavy_team_is_told_who_goes_first_in_a_summary_that_does_not_drift():
     before = lab.plan().reasons[heavy]
     assert str(before) == (
         "It needs 8 GPUs, and team a is not owed that many more right now. "
-        "In the 7d to 2026-01-01T00:00:00Z, a used 150% of its share and is to hold 0 GPUs; "
-        "b used 50% of its share and is to hold 8 GPUs. 0 of 8 GPUs were idle."
+        "Team a is to hold 0 GPUs, and its target is 2: in the 7d to 2026-01-01T00:00:00Z, a used 150% of its share. "
+        "0 of 8 GPUs were free."
     )
 
     lab.wait(hours=2)
@@ -48,12 +47,12 @@ def test_a_heavy_team_is_told_who_goes_first_in_a_summary_that_does_not_drift():
 def test_jobs_far_back_in_line_share_one_reason():
     lab = Lab(tree(a=1), hosts(8))
     lab.submit("a", 8, on="h0")
-    jobs = [lab.submit("a", 2) for _ in range(6)][1:]  # The first has a reserved start.
+    jobs = [lab.submit("a", 2) for _ in range(5)]
 
     reasons = lab.plan().reasons
     assert [reasons[job].code for job in jobs] == [Code.OTHERS_GO_FIRST] * 3 + [Code.BEHIND_TEAMMATES] * 2
-    assert reasons[jobs[0]].figures.startswith("The team's own jobs hold 8 GPUs.")
-    assert reasons[jobs[4]].figures.endswith("6 jobs of the team wait for 12 GPUs; it holds 8.")
+    assert reasons[jobs[0]].figures.startswith("Team a is to hold 8 GPUs, and its target is 8:")
+    assert reasons[jobs[4]].figures.endswith("5 jobs of the team wait for 10 GPUs; it holds 8.")
 
 
 def test_a_stopped_spare_job_is_told_for_whom_and_then_what_it_waits_for():
@@ -63,7 +62,7 @@ def test_a_stopped_spare_job_is_told_for_whom_and_then_what_it_waits_for():
 
     reason = lab.settle().reasons[spare]
     assert str(lab.stopped[0].reason) == "This spare job makes way for Job b-002 of team b, which needs 1 GPU."
-    assert (reason.code, reason.figures) == (Code.NO_IDLE_GPUS, "7 of 8 GPUs were idle.")
+    assert (reason.code, reason.figures) == (Code.NO_IDLE_GPUS, "7 of 8 GPUs were free.")
 
 
 def test_a_job_stopped_for_a_teammate_is_told_how_long_that_one_waited():
@@ -82,7 +81,7 @@ def test_a_job_that_lacks_cpu_is_not_told_that_it_lacks_gpus(gpus):
     lab.submit("a", [PodSet(1, 1, (("cpu", 8),))])  # The first in line has a reserved start.
     job = lab.submit("a", [PodSet(1, gpus, (("cpu", 8),))])
 
-    assert str(lab.plan().reasons[job]) == "Other jobs leave too little cpu where it could run. 7 of 8 GPUs were idle."
+    assert str(lab.plan().reasons[job]) == "Other jobs leave too little cpu where it could run. 7 of 8 GPUs were free."
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_a_deadline_at_either_end_of_the_calendar_can_be_put_in_words(deadline):
     lab = Lab(tree(a=1), hosts(8))
     lab.submit("a", 8, on="h0")
     lab.wait(hours=2)
-    lab.update(lab.submit("a", 8), deadline=deadline.timestamp(), remaining=3600)
+    lab.update(lab.submit("a", 8), deadline=deadline.timestamp(), remaining=max(1, deadline.timestamp() - lab.now - 60))
 
     result = lab.plan()
     words = " ".join(map(str, [*result.reasons.values(), *(stop.reason for stop in result.stops)]))

@@ -1,0 +1,272 @@
+"""A cycle, step by step: from a snapshot of each pool to its plan.
+
+see the turns under way through, and empty sick hosts
+start the jobs whose reservations are due
+walk the line for debug jobs, then for owed jobs, then for the rest:
+    if the search finds room now, start the job; if it finds room later, reserve that
+give notice to the jobs that will have to go
+fill what is left with spare jobs
+"""
+
+from collections.abc import Callable, Iterator
+
+from fairtime.model.errors import describe_failure
+from fairtime.model.jobs import Job
+from fairtime.model.plan import Plan, PoolPlan
+from fairtime.model.snapshot import PoolState, Snapshot
+from fairtime.policy import tuning
+from fairtime.policy.draft import Draft
+from fairtime.policy.handovers import follow_through, next_try
+from fairtime.policy.order import is_debug, place_in_team, spare_order, team_order, urgency
+from fairtime.policy.placement import Closed, could_ever_fit
+from fairtime.policy.preemption import Claim, claim_of
+from fairtime.policy.quotas import issue_starts, set_quotas
+from fairtime.policy.reasons import explain_stops, explain_waits
+from fairtime.policy.search import Opening, find_now, find_reserved, find_soonest, on_free_gpus
+from fairtime.policy.stops import drain_sick_hosts, give_notices, stop_stranded_jobs
+
+
+def plan(snapshot: Snapshot, explain: bool = True) -> Plan:
+    """The same snapshot always gives the same plan. Pools do not affect one another, even by failing.
+
+    Without `explain`, the decisions are the same and waiting jobs get no reasons.
+    """
+    plans = {}
+    for name, state in snapshot.pools.items():
+        try:
+            plans[name] = _plan_pool(snapshot, state, explain)
+        except Exception as error:
+            plans[name] = PoolPlan(failure=describe_failure(error))
+    return plans
+
+
+def ready(snapshot: Snapshot, pool: str) -> list[Job]:
+    """Only the first step of a cycle: the jobs for which the gate opens."""
+    draft = Draft(snapshot, snapshot.pools[pool])
+    follow_through(draft)
+    return draft.plan.ready
+
+
+def _plan_pool(snapshot: Snapshot, state: PoolState, explain: bool) -> PoolPlan:
+    draft = Draft(snapshot, state)
+    line, result = _Line(draft), draft.plan
+    follow_through(draft)
+    if snapshot.paused:
+        stop_stranded_jobs(draft)
+        line.serve_on_free_gpus()
+    else:
+        drain_sick_hosts(draft)
+        stop_stranded_jobs(draft)
+        _keep_reservations(draft)
+        line.serve_debug_jobs()
+        line.serve_owed_jobs()
+        line.serve_the_rest()
+        give_notices(draft)
+    _start_spare_jobs(draft)
+    result.unfinished = draft.tired
+    issue_starts(draft)
+    set_quotas(draft)
+    _record_reservations(draft)
+    result.stops += explain_stops(draft)
+    if explain:
+        result.reasons, result.targets = explain_waits(draft), draft.accounts.targets
+    return result
+
+
+def _keep_reservations(draft: Draft) -> None:
+    """One that can no longer be kept is dropped, and its job seeks another from its place in line."""
+    reservations = draft.reservations
+    for job in sorted(draft.state.reserving.values(), key=lambda job: job.seniority):
+        if job.reservation and reservations.can_be_kept(job, job.reservation):
+            draft.reserve(job, job.reservation)
+    for job, reservation in list(reservations.standing.items()):
+        if reservation.at <= draft.now and next_try(draft, job) <= draft.now:
+            opening = find_now(draft, claim_of(draft, job)) or find_reserved(
+                draft, job, reservations.latest(reservation)
+            )
+            if not opening:
+                draft.reserve(job, None)
+            elif opening.at <= draft.now:
+                draft.start(opening.start(job))
+
+
+def _record_reservations(draft: Draft) -> None:
+    """A start may yet be put off or fail, so a job keeps its reservation until it runs."""
+    result = draft.plan
+    jobs = [start.job for start in draft.starts.values()] + [back.job for back in result.withdrawals if not back.miss]
+    result.reservations = {job.id: job.reservation for job in jobs if job.reservation}
+    for job, reservation in draft.reservations.standing.items():
+        result.reservations[job.id] = reservation
+        draft.wake_at(reservation.at)
+
+
+class _Line:
+    """The budgeted jobs that wait."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        state, rank, cap = draft.state, draft.accounts.ledger.rank, draft.rules.max_window
+        # An urgent job goes ahead of the jobs that it is like, so it has a lane of its own as well.
+        self._lanes = {
+            team: [*line.values(), *[[job] for job in state.due_by(team, draft.now, cap)]]
+            for team, line in state.lines.items()
+        }
+        self._teams = sorted(state.lines, key=lambda team: (rank[team], team))
+        self._may_reserve = True
+
+    def serve_debug_jobs(self) -> None:
+        draft, allowance = self._draft, dict[str, float]()
+        for job in self._walk(lambda job: is_debug(job, draft.rules)):
+            if job.team not in allowance:
+                allowance[job.team] = self._debug_allowance(job.team)
+            if tuning.OWED_PART * job.gpus <= allowance[job.team] and self._start(claim_of(draft, job, debug=True)):
+                allowance[job.team] -= job.gpus
+
+    def serve_owed_jobs(self) -> None:
+        """An urgent job is served here if it would be owed in a teammate's place, before others take that."""
+        draft = self._draft
+
+        def wanted(job: Job) -> bool:
+            urgent = job.deadline is not None and urgency(job, draft.rules, draft.now) is not None
+            return draft.is_owed(job, gone=job.gpus if urgent else 0)
+
+        for job in filter(wanted, self._walk(wanted, sorted(self._teams, key=self._shut_out_since))):
+            if not self._start(claim := claim_of(draft, job)) and (claim.owed or claim.slack is not None):
+                self._reserve(claim)
+
+    def serve_the_rest(self) -> None:
+        """A team that has no reservation may reserve a teammate's place for its first job."""
+        draft = self._draft
+        reserved = {job.team for job in draft.reservations.standing}
+        for job in self._walk(lambda job: True):
+            if not self._start(claim := claim_of(draft, job)) and job.team not in reserved:
+                reserved.add(job.team)
+                self._reserve(claim)
+
+    def serve_on_free_gpus(self) -> None:
+        for job in self._walk(lambda job: True):
+            _start_on_free_gpus(self._draft, job, self._draft.reservations.closed_to(job))
+
+    def _walk(self, wanted: Callable[[Job], bool], teams: list[str] | None = None) -> Iterator[Job]:
+        draft, now = self._draft, self._draft.now
+
+        def served(job: Job) -> bool:
+            return job.id in draft.starts or job in draft.reservations.standing
+
+        for team in teams or self._teams:
+            lanes = [lane for lane in self._lanes[team] if wanted(lane[0])]
+            for job in team_order(lanes, draft.rules, now, served) if lanes else ():
+                if draft.tired:
+                    return
+                if job.id not in draft.starts and next_try(draft, job) <= now and could_ever_fit(draft.state, job):
+                    yield job
+
+    def _shut_out_since(self, team: str) -> float:
+        """A small pool has room for one reservation at a time, and lighter teams could take that in turn for ever."""
+        draft = self._draft
+        since = draft.now if draft.accounts.held[team] else min([lane[0].queued_at for lane in self._lanes[team]])
+        return since if since + tuning.SHUT_OUT * draft.rules.max_window <= draft.now else draft.now
+
+    def _start(self, claim: Claim) -> bool:
+        draft, job = self._draft, claim.job
+        if job.idle_only:
+            return _start_on_free_gpus(draft, job, draft.reservations.closed_to(job))
+        if opening := find_now(draft, claim):
+            draft.start(opening.start(job))
+        return opening is not None
+
+    def _reserve(self, claim: Claim) -> None:
+        draft, job = self._draft, claim.job
+        if not job.gpus or job.idle_only or job in draft.reservations.standing:
+            return
+        opening = self._soonest(claim)
+        late = claim.slack is not None and not (opening and opening.at <= draft.now + claim.slack)
+        if not (late and self._take_a_teammates_place(job, draft.now + (claim.slack or 0))) and opening:
+            self._enter(job, opening)
+
+    def _soonest(self, claim: Claim) -> Opening | None:
+        """A job that is not owed may reserve only the place of a teammate, and only one within the target."""
+        draft, job = self._draft, claim.job
+        within = self._horizon(claim)
+        if not within or not self._may_reserve or not draft.is_owed(job, gone=job.gpus):
+            return None
+        if not draft.reservations.has_room_for(job):
+            self._may_reserve = False  # It is next. Those behind it must not take each place that comes free.
+            return None
+        opening = find_soonest(draft, claim, draft.reservations.on_host.__contains__, within)
+        teammates = [each.job for each in opening.victims if each.job.team == job.team] if opening else []
+        return opening if draft.is_owed(job, gone=sum([each.gpus for each in teammates if not each.spare])) else None
+
+    def _horizon(self, claim: Claim) -> float:
+        """How far ahead a job may reserve. Reserved hosts are closed to owed jobs, so others do so only if need be."""
+        draft, job = self._draft, claim.job
+        if not claim.owed and claim.slack is not None:
+            return claim.slack
+        if claim.owed or draft.is_largest(job):
+            return draft.rules.max_window
+        teammates = draft.state.by_end.get(job.team, ()) if draft.state.want_notice else ()
+        return max([other.notice for other in teammates], default=0.0)
+
+    def _take_a_teammates_place(self, job: Job, latest: float) -> bool:
+        """For a job that would otherwise miss its deadline. The less urgent keep what it does not need."""
+        draft, reservations = self._draft, self._draft.reservations
+        place = place_in_team(job, draft.rules, draft.now)
+        others = {
+            other: reservation
+            for other, reservation in reservations.standing.items()
+            if other.team == job.team and place_in_team(other, draft.rules, draft.now) > place
+        }
+        if not others:
+            return False
+        for other in others:
+            draft.reserve(other, None)
+        may_reserve, self._may_reserve = self._may_reserve, True
+        opening = find_now(draft, claim := claim_of(draft, job)) or self._soonest(claim)
+        self._may_reserve = may_reserve
+        if in_time := opening and opening.at <= latest:
+            self._enter(job, opening)
+        for other, reservation in others.items():
+            if reservations.can_be_kept(other, reservation):
+                draft.reserve(other, reservation)
+            else:
+                draft.displaced[other.id] = job
+        return bool(in_time)
+
+    def _enter(self, job: Job, opening: Opening) -> None:
+        if opening.at <= self._draft.now:
+            self._draft.start(opening.start(job))
+        else:
+            self._draft.reserve(job, opening.reservation(self._draft.now))
+
+    def _debug_allowance(self, team: str) -> float:
+        """How many more GPUs of the team's debug jobs may go first. Beyond that they are first only within the team."""
+        draft, state = self._draft, self._draft.state
+        burst = tuning.DEBUG_OF_POOL * state.capacity if draft.accounts.has_credit(team) else 0
+        jobs = [*state.by_end.get(team, ()), *(job for job in state.starting.values() if job.team == team)]
+        return max(burst, draft.accounts.targets[team]) - sum([job.gpus for job in jobs if is_debug(job, draft.rules)])
+
+
+def _start_spare_jobs(draft: Draft) -> None:
+    widest = max(draft.room.free.values(), default=0)
+    lanes = {
+        team: fitting
+        for team, line in draft.state.spare_lines.items()
+        if (fitting := [lane for lane in line.values() if lane[0].pod_sets[0].gpus <= widest])
+    }
+    teams = {
+        team: team_order(lanes[team], draft.rules, draft.now, lambda job: job.id in draft.starts) for team in lanes
+    }
+    # What a victim leaves over is not free until it has gone: a spare job sent there could be what evicts it.
+    turns = [*draft.under_way, *draft.starts.values()]
+    changing_hands = {host for start in turns for victim in start.victims for host in victim.gpus_on}
+    for job in spare_order(teams, draft.spare_held):
+        if draft.tired:
+            return
+        if next_try(draft, job) <= draft.now:
+            _start_on_free_gpus(draft, job, changing_hands.__contains__)
+
+
+def _start_on_free_gpus(draft: Draft, job: Job, closed: Closed) -> bool:
+    if opening := on_free_gpus(draft, job, closed):
+        draft.start(opening.start(job))
+    return opening is not None

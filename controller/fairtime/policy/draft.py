@@ -1,0 +1,145 @@
+"""One pool as it will be once a cycle's decisions so far are carried out.
+
+The snapshot is never changed. Each start, stop and reservation is entered here, so the next job in line is judged
+against the room and the holdings that those before it have left.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from fairtime.model.jobs import Job, Phase, Reservation
+from fairtime.model.plan import PoolPlan, Start
+from fairtime.model.snapshot import PoolState, Snapshot
+from fairtime.policy import tuning
+from fairtime.policy.placement import FreeRoom
+from fairtime.policy.reservations import Reservations
+from fairtime.policy.targets import Accounts
+
+
+@dataclass
+class Findings:
+    """What searches have found since the draft last changed. A long line asks the same few questions many times."""
+
+    suspects: dict[Hashable, tuple[list[Job], dict[str, int]]] = field(default_factory=dict)
+    no_room: dict[Hashable, list[tuple[tuple[str, int], ...]]] = field(default_factory=dict)
+
+
+class Draft:
+    def __init__(self, snapshot: Snapshot, state: PoolState) -> None:
+        self.snapshot, self.state, self.now = snapshot, state, snapshot.now
+        self.tree = snapshot.tree.at(state.pool.name, snapshot.now)
+        self.rules = self.tree.rules
+        self.room = FreeRoom(state)
+        self.accounts = Accounts(self.tree, state, snapshot.usage)
+        self.reservations = Reservations(snapshot, state, self.accounts)
+        self.plan = PoolPlan(standings=self.accounts.ledger.standings)
+        self.spare_held = defaultdict(int, state.spare_held)
+        self.under_way: list[Start] = []
+        """Turns from earlier cycles that Kueue has yet to carry out."""
+        self.stalled: list[Job] = []
+        """Chosen jobs that Kueue cannot place until a stopped one which is past its grace period has gone."""
+        self.starts: dict[str, Start] = {}
+        """The waiting jobs that this cycle has found room for, in order."""
+        self.leaving: set[str] = set()
+        self.displaced: dict[str, Job] = {}
+        """By the id of a job that has lost its reservation, the more urgent teammate that took it."""
+        self.findings = Findings()
+        self.looks = 0
+        """At running jobs and hosts. Work is counted so, not in time, so that a snapshot always gives the same plan."""
+        self._moves = 0
+
+    @property
+    def tired(self) -> bool:
+        """The cycle has done enough. It always makes some progress first, so no job is hidden for ever."""
+        return self._moves >= (1 if self.looks > tuning.MOST_LOOKS else tuning.MOST_STARTS)
+
+    @property
+    def turns(self) -> list[Start]:
+        """Those that Kueue is to carry out, once the starts are issued."""
+        return [*self.under_way, *self.plan.starts]
+
+    def wake_at(self, at: float) -> None:
+        if at > self.now and (self.plan.wake_at is None or at < self.plan.wake_at):
+            self.plan.wake_at = at
+
+    def start(self, start: Start) -> None:
+        self._moves += start.placements != start.job.placements  # Kueue has placed the others already.
+        self.release(start.victims)
+        self.room.take(start.job, start.placements)
+        self._count(start.job, start.job.gpus)
+        self.starts[start.job.id] = start
+        self.reservations.note(start)
+
+    def release(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            self.room.release(job)
+            self._count(job, -job.gpus)
+            self.leaving.add(job.id)
+            self.reservations.forget(job)
+
+    def keep(self, jobs: Iterable[Job]) -> None:
+        """Undoes `release`."""
+        for job in jobs:
+            self.room.take(job, job.placements)
+            self._count(job, job.gpus)
+            self.leaving.discard(job.id)
+
+    def reserve(self, job: Job, reservation: Reservation | None) -> None:
+        self.reservations.cancel(job)
+        if reservation:
+            self.reservations.add(job, reservation)
+            for name in self.leaving.intersection(reservation.victims).intersection(self.state.running):
+                self.reservations.forget(self.state.running[name])
+        self.findings = Findings()
+
+    def is_owed(self, job: Job, gone: int = 0) -> bool:
+        """For a waiting or a running job, once `gone` GPUs of its teammates have been stopped."""
+        accounts, reservations = self.accounts, self.reservations
+        others = accounts.held[job.team] + accounts.promised[job.team]
+        if job.phase is not Phase.WAITING:
+            # A waiting job may not count on what is forfeit, which can run for hours yet.
+            others -= accounts.forfeit[job.team] + gone + (0 if job.id in reservations.named else job.gpus)
+            return accounts.is_owed(job, others, alone=others <= 0)
+        if job in reservations.standing:
+            others += sum([each.gpus for each in reservations.victims_of(job) if each.team == job.team]) - job.gpus
+        if accounts.is_owed(job, others - gone, alone=others <= 0):
+            return True
+        # Smaller teammates could fill the target for ever, so in time a job is judged as if its team held nothing.
+        overdue = self.is_largest(job) and (
+            job.queued_at + self.rules.max_window <= self.now or accounts.can_afford(job)
+        )
+        return overdue and accounts.is_owed(job, 0, alone=True)
+
+    def over_limit(self, job: Job, victims: Sequence[Job] = ()) -> str | None:
+        """The budget whose `maxGpus` would keep the job from starting, even without those. Reservations come first."""
+        tree, reservations = self.tree, self.reservations
+        for budget in tree.paths[job.team] if tree.ceilings and job.gpus and not job.spare else ():
+            if budget in tree.ceilings:
+                gone = self._under(budget, [each for each in victims if reservations.named.get(each.id, job) is job])
+                promised = sum(
+                    max(0, self._under(budget, [other]) - self._under(budget, reservations.victims_of(other)))
+                    for other in reservations.standing
+                    if other is not job
+                )
+                if self.accounts.held_under(budget) + promised + job.gpus - gone > tree.ceilings[budget]:
+                    return budget
+        return None
+
+    def running_on(self, hosts: Iterable[str]) -> list[Job]:
+        tenants = dict.fromkeys(job for host in hosts for job in self.state.tenants[host])
+        return [job for job in tenants if job.phase is Phase.RUNNING and job.id not in self.leaving]
+
+    def is_largest(self, job: Job) -> bool:
+        """Whether a waiting job is larger than each that its team runs or has reserved."""
+        if job.gpus <= max(self.state.sizes.get(job.team, ()), default=0):
+            return False
+        coming = (*self.reservations.standing, *(start.job for start in self.starts.values()))
+        return not any(other.team == job.team and other.gpus >= job.gpus and other is not job for other in coming)
+
+    def _under(self, budget: str, jobs: Iterable[Job]) -> int:
+        return sum([job.gpus for job in jobs if not job.spare and budget in self.tree.paths.get(job.team, ())])
+
+    def _count(self, job: Job, gpus: int) -> None:
+        (self.spare_held if job.spare else self.accounts.held)[job.team] += gpus
+        self.findings = Findings()

@@ -1,0 +1,125 @@
+"""Who may stop whom, and whom it costs least to stop.
+
+`may_stop` is the whole table of docs/concepts/turns.md, a row for each `Rule`. Nothing else in fairtime gives one job a
+right to another's GPUs, except that a reservation remembers what this table said when it was made.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from fairtime.model.jobs import Job
+from fairtime.model.plan import Rule
+from fairtime.policy import tuning
+from fairtime.policy.draft import Draft
+from fairtime.policy.order import urgency
+
+Price = tuple[Any, ...]
+"""Lower is better."""
+
+
+class Claim(NamedTuple):
+    """A waiting job, with what the table asks about it."""
+
+    job: Job
+    owed: bool = False
+    debug: bool = False
+    """It is a debug job, and within its team's allowance of those."""
+    slack: float | None = None
+    """Only if it is urgent."""
+    since: float = math.inf
+    """From when it has been owed and blocked, as far as a reservation remembers."""
+    insists_at: float = math.inf
+    """From when it may stop jobs that are owed too."""
+    last_resort: bool = False
+    """It is owed, and the other rows would make no room for it within a window cap."""
+
+
+def claim_of(draft: Draft, job: Job, debug: bool = False) -> Claim:
+    """One stop tends to bring on another, so a job presses its claim at once only if it has a reason to."""
+    now, cap, accounts = draft.now, draft.rules.max_window, draft.accounts
+    slack = None if job.deadline is None else urgency(job, draft.rules, now)
+    if not draft.is_owed(job):
+        return Claim(job, False, debug, slack)
+    reservation = draft.reservations.standing.get(job)
+    since = reservation.made_at if reservation else now
+    if slack is not None or accounts.under_floor(job) or (not job.has_run and accounts.can_afford(job)):
+        return Claim(job, True, debug, slack, since, insists_at=now)
+    if job.has_run and not reservation and now < job.queued_at + tuning.RESPITE * cap:
+        return Claim(job, False, debug, slack)
+    return Claim(job, True, debug, slack, since, insists_at=since + tuning.INSIST_AFTER * cap)
+
+
+def may_stop(draft: Draft, claim: Claim, victim: Job, gone: int) -> tuple[Rule, float] | None:
+    """The first row that applies, and from when, once `gone` GPUs of the victim's team have been stopped.
+
+    The victim's window and notice must be over as well.
+    """
+    waiter, now = claim.job, draft.now
+    teammate = victim.team == waiter.team
+    if victim.spare:
+        return Rule.SPARE, now
+    if claim.owed and not teammate and not draft.is_owed(victim, gone):
+        return Rule.NOT_OWED, now
+    if claim.debug and len(victim.gpus_on) == 1:
+        return Rule.DEBUG, now
+    if teammate and (theirs := urgency(victim, draft.rules, now)) is not None:
+        return None if claim.slack is None else (Rule.URGENT, _overtakes_at(now, waiter, claim.slack, victim, theirs))
+    if teammate and claim.slack is not None:
+        return Rule.URGENT, now
+    if teammate and victim.idle_gpus == victim.gpus > 0 and not waiter.has_run:
+        return Rule.IDLE, now
+    if claim.owed and victim.gpus < waiter.gpus:
+        return Rule.MOVED_ASIDE, claim.insists_at
+    if teammate:
+        return Rule.TEAMMATES_TURN, max(waiter.queued_at, victim.started_at or now) + patience(draft, waiter)
+    return _last_resort(draft, claim, victim, gone) if claim.last_resort else None
+
+
+def _last_resort(draft: Draft, claim: Claim, victim: Job, gone: int) -> tuple[Rule, float]:
+    """Owed jobs can overfill a pool, since targets are rounded to whole jobs and count nothing but GPUs."""
+    rank = draft.accounts.ledger.rank
+    if draft.accounts.excess(victim.team) > gone:
+        return Rule.OVER_TARGET, claim.insists_at
+    heavier = rank[victim.team] > rank[claim.job.team]
+    return Rule.KEPT_OUT, claim.insists_at if heavier else claim.since + draft.rules.max_window
+
+
+def _overtakes_at(now: float, waiter: Job, mine: float, victim: Job, theirs: float) -> float:
+    """The victim must sit out the waiter's window and still have the greater slack, or the two would swap back.
+
+    If it cannot, the waiter gets its place when it should have finished.
+    """
+    turn, done = min(waiter.window + waiter.notice, waiter.remaining), (victim.started_at or now) + victim.remaining
+    return min(done, now + mine + turn - theirs) if theirs >= turn else done
+
+
+def patience(draft: Draft, waiter: Job) -> float:
+    return draft.rules.max_window * (tuning.RERUN_PATIENCE if waiter.has_run else 1)
+
+
+def price(draft: Draft, job: Job, owed: bool) -> Price:
+    """The order of victims.
+
+    1. Spare jobs, then those that have been told that they will stop, then those that are not owed, then the rest.
+    2. The fewest GPUs at work.
+    3. The fewest budgeted jobs, and then the fewest GPUs of any kind.
+    4. The team that is furthest over its target.
+    5. A job with no urgent deadline.
+    6. The shortest window, which will block others least when it restarts.
+    7. The job that has run longest.
+    """
+    if job.spare:
+        return 0, 0, 0, job.gpus, (0.0, False, 0.0, job.started_at)
+    urgent = job.deadline is not None and urgency(job, draft.rules, draft.now) is not None
+    grade = 1 if job.stop_at else 3 if owed else 2
+    rest = -draft.accounts.excess(job.team), urgent, job.window, job.started_at
+    return grade, job.gpus - job.idle_gpus, 1, job.gpus, rest
+
+
+def price_of_all(prices: Sequence[Price]) -> Price:
+    """A set is of the grade of its dearest job."""
+    if len(prices) < 2:
+        return prices[0] if prices else ()
+    grades, busy, budgeted, gpus, rest = zip(*prices, strict=True)
+    return max(grades), sum(busy), sum(budgeted), sum(gpus), max(rest)

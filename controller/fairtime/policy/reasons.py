@@ -1,0 +1,249 @@
+"""The reason for every wait and every stop, in plain words with numbers.
+
+A reason's summary changes only when its cause does, since each change is a write to the job. Advice names a time and
+never a length of time, so that it is still true when it is read.
+"""
+
+from dataclasses import replace
+from functools import cache, cached_property
+
+from fairtime.model.durations import format_duration
+from fairtime.model.jobs import Job, Phase, PodSet, Reservation
+from fairtime.model.plan import Rule, Start, Stop
+from fairtime.model.pools import format_cards
+from fairtime.model.reasons import NEXT, Code, Reason
+from fairtime.model.snapshot import Line
+from fairtime.model.wording import format_time, plural
+from fairtime.policy import tuning
+from fairtime.policy.draft import Draft
+from fairtime.policy.handovers import leavers_in_the_way, next_try
+from fairtime.policy.misfits import misfit
+from fairtime.policy.order import place_in_team, slack
+from fairtime.policy.placement import all_open, could_ever_fit
+from fairtime.policy.preemption import claim_of
+from fairtime.policy.search import find_soonest
+
+_GROUNDS = {
+    Rule.NOT_OWED: "That job is owed its GPUs, and this one is not. {account}",
+    Rule.DEBUG: "That is a debug job, and those go first.",
+    Rule.URGENT: "That job is due by {due}, and has less slack.",
+    Rule.IDLE: "Its GPUs were idle, and that job has had no turn yet.",
+    Rule.MOVED_ASIDE: "That job is larger and is owed its GPUs, so this one is moved aside.",
+    Rule.TEAMMATES_TURN: "That job has waited {waited}.",
+    Rule.OVER_TARGET: "That job is owed its GPUs, and this one's team holds more than its target. {account}",
+    Rule.KEPT_OUT: "That job is owed its GPUs, and can use no others. {account}",
+    Rule.RESERVED: "That job's start was reserved for {reserved}.",
+}
+_WITHDRAWN = Reason(Code.NEXT, "It could not start on the hosts chosen for it, and is back at its place in line.")
+
+
+def explain_stops(draft: Draft) -> list[Stop]:
+    stops = []
+    for start in draft.turns:
+        successor = start.job
+        for victim, rule in zip(start.victims, start.rules or [None] * len(start.victims), strict=True):
+            whom = f"{successor.name} of team {successor.team}, which needs {draft.state.pool.describe(successor.gpus)}"
+            if victim.spare:
+                reason = Reason(Code.SPARE_NEEDED, f"This spare job makes way for {whom}.")
+            else:
+                summary = f"Its window ended at {format_time(victim.protected_until)}, and it makes way for {whom}."
+                reason = Reason(Code.TURN_OVER, summary, _ground(draft, rule, victim, successor))
+            stops.append(Stop(victim, successor, reason, rule))
+    return stops
+
+
+def _ground(draft: Draft, rule: Rule | None, victim: Job, successor: Job) -> str:
+    if victim.team not in draft.tree.paths:
+        return f"Team {victim.team} is no longer in the budget."
+    if not rule:
+        return ""
+    return _GROUNDS[rule].format(
+        waited=format_duration(draft.now - successor.queued_at),
+        account=_account(draft, victim.team),
+        due=format_time(successor.deadline or 0),
+        reserved=format_time(successor.reservation.at if successor.reservation else draft.now),
+    )
+
+
+def _account(draft: Draft, team: str) -> str:
+    """The team's target, and the usage that it follows from at each level of the tree."""
+    pool, tree, accounts = draft.state.pool, draft.tree, draft.accounts
+    used = [
+        f"{name} used {min(accounts.ledger.standings[name].of_share, 99.99):.0%} of its share"
+        + (f" of {tree.by_name[name].parent}" if tree.by_name[name].parent else "")
+        for name in tree.paths[team]
+    ]
+    target = format_cards(round(accounts.targets[team] * float(pool.unit), 1))
+    return (
+        f"Team {team} is to hold {pool.describe(accounts.held[team])}, and its target is {target}: "
+        f"in the {format_duration(tree.rules.usage_window)} to {format_time(draft.now)}, {', and '.join(used)}."
+    )
+
+
+def explain_waits(draft: Draft) -> dict[str, Reason]:
+    explainer, state = _Explainer(draft), draft.state
+    reasons = dict.fromkeys(draft.starts, NEXT)  # This stays only for the starts that were put off.
+    draft.looks = 0
+    for team, line in [*sorted(state.lines.items()), *state.spare_lines.items()]:
+        reasons |= explainer.line(team, line)
+    for withdrawal in draft.plan.withdrawals:
+        reasons[withdrawal.job.id] = explainer.refused(replace(withdrawal.job, miss=withdrawal.miss)) or _WITHDRAWN
+    at_the_gate = [Start(job, job.placements) for job in state.starting.values() if job.id not in draft.leaving]
+    return reasons | {start.job.id: explainer.starting(start) for start in [*at_the_gate, *draft.turns]}
+
+
+class _Explainer:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._gpus = cache(draft.state.pool.describe)
+        self._account = cache(lambda team: _account(draft, team))
+        self._misfits: dict[tuple[PodSet, ...], Reason] = {}
+
+    def starting(self, start: Start) -> Reason:
+        job = start.job
+        if job.phase is not Phase.WAITING and (leavers := leavers_in_the_way(self._draft, job)):
+            names = ", ".join(sorted({leaver.name for leaver in leavers})[:3])
+            late = " It is past its grace period." if any(leaver.overdue for leaver in leavers) else ""
+            return Reason(Code.AWAITING_EXIT, f"It is this job's turn; it starts when {names} has exited.{late}")
+        hosts = len({placement.host for placement in start.placements})
+        stops = f", after stopping {plural(len(start.victims), 'job')}" if start.victims else ""
+        gets = f"It gets {self._gpus(job.gpus)} on {plural(hosts, 'host')}{stops}."
+        return Reason(Code.STARTING, "It is this job's turn.", gets)
+
+    def line(self, team: str, line: Line) -> dict[str, Reason]:
+        draft, front = self._draft, tuning.OWN_REASONS
+        jobs = [job for lane in line.values() for job in lane if job.id not in draft.starts]
+        reasons = {job.id: reason for job in jobs if (reason := self._own_reason(job))}
+        rest = [job for job in jobs if job.id not in reasons]
+        if rest and rest[0].spare:
+            pool = draft.state.pool.name
+            summary = f"A spare job runs only on free GPUs, and pool {pool} has too few where it could use them."
+            return reasons | dict.fromkeys((job.id for job in rest), Reason(Code.NO_IDLE_GPUS, summary, self._free))
+        rest.sort(key=lambda job: place_in_team(job, draft.rules, draft.now))
+        if len(rest) > front:
+            demand = f"{plural(len(jobs), 'job')} of the team wait for {self._gpus(sum(job.gpus for job in jobs))}"
+            figures = f"As of {format_time(draft.now)}, {demand}; it holds {self._cards(draft.accounts.held[team])}."
+            summary = f"Older or more urgent jobs of team {team} are ahead of it in line."
+            reasons |= dict.fromkeys((job.id for job in rest[front:]), Reason(Code.BEHIND_TEAMMATES, summary, figures))
+        reasons |= {job.id: self._blocked(job) for job in rest[:front]}
+        late = [job for job in jobs if job.deadline is not None and slack(job, draft.now) is None]
+        return reasons | {job.id: _too_late(job, reasons[job.id]) for job in late}
+
+    def refused(self, job: Job) -> Reason | None:
+        if job.miss and job.miss.idle_only:
+            return Reason(Code.PODS_DID_NOT_START, job.miss.refusal)
+        if not job.miss or (retry := next_try(self._draft, job)) <= self._draft.now:
+            return None
+        summary = f"It had its turn, but Kueue did not place it. It is tried again from {format_time(retry)}."
+        return Reason(Code.KUEUE_REFUSED, summary, f"Kueue said: {job.miss.refusal}", retry_at=retry)
+
+    def _own_reason(self, job: Job) -> Reason | None:
+        """What a job is told wherever it stands in line."""
+        draft = self._draft
+        if not could_ever_fit(draft.state, job):
+            if job.pod_sets not in self._misfits:
+                self._misfits[job.pod_sets] = misfit(job, draft.state)
+            return self._misfits[job.pod_sets]
+        reservation = draft.reservations.standing.get(job)
+        if job.reservation and (other := draft.displaced.get(job.id)):
+            summary = (
+                f"Its start was reserved for {format_time(job.reservation.at)}, but {other.name} of its team takes "
+                "that place, or it would miss its deadline."
+            )
+            return Reason(Code.BEHIND_TEAMMATES, summary)
+        if not reservation and (budget := draft.over_limit(job)):
+            return self._at_limit(job, budget)
+        return self.refused(job) or (self._reserved(job, reservation) if reservation else None)
+
+    def _at_limit(self, job: Job, budget: str) -> Reason:
+        limit = self._draft.tree.ceilings[budget]
+        summary = f"It needs {self._gpus(job.gpus)}, and {budget} may hold at most {self._gpus(limit)} in this pool."
+        if job.gpus > limit:
+            return Reason(Code.NEVER_FITS, summary, fix="ask for fewer, or for a higher maxGpus", over_max_gpus=True)
+        return Reason(Code.AT_MAX_GPUS, summary, f"It holds {self._gpus(self._draft.accounts.held_under(budget))}.")
+
+    def _reserved(self, job: Job, reservation: Reservation) -> Reason:
+        summary = f"Its start is reserved for {format_time(reservation.at)} at the latest."
+        hosts = plural(len(reservation.hosts), "host")
+        gets = f"It gets {self._gpus(job.gpus)} on {hosts}, once the jobs there have had their turn."
+        return Reason(Code.START_RESERVED, summary, f"{gets} {self._account(job.team)}")
+
+    def _blocked(self, job: Job) -> Reason:
+        draft = self._draft
+        if draft.snapshot.paused:
+            return Reason(Code.PAUSED, "An operator has paused fairtime, so jobs start only on free GPUs.", self._free)
+        if job.gpus <= self._free_gpus and (reason := self._beside_free_gpus(job)):
+            return reason
+        if job.gpus and draft.is_owed(job):
+            return self._protected(job)
+        summary = f"It needs {self._gpus(job.gpus)}, and team {job.team} is not owed that many more right now."
+        return Reason(Code.OTHERS_GO_FIRST, summary, f"{self._account(job.team)} {self._free}")
+
+    def _beside_free_gpus(self, job: Job) -> Reason | None:
+        room, reservations = self._draft.room, self._draft.reservations
+        closed = reservations.closed_to(job)
+        if not (placements := room.place(job)):
+            return self._short_of_extras(job)
+        if room.place(job, closed):  # on what a later start's victims leave over
+            return NEXT
+        holders = (reservations.on_host[each.host] for each in placements if closed(each.host))
+        holder = min(holders, key=lambda other: reservations.standing[other].at)
+        at = reservations.standing[holder].at
+        summary = f"The free GPUs are reserved for {holder.name} from {format_time(at)}, within its window."
+        ends_by = at - reservations.handover - job.notice
+        advice = f"It could use them with a window that ends by {format_time(ends_by)}."
+        return Reason(Code.HOSTS_RESERVED, f"{summary} {advice}", ends_by=ends_by)
+
+    def _short_of_extras(self, job: Job) -> Reason | None:
+        def fits_without(resources: set[str]) -> bool:
+            kept = (tuple(each for each in pod_set.extras if each[0] not in resources) for pod_set in job.pod_sets)
+            pod_sets = tuple(each._replace(extras=extras) for each, extras in zip(job.pod_sets, kept, strict=True))
+            return bool(resources and self._draft.room.place(replace(job, pod_sets=pod_sets)))
+
+        asked = {resource for pod_set in job.pod_sets for resource, _ in pod_set.extras}
+        if fits_without(sole := {name for pod_set in job.pod_sets for name in pod_set.sole_uses}):
+            summary = f"It needs {' and '.join(sorted(sole))}, which other jobs have where GPUs are free."
+            return Reason(Code.OTHERS_GO_FIRST, summary, self._free)
+        if fits_without(asked):
+            scarce = tuple(sorted(asked - sole))
+            summary = f"Other jobs leave too little {' or '.join(scarce)} where it could run."
+            return Reason(Code.OTHERS_GO_FIRST, summary, self._free, scarce=scarce)
+        return None
+
+    def _protected(self, job: Job) -> Reason:
+        """Looking for the jobs in the way is slow, so only the first few owed jobs of a cycle are told a time."""
+        draft, owed = self._draft, f"It is owed {self._gpus(job.gpus)}, but the jobs that hold them are protected"
+        fresh = draft.looks < tuning.MOST_LOOKS
+        opening = find_soonest(draft, claim_of(draft, job), all_open, draft.rules.max_window) if fresh else None
+        ends = [victim.job.protected_until for victim in opening.victims] if opening else []
+        if protected := [end for end in ends if end > draft.now]:
+            figures = f"{plural(len(protected), 'job')} in the way. {self._account(job.team)}"
+            return Reason(
+                Code.PROTECTED_JOBS, f"{owed} until {format_time(max(protected))}.", figures, expected_at=max(protected)
+            )
+        return Reason(Code.PROTECTED_JOBS, f"{owed}, or are owed them too.", f"{self._account(job.team)} {self._free}")
+
+    def _cards(self, units: int) -> str:
+        return format_cards(self._draft.state.pool.cards(units))
+
+    @cached_property
+    def _free_gpus(self) -> int:
+        return sum([gpus for gpus in self._draft.room.free.values() if gpus > 0])
+
+    @cached_property
+    def _free(self) -> str:
+        state = self._draft.state
+        stuck = sum(host.stuck_gpus for host in state.hosts.values())
+        late = f" Stopped jobs that are past their grace period held {self._cards(stuck)}." if stuck else ""
+        return f"{self._cards(self._free_gpus)} of {self._gpus(state.capacity)} were free.{late}"
+
+
+def _too_late(job: Job, cause: Reason) -> Reason:
+    assert job.deadline is not None
+    if cause.code is Code.NEVER_FITS:
+        return cause
+    summary = (
+        f"It has {format_duration(job.remaining)} left to run and cannot meet its deadline, "
+        f"{format_time(job.deadline)}, so that no longer moves it up. {cause.summary}"
+    )
+    return replace(cause, code=Code.DEADLINE_OUT_OF_REACH, summary=summary)

@@ -1,0 +1,169 @@
+"""What each budget should hold now, and whether a job is owed its GPUs.
+
+A share is a right to GPU time, and a cycle hands out GPUs. The *target* links the two: the number of GPUs that would
+level a budget's usage with its siblings' over the next day. Everything else in the policy asks only whether a job fits
+under its team's target. docs/concepts/turns.md has the formula and a worked example.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from fairtime.model.jobs import Job
+from fairtime.model.plan import Standing
+from fairtime.model.snapshot import PoolState
+from fairtime.model.tree import ROOT, Tree
+from fairtime.model.usage import Usage
+from fairtime.policy import tuning
+from fairtime.policy.placement import capacity_in_demand, could_ever_fit
+
+_ROUNDING = 1e-6
+"""In GPUs. Without it, a target of exactly half a job could come out just too small for it."""
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """One reading of usage, summed up the tree."""
+
+    standings: dict[str, Standing]
+    ahead: dict[str, float]
+    """Each budget's usage, as the number of GPUs that would use as much over the horizon."""
+    unspent: dict[str, float]
+    """Each budget's share of the pool's time less what it used, in seconds of the pool's units."""
+    rested: frozenset[str]
+    """The teams that have a share and have used no more than that, in departments that have not either."""
+    rank: dict[str, tuple[float, ...]]
+    """By team: how much of its share each budget on its path has used, from the top. The least goes first."""
+
+
+@lru_cache(maxsize=64)
+def read_ledger(tree: Tree, usage: Usage, capacity: int) -> Ledger:
+    """Cached, since many cycles share one reading. The tree is that of one pool."""
+    (pool,) = tree.pools
+    used = dict.fromkeys(tree.children, 0.0)
+    for name, seconds in usage.gpu_seconds.get(pool.name, {}).items():
+        for above in (ROOT, *tree.team_paths[name]) if name in tree.team_paths else ():
+            used[above] += seconds
+    standings = {}
+    for budget in tree.budgets:
+        share, part = tree.sibling_share[budget.name], used[budget.name] / (used[budget.parent] or 1)
+        of_share = part / share if share else float(tuning.MOST_HALVINGS)
+        weight = 100 * share * 2 ** (1 - min(of_share, tuning.MOST_HALVINGS))
+        standings[budget.name] = Standing(used[budget.name], of_share, max(tuning.LEAST_WEIGHT, weight))
+    on_offer = max(used[ROOT], float(capacity * pool.unit) * tree.rules.usage_window * usage.coverage)
+    horizon = float(pool.unit) * tree.rules.usage_window * tuning.HORIZON
+    unspent = {name: (share * on_offer - used[name]) / float(pool.unit) for name, share in tree.pool_share.items()}
+    rested = (team for team in tree.teams if all(unspent[name] >= 0 for name in tree.paths[team]))
+    return Ledger(
+        standings,
+        ahead={name: seconds / horizon for name, seconds in used.items()},
+        unspent=unspent,
+        rested=frozenset(team for team in rested if tree.pool_share[team]),
+        rank={team: tuple(standings[budget].of_share for budget in tree.paths[team]) for team in tree.teams},
+    )
+
+
+def split(
+    tree: Tree, capacity: int, demand: Mapping[str, int], ahead: Mapping[str, float], floor: Mapping[str, float]
+) -> dict[str, float]:
+    """Divides a pool from the top of the tree down. With no usage and no floors, this is the ideal.
+
+    Siblings each get `x * share - ahead`, kept between floor and demand, with the one `x` at which that adds up to what
+    their parent gets. The sum grows with `x` in straight stretches, and bends where a sibling meets one of its bounds.
+    """
+    share, given = tree.sibling_share, dict[str, float](demand)
+    given[ROOT] = min(capacity, demand[ROOT])
+    for parent, children in tree.families:
+        hungry = [name for name in children if demand[name]]
+        if given[parent] >= sum([demand[name] for name in hungry]):
+            continue
+        bends = [((ahead[name] + floor[name]) / share[name], share[name]) for name in hungry]
+        bends += [((ahead[name] + demand[name]) / share[name], -share[name]) for name in hungry]
+        x, slope, left = 0.0, 0.0, given[parent] - sum([floor[name] for name in hungry])
+        for bend, change in sorted(bends):
+            if slope > 0 and slope * (bend - x) >= left:
+                x += left / slope
+                break
+            x, slope, left = bend, slope + change, left - slope * (bend - x)
+        for name in hungry:
+            given[name] = min(demand[name], max(floor[name], x * share[name] - ahead[name] + _ROUNDING))
+    return given
+
+
+class Accounts:
+    """What each team holds and is due in one pool, kept current as a cycle starts, stops and reserves."""
+
+    def __init__(self, tree: Tree, state: PoolState, usage: Usage) -> None:
+        self._tree, self._state = tree, state
+        self.ledger = read_ledger(tree, usage, state.capacity)
+        self.held = defaultdict(int, state.held + state.inherited if state.inherited else state.held)
+        """By team: the GPUs of its budgeted jobs that run or are about to."""
+        self.promised = defaultdict[str, int](int)
+        """By team: what its reservations will add to that, less the teammates that they name."""
+        self.forfeit = defaultdict[str, int](int)
+        """By team: what other teams' reservations will take."""
+
+    @cached_property
+    def targets(self) -> dict[str, float]:
+        return self._floors_and_targets[1]
+
+    @cached_property
+    def _floors_and_targets(self) -> tuple[dict[str, float], dict[str, float]]:
+        tree, demand = self._tree, self._demand()
+        capacity = capacity_in_demand(self._state) + self._state.inherited.total()
+        none = dict.fromkeys(demand, 0.0)
+        floors = {name: tuning.FLOOR * ideal for name, ideal in split(tree, capacity, demand, none, none).items()}
+        return floors, split(tree, capacity, demand, self.ledger.ahead, floors)
+
+    def is_owed(self, job: Job, beside: float, alone: bool) -> bool:
+        """The one test, for a waiting job and a running one alike. `beside` is all else that its team has."""
+        if beside + tuning.OWED_PART * job.gpus <= self.targets.get(job.team, -1):
+            return True
+        return alone and (job.team in self.ledger.rested or self.can_afford(job))
+
+    def under_floor(self, job: Job) -> bool:
+        """Whether a waiting job would be owed even if its team's target were down to its floor."""
+        return self.held[job.team] + tuning.OWED_PART * job.gpus <= self._floors_and_targets[0][job.team]
+
+    def can_afford(self, job: Job) -> bool:
+        """Whether what its team has left of its share pays for the job's window."""
+        return job.gpus * (job.window + job.notice) < self.ledger.unspent.get(job.team, 0)
+
+    def has_credit(self, team: str) -> bool:
+        """Whether no budget at or above the team has used so much more than its share that it is down to its floor."""
+        floors, targets = self._floors_and_targets
+        return all(self.ledger.unspent[name] > 0 or targets[name] > floors[name] for name in self._tree.paths[team])
+
+    def excess(self, team: str) -> float:
+        """How far over its target a team is. One that has left the tree has none."""
+        return self.held[team] + self.promised[team] - self.forfeit[team] - self.targets.get(team, -math.inf)
+
+    def held_under(self, budget: str) -> int:
+        return sum([self.held[team] for team in self._tree.team_names_under[budget]])
+
+    def _demand(self) -> dict[str, int]:
+        """What each budget holds and waits for, and could be given."""
+        tree, state = self._tree, self._state
+        demand = dict.fromkeys(tree.children, 0)
+        for amounts in (state.held, state.inherited):
+            for team, gpus in amounts.items():
+                demand[team] = demand.get(team, 0) + gpus
+        for team, line in state.lines.items():
+            limit = limit_of(tree, team)
+            for lane in line.values():
+                if (job := lane[0]).gpus <= limit and not (job.miss and job.idle_only) and could_ever_fit(state, job):
+                    demand[team] += len(lane) * job.gpus
+        for parent, children in reversed(tree.families):
+            for name in children:
+                most = tree.ceilings.get(name, demand[name]) if tree.sibling_share[name] else 0
+                demand[name] = min(demand[name], most)
+            demand[parent] = sum([demand[name] for name in children])
+        return {name: demand[name] for name in tree.children}
+
+
+def limit_of(tree: Tree, team: str) -> float:
+    """The tightest `maxGpus` at or above the team."""
+    limits = [tree.ceilings[name] for name in tree.paths[team] if name in tree.ceilings] if tree.ceilings else ()
+    return min(limits, default=math.inf)

@@ -1,0 +1,56 @@
+"""Every constant of the policy, with its unit and its reason.
+
+Times are parts of the tree's usage window or window cap, so that a trial with time compressed behaves as a lab does.
+"""
+
+# Targets
+HORIZON = 1 / 7
+"""Of the usage window. Targets level usage over this time: a day. Sooner, and GPUs would change hands all the time."""
+FLOOR = 1 / 2
+"""Of a budget's ideal. Its target is never less, so past usage slows a team but does not shut it out."""
+OWED_PART = 1 / 2
+"""Of a job. That much must fit under its team's target, so that a target is rounded to the nearest whole job."""
+
+# Stops
+RESPITE = 1 / 8
+"""Of the window cap. A stopped job takes only free and spare GPUs for this long, which ends most chains of stops."""
+INSIST_AFTER = 1 / 4
+"""Of the window cap. An owed job waits this long for room to come by itself before it stops jobs that are owed too."""
+RERUN_PATIENCE = 3
+"""In window caps: how long a job that has had a turn waits for a teammate. Such swaps only cost the team restarts."""
+DEBUG_OF_POOL = 1 / 4
+"""Of the pool: the debug jobs that go first for a team that has used less than its share. It lets a sweep through."""
+
+# Reservations
+MOST_RESERVATIONS = 16
+"""In a pool. Each is looked at in every cycle, and more of them gain nothing."""
+RESERVED_OF_POOL = 1 / 2
+"""Of the pool, unless one job needs more. Reserved hosts take only short jobs, so the rest must stay open."""
+SHUT_OUT = 2
+"""In window caps. A team that holds nothing, and has a job that has waited this long, goes first among owed jobs."""
+HANDOVER_OF_CAP = 1 / 30
+"""Of the window cap: the most that is allowed for a handover. It matters only where the cap is seconds."""
+LATE_HANDOVERS = 3
+"""In handovers: how late a reserved start may run before other hosts are sought for it."""
+NOTICE_DELIVERY = 1.0
+"""In seconds, for a notice to reach a job's pods."""
+
+# Handovers
+SILENT_TIMEOUTS = 10
+"""In handover timeouts. A Kueue that does not answer is probably restarting, and gets this long."""
+LONGEST_PAUSE = 300.0
+"""In seconds. A job that Kueue refused is tried again within this time."""
+
+# Kueue's weights
+LEAST_WEIGHT = 0.01
+"""A budget's weight is never zero, which marks the spare queue."""
+MOST_HALVINGS = 8
+"""Of a weight, for usage above the share. It keeps the weight a number that Kueue can read."""
+
+# The work of one cycle
+MOST_STARTS = 100
+"""In a pool. Kueue would carry out no more at once."""
+MOST_LOOKS = 40_000
+"""At running jobs and hosts, after which a cycle that has a start to make leaves the rest to the next one."""
+OWN_REASONS = 3
+"""Waiting jobs of each team that get a reason of their own. Those behind share one, which saves a write for each."""

@@ -1,4 +1,4 @@
-"""How long one pass of the policy takes on a large pool, reasons included, and how that grows with the pool."""
+"""How long one cycle of the policy takes on a large pool, reasons included, and how that grows with the pool."""
 
 import gc
 import random
@@ -89,22 +89,22 @@ def _job(name: object, team: str, pods: int, gpus: int, hours: float, before: fl
 
 
 def measure(situation: Situation, scale: int) -> tuple[float, float]:
-    """The CPU seconds of the least disturbed pass, and the megabytes that one allocates at its peak."""
-    view, seconds = snapshot(situation, scale), []
+    """The CPU seconds of the least disturbed cycle, and the megabytes that one allocates at its peak."""
+    taken, seconds = snapshot(situation, scale), []
     gc.collect()
     for _ in range(_REPEATS):
         began = time.process_time()
-        policy.plan(view)
+        policy.plan(taken)
         seconds.append(time.process_time() - began)
     tracemalloc.start()
-    policy.plan(view)
+    policy.plan(taken)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return min(seconds), peak / 1e6
 
 
 def main() -> None:
-    print(f"One pass for {_TEAMS:,} teams, {8 * _HOSTS:,} GPUs and {_JOBS:,} jobs, and at ten times that")
+    print(f"One cycle for {_TEAMS:,} teams, {8 * _HOSTS:,} GPUs and {_JOBS:,} jobs, and at ten times that")
     for situation in SITUATIONS:
         (seconds, memory), (seconds_10, memory_10) = measure(situation, 1), measure(situation, 10)
         growth = f"{seconds_10 / seconds:.1f} times the time, {memory_10 / memory:.1f} times the memory"

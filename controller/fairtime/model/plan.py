@@ -90,12 +90,12 @@ class Standing:
 class PoolPlan:
     starts: list[Start] = field(default_factory=list)
     stops: list[Stop] = field(default_factory=list)
-    """Every job that should stand named as a victim, also from earlier passes. All others are protected."""
+    """Every job that should stand named as a victim, also from earlier cycles. All others are protected."""
     withdrawals: list[Withdrawal] = field(default_factory=list)
     ready: list[Job] = field(default_factory=list)
     """Reserved jobs for which the gate opens."""
     reservations: dict[str, Reservation] = field(default_factory=dict)
-    """Every reserved start that should stand, also from earlier passes, by job id."""
+    """Every reserved start that should stand, also from earlier cycles, by job id."""
     unfinished: bool = False
     """More jobs can start once these handovers are done."""
     quotas: dict[str, int] = field(default_factory=dict)

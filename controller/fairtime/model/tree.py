@@ -110,7 +110,7 @@ class Tree:
         for grant in grants:
             lend(shares, grant, self)
         # The teams of a department that has given everything away keep their shares of nothing.
-        something = {parent for parent, children in self.families if any(shares[child] for child in children)}
+        something = {parent for parent, children in self.departments if any(shares[child] for child in children)}
         budgets = (
             replace(each, share=shares[each.name]) if each.parent in something else each for each in self.budgets
         )
@@ -152,7 +152,7 @@ class Tree:
         return tuple(nx.dfs_preorder_nodes(self.graph, ROOT))[1:]
 
     @cached_property
-    def families(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    def departments(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
         """The root and each department with its children, from the top down."""
         return tuple((name, self.children[name]) for name in (ROOT, *self.top_down) if self.children[name])
 

@@ -75,7 +75,7 @@ def split(
     """
     share, given = tree.sibling_share, dict[str, float](demand)
     given[ROOT] = min(capacity, demand[ROOT])
-    for parent, children in tree.families:
+    for parent, children in tree.departments:
         hungry = [name for name in children if demand[name]]
         if given[parent] >= sum([demand[name] for name in hungry]):
             continue
@@ -155,7 +155,7 @@ class Accounts:
             for lane in line.values():
                 if (job := lane[0]).gpus <= limit and not (job.miss and job.idle_only) and could_ever_fit(state, job):
                     demand[team] += len(lane) * job.gpus
-        for parent, children in reversed(tree.families):
+        for parent, children in reversed(tree.departments):
             for name in children:
                 most = tree.ceilings.get(name, demand[name]) if tree.sibling_share[name] else 0
                 demand[name] = min(demand[name], most)

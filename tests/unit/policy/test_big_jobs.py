@@ -56,11 +56,11 @@ def test_reserved_hosts_run_spare_jobs_and_jobs_that_end_in_time_and_others_are_
 def test_a_reserved_start_leaves_the_rest_of_its_host_open():
     lab = Lab(tree(a=1, b=1), hosts(8), a=500)
     lab.submit("a", 6, hours=1, on="h0")
-    booked = lab.submit("b", 4)
+    reserved = lab.submit("b", 4)
     lab.settle()
     late = lab.submit("a", 2, hours=8)
 
-    assert booked in lab.settle().reservations
+    assert reserved in lab.settle().reservations
     assert late in lab.running()
 
 
@@ -174,9 +174,9 @@ def test_a_reserved_start_waits_for_the_job_that_holds_the_cpu():
     assert lab.settle().reservations[waiter].at == MIDNIGHT + 2 * HOUR
 
 
-def test_jobs_picked_before_a_booking_in_the_same_pass_count_against_its_host():
+def test_jobs_picked_before_a_reservation_in_the_same_cycle_count_against_its_host():
     lab = Lab(tree(a=1, b=9), hosts(8), a=1000)
     lab.submit("a", 4, on="h0")
-    _, booked, _ = lab.submit("b", 2, hours=8), lab.submit("b", 6), lab.submit("b", 2, hours=8)
+    _, reserved, _ = lab.submit("b", 2, hours=8), lab.submit("b", 6), lab.submit("b", 2, hours=8)
 
-    assert lab.settle().reservations[booked].at == MIDNIGHT + HOUR
+    assert lab.settle().reservations[reserved].at == MIDNIGHT + HOUR

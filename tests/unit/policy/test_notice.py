@@ -112,7 +112,7 @@ def test_an_idle_job_is_its_teams_first_to_go_but_keeps_its_window():
     assert lab.victims()[0] == idle
 
 
-def test_notice_is_given_for_a_job_whose_kinds_of_pods_fit_only_as_they_were_booked():
+def test_notice_is_given_for_a_job_whose_kinds_of_pods_fit_only_as_they_were_reserved():
     lab = Lab(tree(a=1, b=9), hosts(6, 4), a=1000)
     tenants = [lab.submit("a", 4, hours=2, on="h1")]
     lab.wait(hours=1.5)

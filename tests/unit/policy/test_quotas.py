@@ -35,7 +35,7 @@ def test_jobs_on_a_host_that_is_out_of_use_do_not_block_healthy_gpus():
     assert (result.quotas, result.unassigned) == ({"a": 8}, 8)
 
 
-def test_a_team_does_not_gain_and_give_in_the_same_round():
+def test_a_team_does_not_gain_and_give_in_the_same_cycle():
     lab = Lab(tree(a=1, b=99), hosts(8, 1), a=1000)
     lab.submit("a", 8, on="h0")
     lab.wait(hours=1)

@@ -5,14 +5,16 @@ other teams' jobs.
 """
 
 import json
+from typing import TYPE_CHECKING
 
 from fairtime.commands.options import Context, Format, Kubeconfig, Output
 from fairtime.model.durations import HOUR, format_duration
 from fairtime.model.health import HostState
 from fairtime.model.pools import format_cards
-from fairtime.model.summary import BudgetSummary, HostSummary, PoolSummary, Summary
-from fairtime.model.tree import ROOT
 from fairtime.model.wording import format_time, printable, table
+
+if TYPE_CHECKING:
+    from fairtime.model.summary import BudgetSummary, HostSummary, PoolSummary, Summary
 
 _OUTLOOKS = {
     HostState.SUSPECT: "kept in service by the brake",
@@ -25,7 +27,6 @@ _OUTLOOKS = {
 
 def status(kubeconfig: Kubeconfig = None, context: Context = None, output: Output = Format.TEXT) -> None:
     """Show each budget's share, use and target, and the GPUs it holds, waits for and has quota for."""
-    from fairtime.commands.status import render_summary
     from fairtime.kueue.reader import connected, followed_tree
 
     with connected(kubeconfig, context) as api:
@@ -45,7 +46,7 @@ def status(kubeconfig: Kubeconfig = None, context: Context = None, output: Outpu
         print(render_summary(summary))
 
 
-def render_summary(summary: Summary) -> str:
+def render_summary(summary: "Summary") -> str:
     window = format_duration(summary.usage_window_seconds)
     lines = []
     for pool in summary.pools:
@@ -57,17 +58,19 @@ def render_summary(summary: Summary) -> str:
     return "\n".join([*lines, "", f"Prometheus covers {summary.coverage:.0%} of the last {window}."])
 
 
-def _host(host: HostSummary) -> str:
+def _host(host: "HostSummary") -> str:
     outlook = _OUTLOOKS[host.state].format(format_time(host.empty_by or 0))
     return f"{host.name}: {host.state}, {outlook}\n  {printable(host.reason)}"
 
 
-def _idle(team: BudgetSummary) -> str:
+def _idle(team: "BudgetSummary") -> str:
     idle, cost = format_cards(team.idle), format_cards(24 * team.idle)
     return f"{team.name} leaves {idle} of its GPUs idle, which costs it {cost} GPU-hours a day."
 
 
-def _table(pool: PoolSummary, window: str) -> list[str]:
+def _table(pool: "PoolSummary", window: str) -> list[str]:
+    from fairtime.model.tree import ROOT
+
     header = ("BUDGET", "SHARE", f"USE ({window})", "GPU-HOURS", "TARGET", "HELD", "WAITING", "QUOTA", "SPARE")
     total = sum(budget.used_gpu_seconds for budget in pool.budgets if budget.parent == ROOT)
     depth, rows = {ROOT: -1}, []

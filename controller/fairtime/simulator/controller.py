@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from fairtime import policy
 from fairtime.kueue.lifecycle import Contract, Decision, Request, as_job, decide
 from fairtime.model.jobs import Job, Placement, PodSet, Reservation
-from fairtime.model.plan import PoolPlan
+from fairtime.model.plan import PoolPlan, Start
 from fairtime.model.reasons import NEXT
 from fairtime.model.snapshot import Host, Leaver, PoolState, Snapshot
 from fairtime.simulator.cluster import Cluster, Meter, Queues
@@ -124,26 +124,30 @@ class Controller:
         for name in self._unsettled:
             if name not in decisions:
                 decisions[name] = Decision()
-        for preempts in (False, True) if plan.starts else ():  # Like handovers of one cycle go together.
-            if jobs := [self._jobs[start.job.id] for start in plan.starts if bool(start.victims) is preempts]:
-                placing, admitting = self._cluster.handover(preempts)
-                for job in jobs:
-                    job.heard_at, job.admitting = now + placing, admitting
-                self._clock.at(now + placing, self._reach_kueue, jobs)
+        if plan.starts and self._cluster.delays.preemptions:
+            self._hand_over([start for start in plan.starts if start.victims], preempts=True)
+            self._hand_over([start for start in plan.starts if not start.victims])
+        elif plan.starts:
+            self._hand_over(plan.starts)
         for name, decision in decisions.items():
             decision.reason = plan.reasons.get(name)
             self._follow(self._jobs[name], decision)
         self._set_timers(plan, wake_at)
 
+    def _hand_over(self, starts: list[Start], preempts: bool = False) -> None:
+        """Handovers that begin together end together."""
+        placing, admitting = self._cluster.handover(preempts)
+        jobs, heard_at = [self._jobs[start.job.id] for start in starts], self._clock.now + placing
+        for job in jobs:
+            job.heard_at, job.admitting = heard_at, admitting
+        self._clock.at(heard_at, self._reach_kueue, jobs)
+
     def _set_timers(self, plan: PoolPlan, set_already: float | None) -> None:
         now = self._clock.now
-        if plan.wake_at is None:  # BRIDGE
-            times = [each.at for each in plan.reservations.values() if each.at > now]
-            times += [each.at for each in plan.notices.values() if each.at > now]
-            plan.wake_at = min(times, default=None)
         if plan.wake_at is not None and plan.wake_at != set_already:
             self._clock.at(max(plan.wake_at, now + _SHORTEST_GAP), self._falls_due, plan.wake_at)
-        if plan.withdrawals and any(withdrawal.miss for withdrawal in plan.withdrawals):
+        if missed := [each.job.id for each in plan.withdrawals if each.miss]:
+            log.debug("Kueue has not placed %s by %.0f s", ", ".join(missed), now)
             for timeouts in range(1, _RETRIES + 1):
                 self._clock.at(now + timeouts * self._timeout, self._wake)
         if (plan.stops or plan.withdrawals or plan.unfinished) and not plan.starts:
@@ -215,8 +219,6 @@ class Controller:
         for name, job in self._chosen.items():
             workload, turn = job.workload, job.workload.state.turn
             if turn and not (workload.answer and workload.answer.generation == workload.generation):
-                if not workload.answer or workload.answer.since < job.heard_at:
-                    log.debug("Kueue refuses %s at %.0f s", name, now)
                 workload.refuse(_REFUSAL, now)
                 self._outdated[name] = job
                 self._clock.at(max(turn.at + self._timeout, now + _SHORTEST_GAP), self._wake)

@@ -35,22 +35,24 @@ def on_each_cycle(monkeypatch):
 
 
 def test_a_waiter_takes_over_as_soon_as_a_window_ends():
-    schedule = play(story(job("holder", "a", hours=20, window=2 * HOUR), job("waiter", "b", at=60)))
+    jobs = job("holder", "a", hours=20, window=2 * HOUR), job("waiter", "b", at=60, gpus=1)
+
+    schedule = play(story(*jobs))
 
     first, (waiter,) = runs_of(schedule, "holder")[0], runs_of(schedule, "waiter")
     assert first.outcome is Outcome.PREEMPTED
     assert first.start + 2 * HOUR < first.end < waiter.start <= first.start + 2 * HOUR + 1.5
 
 
-@pytest.mark.parametrize(("since", "until", "first"), [(0, 2, "b"), (0, 0.5, "a"), (2, 3, "a")])
-def test_a_grant_changes_whose_turn_it_is_while_it_holds(since, until, first):
-    budgets = Budget("a", 3), Budget("b", 2), Budget("c", 5)
-    scenario = story(job("holder", "c"), job("a", "a", at=1), job("b", "b", at=1), budgets=budgets)
-    grant = Grant("a", "b", 0.25, since * HOUR, until * HOUR, "a deadline", "main")
+@pytest.mark.parametrize(("since", "until", "gpus"), [(0, 2, 2), (0, 0.5, 6), (2, 3, 6)])
+def test_a_grant_changes_what_a_team_gets_while_it_holds(since, until, gpus):
+    jobs = [job(f"{team}{number}", team, at=HOUR, gpus=1) for team in "ab" for number in range(8)]
+    scenario = story(*jobs, budgets=(Budget("a", 3), Budget("b", 1)), days=0.1)
+    grant = Grant("a", "b", 0.5, since * HOUR, until * HOUR, "a deadline", "main")
 
     schedule = play(replace(scenario, tree=replace(scenario.tree, grants=(grant,))))
 
-    assert schedule.runs[1].job == first
+    assert sum(run.job.startswith("a") for run in schedule.runs if run.start < HOUR + 60) == gpus
 
 
 def test_a_job_that_is_not_resumable_is_not_requeued():
@@ -141,7 +143,7 @@ def test_the_same_usage_is_shown_until_the_next_reading(on_each_cycle):
 def test_a_reservation_stays_on_its_job_and_each_new_promise_is_recorded(on_each_cycle):
     shown = {}
 
-    def book(snapshot, plan):
+    def reserve(snapshot, plan):
         state = snapshot.pools["main"]
         waiting = [each for line in state.lines.values() for lane in line.values() for each in lane]
         shown[snapshot.now] = next((each.reservation for each in waiting if each.id == "huge"), None)
@@ -149,8 +151,9 @@ def test_a_reservation_stays_on_its_job_and_each_new_promise_is_recorded(on_each
         plan.reservations = (
             {"huge": Reservation(0, 1000 if snapshot.now < 600 else 1111, placements)} if snapshot.now < 1111 else {}
         )
+        plan.wake_at = plan.reservations["huge"].at if plan.reservations else None
 
-    on_each_cycle(book)
+    on_each_cycle(reserve)
     schedule = play(story(job("huge", "a", pods=2), days=0.02))
 
     assert schedule.reservations == [Promise("huge", 0, 1000), Promise("huge", 600, 1111)]
@@ -218,7 +221,11 @@ def test_a_slow_exit_keeps_the_successor_waiting_and_makes_no_progress(name):
 def test_a_slow_exit_is_charged(on_each_cycle):
     readings = []
     on_each_cycle(lambda snapshot, _: readings.append(snapshot.usage))
-    jobs = job("slow", "a", hours=9, exit=200, resumable=False), job("waiter", "b", at=1), job("huge", "b", pods=2)
+    jobs = (
+        job("slow", "a", hours=9, exit=200, resumable=False),
+        job("waiter", "b", at=1, gpus=1),
+        job("huge", "b", pods=2),
+    )
 
     play(story(*jobs, handover_seconds=0, days=0.2))
 

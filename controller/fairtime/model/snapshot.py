@@ -133,6 +133,22 @@ class PoolState:
             self.free[host.name] = host.gpus - host.stuck_gpus - sum(tenants.values())
 
     def add(self, job: Job) -> None:
+        self._index(job)
+        self._count(job, +1)
+
+    def remove(self, job: Job) -> None:
+        self._unindex(job)
+        self._count(job, -1)
+
+    def advance(self, old: Job, new: Job) -> None:
+        """For a job that has only moved on in its life. While it keeps the same GPUs, no sum changes."""
+        self._unindex(old)
+        self._index(new)
+        if not old.placements or old.placements != new.placements or Phase.WAITING in (old.phase, new.phase):
+            self._count(old, -1)
+            self._count(new, +1)
+
+    def _index(self, job: Job) -> None:
         if job.phase is Phase.WAITING:
             line = (self.spare_lines if job.spare else self.lines).setdefault(job.team, {})
             insort(line.setdefault(_lane(job), []), job, key=seniority)
@@ -153,9 +169,8 @@ class PoolState:
                 self.spare[job.id] = job
             else:
                 insort(self.by_end.setdefault(job.team, []), job, key=_window_end)
-        self._count(job, +1)
 
-    def remove(self, job: Job) -> None:
+    def _unindex(self, job: Job) -> None:
         if job.phase is Phase.WAITING:
             lines = self.spare_lines if job.spare else self.lines
             lane = lines[job.team][_lane(job)]
@@ -180,7 +195,6 @@ class PoolState:
                 self.by_end[job.team].remove(job)
                 if not self.by_end[job.team]:
                     del self.by_end[job.team]
-        self._count(job, -1)
 
     def past_window(self, team: str, by: float) -> list[Job]:
         """The team's running budgeted jobs whose windows end by the given time."""

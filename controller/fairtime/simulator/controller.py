@@ -108,10 +108,11 @@ class Controller:
     def _snapshot(self) -> Snapshot:
         state, now = self._state, self._clock.now
         for job in self._outdated.values():
-            if job.shown:
-                state.remove(job.shown)
-            job.shown = as_job(job.workload, job.request, job.workload.placements, now, job.settle)
-            state.add(job.shown)
+            old, job.shown = job.shown, as_job(job.workload, job.request, job.workload.placements, now, job.settle)
+            if old:
+                state.advance(old, job.shown)
+            else:
+                state.add(job.shown)
         self._outdated.clear()
         return Snapshot(now, self._cluster.tree, self._pools, self._meter.usage, self._timeout)
 
@@ -229,7 +230,7 @@ class Controller:
             return  # With nobody to preempt, only their sum binds.
         set_quota(self._queues.root, plan.unassigned, 1.0)
         for name, node in self._budgets.items():
-            nominal, weight = quotas.get(name, 0), standings[name].weight if standings else node.weight
+            nominal, weight = quotas.get(name, 0), standings[name].weight
             if nominal != node.nominal or weight != node.weight:
                 set_quota(node, nominal, weight)
 

@@ -54,8 +54,7 @@ def play(
     drivers = {cluster.pool.name: _DRIVERS[policy](cluster) for cluster in clusters}
     for cluster in clusters:
         _set_faults(cluster, drivers[cluster.pool.name], scenario.faults)
-    for job in scenario.jobs:
-        clock.at(job.submit, drivers[scenario.pool_of(job)].submit, job)
+    _set_arrivals(scenario, clock, drivers)
 
     report_at = 0.0
     for now in clock.instants(scenario.end):
@@ -71,6 +70,19 @@ def play(
         cluster.close()
     schedule.runs.sort(key=lambda run: (run.start, run.job))
     return schedule
+
+
+def _set_arrivals(scenario: Scenario, clock: Clock, drivers: Mapping[str, Driver]) -> None:
+    """Each sets the next, which keeps the clock's heap small however long the trace is."""
+    to_come = iter(sorted(scenario.jobs, key=lambda job: job.submit))
+
+    def arrive(job: Submission | None) -> None:
+        if job:
+            drivers[scenario.pool_of(job)].submit(job)
+        if following := next(to_come, None):
+            clock.at(following.submit, arrive, following)
+
+    arrive(None)
 
 
 def _set_faults(cluster: Cluster, driver: Driver, faults: Iterable[Fault]) -> None:

@@ -8,6 +8,7 @@ import pytest
 from fairtime import policy
 from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Phase, Placement, Reservation
+from fairtime.model.snapshot import PoolState
 from fairtime.model.tree import Budget, Grant, Rules
 from fairtime.simulator.cluster import Delays, Handover
 from fairtime.simulator.engine import POLICIES, play
@@ -291,3 +292,19 @@ def test_a_job_that_is_stopped_once_its_work_is_done_has_finished(name):
     spare, waiter = play(story(*jobs, handover_seconds=0), name, delays=Delays(departures=[50])).runs
 
     assert (spare.end, spare.outcome, waiter.end - waiter.start) == (HOUR + 10, Outcome.FINISHED, HOUR + 50)
+
+
+def test_the_snapshot_that_is_kept_current_has_the_sums_of_one_made_afresh(on_each_cycle):
+    cycles = []
+
+    def compare(snapshot, _):
+        kept = snapshot.pools["main"]
+        fresh = PoolState(kept.pool, kept.hosts.values(), kept.jobs())
+        sums = ("free", "asked", "held", "spare_held", "queued", "want_notice")
+        cycles.append([name for name in sums if getattr(kept, name) != getattr(fresh, name)])
+
+    on_each_cycle(compare)
+    play(crowd())
+
+    assert len(cycles) > 100
+    assert not any(cycles)

@@ -34,8 +34,9 @@ class Node:
             parent.children.append(self)
 
     def set_nominal(self, gpus: int) -> None:
+        change = gpus - self.nominal
         for node in self.path:
-            node.quota += gpus - self.nominal
+            node.quota += change
         self.nominal = gpus
 
     def share(self, more: int = 0) -> float:
@@ -126,7 +127,7 @@ class Hosts:
         for host, pods in placement:
             before = free[host]
             after = free[host] = before - pods * gpus_per_pod
-            if host not in self._tainted:
+            if room and host not in self._tainted:
                 for size in room:
                     room[size] += after // size - before // size
 
@@ -173,12 +174,20 @@ class Cache:
 
     def add(self, workload: Workload, placement: Placement) -> None:
         workload.placement = placement
+        self._insert(workload)
+        self.count(workload, +1)
+
+    def reorder(self, workload: Workload) -> None:
+        """After a change of its priority."""
+        self.holders[workload.queue].remove(workload)
+        self._insert(workload)
+
+    def _insert(self, workload: Workload) -> None:
         holders = self.holders[workload.queue]
         if holders and exposure(workload) < exposure(holders[-1]):
             insort(holders, workload, key=exposure)
         else:
             holders.append(workload)
-        self.count(workload, +1)
 
     def remove(self, workload: Workload) -> None:
         self.holders[workload.queue].remove(workload)

@@ -21,7 +21,10 @@ class Pending:
     def add(self, workload: Workload) -> None:
         shape = _shape(workload)
         lane = self._lanes.setdefault(workload.queue, {}).setdefault(shape, [])
-        insort(lane, workload, key=precedence)
+        if lane:
+            insort(lane, workload, key=precedence)
+        else:
+            lane.append(workload)
         self._untried.setdefault(workload.queue, {})[shape] = lane
 
     def remove(self, workload: Workload) -> None:
@@ -47,7 +50,8 @@ class Pending:
     def heads(self) -> Iterator[Workload]:
         """Each queue's first untried workload."""
         for lanes in list(self._untried.values()):
-            yield min([lane[0] for lane in lanes.values()], key=precedence)
+            firsts = [lane[0] for lane in lanes.values()]
+            yield firsts[0] if len(firsts) == 1 else min(firsts, key=precedence)
 
     def __bool__(self) -> bool:
         return bool(self._untried)
@@ -87,10 +91,9 @@ class Kueue:
 
     def edit(self, workload: Workload, priority: int, pin: tuple[str, ...] | None = None) -> None:
         """A workload that holds quota keeps its hosts, and its new priority wakes nobody."""
-        if placement := workload.placement:
-            self._cache.remove(workload)
+        if workload.placement:
             workload.priority, workload.pin = priority, pin
-            self._cache.add(workload, placement)
+            self._cache.reorder(workload)
         else:
             self._release(workload)
             workload.priority, workload.pin = priority, pin
@@ -125,10 +128,11 @@ class Kueue:
         self._changed = True
 
     def set_quota(self, node: Node, nominal: int, weight: float) -> None:
-        if nominal != node.nominal or weight != node.weight:
+        if nominal != node.nominal:
             node.set_nominal(nominal)
-            node.weight = weight
             self._changed = True
+        if weight != node.weight:
+            node.weight, self._changed = weight, True
 
     def taint(self, host: str, tainted: bool) -> None:
         self._cache.hosts.taint(host, tainted)

@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
+from math import inf
+
+import pytest
 
 from fairtime.model.jobs import Job, Phase, PodSet
 from fairtime.model.plan import PoolPlan
@@ -17,6 +20,16 @@ def no_job_is_stopped_inside_its_window(lab: Lab, result: PoolPlan) -> None:
     for stop in result.stops:
         assert stop.job.phase is Phase.RUNNING
         assert lab.now >= stop.job.started_at + stop.job.window
+
+
+def no_job_is_stopped_before_the_time_it_was_told_and_each_notice_is_whole(lab: Lab, result: PoolPlan) -> None:
+    for job in (stop.job for stop in result.stops if stop.job.notice and not stop.job.yields_to):
+        assert job.stop_at is not None
+        assert job.stop_at <= lab.now
+    for name, notice in result.notices.items():
+        job = lab.jobs[name]
+        assert notice.at >= job.started_at + job.window
+        assert notice.at >= min(job.stop_at or inf, lab.now + job.notice)
 
 
 def every_stop_is_for_a_budgeted_job_that_then_starts(lab: Lab, result: PoolPlan) -> None:
@@ -109,7 +122,7 @@ def sick_hosts_get_no_job_and_keep_none_past_its_window(lab: Lab, result: PoolPl
     sick = {name for name, host in lab.state.hosts.items() if host.draining}
     assert not sick & {placement.host for start in result.starts for placement in start.placements}
     assert not sick & {host for job in result.ready for host in job.gpus_on}
-    overdue = {job for job in lab.state.running.values() if sick & set(job.gpus_on) and job.protected_until <= lab.now}
+    overdue = {job for job in lab.state.running.values() if sick & set(job.gpus_on) and is_over(job, lab.now)}
     assert overdue <= {stop.job for stop in result.stops}
 
 
@@ -117,6 +130,20 @@ def no_budget_runs_more_than_its_limit(lab: Lab, result: PoolPlan) -> None:
     jobs = [job for job in (*lab.state.running.values(), *result.ready) if not job.spare]
     for budget in (budget for budget in lab.tree.budgets if budget.max_gpus is not None):
         assert sum(job.gpus for job in jobs if budget.name in lab.tree.paths[job.team]) <= budget.max_gpus
+
+
+def is_over(job: Job, now: float) -> bool:
+    """Its window has ended, and so has its notice if it asked for one."""
+    return job.started_at + job.window <= now and (not job.notice or (job.stop_at or inf) <= now)
+
+
+def targets_add_up_and_none_exceeds_its_demand(lab: Lab, result: PoolPlan) -> None:
+    for parent, children in lab.tree.departments:
+        total = sum(result.targets[child] for child in children)
+        assert total == pytest.approx(result.targets[parent], abs=1e-3) if parent else total < lab.state.capacity + 1e-3
+    for team in lab.tree.teams:
+        demand = sum(job.gpus for job in lab.jobs.values() if job.team == team and not job.spare)
+        assert 0 <= result.targets[team] <= demand + 1e-6
 
 
 def left_on(lab: Lab, host: str, jobs: Iterable[Job]) -> Counter[str]:

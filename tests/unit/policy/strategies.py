@@ -1,5 +1,6 @@
 """Random trees, hosts and things that happen to a pool."""
 
+import os
 from dataclasses import replace
 from random import Random
 
@@ -7,14 +8,20 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 
 from fairtime.model.jobs import PodSet
+from fairtime.model.snapshot import Host
 from fairtime.model.tree import ROOT, SPARE_QUEUE, Budget, Tree
-from tests.unit.policy.harness import Lab, hosts, tree
+from tests.unit.policy.harness import Lab, tree
+
+WIDER = int(os.environ.get("FAIRTIME_SEARCH", "1"))
+"""Multiplies the number of random examples, for a search that is too long for every run."""
+EXTRAS = [{"cpu": 16, "nic": 2}, {"cpu": 16}, {"cpu": 8, "nic": 1}, {"cpu": 16, "nic": 1}]
+"""What each host in turn offers besides GPUs."""
 
 
 def seeded(examples: int) -> settings:
     """The same examples on every run. Failures are not shrunk: replaying whole histories would take minutes."""
     return settings(
-        max_examples=examples,
+        max_examples=examples * WIDER,
         derandomize=True,
         deadline=None,
         phases=[Phase.explicit, Phase.generate],
@@ -35,7 +42,10 @@ def trees(draw: st.DrawFn) -> Tree:
 @st.composite
 def labs(draw: st.DrawFn, sizes: tuple[int, ...] = (2, 4, 8)) -> Lab:
     budgets = draw(trees())
-    machines = hosts(*draw(st.lists(st.sampled_from(sizes), min_size=2, max_size=4)), cpu=16)
+    machines = [
+        Host(f"h{index}", gpus, EXTRAS[index])
+        for index, gpus in enumerate(draw(st.lists(st.sampled_from(sizes), min_size=2, max_size=4)))
+    ]
     return Lab(budgets, machines, **{team: draw(st.sampled_from([0, 10, 100, 1000])) for team in budgets.teams})
 
 
@@ -47,10 +57,12 @@ def upheaval(lab: Lab, random: Random) -> None:
             team, hours = random.choice(lab.tree.teams), random.choice([0, 0, 0.25, 0.5, 0.5, 1, 1, 4, 8])
             queue = SPARE_QUEUE if not hours and random.random() < 0.5 else team
             job = lab.submit(team, [_group(lab, random) for _ in range(random.choice([1, 1, 1, 1, 2]))], hours, queue)
+            if 0 < hours < 8 and random.random() < 0.25:
+                lab.update(job, notice=random.choice([15, 600, 3600]))
             if random.random() < 0.2:
                 lab.due(job, in_hours=random.choice([1, 4, 24]), needs_hours=random.choice([0.5, 3]))
         case "wait":
-            lab.wait(seconds=random.choice([15, 1799, 1800, 3600, 4 * 3600]))
+            lab.wait(seconds=random.choice([15, 601, 1799, 1800, 3600, 4 * 3600, 8 * 3600]))
         case "finish" if lab.jobs:
             lab.finish(random.choice(sorted(lab.jobs)))
         case "host":
@@ -66,10 +78,17 @@ def upheaval(lab: Lab, random: Random) -> None:
 
 
 def _group(lab: Lab, random: Random) -> PodSet:
+    """The last host has a taint that half the pods tolerate, and some pods select two hosts."""
+    names = sorted(lab.state.hosts)
+    allowed = random.choices([None, names[:-1], random.sample(names, 2)], [3, 3, 1])[0]
     return PodSet(
         pods=random.choice([1, 1, 1, 2, 3]),
         gpus=random.choice([0, 1, 1, 1, 2, 2, 3, 4, 8]),
-        extras=random.choice([(), (("cpu", 1),), (("cpu", 6),)]),
-        hosts=frozenset(random.sample(sorted(lab.state.hosts), 2)) if random.random() < 0.15 else None,
+        extras=random.choice([(), (), (("cpu", 1),), (("cpu", 6),), (("cpu", 1), ("nic", 1))]),
+        hosts=allowed and frozenset(allowed),
         together=random.random() < 0.1,
     )
+
+
+def seeds(count: int) -> range:
+    return range(count * WIDER)

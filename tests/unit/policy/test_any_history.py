@@ -11,7 +11,7 @@ from fairtime.model.plan import PoolPlan
 from fairtime.model.reasons import Code
 from fairtime.model.snapshot import PoolState
 from fairtime.policy import plan
-from tests.unit.policy import invariants
+from tests.unit.policy import invariants, rulebook
 from tests.unit.policy.harness import POOL, Lab, tree
 from tests.unit.policy.strategies import labs, seeded, upheaval
 
@@ -36,6 +36,7 @@ def rounds(lab: Lab, seed: int) -> Iterator[PoolPlan]:
 def test_every_plan_keeps_the_promises(lab, seed):
     for result in rounds(lab, seed):
         invariants.no_job_is_stopped_inside_its_window(lab, result)
+        invariants.no_job_is_stopped_before_the_time_it_was_told_and_each_notice_is_whole(lab, result)
         invariants.every_stop_is_for_a_budgeted_job_that_then_starts(lab, result)
         invariants.no_victim_is_needless_and_spare_jobs_go_first(lab, result)
         invariants.every_wait_and_every_stop_has_a_reason(lab, result)
@@ -45,6 +46,15 @@ def test_every_plan_keeps_the_promises(lab, seed):
         invariants.quotas_cover_each_waiter_and_leave_each_victims_queue_borrowing(lab, result)
 
 
+@seeded(40)
+@histories
+def test_every_victim_may_be_stopped_by_the_rule_on_its_record(lab, seed):
+    for result in rounds(lab, seed):
+        invariants.targets_add_up_and_none_exceeds_its_demand(lab, result)
+        rulebook.every_victim_may_be_stopped_by_the_rule_on_its_record(lab, result)
+        rulebook.every_reservation_names_only_jobs_that_may_be_stopped_at_its_time(lab, result)
+
+
 @seeded(30)
 @histories
 def test_under_random_limits_none_is_passed_and_no_window_is_broken(lab, seed):
@@ -52,10 +62,16 @@ def test_under_random_limits_none_is_passed_and_no_window_is_broken(lab, seed):
     lab.tree = tree(*(replace(budget, max_gpus=random.choice([None, 2, 4, 8])) for budget in lab.tree.budgets))
     for result in rounds(lab, seed):
         invariants.no_job_is_stopped_inside_its_window(lab, result)
+        invariants.no_job_is_stopped_before_the_time_it_was_told_and_each_notice_is_whole(lab, result)
         invariants.every_stop_is_for_a_budgeted_job_that_then_starts(lab, result)
         invariants.every_wait_and_every_stop_has_a_reason(lab, result)
         invariants.no_host_is_overfilled_and_every_pod_has_a_spot_it_may_use(lab, result)
         invariants.no_budget_runs_more_than_its_limit(lab, result)
+
+
+def contents(snapshot, state):
+    """All but the state's memo, in which a cycle notes what follows from the hosts alone."""
+    return repr((snapshot, {**vars(state), "memo": None}))
 
 
 @seeded(8)
@@ -66,9 +82,9 @@ def test_the_plan_depends_on_no_order_and_changes_nothing(lab, seed):
         machines, jobs = list(lab.state.hosts.values()), list(lab.jobs.values())
         state = PoolState(POOL, random.sample(machines, len(machines)), random.sample(jobs, len(jobs)))
         snapshot = replace(lab.snapshot(), pools={POOL.name: state})
-        before = repr((snapshot, vars(state)))
+        before = contents(snapshot, state)
         assert plan(snapshot)[POOL.name] == result
-        assert repr((snapshot, vars(state))) == before
+        assert contents(snapshot, state) == before
 
 
 @seeded(10)

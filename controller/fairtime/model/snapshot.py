@@ -15,6 +15,7 @@ from fairtime.model.usage import Usage
 Key = TypeVar("Key")
 
 seniority: Callable[[Job], Seniority] = attrgetter("seniority")
+_protected_until = attrgetter("protected_until")
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Host:
 
     @property
     def stuck_gpus(self) -> int:
-        return sum(leaver.gpus for leaver in self.leavers if leaver.overdue)
+        return sum([leaver.gpus for leaver in self.leavers if leaver.overdue]) if self.leavers else 0
 
 
 Line = dict[Hashable, list[Job]]
@@ -199,7 +200,7 @@ class PoolState:
     def past_window(self, team: str, by: float) -> list[Job]:
         """The team's running budgeted jobs whose windows end by the given time."""
         jobs = self.by_end.get(team, [])
-        return jobs[: bisect_right(jobs, by, key=attrgetter("protected_until"))]
+        return jobs[: bisect_right(jobs, by, key=_protected_until)]
 
     def due_by(self, team: str, now: float, within: float) -> list[Job]:
         """The team's waiting jobs that can still meet their deadlines, but only by starting within that time."""

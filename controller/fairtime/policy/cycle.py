@@ -8,17 +8,17 @@ give notice to the jobs that will have to go
 fill what is left with spare jobs
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from fairtime.model.errors import describe_failure
 from fairtime.model.jobs import Job
 from fairtime.model.plan import Plan, PoolPlan
 from fairtime.model.snapshot import PoolState, Snapshot
-from fairtime.policy import tuning
+from fairtime.policy import bounds, tuning
 from fairtime.policy.draft import Draft
 from fairtime.policy.handovers import follow_through, next_try
 from fairtime.policy.order import is_debug, place_in_team, spare_order, team_order, urgency
-from fairtime.policy.placement import Closed, could_ever_fit
+from fairtime.policy.placement import Closed, all_open, could_ever_fit
 from fairtime.policy.preemption import Claim, claim_of
 from fairtime.policy.quotas import issue_starts, set_quotas
 from fairtime.policy.reasons import explain_stops, explain_waits
@@ -115,51 +115,53 @@ class _Line:
         self._may_reserve = True
 
     def serve_debug_jobs(self) -> None:
-        draft, allowance = self._draft, dict[str, float]()
-        for job in self._walk(lambda job: is_debug(job, draft.rules)):
-            if job.team not in allowance:
-                allowance[job.team] = self._debug_allowance(job.team)
-            if tuning.OWED_PART * job.gpus <= allowance[job.team] and self._start(claim_of(draft, job, debug=True)):
-                allowance[job.team] -= job.gpus
+        draft, rules = self._draft, self._draft.rules
+        for team in self._teams:
+            if lanes := [lane for lane in self._lanes[team] if lane[0].window <= rules.debug_window]:
+                allowance = self._debug_allowance(team)
+                for job in self._walk([lane for lane in lanes if is_debug(lane[0], rules)]):
+                    if tuning.OWED_PART * job.gpus <= allowance and self._start(claim_of(draft, job, debug=True)):
+                        allowance -= job.gpus
 
     def serve_owed_jobs(self) -> None:
         """An urgent job is served here if it would be owed in a teammate's place, before others take that."""
         draft = self._draft
-
-        def wanted(job: Job) -> bool:
-            urgent = job.deadline is not None and urgency(job, draft.rules, draft.now) is not None
-            return draft.is_owed(job, gone=job.gpus if urgent else 0)
-
-        for job in filter(wanted, self._walk(wanted, sorted(self._teams, key=self._shut_out_since))):
-            if not self._start(claim := claim_of(draft, job)) and (claim.owed or claim.slack is not None):
-                self._reserve(claim)
+        for team in sorted(self._teams, key=self._shut_out_since):
+            for job in self._walk(bounds.may_be_owed(draft, team, self._lanes[team])):
+                claim = claim_of(draft, job)
+                urgent = claim.slack is not None and draft.is_owed(job, gone=job.gpus)
+                if claim.owed or urgent:
+                    if not self._start(claim):
+                        self._reserve(claim)
+                elif job.has_run and draft.is_owed(job):  # In its respite it keeps its place in line.
+                    self._start(claim)
 
     def serve_the_rest(self) -> None:
-        """A team that has no reservation may reserve a teammate's place for its first job."""
+        """A team that has no reservation may reserve a teammate's place for one job."""
         draft = self._draft
         reserved = {job.team for job in draft.reservations.standing}
-        for job in self._walk(lambda job: True):
-            if not self._start(claim := claim_of(draft, job)) and job.team not in reserved:
-                reserved.add(job.team)
-                self._reserve(claim)
+        for team in self._teams:
+            for job in self._walk(bounds.may_get_room_unowed(draft, team, self._lanes[team])):
+                claim = Claim(job, slack=urgency(job, draft.rules, draft.now))
+                if not self._start(claim) and team not in reserved and self._horizon(claim):
+                    reserved.add(team)
+                    self._reserve(claim)
 
     def serve_on_free_gpus(self) -> None:
-        for job in self._walk(lambda job: True):
-            _start_on_free_gpus(self._draft, job, self._draft.reservations.closed_to(job))
+        for team in self._teams:
+            for job in self._walk(self._lanes[team]):
+                _start_on_free_gpus(self._draft, job, all_open)
 
-    def _walk(self, wanted: Callable[[Job], bool], teams: list[str] | None = None) -> Iterator[Job]:
-        draft, now = self._draft, self._draft.now
+    def _walk(self, lanes: bounds.Lanes) -> Iterator[Job]:
+        draft = self._draft
+        for job in team_order(lanes, draft.rules, draft.now, self._served) if lanes and not draft.tired else ():
+            if draft.tired:
+                return
+            if job.id not in draft.starts and next_try(draft, job) <= draft.now and could_ever_fit(draft.state, job):
+                yield job
 
-        def served(job: Job) -> bool:
-            return job.id in draft.starts or job in draft.reservations.standing
-
-        for team in teams or self._teams:
-            lanes = [lane for lane in self._lanes[team] if wanted(lane[0])]
-            for job in team_order(lanes, draft.rules, now, served) if lanes else ():
-                if draft.tired:
-                    return
-                if job.id not in draft.starts and next_try(draft, job) <= now and could_ever_fit(draft.state, job):
-                    yield job
+    def _served(self, job: Job) -> bool:
+        return job.id in self._draft.starts or job in self._draft.reservations.standing
 
     def _shut_out_since(self, team: str) -> float:
         """A small pool has room for one reservation at a time, and lighter teams could take that in turn for ever."""
@@ -169,8 +171,6 @@ class _Line:
 
     def _start(self, claim: Claim) -> bool:
         draft, job = self._draft, claim.job
-        if job.idle_only:
-            return _start_on_free_gpus(draft, job, draft.reservations.closed_to(job))
         if opening := find_now(draft, claim):
             draft.start(opening.start(job))
         return opening is not None
@@ -242,8 +242,9 @@ class _Line:
         """How many more GPUs of the team's debug jobs may go first. Beyond that they are first only within the team."""
         draft, state = self._draft, self._draft.state
         burst = tuning.DEBUG_OF_POOL * state.capacity if draft.accounts.has_credit(team) else 0
-        jobs = [*state.by_end.get(team, ()), *(job for job in state.starting.values() if job.team == team)]
-        return max(burst, draft.accounts.targets[team]) - sum([job.gpus for job in jobs if is_debug(job, draft.rules)])
+        jobs = [*state.by_end.get(team, ()), *[job for job in state.starting.values() if job.team == team]]
+        short = [job for job in jobs if job.window <= draft.rules.debug_window]
+        return max(burst, draft.accounts.targets[team]) - sum([job.gpus for job in short if is_debug(job, draft.rules)])
 
 
 def _start_spare_jobs(draft: Draft) -> None:
@@ -266,7 +267,6 @@ def _start_spare_jobs(draft: Draft) -> None:
             _start_on_free_gpus(draft, job, changing_hands.__contains__)
 
 
-def _start_on_free_gpus(draft: Draft, job: Job, closed: Closed) -> bool:
+def _start_on_free_gpus(draft: Draft, job: Job, closed: Closed) -> None:
     if opening := on_free_gpus(draft, job, closed):
         draft.start(opening.start(job))
-    return opening is not None

@@ -6,7 +6,7 @@ against the room and the holdings that those before it have left.
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from fairtime.model.jobs import Job, Phase, Reservation
 from fairtime.model.plan import PoolPlan, Start
@@ -17,12 +17,16 @@ from fairtime.policy.reservations import Reservations
 from fairtime.policy.targets import Accounts
 
 
-@dataclass
-class Findings:
-    """What searches have found since the draft last changed. A long line asks the same few questions many times."""
+class Suspects(NamedTuple):
+    """The running jobs that one kind of claim might stop."""
 
-    suspects: dict[Hashable, tuple[list[Job], dict[str, int]]] = field(default_factory=dict)
-    no_room: dict[Hashable, list[tuple[tuple[str, int], ...]]] = field(default_factory=dict)
+    jobs: list[Job]
+    reach: dict[str, int]
+    """The GPUs that each host would have without them."""
+    by_team: bool
+    """Whether a search among them can succeed for one team and fail for another."""
+    failures: dict[Hashable, list[tuple[tuple[str, int], ...]]]
+    """The extras of the jobs that have found no room among them, by all else that those asked for."""
 
 
 class Draft:
@@ -44,7 +48,8 @@ class Draft:
         self.leaving: set[str] = set()
         self.displaced: dict[str, Job] = {}
         """By the id of a job that has lost its reservation, the more urgent teammate that took it."""
-        self.findings = Findings()
+        self.suspects: dict[Hashable, Suspects] = {}
+        """By kind of claim, as found since the draft last changed."""
         self.looks = 0
         """At running jobs and hosts. Work is counted so, not in time, so that a snapshot always gives the same plan."""
         self._moves = 0
@@ -91,7 +96,7 @@ class Draft:
             self.reservations.add(job, reservation)
             for name in self.leaving.intersection(reservation.victims).intersection(self.state.running):
                 self.reservations.forget(self.state.running[name])
-        self.findings = Findings()
+        self.suspects.clear()
 
     def is_owed(self, job: Job, gone: int = 0) -> bool:
         """For a waiting or a running job, once `gone` GPUs of its teammates have been stopped."""
@@ -106,10 +111,8 @@ class Draft:
         if accounts.is_owed(job, others - gone, alone=others <= 0):
             return True
         # Smaller teammates could fill the target for ever, so in time a job is judged as if its team held nothing.
-        overdue = self.is_largest(job) and (
-            job.queued_at + self.rules.max_window <= self.now or accounts.can_afford(job)
-        )
-        return overdue and accounts.is_owed(job, 0, alone=True)
+        overdue = job.queued_at + self.rules.max_window <= self.now or accounts.can_afford(job)
+        return overdue and accounts.is_owed(job, 0, alone=True) and self.is_largest(job)
 
     def over_limit(self, job: Job, victims: Sequence[Job] = ()) -> str | None:
         """The budget whose `maxGpus` would keep the job from starting, even without those. Reservations come first."""
@@ -132,14 +135,17 @@ class Draft:
 
     def is_largest(self, job: Job) -> bool:
         """Whether a waiting job is larger than each that its team runs or has reserved."""
-        if job.gpus <= max(self.state.sizes.get(job.team, ()), default=0):
+        if job.gpus <= self.largest_running(job.team):
             return False
         coming = (*self.reservations.standing, *(start.job for start in self.starts.values()))
         return not any(other.team == job.team and other.gpus >= job.gpus and other is not job for other in coming)
+
+    def largest_running(self, team: str) -> int:
+        return max(self.state.sizes.get(team) or (0,))
 
     def _under(self, budget: str, jobs: Iterable[Job]) -> int:
         return sum([job.gpus for job in jobs if not job.spare and budget in self.tree.paths.get(job.team, ())])
 
     def _count(self, job: Job, gpus: int) -> None:
         (self.spare_held if job.spare else self.accounts.held)[job.team] += gpus
-        self.findings = Findings()
+        self.suspects.clear()

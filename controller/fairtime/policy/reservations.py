@@ -6,7 +6,6 @@ time, and those that fit in what the reserved job leaves over. No host is in two
 breaks another.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from fairtime.model.jobs import Job, Phase, Placement, Reservation
@@ -130,20 +129,15 @@ class Reservations:
 
     def _room_then(self, reservation: Reservation, hosts: list[str]) -> FreeRoom:
         """On those hosts, once everyone who makes way has gone."""
-        room = FreeRoom.empty(self._state, hosts)
+        state, stopped = self._state, [victim for start in self.newcomers for victim in start.victims]
+        room = FreeRoom.empty(state, hosts)
         for host in hosts:
-            room.free[host] -= self._state.hosts[host].stuck_gpus
-        for job, placements in self._tenants(hosts):
+            room.free[host] -= state.hosts[host].stuck_gpus
+        tenants = {job: job.placements for host in hosts for job in state.tenants[host] if job not in stopped}
+        for job, placements in (tenants | {start.job: start.placements for start in self.newcomers}).items():
             if not self.makes_way(job, reservation):
                 room.take(job, placements)
         return room
-
-    def _tenants(self, hosts: list[str]) -> Iterator[tuple[Job, tuple[Placement, ...]]]:
-        stopped = {victim for start in self.newcomers for victim in start.victims}
-        for job in {job: None for host in hosts for job in self._state.tenants[host] if job not in stopped}:
-            yield job, job.placements
-        for start in self.newcomers:
-            yield start.job, start.placements
 
 
 def as_reserved(job: Job, reservation: Reservation) -> Job:

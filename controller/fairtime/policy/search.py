@@ -7,16 +7,16 @@ that turn out to be needless are taken back.
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from fairtime.model.jobs import Job, Phase, Placement, PodSet, Reservation
+from fairtime.model.jobs import Job, Placement, PodSet, Reservation
 from fairtime.model.plan import Rule, Start
+from fairtime.policy import bounds
 from fairtime.policy.draft import Draft
-from fairtime.policy.placement import Closed, FreeRoom, all_open, hardest_first
-from fairtime.policy.preemption import Claim, Price, may_stop, patience, price, price_of_all
+from fairtime.policy.placement import Closed, all_open, hardest_first
+from fairtime.policy.preemption import Claim, Price, may_stop, price, price_of_all
 from fairtime.policy.reservations import as_reserved
 
 Right = Callable[[Job, int], tuple[Rule, float] | None]
@@ -54,20 +54,25 @@ def on_free_gpus(draft: Draft, job: Job, closed: Closed) -> Opening | None:
 
 
 def find_now(draft: Draft, claim: Claim) -> Opening | None:
-    """Free GPUs if there are enough, else those of spare jobs, else those of jobs whose turn is over."""
+    """Free GPUs if there are enough, else those of spare jobs, else those of jobs whose turn is over.
+
+    A job with no GPUs stops nobody: Kueue preempts across queues only for a resource that is being borrowed.
+    """
     job, now = claim.job, draft.now
-    kind, (suspects, reach) = _suspects(draft, claim, now)
     closed = draft.reservations.closed_to(job)
-    if not _within_reach(job, reach, closed) or _failed_before(draft, job, kind):
+    if not job.gpus or job.idle_only:
+        return on_free_gpus(draft, job, closed)
+    found = bounds.suspects(draft, claim, now)
+    if not bounds.within_reach(job, found, closed) or bounds.failed_before(job, found):
         return None
     if opening := on_free_gpus(draft, job, closed):
         return opening
-    spare = [other for other in suspects if other.spare]
+    spare = [other for other in found.jobs if other.spare]
     for shut in (_or_failed(closed, job), closed) if job.miss else (closed,):
-        for victims in (spare, suspects) if 0 < len(spare) < len(suspects) else (suspects,):
-            if victims and (opening := _Search(draft, job, _by_table(draft, claim), now, shut).run(victims)):
+        for suspects in (spare, found.jobs) if 0 < len(spare) < len(found.jobs) else (found.jobs,):
+            if suspects and (opening := _Search(draft, job, _by_table(draft, claim), now, shut).run(suspects)):
                 return opening
-    _note_failure(draft, job, kind)
+    bounds.note_failure(job, found)
     return None
 
 
@@ -75,8 +80,8 @@ def find_soonest(draft: Draft, claim: Claim, closed: Closed, within: float) -> O
     """The earliest time within that many seconds, and the cheapest hosts that can be cleared by then."""
     job, right = claim.job, _by_table(draft, claim)
     by = draft.now + within
-    _, (suspects, reach) = _suspects(draft, claim, by)
-    reachable = _within_reach(job, reach, closed)
+    found = bounds.suspects(draft, claim, by)
+    suspects, reachable = found.jobs, bounds.within_reach(job, found, closed)
     if reachable and (first := _Search(draft, job, right, by, closed, soonest=True).run(suspects)):
         due = [other for other in suspects if other.protected_until <= first.at] if len(first.placements) > 1 else None
         return (due and _Search(draft, job, right, first.at, closed).run(due)) or first
@@ -90,7 +95,7 @@ def find_reserved(draft: Draft, job: Job, by: float) -> Opening | None:
     reservations = draft.reservations
     reservation = reservations.standing[job]
     tenants = dict.fromkeys([*draft.running_on(reservation.hosts), *reservations.victims_of(job)])
-    starting = [other for other in _about_to_run(draft) if not other.gpus_on.keys().isdisjoint(reservation.hosts)]
+    starting = [other for other in bounds.about_to_run(draft) if not other.gpus_on.keys().isdisjoint(reservation.hosts)]
     suspects = [other for other in (*tenants, *starting) if reservations.makes_way(other, reservation)]
 
     def right(other: Job, gone: int) -> tuple[Rule, float]:
@@ -261,80 +266,3 @@ class _Offer(NamedTuple):
     seen: int = -1
     """How far the search had come when this was worked out. Any later step may have changed it."""
     victims: Sequence[Victim] = ()
-
-
-# What follows changes no result. It spares the search most of the jobs that `may_stop` would refuse, and most of the
-# waiting jobs for which it would fail.
-
-
-def _suspects(draft: Draft, claim: Claim, by: float) -> tuple[Hashable, tuple[list[Job], dict[str, int]]]:
-    """The claim's kind; every job that it might stop by then; and the GPUs that each host would have without them."""
-    job, state = claim.job, draft.state
-    smaller = job.gpus if claim.insists_at <= by else 0
-    any_teammate = claim.slack is not None or state.idle_held[job.team] > 0
-    started_by = by if any_teammate else by - patience(draft, job)
-    team = job.team if any_teammate or job.queued_at <= started_by else None
-    everyone = claim.debug or claim.last_resort
-    kind = (by, claim.owed, everyone, smaller, team, team and started_by) if job.gpus else None
-    if (known := draft.findings.suspects.get(kind)) is None:
-        jobs = [other for other in state.spare.values() if other.id not in draft.leaving] if kind else []
-        for name in () if not kind else state.by_end if claim.owed or everyone else [team] if team else ():
-            over = claim.owed and draft.accounts.excess(name) > 0
-            if everyone or over or smaller > 1 or name == team:
-                jobs += [
-                    other
-                    for other in state.past_window(name, by)
-                    if other.id not in draft.leaving
-                    and (
-                        everyone
-                        or other.gpus < smaller
-                        or (name == team and other.started_at <= started_by)
-                        or (over and not draft.is_owed(other))
-                    )
-                ]
-        if by > draft.now:
-            jobs += _about_to_run(draft)
-        draft.looks += len(jobs)
-        known = draft.findings.suspects[kind] = jobs, _reach(draft.room, jobs)
-    return kind, known
-
-
-def _about_to_run(draft: Draft) -> list[Job]:
-    starts = draft.starts.values()
-    jobs = [replace(start.job, phase=Phase.CHOSEN, placements=start.placements) for start in starts]
-    return jobs + [job for job in draft.state.starting.values() if job.id not in draft.leaving]
-
-
-def _reach(room: FreeRoom, jobs: Iterable[Job]) -> dict[str, int]:
-    reach = {host: gpus for host, gpus in room.free.items() if gpus > 0}
-    for job in jobs:
-        for host, gpus in job.gpus_on.items():
-            reach[host] = reach.get(host, 0) + gpus
-    return reach
-
-
-def _within_reach(job: Job, reach: dict[str, int], closed: Closed) -> bool:
-    for each in job.pod_sets:
-        hosts = [host for host, gpus in reach.items() if gpus >= each.gpus]
-        if each.gpus and sum([reach[host] // each.gpus for host in hosts if not closed(host)]) < each.pods:
-            return False
-    return True
-
-
-def _question(draft: Draft, job: Job, kind: Hashable) -> Hashable:
-    """Equal for jobs that differ only in their extras. For several pod sets, a greedy search proves nothing."""
-    if len(job.pod_sets) > 1 or job.placements or job.reservation or job.anchors or job.deadline is not None:
-        return job.id, kind
-    pods, gpus, _, hosts, together, slice_size = job.pod_sets[0]
-    return pods, gpus, hosts, together, slice_size, job.window + job.notice, job.has_run, job.team, kind
-
-
-def _failed_before(draft: Draft, job: Job, kind: Hashable) -> bool:
-    if not (refused := draft.findings.no_room.get(_question(draft, job, kind))):
-        return False
-    asked = dict(job.pod_sets[0].extras)
-    return any(all(amount <= asked.get(name, 0) for name, amount in extras) for extras in refused)
-
-
-def _note_failure(draft: Draft, job: Job, kind: Hashable) -> None:
-    draft.findings.no_room.setdefault(_question(draft, job, kind), []).append(job.pod_sets[0].extras)

@@ -76,19 +76,23 @@ def split(
     share, given = tree.sibling_share, dict[str, float](demand)
     given[ROOT] = min(capacity, demand[ROOT])
     for parent, children in tree.departments:
-        hungry = [name for name in children if demand[name]]
-        if given[parent] >= sum([demand[name] for name in hungry]):
+        left, bends = given[parent], []
+        if left >= sum([demand[name] for name in children]):
             continue
-        bends = [((ahead[name] + floor[name]) / share[name], share[name]) for name in hungry]
-        bends += [((ahead[name] + demand[name]) / share[name], -share[name]) for name in hungry]
-        x, slope, left = 0.0, 0.0, given[parent] - sum([floor[name] for name in hungry])
+        for name in children:
+            if demand[name]:
+                left -= floor[name]
+                bends.append(((ahead[name] + floor[name]) / share[name], share[name]))
+                bends.append(((ahead[name] + demand[name]) / share[name], -share[name]))
+        x = slope = 0.0
         for bend, change in sorted(bends):
             if slope > 0 and slope * (bend - x) >= left:
                 x += left / slope
                 break
             x, slope, left = bend, slope + change, left - slope * (bend - x)
-        for name in hungry:
-            given[name] = min(demand[name], max(floor[name], x * share[name] - ahead[name] + _ROUNDING))
+        for name in children:
+            if demand[name] and (level := x * share[name] - ahead[name] + _ROUNDING) < demand[name]:
+                given[name] = level if level > floor[name] else floor[name]
     return given
 
 

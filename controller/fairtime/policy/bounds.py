@@ -1,0 +1,117 @@
+"""Cheap bounds, which spare a cycle most of its searches and change none of its decisions.
+
+Nearly every waiting job fails to find room in nearly every cycle. Each function here says quickly that a job cannot be
+owed, cannot be stopped or cannot fit, and errs only by letting one through to the real test.
+"""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from fairtime.model.jobs import Job, Phase
+from fairtime.policy import tuning
+from fairtime.policy.draft import Draft, Suspects
+from fairtime.policy.placement import Closed
+from fairtime.policy.preemption import Claim, patience
+
+Lanes = list[list[Job]]
+
+
+def may_be_owed(draft: Draft, team: str, lanes: Lanes) -> Lanes:
+    """Now, or in a teammate's place."""
+    accounts = draft.accounts
+    fits = (accounts.targets[team] - accounts.held[team] - accounts.promised[team]) / tuning.OWED_PART
+    largest = draft.largest_running(team) if accounts.held[team] + accounts.promised[team] > 0 else -1
+    return [
+        lane
+        for lane in lanes
+        if (job := lane[0]).gpus <= fits or job.gpus > largest or job.reservation or job.deadline is not None
+    ]
+
+
+def may_get_room_unowed(draft: Draft, team: str, lanes: Lanes) -> Lanes:
+    """On free GPUs, or those of spare jobs or teammates; or by a reservation."""
+    state, turn_at = draft.state, draft.now - draft.rules.max_window
+    if state.want_notice or state.idle_held[team]:
+        return lanes
+    widest = max(suspects(draft, Claim(lanes[0][0]), draft.now, teammates=False).reach.values(), default=0)
+    turns = sum([job.gpus for job in state.past_window(team, draft.now) if job.started_at <= turn_at])
+    largest = draft.largest_running(team)
+    return [
+        lane
+        for lane in lanes
+        if (job := lane[0]).pod_sets[0].gpus <= widest + (turns if job.queued_at <= turn_at else 0)
+        or job.gpus > largest
+        or job.deadline is not None
+        or not job.pod_sets[0].pods
+    ]
+
+
+def suspects(draft: Draft, claim: Claim, by: float, teammates: bool = True) -> Suspects:
+    """Every job that the claim might let it stop by then. Claims of one kind share the answer."""
+    job, state = claim.job, draft.state
+    smaller = job.gpus if claim.insists_at <= by else 0
+    any_teammate = claim.slack is not None or state.idle_held[job.team] > 0
+    started_by = by if any_teammate else by - patience(draft, job)
+    team = job.team if teammates and (any_teammate or job.queued_at <= started_by) else None
+    everyone = claim.debug or claim.last_resort
+    kind = by, claim.owed, everyone, smaller, team, team and started_by
+    if known := draft.suspects.get(kind):
+        return known
+    jobs = list(state.spare.values())
+    for name in state.by_end if claim.owed or everyone else [team] if team else ():
+        excess = draft.accounts.excess(name) if claim.owed else 0
+        if everyone or excess > 0 or smaller > 1 or name == team:
+            jobs += [
+                other
+                for other in state.past_window(name, by)
+                if everyone
+                or other.gpus < smaller
+                or tuning.OWED_PART * other.gpus < excess
+                or (name == team and other.started_at <= started_by)
+                or (excess > 0 and other.id in draft.reservations.named)
+            ]
+    jobs = [other for other in jobs if other.id not in draft.leaving] if draft.leaving else jobs
+    jobs += about_to_run(draft) if by > draft.now else ()
+    reach = {host: gpus for host, gpus in draft.room.free.items() if gpus > 0}
+    for other in jobs:
+        for host, gpus in other.gpus_on.items():
+            reach[host] = reach.get(host, 0) + gpus
+    draft.looks += len(jobs)
+    draft.suspects[kind] = Suspects(jobs, reach, by_team=bool(smaller or draft.tree.ceilings), failures={})
+    return draft.suspects[kind]
+
+
+def about_to_run(draft: Draft) -> list[Job]:
+    jobs = [replace(start.job, phase=Phase.CHOSEN, placements=start.placements) for start in draft.starts.values()]
+    return jobs + [job for job in draft.state.starting.values() if job.id not in draft.leaving]
+
+
+def within_reach(job: Job, found: Suspects, closed: Closed) -> bool:
+    for pod_set in job.pod_sets:
+        left, gpus = pod_set.pods, pod_set.gpus
+        for host, reach in found.reach.items() if gpus else ():
+            if reach >= gpus and not closed(host) and (left := left - reach // gpus) <= 0:
+                break
+        if gpus and left > 0:
+            return False
+    return True
+
+
+def failed_before(job: Job, found: Suspects) -> bool:
+    """A long line may hold thousands of jobs that differ only in asking for more CPU or memory."""
+    if not (found.failures and (refused := found.failures.get(_question(job, found)))):
+        return False
+    asked = dict(job.pod_sets[0].extras)
+    return any(all(amount <= asked.get(name, 0) for name, amount in extras) for extras in refused)
+
+
+def note_failure(job: Job, found: Suspects) -> None:
+    found.failures.setdefault(_question(job, found), []).append(job.pod_sets[0].extras)
+
+
+def _question(job: Job, found: Suspects) -> Hashable:
+    """For several pod sets, a greedy search that fails proves nothing about another job."""
+    if len(job.pod_sets) > 1 or job.placements or job.reservation or job.anchors or job.deadline is not None:
+        return job.id
+    pods, gpus, _, hosts, together, slice_size = job.pod_sets[0]
+    return pods, gpus, hosts, together, slice_size, job.window + job.notice, job.has_run, found.by_team and job.team

@@ -101,7 +101,8 @@ def patience(draft: Draft, waiter: Job) -> float:
 def price(draft: Draft, job: Job, owed: bool) -> Price:
     """The order of victims.
 
-    1. Spare jobs, then those that have been told that they will stop, then those that are not owed, then the rest.
+    1. Spare jobs, then those that have been told that they will stop, those that are not owed, those that are, and
+       last those that their team's floor covers.
     2. The fewest GPUs at work.
     3. The fewest budgeted jobs, and then the fewest GPUs of any kind.
     4. The team that is furthest over its target.
@@ -112,7 +113,7 @@ def price(draft: Draft, job: Job, owed: bool) -> Price:
     if job.spare:
         return 0, 0, 0, job.gpus, (0.0, False, 0.0, job.started_at)
     urgent = job.deadline is not None and urgency(job, draft.rules, draft.now) is not None
-    grade = 1 if job.stop_at else 3 if owed else 2
+    grade = 1 if job.stop_at else 2 if not owed else 4 if draft.accounts.under_floor(job, job.gpus) else 3
     rest = -draft.accounts.excess(job.team), urgent, job.window, job.started_at
     return grade, job.gpus - job.idle_gpus, 1, job.gpus, rest
 

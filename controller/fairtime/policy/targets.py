@@ -127,9 +127,9 @@ class Accounts:
             return True
         return alone and (job.team in self.ledger.rested or self.can_afford(job))
 
-    def under_floor(self, job: Job) -> bool:
-        """Whether a waiting job would be owed even if its team's target were down to its floor."""
-        return self.held[job.team] + tuning.OWED_PART * job.gpus <= self._floors_and_targets[0][job.team]
+    def under_floor(self, job: Job, own: int = 0) -> bool:
+        """Whether the job would be owed even if its team's target were down to its floor. `own` is what it holds."""
+        return self.held[job.team] - own + tuning.OWED_PART * job.gpus <= self._floors_and_targets[0][job.team]
 
     def can_afford(self, job: Job) -> bool:
         """Whether what its team has left of its share pays for the job's window."""

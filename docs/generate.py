@@ -1,4 +1,4 @@
-"""Rewrites the CLI reference from the commands, so that the page cannot say anything that `--help` does not."""
+"""Rewrites the plot, and the CLI reference from the commands, so that it cannot say what `--help` does not."""
 
 from collections.abc import Iterator
 from enum import Enum
@@ -7,6 +7,7 @@ from pathlib import Path
 from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 from typer.main import get_group
 
+from docs.plot import PLOT, plot
 from fairtime.commands.app import app
 
 COMMAND = "python -m docs.generate"
@@ -63,3 +64,4 @@ def _row(*cells: str) -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(cli_reference())
+    PLOT.write_text(plot())

@@ -4,7 +4,9 @@ import re
 import tomllib
 
 from docs.generate import COMMAND, PAGE, cli_reference
+from docs.plot import PLOT, plot, targets
 from e2e.stack.tools import CHECKOUT
+from fairtime.model.plan import Rule
 from fairtime.model.reasons import Code
 from tests.unit.docs.pages import page
 
@@ -13,6 +15,14 @@ DOCS = CHECKOUT / "docs"
 
 def test_the_cli_reference_is_what_the_commands_generate():
     assert PAGE.read_text() == cli_reference(), f"run: {COMMAND}"
+
+
+def test_the_page_on_turns_has_every_rule_and_the_targets_that_the_policy_gives():
+    text, example = page("concepts/turns.md").text, targets({"vision": 5616, "speech": 5136})
+
+    assert re.findall(r"(?m)^\| `([A-Z]\w+)` \|", text) == list(Rule)
+    assert f"are **{example['vision']:.0f}** and **{example['speech']:.0f}**" in text
+    assert PLOT.read_text() == plot(), f"run: {COMMAND}"
 
 
 def test_the_index_lists_every_page():

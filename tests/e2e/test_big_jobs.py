@@ -1,4 +1,4 @@
-"""Promise 5 on real Kueue: a big job gets a reserved start, and keeps it."""
+"""On real Kueue, a big job gets a reserved start, and keeps it."""
 
 import math
 import time

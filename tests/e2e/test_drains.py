@@ -1,4 +1,4 @@
-"""Promise 6 on real Kueue and real Prometheus, with the shipped rules and a stand-in for dcgm-exporter."""
+"""Sick hosts empty themselves, on real Kueue and real Prometheus, with the shipped rules and a stand-in for dcgm-exporter."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Promises 1, 3 and 4 under seeded random load, judged from the Workloads' own history."""
+"""Protection, fairness and stops under seeded random load, judged from the Workloads' own history."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""Promises 1, 2, 4 and 7 on real Kueue: protection, charging, turn taking and reasons."""
+"""On real Kueue: protection, charging, turn taking and reasons."""
 
 import json
 import re

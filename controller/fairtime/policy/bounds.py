@@ -68,8 +68,10 @@ def suspects(draft: Draft, claim: Claim, by: float, teammates: bool = True) -> S
                 or other.gpus < smaller
                 or tuning.OWED_PART * other.gpus < excess
                 or (name == team and other.started_at <= started_by)
-                or (excess > 0 and other.id in draft.reservations.named)
             ]
+    if claim.owed and draft.reservations.named:  # They no longer count in their teams' excess.
+        named = (state.running[name] for name in draft.reservations.named)
+        jobs = list(dict.fromkeys([*jobs, *[other for other in named if other.protected_until <= by]]))
     jobs = [other for other in jobs if other.id not in draft.leaving] if draft.leaving else jobs
     jobs += about_to_run(draft) if by > draft.now else ()
     reach = {host: gpus for host, gpus in draft.room.free.items() if gpus > 0}

@@ -111,7 +111,7 @@ class _Line:
             team: [*line.values(), *[[job] for job in state.due_by(team, draft.now, cap)]]
             for team, line in state.lines.items()
         }
-        self._teams = sorted(state.lines, key=lambda team: (rank[team], team))
+        self._teams = sorted(state.lines, key=lambda team: (rank[team], -draft.tree.pool_share[team], team))
         self._may_reserve = True
 
     def serve_debug_jobs(self) -> None:

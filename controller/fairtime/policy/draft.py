@@ -108,11 +108,11 @@ class Draft:
             return accounts.is_owed(job, others, alone=others <= 0)
         if job in reservations.standing:
             others += sum([each.gpus for each in reservations.victims_of(job) if each.team == job.team]) - job.gpus
-        if accounts.is_owed(job, others - gone, alone=others <= 0):
+        if accounts.is_owed(job, max(0, others - gone), alone=others <= 0):
             return True
         # Smaller teammates could fill the target for ever, so in time a job is judged as if its team held nothing.
-        overdue = job.queued_at + self.rules.max_window <= self.now or accounts.can_afford(job)
-        return overdue and accounts.is_owed(job, 0, alone=True) and self.is_largest(job)
+        overdue = job.queued_at + self.rules.max_window <= self.now and accounts.has_credit(job.team)
+        return (overdue or accounts.can_afford(job)) and accounts.is_owed(job, 0, alone=True) and self.is_largest(job)
 
     def over_limit(self, job: Job, victims: Sequence[Job] = ()) -> str | None:
         """The budget whose `maxGpus` would keep the job from starting, even without those. Reservations come first."""

@@ -81,8 +81,8 @@ def _last_resort(draft: Draft, claim: Claim, victim: Job, gone: int) -> tuple[Ru
     rank = draft.accounts.ledger.rank
     if draft.accounts.excess(victim.team) > gone:
         return Rule.OVER_TARGET, claim.insists_at
-    heavier = rank[victim.team] > rank[claim.job.team]
-    return Rule.KEPT_OUT, claim.insists_at if heavier else claim.since + draft.rules.max_window
+    since = claim.job.queued_at if rank[victim.team] > rank[claim.job.team] else claim.since
+    return Rule.KEPT_OUT, since + draft.rules.max_window
 
 
 def _overtakes_at(now: float, waiter: Job, mine: float, victim: Job, theirs: float) -> float:

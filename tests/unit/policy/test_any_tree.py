@@ -1,4 +1,4 @@
-"""Promise 3, on random trees of teams that always want more."""
+"""Fairness over time, on random trees of teams that always want more."""
 
 from collections import Counter
 from dataclasses import replace

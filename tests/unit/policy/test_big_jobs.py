@@ -1,4 +1,4 @@
-"""Promise 5: reserved starts, and what runs on their hosts until then."""
+"""Reserved starts, and what runs on their hosts until then."""
 
 import pytest
 
@@ -180,3 +180,14 @@ def test_jobs_picked_before_a_reservation_in_the_same_cycle_count_against_its_ho
     _, reserved, _ = lab.submit("b", 2, hours=8), lab.submit("b", 6), lab.submit("b", 2, hours=8)
 
     assert lab.settle().reservations[reserved].at == MIDNIGHT + HOUR
+
+
+def test_a_job_starts_before_its_reserved_time_once_the_victim_that_it_names_is_no_longer_owed():
+    lab = Lab(tree(a=1, b=9), hosts(8))
+    lab.submit("a", 8, on="h0")
+    waiter = lab.submit("b", 8)
+    assert lab.settle().reservations[waiter].at == MIDNIGHT + 2 * HOUR
+
+    lab.wait(hours=1)
+    lab.settle()
+    assert lab.running() == {waiter}

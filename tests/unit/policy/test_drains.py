@@ -1,4 +1,4 @@
-"""Promise 6: sick hosts empty themselves."""
+"""Sick hosts empty themselves."""
 
 from fairtime.model.jobs import PodSet
 from fairtime.model.reasons import Code

@@ -1,4 +1,4 @@
-"""Promise 3: the sibling that used least of its share goes first."""
+"""The sibling that used least of its share goes first."""
 
 import math
 
@@ -139,3 +139,11 @@ def test_in_a_very_large_pool_one_teams_hopeless_jobs_hide_no_other_team(pod):
     lab.wait(hours=1)
 
     assert [start.job.id for start in lab.plan().starts] == [last]
+
+
+def test_with_no_usage_the_team_with_the_larger_share_goes_first():
+    lab = Lab(tree(a=1, b=9), hosts(8))
+    _, larger = lab.submit("a", 8), lab.submit("b", 8)
+
+    lab.settle()
+    assert lab.running() == {larger}

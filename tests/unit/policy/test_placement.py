@@ -79,8 +79,8 @@ def test_victims_are_sought_only_where_the_job_may_run():
     lab = Lab(tree(a=1, b=99), hosts(8, 8, 8), a=1000)
     lab.submit("a", 8, hours=0, on="h0")
     in_the_way = lab.submit("a", 8, on="h1")
-    lab.wait(hours=1)
     lab.submit("b", [PodSet(1, 8, hosts=frozenset({"h1"}))])
+    lab.wait(hours=8)
 
     lab.settle()
     assert lab.victims() == [in_the_way]
@@ -99,8 +99,8 @@ def test_the_victim_is_the_job_that_holds_the_memory():
     lab = Lab(tree(a=1, b=99), hosts(8, memory=100), a=1000)
     lab.submit("a", [PodSet(1, 1, (("memory", 10),))], on="h0")
     hog = lab.submit("a", [PodSet(1, 2, (("memory", 80),))], on="h0")
-    lab.wait(hours=1)
     lab.submit("b", [PodSet(1, 1, (("memory", 50),))])
+    lab.wait(hours=8)
 
     lab.settle()
     assert lab.victims() == [hog]

@@ -1,4 +1,4 @@
-"""Promise 1: a job is not stopped for anyone else before its window is over."""
+"""A job is not stopped for anyone else before its window is over."""
 
 from fairtime.model.reasons import Code
 from tests.unit.policy.harness import Lab, hosts, tree

@@ -1,4 +1,4 @@
-"""Promise 7: every wait and every stop has a reason, in plain words with numbers."""
+"""Every wait and every stop has a reason, in plain words with numbers."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Promise 4: a job is stopped only for one that then starts, and no more are stopped than it takes."""
+"""A job is stopped only for one that then starts, and no more are stopped than it takes."""
 
 from dataclasses import replace
 

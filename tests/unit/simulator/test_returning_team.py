@@ -1,4 +1,4 @@
-"""Promise 3 over a whole usage window: history counts."""
+"""Fairness over a whole usage window: history counts."""
 
 import pytest
 

@@ -1,6 +1,7 @@
 """What can be wrong with a page. Each check takes the page and an empty folder, and yields the faults."""
 
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from contextlib import chdir
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import unquote, urlsplit
 
 import typer
@@ -78,12 +80,13 @@ def mentioned_flags(page, _):
         yield from (f"fairtime {name}: no flag {flag}" for flag in flags if flag not in known)
 
 
-def commands(page, folder):
-    """Each one is parsed. One that needs no cluster is run too, with stand-ins for the reader's own files."""
-    _furnish(folder)
+def commands(page, _):
+    """Each one is parsed. One that needs no cluster is run too, and must print the lines that are shown under it."""
+    outputs = dict(page.session)
     for arguments in filter(None, map(_arguments, page.commands)):
-        if fault := _parse(*arguments) or (_needs_no_cluster(*arguments) and _run(arguments, folder)):
-            yield f"fairtime {' '.join(arguments)}: {fault}"
+        line = shlex.join(["fairtime", *arguments])
+        if fault := _parse(*arguments) or (_needs_no_cluster(*arguments) and _judge(arguments, outputs.get(line, ""))):
+            yield f"{line}: {fault}"
 
 
 def python(page, folder):
@@ -158,16 +161,27 @@ def _furnish(folder):
         shutil.copytree(CHECKOUT / name, folder / name)
 
 
-def _run(arguments, folder):
-    arguments = [re.sub(r"^/tmp/", f"{folder}/", each) for each in arguments]
-    with chdir(folder):
-        for own in (Path(each) for each in arguments if re.fullmatch(r"[\w-]+\.yaml", each)):
+@cache
+def _run(*arguments):
+    """With stand-ins for the reader's own files. Two pages may show one command, and a simulation takes a while."""
+    with TemporaryDirectory() as folder, chdir(folder):
+        _furnish(Path(folder))
+        for own in (each for each in arguments if re.fullmatch(r"[\w-]+\.yaml", each)):
             shutil.copy(_MINIMAL, own)
         if arguments[0] == "simulate" and re.fullmatch(r"\w+", arguments[1]):
             _write_scenario(Path(arguments[1]))
-        result = fairtime(*arguments)
+        return fairtime(*(each.removeprefix("/tmp/") for each in arguments))
+
+
+def _judge(arguments, shown):
+    result = _run(*arguments)
     changes = arguments[0] == "plan" and result.returncode == 1
-    return None if result.returncode == 0 or changes else f"exit {result.returncode}: {result.stderr}"
+    if result.returncode and not changes:
+        return f"exit {result.returncode}: {result.stderr}"
+    printed = [line.split() for line in result.stdout.splitlines()]
+    if missing := [line for line in shown.splitlines() if line != "…" and line.split() not in printed]:
+        return f"it does not print {missing}, but:\n{result.stdout}"
+    return None
 
 
 def _write_scenario(folder):

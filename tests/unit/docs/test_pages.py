@@ -34,6 +34,7 @@ def test_what_the_pages_show_is_there_and_works(check, tmp_path_factory):
         (checks.commands, "```console\n$ fairtime explain\nIt waits.\n```", "Missing argument"),
         (checks.commands, "```sh\nfairtime validate examples/notebook.yaml\n```", "exit 2"),
         (checks.commands, "```sh\nfairtime simulate week --out /tmp/x --policy best\n```", "no policy 'best'"),
+        (checks.commands, "```console\n$ fairtime validate own.yaml\n…\nresearch 9%\n```", "print ['research 9%']"),
         (checks.python, "```python\nimport fairtime.gone\n```", "ModuleNotFoundError"),
         (checks.budget_trees, "```yaml\nkind: BudgetTree\n```", "spec"),
         (checks.budget_trees, "```yaml\nspec:\n  policy: {usageWindow: soon}\n```", "usageWindow"),

@@ -1,4 +1,4 @@
-"""Sick hosts empty themselves, on real Kueue and real Prometheus, with the shipped rules and a stand-in for dcgm-exporter."""
+"""Sick hosts empty themselves, on real Kueue and Prometheus, with the shipped rules and a stand-in dcgm-exporter."""
 
 import json
 

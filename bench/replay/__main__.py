@@ -25,7 +25,7 @@ def replay(
         typer.Argument(metavar="[SCENARIO]", help="A scenario's folder or .py file. By default, a contended day."),
     ] = None,
     policy: Annotated[list[Policy] | None, typer.Option(help="By default both. kueue is Kueue alone.")] = None,
-    seconds: Annotated[int, typer.Option(min=1, help="How long each replay takes on the wall clock.")] = 288,
+    seconds: Annotated[int, typer.Option(min=1, help="How long each replay takes on the wall clock.")] = 720,
     seed: Annotated[int, typer.Option(help="For the default scenario's jobs, and for the model.")] = 0,
     out: Annotated[Path, typer.Option(help="The folder for figures, schedules and logs.")] = RESULTS / "replay",
 ) -> None:
@@ -59,6 +59,7 @@ def replay(
     }
     console.print(f"The figures are in {keep(setting | {'policies': results}, out)}", soft_wrap=True)
     if not all(each.agrees for each in comparisons.values()):
+        console.print("If the delays are more than a few seconds, the stack was short of CPU: give more --seconds.")
         raise typer.Exit(1)
 
 

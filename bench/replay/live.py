@@ -133,7 +133,7 @@ def _tree(lab: Lab, scenario: Scenario, pace: Pace) -> Object:
     return tree
 
 
-_TICK = 0.02
+_TICK = 0.1
 
 
 def live_names(scenario: Scenario) -> Mapping[str, Submission]:

@@ -1,6 +1,7 @@
 """Random trees, hosts and things that happen to a pool."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
@@ -8,9 +9,11 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 
 from fairtime.model.jobs import PodSet
+from fairtime.model.plan import PoolPlan
 from fairtime.model.snapshot import Host
 from fairtime.model.tree import ROOT, SPARE_QUEUE, Budget, Tree
 from tests.unit.policy.harness import Lab, tree
+from tests.unit.policy.traffic import CAP, Shape, Traffic
 
 WIDER = int(os.environ.get("FAIRTIME_SEARCH", "1"))
 """Multiplies the number of random examples, for a search that is too long for every run."""
@@ -47,6 +50,19 @@ def labs(draw: st.DrawFn, sizes: tuple[int, ...] = (2, 4, 8)) -> Lab:
         for index, gpus in enumerate(draw(st.lists(st.sampled_from(sizes), min_size=2, max_size=4)))
     ]
     return Lab(budgets, machines, **{team: draw(st.sampled_from([0, 10, 100, 1000])) for team in budgets.teams})
+
+
+def rounds(lab: Lab, seed: int) -> Iterator[PoolPlan]:
+    """Each round's plan, before it is carried out."""
+    random = Random(seed)
+    for _ in range(40):
+        for _ in range(random.randrange(5)):
+            upheaval(lab, random)
+        result = lab.plan()
+        yield result
+        lab.apply(result)
+        if random.random() < 0.7:
+            lab.kueue(result)
 
 
 def upheaval(lab: Lab, random: Random) -> None:
@@ -92,3 +108,36 @@ def _group(lab: Lab, random: Random) -> PodSet:
 
 def seeds(count: int) -> range:
     return range(count * WIDER)
+
+
+def any_shape(random, machines, pods):
+    """It fits the empty pool: no pod needs more than a host of its own."""
+    gpus = random.choice([1, 1, 2, 4, max(host.gpus for host in machines)])
+    suitable = [host for host in machines if host.gpus >= gpus]
+    extras = random.choice([(), (("cpu", gpus),), (("cpu", 12),), (("nic", 1),)])
+    allowed = random.sample(suitable, random.randint(1, len(suitable))) if random.random() < 0.25 else None
+    window, notice = random.choice([(0.25, 0), (1, 0), (2, 0.5), (4, 0), (4, 4), (CAP, 0), (CAP, 0)])
+    return Shape(
+        gpus,
+        window,
+        work=random.choice([3, 8.5, 14, 100]),
+        pods=min(pods, len(allowed or suitable)),
+        notice=notice,
+        slack=random.choice([None, None, None, 6]),
+        extras=extras,
+        hosts=allowed and frozenset(host.name for host in allowed),
+    )
+
+
+def busy_pool(random, late_share=0, **used):
+    """Two to four teams with jobs of any shape, and the team `late`, which has none yet."""
+    machines = [
+        Host(f"h{index}", random.choice([4, 8, 8]), {"cpu": 16, "nic": 2}) for index in range(random.randint(1, 4))
+    ]
+    rivals = [Budget(f"t{index}", random.randint(1, 6)) for index in range(random.randint(2, 4))]
+    used = {team.name: random.choice([10, 100, 1000]) for team in rivals} | used
+    lab = Traffic(tree(*rivals, late=late_share or random.randint(1, 6)), machines, **used)
+    for team in rivals:
+        lab.keep_busy(team.name, *(any_shape(random, machines, random.choice([1, 1, 1, 2])) for _ in range(3)))
+        lab.play(random.choice([0.5, 2, 5]))
+    return lab, machines

@@ -1,34 +1,19 @@
 """What holds in every round of any history: promises 1, 4 and 7, and the purity of `plan`."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairtime.model.plan import PoolPlan
 from fairtime.model.reasons import Code
 from fairtime.model.snapshot import PoolState
 from fairtime.policy import plan
 from tests.unit.policy import invariants, rulebook
-from tests.unit.policy.harness import POOL, Lab, tree
-from tests.unit.policy.strategies import labs, seeded, upheaval
+from tests.unit.policy.harness import POOL, tree
+from tests.unit.policy.strategies import labs, rounds, seeded
 
 histories = given(labs(), st.integers(0, 2**32))
-
-
-def rounds(lab: Lab, seed: int) -> Iterator[PoolPlan]:
-    """Each round's plan, before it is carried out."""
-    random = Random(seed)
-    for _ in range(40):
-        for _ in range(random.randrange(5)):
-            upheaval(lab, random)
-        result = lab.plan()
-        yield result
-        lab.apply(result)
-        if random.random() < 0.7:
-            lab.kueue(result)
 
 
 @seeded(40)

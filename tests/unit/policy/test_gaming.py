@@ -63,6 +63,26 @@ def test_no_shape_of_job_gains_on_a_share(trick, share):
     assert 0 < lab.gpu_hours["gamer"] <= LIMIT * due(lab)
 
 
+@pytest.mark.parametrize(("host_count", "share"), [(4, 7), (3, 9)])
+def test_a_large_job_among_small_ones_gains_nothing_on_a_small_share(host_count, share):
+    lab = lab_with_rivals(share, host_count=host_count)
+    for gpus in (1, 2, 4):
+        lab.keep_busy("gamer", Shape(gpus, CAP, work=CAP))
+    lab.play(WEEK)
+
+    assert 0 < lab.gpu_hours["gamer"] <= LIMIT * due(lab)
+
+
+def test_a_deadline_gains_nothing_on_other_teams():
+    teams = [Budget(f"t{index}", 1, "gamer") for index in range(6)]
+    lab = lab_with_rivals(10, *teams, honest=[Shape(8, 4, work=11), Shape(8, CAP, work=14)])
+    for team in teams:
+        lab.keep_busy(team.name, Shape(2, 4, work=CAP, notice=4, slack=CAP - 1, resubmitted=True), gpus=4)
+    lab.play(WEEK)
+
+    assert 0 < lab.gpu_hours["gamer"] <= LIMIT * due(lab)
+
+
 def test_flooding_the_line_gains_nothing():
     lab = lab_with_rivals(10)
     lab.keep_busy("gamer", Shape(2, CAP, work=CAP), Shape(1, 4, work=4), Shape(4, CAP, work=CAP), gpus=300)

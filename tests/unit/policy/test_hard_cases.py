@@ -38,7 +38,7 @@ def test_hosts_that_no_job_can_use_gain_a_heavy_team_nothing(barrier, usable, us
 
 
 @pytest.mark.parametrize("shares", [(1, 1, 1), (1, 5, 3), (2, 3, 5)])
-@pytest.mark.parametrize(("host", "heavy_gpus", "gpus"), [(8, 4, 4), (4, 2, 2), (8, 5, 3)])
+@pytest.mark.parametrize(("host", "heavy_gpus", "gpus"), [(8, 4, 4), (4, 2, 2), (8, 6, 2), (8, 5, 3)])
 def test_a_job_that_reserved_a_heavy_teams_gpus_leaves_their_light_neighbour_alone(shares, host, heavy_gpus, gpus):
     lab = Traffic(tree(**dict(zip(("heavy", "light", "waiter"), shares, strict=True))), hosts(host), heavy=1000)
     light = lab.submit("light", host - heavy_gpus, hours=1, on="h0")
@@ -51,11 +51,13 @@ def test_a_job_that_reserved_a_heavy_teams_gpus_leaves_their_light_neighbour_alo
     assert light in lab.running()
 
 
-@pytest.mark.parametrize(("minutes", "notice_minutes"), [(1, 479), (15, 105)])
+@pytest.mark.parametrize(("minutes", "notice_minutes"), [(1, 479), (15, 105), (10, 230)])
 @pytest.mark.parametrize(("host_count", "share", "gpus"), [(16, 0.1, 2), (4, 2, 1)])
 def test_a_short_window_with_a_long_notice_gets_what_a_long_window_does(
     minutes, notice_minutes, host_count, share, gpus
 ):
+    """Together they are two hours or more. Notice is given only for a reserved time, which can be that far off."""
+
     def gpu_hours(shape):
         lab = Traffic(tree(large=100 - share, tiny=share), hosts(*[8] * host_count))
         lab.after_a_fair_week()

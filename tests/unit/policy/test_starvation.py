@@ -4,10 +4,8 @@ from random import Random
 
 import pytest
 
-from fairtime.model.snapshot import Host
-from fairtime.model.tree import Budget
 from tests.unit.policy.harness import hosts, tree
-from tests.unit.policy.strategies import seeds
+from tests.unit.policy.strategies import any_shape, busy_pool, seeds
 from tests.unit.policy.traffic import CAP, Shape, Traffic
 
 
@@ -41,39 +39,6 @@ def test_a_big_job_starts_though_its_own_teams_small_jobs_use_up_the_share(host_
 
     big = lab.add("busy", Shape(8, window=2, work=2, pods=pods))
     assert lab.hours_to_start(big, at_most=8 * CAP) <= 3 * CAP
-
-
-def any_shape(random, machines, pods):
-    """It fits the empty pool: no pod needs more than a host of its own."""
-    gpus = random.choice([1, 1, 2, 4, max(host.gpus for host in machines)])
-    suitable = [host for host in machines if host.gpus >= gpus]
-    extras = random.choice([(), (("cpu", gpus),), (("cpu", 12),), (("nic", 1),)])
-    allowed = random.sample(suitable, random.randint(1, len(suitable))) if random.random() < 0.25 else None
-    window, notice = random.choice([(0.25, 0), (1, 0), (2, 0.5), (4, 0), (4, 4), (CAP, 0), (CAP, 0)])
-    return Shape(
-        gpus,
-        window,
-        work=random.choice([3, 8.5, 14, 100]),
-        pods=min(pods, len(allowed or suitable)),
-        notice=notice,
-        slack=random.choice([None, None, None, 6]),
-        extras=extras,
-        hosts=allowed and frozenset(host.name for host in allowed),
-    )
-
-
-def busy_pool(random, late_share=0, **used):
-    """Two to four teams with jobs of any shape, and the team `late`, which has none yet."""
-    machines = [
-        Host(f"h{index}", random.choice([4, 8, 8]), {"cpu": 16, "nic": 2}) for index in range(random.randint(1, 4))
-    ]
-    rivals = [Budget(f"t{index}", random.randint(1, 6)) for index in range(random.randint(2, 4))]
-    used = {team.name: random.choice([10, 100, 1000]) for team in rivals} | used
-    lab = Traffic(tree(*rivals, late=late_share or random.randint(1, 6)), machines, **used)
-    for team in rivals:
-        lab.keep_busy(team.name, *(any_shape(random, machines, random.choice([1, 1, 1, 2])) for _ in range(3)))
-        lab.play(random.choice([0.5, 2, 5]))
-    return lab, machines
 
 
 @pytest.mark.parametrize("seed", seeds(40))

@@ -94,8 +94,9 @@ class Draft:
         self.reservations.cancel(job)
         if reservation:
             self.reservations.add(job, reservation)
-            for name in self.leaving.intersection(reservation.victims).intersection(self.state.running):
-                self.reservations.forget(self.state.running[name])
+            for victim in self.reservations.victims_of(job) if self.leaving else ():
+                if victim.id in self.leaving:
+                    self.reservations.forget(victim)
         self.suspects.clear()
 
     def is_owed(self, job: Job, gone: int = 0) -> bool:

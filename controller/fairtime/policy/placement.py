@@ -29,7 +29,7 @@ class _Extras(dict[str, int]):
 class FreeRoom:
     def __init__(self, state: PoolState, free: dict[str, int] | None = None) -> None:
         self.state = state
-        self.free = (state.free if free is None else free).copy()
+        self.free = dict(state.free if free is None else free)
         """GPUs by usable host."""
         self._tenants: Mapping[str, Iterable[Job]] = state.tenants
         self._extras: dict[str, _Extras] = {}

@@ -71,7 +71,8 @@ def may_stop(draft: Draft, claim: Claim, victim: Job, gone: int) -> tuple[Rule, 
         return Rule.IDLE, now
     if claim.owed and victim.gpus < waiter.gpus:
         return Rule.MOVED_ASIDE, claim.insists_at
-    if teammate:
+    # A swap would leave a team that is under its floor where it is.
+    if teammate and (claim.last_resort or not (claim.owed and draft.accounts.under_floor(waiter))):
         return Rule.TEAMMATES_TURN, max(waiter.queued_at, victim.started_at or now) + patience(draft, waiter)
     return _last_resort(draft, claim, victim, gone) if claim.last_resort else None
 

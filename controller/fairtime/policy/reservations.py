@@ -96,8 +96,10 @@ class Reservations:
         for host, index, _ in reservation.placements:
             if host not in self._state.free or host in self.on_host or not job.pod_sets[index].may_use(host):
                 return False
-        room = self._room_then(reservation, reservation.hosts)
-        return room.fits(job, reservation.placements)
+        room = self._leftover(job, reservation, reservation.hosts)
+        return min(room.free.values()) >= 0 and not any(
+            room.overdrawn(host, job.pod_sets[index]) for host, index, _ in reservation.placements
+        )
 
     def closed_to(self, job: Job) -> Closed:
         """The hosts where the job would still be protected when another's reserved start needs its room."""
@@ -110,7 +112,9 @@ class Reservations:
             if job.id in reservation.victims and job.queued_at < reservation.made_at:  # Its start was put off.
                 return False
             whole = tuple([Placement(host, index, each.pods) for index, each in enumerate(job.pod_sets)])
-            return not self._leftover(host).fits(job, whole)
+            if host not in self._leftovers:
+                self._leftovers[host] = self._leftover(holder, reservation, [host])
+            return not self._leftovers[host].fits(job, whole)
 
         return closed if self.standing else all_open
 
@@ -120,23 +124,19 @@ class Reservations:
         else:
             self._accounts.forfeit[victim.team] += sign * victim.gpus
 
-    def _leftover(self, host: str) -> FreeRoom:
-        if host not in self._leftovers:
-            holder = self.on_host[host]
-            room = self._leftovers[host] = self._room_then(self.standing[holder], [host])
-            room.take(holder, self.standing[holder].placements)
-        return self._leftovers[host]
-
-    def _room_then(self, reservation: Reservation, hosts: list[str]) -> FreeRoom:
-        """On those hosts, once everyone who makes way has gone."""
-        state, stopped = self._state, [victim for start in self.newcomers for victim in start.victims]
-        room = FreeRoom.empty(state, hosts)
-        for host in hosts:
-            room.free[host] -= state.hosts[host].stuck_gpus
-        tenants = {job: job.placements for host in hosts for job in state.tenants[host] if job not in stopped}
-        for job, placements in (tenants | {start.job: start.placements for start in self.newcomers}).items():
+    def _leftover(self, holder: Job, reservation: Reservation, hosts: list[str]) -> FreeRoom:
+        """On those hosts, once everyone who makes way has gone and the reserved job has come."""
+        state, room = self._state, FreeRoom.empty(self._state, hosts)
+        room.take(holder, reservation.placements)
+        tenants = {job: job.placements for host in hosts for job in state.tenants[host]}
+        for start in self.newcomers:
+            tenants[start.job] = start.placements
+            tenants.update(dict.fromkeys(start.victims, ()))
+        for job, placements in tenants.items():
             if not self.makes_way(job, reservation):
                 room.take(job, placements)
+        for host in hosts:
+            room.free[host] -= state.hosts[host].stuck_gpus
         return room
 
 

@@ -4,6 +4,7 @@ Nearly every waiting job fails to find room in nearly every cycle. Each function
 owed, cannot be stopped or cannot fit, and errs only by letting one through to the real test.
 """
 
+import math
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -57,11 +58,11 @@ def suspects(draft: Draft, claim: Claim, by: float, teammates: bool = True) -> S
     kind = by, claim.owed, everyone, smaller, team, team and started_by
     if known := draft.suspects.get(kind):
         return known
-    jobs = list(state.spare.values())
+    groups: list[tuple[list[Job], float]] = [(list(state.spare.values()), math.inf)]
     for name in state.by_end if claim.owed or everyone else [team] if team else ():
         excess = draft.accounts.excess(name) if claim.owed else 0
-        if everyone or excess > 0 or smaller > 1 or name == team:
-            jobs += [
+        if everyone or smaller > 1 or name == team:
+            jobs = [
                 other
                 for other in state.past_window(name, by)
                 if everyone
@@ -69,18 +70,39 @@ def suspects(draft: Draft, claim: Claim, by: float, teammates: bool = True) -> S
                 or tuning.OWED_PART * other.gpus < excess
                 or (name == team and other.started_at <= started_by)
             ]
-    if claim.owed and draft.reservations.named:  # They no longer count in their teams' excess.
-        named = (state.running[name] for name in draft.reservations.named)
-        jobs = list(dict.fromkeys([*jobs, *[other for other in named if other.protected_until <= by]]))
-    jobs = [other for other in jobs if other.id not in draft.leaving] if draft.leaving else jobs
-    jobs += about_to_run(draft) if by > draft.now else ()
-    reach = {host: gpus for host, gpus in draft.room.free.items() if gpus > 0}
-    for other in jobs:
-        for host, gpus in other.gpus_on.items():
-            reach[host] = reach.get(host, 0) + gpus
+            groups.append((jobs, math.inf))
+        elif excess > 0 and (
+            jobs := [each for each in state.past_window(name, by) if tuning.OWED_PART * each.gpus < excess]
+        ):
+            # The last job that it gives up may take it under its target, by less than the part that makes a job owed.
+            groups.append((jobs, excess + (1 - tuning.OWED_PART) * max([other.gpus for other in jobs])))
+    if claim.owed:  # They no longer count in their teams' excess.
+        named = [state.running[name] for name in draft.reservations.named]
+        groups.append(([other for other in named if other.protected_until <= by], math.inf))
+    if by > draft.now:
+        groups.append((about_to_run(draft), math.inf))
+    jobs, reach, total = _sum_up(draft, groups)
     draft.looks += len(jobs)
-    draft.suspects[kind] = Suspects(jobs, reach, by_team=bool(smaller or draft.tree.ceilings), failures={})
+    draft.suspects[kind] = Suspects(jobs, reach, total, by_team=bool(smaller or draft.tree.ceilings), failures={})
     return draft.suspects[kind]
+
+
+def _sum_up(draft: Draft, groups: list[tuple[list[Job], float]]) -> tuple[list[Job], dict[str, int], float]:
+    """Each group of jobs comes with the most GPUs that can be taken from it."""
+    reach = {host: gpus for host, gpus in draft.room.free.items() if gpus > 0}
+    total: float = sum(reach.values())
+    found: dict[Job, None] = {}
+    for jobs, most in groups:
+        on_hosts: dict[str, int] = {}
+        for job in jobs:
+            if job.id not in draft.leaving:
+                found[job] = None
+                for host, gpus in job.gpus_on.items():
+                    on_hosts[host] = on_hosts.get(host, 0) + gpus
+        for host, gpus in on_hosts.items():
+            reach[host] = reach.get(host, 0) + (gpus if gpus <= most else int(most))
+        total += min(most, sum(on_hosts.values()))
+    return list(found), reach, total
 
 
 def about_to_run(draft: Draft) -> list[Job]:
@@ -89,6 +111,8 @@ def about_to_run(draft: Draft) -> list[Job]:
 
 
 def within_reach(job: Job, found: Suspects, closed: Closed) -> bool:
+    if job.gpus > found.total:
+        return False
     for pod_set in job.pod_sets:
         left, gpus = pod_set.pods, pod_set.gpus
         for host, reach in found.reach.items() if gpus else ():

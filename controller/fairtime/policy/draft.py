@@ -23,6 +23,8 @@ class Suspects(NamedTuple):
     jobs: list[Job]
     reach: dict[str, int]
     """The GPUs that each host would have without them."""
+    total: float
+    """And the pool."""
     by_team: bool
     """Whether a search among them can succeed for one team and fail for another."""
     failures: dict[Hashable, list[tuple[tuple[str, int], ...]]]

@@ -1,14 +1,14 @@
-"""Cheap bounds, which spare a cycle most of its searches and change none of its decisions.
+"""Cheap bounds, which spare a cycle most of its searches.
 
 Nearly every waiting job fails to find room in nearly every cycle. Each function here says quickly that a job cannot be
-owed, cannot be stopped or cannot fit, and errs only by letting one through to the real test.
+owed, cannot be stopped or cannot fit, and errs only by letting one through to the real test. A team's line is sifted
+once, before it is walked, so room that one of its jobs then leaves for another may wait for the next cycle.
 """
 
 import math
 from collections.abc import Hashable
-from dataclasses import replace
 
-from fairtime.model.jobs import Job, Phase
+from fairtime.model.jobs import Job
 from fairtime.policy import tuning
 from fairtime.policy.draft import Draft, Suspects
 from fairtime.policy.placement import Closed
@@ -35,12 +35,12 @@ def may_get_room_unowed(draft: Draft, team: str, lanes: Lanes) -> Lanes:
     if state.want_notice or state.idle_held[team]:
         return lanes
     widest = max(suspects(draft, Claim(lanes[0][0]), draft.now, teammates=False).reach.values(), default=0)
-    turns = sum([job.gpus for job in state.past_window(team, draft.now) if job.started_at <= turn_at])
+    due = sum([job.gpus for job in state.past_window(team, draft.now) if job.started_at <= turn_at])
     largest = draft.largest_running(team)
     return [
         lane
         for lane in lanes
-        if (job := lane[0]).pod_sets[0].gpus <= widest + (turns if job.queued_at <= turn_at else 0)
+        if (job := lane[0]).pod_sets[0].gpus <= widest + (due if job.queued_at <= turn_at else 0)
         or job.gpus > largest
         or job.deadline is not None
         or not job.pod_sets[0].pods
@@ -61,7 +61,7 @@ def suspects(draft: Draft, claim: Claim, by: float, teammates: bool = True) -> S
     groups: list[tuple[list[Job], float]] = [(list(state.spare.values()), math.inf)]
     for name in state.by_end if claim.owed or everyone else [team] if team else ():
         excess = draft.accounts.excess(name) if claim.owed else 0
-        if everyone or smaller > 1 or name == team:
+        if everyone or (smaller and smaller > min(state.sizes.get(name) or (0,))) or name == team:
             jobs = [
                 other
                 for other in state.past_window(name, by)
@@ -80,7 +80,7 @@ def suspects(draft: Draft, claim: Claim, by: float, teammates: bool = True) -> S
         named = [state.running[name] for name in draft.reservations.named]
         groups.append(([other for other in named if other.protected_until <= by], math.inf))
     if by > draft.now:
-        groups.append((about_to_run(draft), math.inf))
+        groups.append((draft.about_to_run(), math.inf))
     jobs, reach, total = _sum_up(draft, groups)
     draft.looks += len(jobs)
     draft.suspects[kind] = Suspects(jobs, reach, total, by_team=bool(smaller or draft.tree.ceilings), failures={})
@@ -103,11 +103,6 @@ def _sum_up(draft: Draft, groups: list[tuple[list[Job], float]]) -> tuple[list[J
             reach[host] = reach.get(host, 0) + (gpus if gpus <= most else int(most))
         total += min(most, sum(on_hosts.values()))
     return list(found), reach, total
-
-
-def about_to_run(draft: Draft) -> list[Job]:
-    jobs = [replace(start.job, phase=Phase.CHOSEN, placements=start.placements) for start in draft.starts.values()]
-    return jobs + [job for job in draft.state.starting.values() if job.id not in draft.leaving]
 
 
 def within_reach(job: Job, found: Suspects, closed: Closed) -> bool:

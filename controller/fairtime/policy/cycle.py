@@ -91,13 +91,17 @@ def _keep_reservations(draft: Draft) -> None:
 
 
 def _record_reservations(draft: Draft) -> None:
-    """A start may yet be put off or fail, so a job keeps its reservation until it runs."""
+    """A start may yet be put off or fail, so a job keeps its reservation until it runs.
+
+    A new one may count on a start that has been put off, so it is left to the next cycle then.
+    """
     result = draft.plan
     jobs = [start.job for start in draft.starts.values()] + [back.job for back in result.withdrawals if not back.miss]
     result.reservations = {job.id: job.reservation for job in jobs if job.reservation}
     for job, reservation in draft.reservations.standing.items():
-        result.reservations[job.id] = reservation
-        draft.wake_at(reservation.at)
+        if reservation is job.reservation or len(result.starts) == len(draft.starts):
+            result.reservations[job.id] = reservation
+            draft.wake_at(reservation.at)
 
 
 class _Line:

@@ -6,6 +6,7 @@ against the room and the holdings that those before it have left.
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from fairtime.model.jobs import Job, Phase, Reservation
@@ -102,7 +103,10 @@ class Draft:
         self.suspects.clear()
 
     def is_owed(self, job: Job, gone: int = 0) -> bool:
-        """For a waiting or a running job, once `gone` GPUs of its teammates have been stopped."""
+        """For a waiting or a running job, once `gone` GPUs of its teammates have been stopped.
+
+        This says what counts as beside the job. `Accounts.is_owed` has the test.
+        """
         accounts, reservations = self.accounts, self.reservations
         others = accounts.held[job.team] + accounts.promised[job.team]
         if job.phase is not Phase.WAITING:
@@ -114,8 +118,10 @@ class Draft:
         if accounts.is_owed(job, max(0, others - gone), alone=others <= 0):
             return True
         # Smaller teammates could fill the target for ever, so in time a job is judged as if its team held nothing.
-        overdue = job.queued_at + self.rules.max_window <= self.now and accounts.has_credit(job.team)
-        return (overdue or accounts.can_afford(job)) and accounts.is_owed(job, 0, alone=True) and self.is_largest(job)
+        overdue = job.queued_at + self.rules.max_window <= self.now or accounts.can_afford(job)
+        return (
+            overdue and self.is_largest(job) and accounts.has_credit(job.team) and accounts.is_owed(job, 0, alone=True)
+        )
 
     def over_limit(self, job: Job, victims: Sequence[Job] = ()) -> str | None:
         """The budget whose `maxGpus` would keep the job from starting, even without those. Reservations come first."""
@@ -135,6 +141,10 @@ class Draft:
     def running_on(self, hosts: Iterable[str]) -> list[Job]:
         tenants = dict.fromkeys(job for host in hosts for job in self.state.tenants[host])
         return [job for job in tenants if job.phase is Phase.RUNNING and job.id not in self.leaving]
+
+    def about_to_run(self) -> list[Job]:
+        jobs = [replace(start.job, phase=Phase.CHOSEN, placements=start.placements) for start in self.starts.values()]
+        return jobs + [job for job in self.state.starting.values() if job.id not in self.leaving]
 
     def is_largest(self, job: Job) -> bool:
         """Whether a waiting job is larger than each that its team runs or has reserved."""

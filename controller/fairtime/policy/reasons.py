@@ -175,7 +175,7 @@ class _Explainer:
         if job.gpus <= self._free_gpus and (reason := self._beside_free_gpus(job)):
             return reason
         if job.gpus and draft.is_owed(job):
-            return self._protected(job)
+            return self._protected(job) if claim_of(draft, job).owed else self._just_stopped(job)
         summary = f"It needs {self._gpus(job.gpus)}, and team {job.team} is not owed that many more right now."
         return Reason(Code.OTHERS_GO_FIRST, summary, f"{self._account(job.team)} {self._free}")
 
@@ -221,7 +221,16 @@ class _Explainer:
             return Reason(
                 Code.PROTECTED_JOBS, f"{owed} until {format_time(max(protected))}.", figures, expected_at=max(protected)
             )
-        return Reason(Code.PROTECTED_JOBS, f"{owed}, or are owed them too.", f"{self._account(job.team)} {self._free}")
+        return Reason(
+            Code.PROTECTED_JOBS,
+            f"{owed}, or other owed jobs are ahead of it.",
+            f"{self._account(job.team)} {self._free}",
+        )
+
+    def _just_stopped(self, job: Job) -> Reason:
+        until = job.queued_at + tuning.RESPITE * self._draft.rules.max_window
+        summary = f"It has just been stopped, so until {format_time(until)} it takes only free GPUs and spare jobs'."
+        return Reason(Code.OTHERS_GO_FIRST, summary, self._free)
 
     def _cards(self, units: int) -> str:
         return format_cards(self._draft.state.pool.cards(units))

@@ -86,7 +86,7 @@ class Reservations:
         return max(reservation.at, self._now) + tuning.LATE_HANDOVERS * self.handover
 
     def makes_way(self, other: Job, reservation: Reservation) -> bool:
-        """For a job that is named or on its hosts. A reservation stored by 0.1 names nobody, and may stop anyone."""
+        """For a job that is named or on its hosts. Only one stored by 0.1 names nobody, and it may stop anyone."""
         since = other.phase is not Phase.RUNNING or other.started_at >= reservation.made_at
         bound = since or other.spare or other.id in reservation.victims or not reservation.victims
         return bound and self.ends(other) <= self.latest(reservation)

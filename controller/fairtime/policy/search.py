@@ -95,7 +95,7 @@ def find_reserved(draft: Draft, job: Job, by: float) -> Opening | None:
     reservations = draft.reservations
     reservation = reservations.standing[job]
     tenants = dict.fromkeys([*draft.running_on(reservation.hosts), *reservations.victims_of(job)])
-    starting = [other for other in bounds.about_to_run(draft) if not other.gpus_on.keys().isdisjoint(reservation.hosts)]
+    starting = [other for other in draft.about_to_run() if not other.gpus_on.keys().isdisjoint(reservation.hosts)]
     suspects = [other for other in (*tenants, *starting) if reservations.makes_way(other, reservation)]
 
     def right(other: Job, gone: int) -> tuple[Rule, float]:

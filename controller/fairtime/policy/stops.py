@@ -34,7 +34,8 @@ def give_notices(draft: Draft) -> None:
     reservations = draft.reservations
     for waiter, reservation in reservations.standing.items() if draft.state.want_notice else ():
         opening = find_reserved(draft, waiter, reservations.latest(reservation))
-        for job in [victim.job for victim in opening.victims if victim.job.notice] if opening else ():
+        victims = [victim.job for victim in opening.victims] if opening else reservations.victims_of(waiter)
+        for job in [each for each in victims if each.notice]:
             if job.stop_at or draft.now >= (due := max(job.protected_until, reservation.at - job.notice)):
                 _tell(draft, job, _has_its_turn(waiter))
             else:

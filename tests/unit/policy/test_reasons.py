@@ -111,3 +111,18 @@ def test_a_pool_with_no_hosts_says_so():
     job = lab.submit("a", 1)
 
     assert lab.plan().reasons[job].summary.endswith("the pool has no usable host.")
+
+
+def test_an_owed_job_that_has_just_been_stopped_is_told_until_when_it_stops_nobody():
+    lab = Lab(tree(a=9, b=1), hosts(8, 8, 8), b=1000)
+    for team, host in (("a", "h0"), ("b", "h1"), ("a", "h2")):
+        job = lab.submit(team, 8, on=host)
+    lab.fall_sick("h2")
+    lab.wait(hours=1)
+
+    assert lab.settle().reasons[job].summary == (
+        "It has just been stopped, so until 2026-01-01T02:00:00Z it takes only free GPUs and spare jobs'."
+    )
+    lab.wait(hours=1)
+    lab.settle()
+    assert job in lab.running()

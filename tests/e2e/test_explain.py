@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from e2e.lab.lab import KUEUE
 from e2e.lab.manifests import QUEUE, Work
 from e2e.stack.waiting import eventually
 from fairtime.commands.explain import explain
+from fairtime.model.durations import format_duration, parse_duration
 from fairtime.model.errors import InputError
 from fairtime.model.wording import format_time
 
@@ -195,6 +197,15 @@ def test_hosts_held_for_a_big_job_name_the_window_that_starts_it_now(lab, me):
     assert gist(answer) == ("notYet", "pool")
     assert "/big" in answer["reason"]["message"]
     assert answer["help"][0].startswith("Set `fairtime.dev/min-runtime`")
+    assert answer["endsBy"] < format_time(lab.state("big")["booking"]["at"])
+    told = lab.stack.kubectl("get", "events", "-n", lab.name, "--field-selector=reason=HostsReserved", "-o=json")
+    details = json.loads(json.loads(told.stdout)["items"][-1]["metadata"]["annotations"]["fairtime.dev/Details"])
+    assert format_time(details["endsBy"]) == answer["endsBy"]
+
+    (window,) = re.findall(r"(\w+) at most", answer["help"][0])
+    shorter = format_duration(parse_duration(window) - 60)  # The advice holds at the moment when it is given.
+    lab.patch(lab.path("Job", "latecomer"), {"metadata": {"annotations": {"fairtime.dev/min-runtime": shorter}}})
+    lab.until_running("latecomer")
 
 
 def test_requests_that_can_never_start(lab, me):

@@ -16,8 +16,7 @@ WITH_A_BUG = """
 import pathlib, runpy, sys
 from fairtime.kueue import desired
 from fairtime.kueue.observe.snapshot import HostReader
-from fairtime import policy
-from fairtime.model.plan import PoolPlan
+from fairtime.policy import cycle
 
 bad, switches = sys.argv.pop(1), pathlib.Path(sys.argv.pop(1))
 
@@ -32,7 +31,7 @@ def spoil(stage, owner, name, pool_of):
     setattr(owner, name, spoilt)
 
 spoil("reading", HostReader, "host", lambda reader, node, pool: pool)
-policy.plan = lambda s, real=policy.plan: dict(real(s)) | ({bad: PoolPlan(failure="KeyError: 'a bug in planning'")} if (switches / "planning").exists() else {})
+spoil("planning", cycle, "_plan_pool", lambda snapshot, state, explain: state.pool)
 spoil("applying", desired, "_by_resource", lambda pool, plan: pool)
 runpy.run_module("fairtime", run_name="__main__")
 """

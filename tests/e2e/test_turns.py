@@ -171,8 +171,10 @@ def test_a_stateful_set_takes_turns_and_comes_back(lab):
 
 def test_the_highest_priority_class_gains_nothing(lab, replicas):
     lab.add_hosts(1)
+    lab.add_hosts(1, gpus=1)
     lab.commit({"a": 9, "b": 1})
     lab.until_running(lab.submit("first", "a", 8, "1s"))
+    lab.until_running(lab.submit("its-share", "b", 1, LONG))  # A rested team that holds nothing is owed any one job.
     lab.submit("plain", "b", 8, LONG)
     lab.until_told("plain", "OthersGoFirst")
     created = datetime.fromisoformat(lab.workload("plain")["metadata"]["creationTimestamp"])

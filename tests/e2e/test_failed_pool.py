@@ -55,7 +55,7 @@ def test_a_failed_pool_is_named_charged_and_left_as_it_is_while_others_go_on(lab
     lab.until_running(lab.submit("careful", f"a.{bad}", 8, "1s", terms={"notice": "10m"}))
     lab.submit("waiter", f"b.{bad}", 8, "10m")
     lab.until_told("careful", "NoticeGiven")
-    eventually(lambda: "booking" in lab.state("waiter"), "the waiter's reservation")
+    lab.until_told("waiter", "StartReserved")
 
     def pool():
         taints = lab.admin.call("GET", f"/api/v1/nodes/{empty}")["spec"].get("taints")

@@ -43,7 +43,11 @@ def claim_of(draft: Draft, job: Job, debug: bool = False) -> Claim:
         return Claim(job, False, debug, slack)
     reservation = draft.reservations.standing.get(job)
     since = reservation.made_at if reservation else now
-    if slack is not None or accounts.under_floor(job) or (not job.has_run and accounts.can_afford(job)):
+    if (
+        slack is not None
+        or accounts.under_floor(job)
+        or (not job.has_run and accounts.can_afford(job, with_advance=True))
+    ):
         return Claim(job, True, debug, slack, since, insists_at=now)
     if job.has_run and not reservation and now < job.queued_at + tuning.RESPITE * cap:
         return Claim(job, False, debug, slack)

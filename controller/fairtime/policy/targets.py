@@ -32,6 +32,8 @@ class Ledger:
     """Each budget's usage, as the number of GPUs that would use as much over the horizon."""
     unspent: dict[str, float]
     """Each budget's share of the pool's time less what it used, in seconds of the pool's units."""
+    advance: float
+    """What the pool's time on record lacks of a horizon's worth. A new install has none yet to have a share of."""
     rested: frozenset[str]
     """The teams that have a share and have used no more than that, in departments that have not either."""
     rank: dict[str, tuple[float, ...]]
@@ -60,6 +62,7 @@ def read_ledger(tree: Tree, usage: Usage, capacity: int) -> Ledger:
         standings,
         ahead={name: seconds / horizon for name, seconds in used.items()},
         unspent=unspent,
+        advance=max(0.0, capacity * tree.rules.usage_window * tuning.HORIZON - on_offer / float(pool.unit)),
         rested=frozenset(team for team in rested if tree.pool_share[team]),
         rank={team: tuple(standings[budget].of_share for budget in tree.paths[team]) for team in tree.teams},
     )
@@ -131,9 +134,10 @@ class Accounts:
         """Whether the job would be owed even if its team's target were down to its floor. `own` is what it holds."""
         return self.held[job.team] - own + tuning.OWED_PART * job.gpus <= self._floors_and_targets[0][job.team]
 
-    def can_afford(self, job: Job) -> bool:
+    def can_afford(self, job: Job, with_advance: bool = False) -> bool:
         """Whether what its team has left of its share pays for the job's window."""
-        return job.gpus * (job.window + job.notice) < self.ledger.unspent.get(job.team, 0)
+        advance = self._tree.pool_share.get(job.team, 0) * self.ledger.advance if with_advance else 0
+        return job.gpus * (job.window + job.notice) < self.ledger.unspent.get(job.team, 0) + advance
 
     def has_credit(self, team: str) -> bool:
         """Whether no budget at or above the team has used so much more than its share that it is down to its floor."""

@@ -45,6 +45,7 @@ class Rulebook:
         self.put_off = {name for name, reason in result.reasons.items() if reason.code is Code.NEXT}
         """The cycle may have counted on these starts, and on stops for them that the plan does not show."""
         self.used = lab.snapshot().usage.gpu_seconds[POOL.name]
+        self.a_day_of_the_pool = lab.snapshot().pools[POOL.name].capacity * lab.tree.rules.usage_window / 7
 
     def rules(self, victim: Job, waiter: Job) -> set[Rule]:
         window_ends = victim.started_at + victim.window
@@ -87,14 +88,15 @@ class Rulebook:
         """Its first run is paid for, or it is within the floor, which is at most half of what the team asks for."""
         floor = min(self.result.targets[job.team], sum(each.gpus for each in self.budgeted(job.team)) / 2)
         within = sum(each.gpus for each in self.always_held(job.team)) + job.gpus / 2 <= floor + ROUNDING
-        return within or (not job.has_run and self.can_afford(job))
+        return within or (not job.has_run and self.can_afford(job, at_least=self.a_day_of_the_pool))
 
     def has_credit_for(self, job: Job, margin: float) -> bool:
         rested = all(self.of_share(budget) <= 1 + margin for budget in self.lab.tree.paths[job.team])
         return rested or self.can_afford(job)
 
-    def can_afford(self, job: Job) -> bool:
-        unspent = self.lab.tree.pool_share[job.team] * sum(self.used.values()) - self.used.get(job.team, 0)
+    def can_afford(self, job: Job, at_least: float = 0) -> bool:
+        on_offer = max(at_least, sum(self.used.values()))
+        unspent = self.lab.tree.pool_share[job.team] * on_offer - self.used.get(job.team, 0)
         return job.gpus * (job.window + job.notice) < unspent
 
     def may_be_over(self, job: Job, gone: Iterable[Job] = ()) -> bool:

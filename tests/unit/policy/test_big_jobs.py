@@ -119,7 +119,16 @@ def test_a_job_of_the_whole_pool_gets_a_start_before_any_usage_is_known():
     lab.submit("a", 4, on="h0")
     whole = lab.submit("b", 8)
 
-    assert lab.settle().reservations[whole].at == MIDNIGHT + 2 * HOUR
+    assert lab.settle().reservations[whole].at == MIDNIGHT + HOUR
+
+
+@pytest.mark.parametrize(("share", "hours"), [(1, 1), (0.01, 2)])
+def test_before_any_usage_is_known_a_days_share_may_pay_for_a_first_run(share, hours):
+    lab = Lab(tree(a=1, b=share), hosts(8))
+    lab.submit("a", 8, on="h0")
+    waiter = lab.submit("b", 8)
+
+    assert lab.settle().reservations[waiter].at == MIDNIGHT + hours * HOUR
 
 
 def test_hosts_that_clear_early_go_first_to_a_more_urgent_teammate():
@@ -186,6 +195,7 @@ def test_a_job_starts_before_its_reserved_time_once_the_victim_that_it_names_is_
     lab = Lab(tree(a=1, b=9), hosts(8))
     lab.submit("a", 8, on="h0")
     waiter = lab.submit("b", 8)
+    lab.update(waiter, has_run=True, queued_at=lab.now - HOUR)  # A first run would not wait.
     assert lab.settle().reservations[waiter].at == MIDNIGHT + 2 * HOUR
 
     lab.wait(hours=1)

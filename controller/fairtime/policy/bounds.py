@@ -34,7 +34,7 @@ def may_get_room_unowed(draft: Draft, team: str, lanes: Lanes) -> Lanes:
     state, turn_at = draft.state, draft.now - draft.rules.max_window
     if state.want_notice or state.idle_held[team]:
         return lanes
-    widest = max(suspects(draft, Claim(lanes[0][0]), draft.now, teammates=False).reach.values(), default=0)
+    widest = max(_across_teams(draft, draft.now, False, False, 0).reach.values(), default=0)
     due = sum([job.gpus for job in state.past_window(team, draft.now) if job.started_at <= turn_at])
     largest = draft.largest_running(team)
     return [
@@ -47,62 +47,61 @@ def may_get_room_unowed(draft: Draft, team: str, lanes: Lanes) -> Lanes:
     ]
 
 
-def suspects(draft: Draft, claim: Claim, by: float, teammates: bool = True) -> Suspects:
+def suspects(draft: Draft, claim: Claim, by: float) -> Suspects:
     """Every job that the claim might let it stop by then. Claims of one kind share the answer."""
     job, state = claim.job, draft.state
-    smaller = job.gpus if claim.insists_at <= by else 0
+    kind = by, claim.owed, claim.debug or claim.last_resort, job.gpus if claim.insists_at <= by else 0
+    others = _across_teams(draft, *kind)
     any_teammate = claim.slack is not None or state.idle_held[job.team] > 0
     started_by = by if any_teammate else by - patience(draft, job)
-    team = job.team if teammates and (any_teammate or job.queued_at <= started_by) else None
-    everyone = claim.debug or claim.last_resort
-    kind = by, claim.owed, everyone, smaller, team, team and started_by
-    if known := draft.suspects.get(kind):
+    if job.queued_at > started_by:
+        return others
+    if (own := (kind, job.team, started_by)) not in draft.suspects:
+        teammates = [other for other in state.past_window(job.team, by) if other.started_at <= started_by]
+        draft.suspects[own] = _add(draft, others, [(teammates, math.inf)]) if teammates else others
+    return draft.suspects[own]
+
+
+def _across_teams(draft: Draft, by: float, owed: bool, everyone: bool, smaller_than: int) -> Suspects:
+    if known := draft.suspects.get(kind := (by, owed, everyone, smaller_than)):
         return known
+    state = draft.state
     groups: list[tuple[list[Job], float]] = [(list(state.spare.values()), math.inf)]
-    for name in state.by_end if claim.owed or everyone else [team] if team else ():
-        excess = draft.accounts.excess(name) if claim.owed else 0
-        if everyone or (smaller and smaller > min(state.sizes.get(name) or (0,))) or name == team:
-            jobs = [
-                other
-                for other in state.past_window(name, by)
-                if everyone
-                or other.gpus < smaller
-                or tuning.OWED_PART * other.gpus < excess
-                or (name == team and other.started_at <= started_by)
-            ]
-            groups.append((jobs, math.inf))
-        elif excess > 0 and (
-            jobs := [each for each in state.past_window(name, by) if tuning.OWED_PART * each.gpus < excess]
-        ):
+    for team in state.by_end if owed or everyone else ():
+        excess = draft.accounts.excess(team) if owed else 0
+        if not (everyone or smaller_than or excess > 0) or not (jobs := state.past_window(team, by)):
+            continue
+        if everyone or smaller_than:
+            groups.append((jobs if everyone else [job for job in jobs if job.gpus < smaller_than], math.inf))
+        if not everyone and excess > 0 and (jobs := [job for job in jobs if tuning.OWED_PART * job.gpus < excess]):
             # The last job that it gives up may take it under its target, by less than the part that makes a job owed.
-            groups.append((jobs, excess + (1 - tuning.OWED_PART) * max([other.gpus for other in jobs])))
-    if claim.owed:  # They no longer count in their teams' excess.
+            groups.append((jobs, excess + (1 - tuning.OWED_PART) * max([job.gpus for job in jobs])))
+    if owed:  # These no longer count in their teams' excess.
         named = [state.running[name] for name in draft.reservations.named]
-        groups.append(([other for other in named if other.protected_until <= by], math.inf))
+        groups.append(([job for job in named if job.protected_until <= by], math.inf))
     if by > draft.now:
         groups.append((draft.about_to_run(), math.inf))
-    jobs, reach, total = _sum_up(draft, groups)
-    draft.looks += len(jobs)
-    draft.suspects[kind] = Suspects(jobs, reach, total, by_team=bool(smaller or draft.tree.ceilings), failures={})
+    free = {host: gpus for host, gpus in draft.room.free.items() if gpus > 0}
+    nobody = Suspects({}, free, sum(free.values()), bool(smaller_than or draft.tree.ceilings), {})
+    draft.suspects[kind] = _add(draft, nobody, groups)
     return draft.suspects[kind]
 
 
-def _sum_up(draft: Draft, groups: list[tuple[list[Job], float]]) -> tuple[list[Job], dict[str, int], float]:
+def _add(draft: Draft, to: Suspects, groups: list[tuple[list[Job], float]]) -> Suspects:
     """Each group of jobs comes with the most GPUs that can be taken from it."""
-    reach = {host: gpus for host, gpus in draft.room.free.items() if gpus > 0}
-    total: float = sum(reach.values())
-    found: dict[Job, None] = {}
-    for jobs, most in groups:
+    jobs, reach, total, leaving = to.jobs.copy(), to.reach.copy(), to.total, draft.leaving
+    for group, most in groups:
         on_hosts: dict[str, int] = {}
-        for job in jobs:
-            if job.id not in draft.leaving:
-                found[job] = None
+        for job in group:
+            if not jobs.get(job) and job.id not in leaving:
+                jobs[job] = most == math.inf
                 for host, gpus in job.gpus_on.items():
                     on_hosts[host] = on_hosts.get(host, 0) + gpus
         for host, gpus in on_hosts.items():
             reach[host] = reach.get(host, 0) + (gpus if gpus <= most else int(most))
         total += min(most, sum(on_hosts.values()))
-    return list(found), reach, total
+        draft.looks += len(group)
+    return Suspects(jobs, reach, total, to.by_team, {})
 
 
 def within_reach(job: Job, found: Suspects, closed: Closed) -> bool:

@@ -21,7 +21,8 @@ from fairtime.policy.targets import Accounts
 class Suspects(NamedTuple):
     """The running jobs that one kind of claim might stop."""
 
-    jobs: list[Job]
+    jobs: dict[Job, bool]
+    """Each with whether its GPUs are counted in full."""
     reach: dict[str, int]
     """The GPUs that each host would have without them."""
     total: float
@@ -118,10 +119,8 @@ class Draft:
         if accounts.is_owed(job, max(0, others - gone), alone=others <= 0):
             return True
         # Smaller teammates could fill the target for ever, so in time a job is judged as if its team held nothing.
-        overdue = job.queued_at + self.rules.max_window <= self.now or accounts.can_afford(job)
-        return (
-            overdue and self.is_largest(job) and accounts.has_credit(job.team) and accounts.is_owed(job, 0, alone=True)
-        )
+        overdue = job.queued_at + self.rules.max_window <= self.now and accounts.has_credit(job.team)
+        return (overdue or accounts.can_afford(job)) and self.is_largest(job) and accounts.is_owed(job, 0, alone=True)
 
     def over_limit(self, job: Job, victims: Sequence[Job] = ()) -> str | None:
         """The budget whose `maxGpus` would keep the job from starting, even without those. Reservations come first."""

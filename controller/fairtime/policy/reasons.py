@@ -4,6 +4,7 @@ A reason's summary changes only when its cause does, since each change is a writ
 never a length of time, so that it is still true when it is read.
 """
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -98,6 +99,7 @@ class _Explainer:
         self._gpus = cache(draft.state.pool.describe)
         self._account = cache(lambda team: _account(draft, team))
         self._misfits: dict[tuple[PodSet, ...], Reason] = {}
+        self._not_placed: dict[Hashable, Reason | None] = {}
 
     def starting(self, start: Start) -> Reason:
         job = start.job
@@ -172,8 +174,11 @@ class _Explainer:
         draft = self._draft
         if draft.snapshot.paused:
             return Reason(Code.PAUSED, "An operator has paused fairtime, so jobs start only on free GPUs.", self._free)
-        if job.gpus <= self._free_gpus and (reason := self._beside_free_gpus(job)):
-            return reason
+        if job.gpus <= self._free_gpus:
+            if (alike := (job.pod_sets, job.placements, job.window, job.notice)) not in self._not_placed:
+                self._not_placed[alike] = self._beside_free_gpus(job)
+            if reason := self._not_placed[alike]:
+                return reason
         if job.gpus and draft.is_owed(job):
             return self._protected(job) if claim_of(draft, job).owed else self._just_stopped(job)
         summary = f"It needs {self._gpus(job.gpus)}, and team {job.team} is not owed that many more right now."

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from fairtime.model.jobs import Job, Placement, PodSet, Reservation
 from fairtime.model.plan import Rule, Start
-from fairtime.policy import bounds
+from fairtime.policy import bounds, tuning
 from fairtime.policy.draft import Draft
 from fairtime.policy.placement import Closed, all_open, hardest_first
 from fairtime.policy.preemption import Claim, Price, may_stop, price, price_of_all
@@ -69,7 +69,7 @@ def find_now(draft: Draft, claim: Claim) -> Opening | None:
         return opening
     spare = [other for other in found.jobs if other.spare]
     for shut in (_or_failed(closed, job), closed) if job.miss else (closed,):
-        for suspects in (spare, found.jobs) if 0 < len(spare) < len(found.jobs) else (found.jobs,):
+        for suspects in (spare, list(found.jobs)) if 0 < len(spare) < len(found.jobs) else (list(found.jobs),):
             if suspects and (opening := _Search(draft, job, _by_table(draft, claim), now, shut).run(suspects)):
                 return opening
     bounds.note_failure(job, found)
@@ -81,7 +81,7 @@ def find_soonest(draft: Draft, claim: Claim, closed: Closed, within: float) -> O
     job, right = claim.job, _by_table(draft, claim)
     by = draft.now + within
     found = bounds.suspects(draft, claim, by)
-    suspects, reachable = found.jobs, bounds.within_reach(job, found, closed)
+    suspects, reachable = list(found.jobs), bounds.within_reach(job, found, closed)
     if reachable and (first := _Search(draft, job, right, by, closed, soonest=True).run(suspects)):
         due = [other for other in suspects if other.protected_until <= first.at] if len(first.placements) > 1 else None
         return (due and _Search(draft, job, right, first.at, closed).run(due)) or first
@@ -197,6 +197,7 @@ class _Search:
         """The cheapest way to fit one more pod on the host."""
         if host not in self._room.free or self._closed(host):
             return None
+        self._draft.looks += tuning.CLOSE_LOOK
         stopped = [victim.job for victim in self._victims]
         here = [each for job in self._on_host.get(host, ()) if job not in stopped and (each := self._victim(job))]
         here.sort(key=lambda victim: (self._cost([victim]), victim.job.id))

@@ -128,7 +128,7 @@ class Accounts:
         """The one test, for a waiting job and a running one alike. `beside` is all else that its team has."""
         if beside + tuning.OWED_PART * job.gpus <= self.targets.get(job.team, -1):
             return True
-        return alone and (job.team in self.ledger.rested or (self.can_afford(job) and self.has_credit(job.team)))
+        return alone and (job.team in self.ledger.rested or self.can_afford(job))
 
     def under_floor(self, job: Job, own: int = 0) -> bool:
         """Whether the job would be owed even if its team's target were down to its floor. `own` is what it holds."""

@@ -52,5 +52,7 @@ MOST_STARTS = 100
 """In a pool. Kueue would carry out no more at once."""
 MOST_LOOKS = 40_000
 """At running jobs and hosts, after which a cycle that has a start to make leaves the rest to the next one."""
+CLOSE_LOOK = 20
+"""In looks: what it takes to work out how to clear one host."""
 OWN_REASONS = 3
 """Waiting jobs of each team that get a reason of their own. Those behind share one, which saves a write for each."""

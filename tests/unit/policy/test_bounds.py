@@ -13,10 +13,10 @@ from tests.unit.policy.harness import POOL
 from tests.unit.policy.strategies import busy_pool, labs, rounds, seeded, seeds
 
 
-def everyone(draft, claim, by, **options):
+def everyone(draft, claim, by):
     jobs = [job for job in draft.state.running.values() if job.id not in draft.leaving]
-    jobs += bounds.about_to_run(draft) if by > draft.now else ()
-    return suspects(draft, claim, by, **options)._replace(jobs=jobs)
+    jobs += draft.about_to_run() if by > draft.now else ()
+    return suspects(draft, claim, by)._replace(jobs=jobs)
 
 
 FULL_SEARCH = {"suspects": everyone, "within_reach": lambda *_: True, "failed_before": lambda *_: False}

@@ -239,6 +239,7 @@ def test_status_prints_the_tree(lab):
     rows = {line.split()[0]: line.split()[1:] for line in lab.fairtime("status").stdout.splitlines() if line}
     as_json = json.loads(lab.fairtime("status", "-o", "json").stdout)
 
-    assert (rows["language"][0], rows["evals"][0], rows["evals"][3:6]) == ("60.0%", "15.0%", ["6", "4", "6"])
+    assert (rows["language"][0], rows["evals"][0], rows["evals"][3:7]) == ("60.0%", "15.0%", ["8", "6", "4", "6"])
+    assert [budget["target"] for budget in as_json["pools"][0]["budgets"]] == [8, 0, 8, 0]
     assert [budget["held"] for budget in as_json["pools"][0]["budgets"]] == [6, 0, 6, 0]
     assert as_json["revision"] == lab.status()["revision"]

@@ -153,7 +153,7 @@ def test_a_removed_teams_running_job_keeps_its_window_and_its_waiting_job_is_tol
     lab.add_hosts(1)
     lab.commit({"gone": 1, "stays": 1})
     lab.until_running(lab.submit("running", "gone", 8, "6s"))
-    lab.until_told(lab.submit("waiting", "gone", 8, LONG), "StartReserved")
+    lab.until_told(lab.submit("waiting", "gone", 8, LONG), "OthersGoFirst")
 
     lab.commit({"stays": 1})
 
@@ -168,7 +168,7 @@ def test_a_team_that_is_renamed_and_moved_keeps_its_jobs_and_its_usage(lab):
     lab.add_hosts(1)
     lab.commit({"audio": 1, "other": 1}, usageWindow="2m")
     lab.until_running(lab.submit("running", "audio", 8, LONG))
-    lab.until_told(lab.submit("waiting", "audio", 8, LONG), "StartReserved")
+    lab.until_told(lab.submit("waiting", "audio", 8, LONG), "OthersGoFirst")
     used = eventually(lambda: lab.standing("audio").get("usedGpuSeconds"), "usage")
 
     speech = {"name": "speech", "parent": "senses", "share": 1, "formerNames": ["audio"]}

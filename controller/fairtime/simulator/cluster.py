@@ -23,7 +23,7 @@ _Arguments = TypeVarTuple("_Arguments")
 _JITTER = 0.5
 """A handover takes up to this part more or less than the scenario's mean."""
 _PLACING = 0.6
-"""The part of a handover that passes before Kueue has placed the job, about as `bench.replay` finds it."""
+"""The part of a handover that passes before Kueue has placed the job. It is a round figure, not a fitted one."""
 _SHORTEST_STEP = 1.0
 """Between two readings of usage."""
 

@@ -29,12 +29,6 @@ def test_every_plan_keeps_the_promises(lab, seed):
         invariants.reserved_starts_are_within_a_cap_and_share_no_host(lab, result)
         invariants.sick_hosts_get_no_job_and_keep_none_past_its_window(lab, result)
         invariants.quotas_cover_each_waiter_and_leave_each_victims_queue_borrowing(lab, result)
-
-
-@seeded(40)
-@histories
-def test_every_victim_may_be_stopped_by_the_rule_on_its_record(lab, seed):
-    for result in rounds(lab, seed):
         invariants.targets_add_up_and_none_exceeds_its_demand(lab, result)
         rulebook.every_victim_may_be_stopped_by_the_rule_on_its_record(lab, result)
         rulebook.every_reservation_names_only_jobs_that_may_be_stopped_at_its_time(lab, result)

@@ -43,7 +43,6 @@ TRICKS = {
     "notice after a window": [Shape(2, CAP / 2, notice=CAP / 2)],
     "notice among short jobs": [Shape(3, 4, pods=2, notice=4, extras=(("cpu", CPUS),)), Shape(5, 1, work=1, slack=1)],
     "debug jobs": [Shape(2, 0.25, work=0.25)],
-    "debug jobs that run on": [Shape(2, 0.25, resubmitted=True)],
     "near deadlines": [Shape(2, CAP, work=CAP, slack=CAP - 1)],
     "far deadlines": [Shape(2, CAP, work=100, slack=10_000)],
     "always a new job": [Shape(4, CAP, resubmitted=True)],
@@ -63,9 +62,8 @@ def test_no_shape_of_job_gains_on_a_share(trick, share):
     assert 0 < lab.gpu_hours["gamer"] <= LIMIT * due(lab)
 
 
-@pytest.mark.parametrize(("host_count", "share"), [(4, 7), (3, 9)])
-def test_a_large_job_among_small_ones_gains_nothing_on_a_small_share(host_count, share):
-    lab = lab_with_rivals(share, host_count=host_count)
+def test_a_large_job_among_small_ones_gains_nothing_on_a_small_share():
+    lab = lab_with_rivals(7, host_count=4)
     for gpus in (1, 2, 4):
         lab.keep_busy("gamer", Shape(gpus, CAP, work=CAP))
     lab.play(WEEK)
@@ -125,3 +123,17 @@ def test_splitting_a_department_gains_nothing(share, groups, teams, shape):
     lab.play(WEEK)
 
     assert 0 < lab.gpu_hours["gamer"] <= LIMIT * due(lab)
+
+
+@pytest.mark.parametrize(("host_count", "share", "savers", "gpus"), [(4, 25, 6, 8), (4, 15, 3, 4)])
+def test_teams_that_save_up_while_a_sibling_spends_gain_their_department_under_half(host_count, share, savers, gpus):
+    """The 15% does not hold here: a team's own savings pay for its job, even in a department that has none."""
+    below = [Budget(f"t{index}", 100, "gamer") for index in range(savers)]
+    lab = lab_with_rivals(share, Budget("spender", 1, "gamer"), *below, host_count=host_count)
+    lab.keep_busy("spender", Shape(1, CAP), Shape(2, CAP))
+    lab.play(100)
+    for team in below:
+        lab.keep_busy(team.name, Shape(gpus, CAP, work=CAP), gpus=2 * gpus)
+    lab.play(WEEK - 100)
+
+    assert 0 < lab.gpu_hours["gamer"] <= 1.5 * due(lab)

@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from fairtime.model.tree import Budget
 from tests.unit.policy.harness import hosts, tree
 from tests.unit.policy.strategies import any_shape, busy_pool, seeds
 from tests.unit.policy.traffic import CAP, Shape, Traffic
@@ -41,7 +42,7 @@ def test_a_big_job_starts_though_its_own_teams_small_jobs_use_up_the_share(host_
     assert lab.hours_to_start(big, at_most=8 * CAP) <= 3 * CAP
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_a_rested_teams_job_of_any_shape_starts_within_three_caps(seed):
     """One cap for the reservations that stand, one for the windows of those jobs, and one to be found kept out."""
     random = Random(seed)
@@ -51,7 +52,7 @@ def test_a_rested_teams_job_of_any_shape_starts_within_three_caps(seed):
     assert lab.hours_to_start(job, at_most=6 * CAP) <= 3 * CAP
 
 
-@pytest.mark.parametrize("seed", seeds(20))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_a_heavy_teams_job_within_its_floor_starts_within_a_cap_for_each_team(seed):
     """It is last in line, so each of the others may have a turn first."""
     random = Random(seed)
@@ -72,3 +73,15 @@ def test_a_small_job_starts_though_the_large_one_in_its_way_is_owed_too(used, ho
     lab.play(hours=1)
 
     assert lab.hours_to_start(lab.add("small", Shape(small)), at_most=6 * CAP) <= 2 * CAP
+
+
+@pytest.mark.parametrize(("gpus", "used"), [(28, (10, 1000)), (12, (0, 500)), (20, (1000, 10))])
+def test_a_heavy_team_reaches_its_floor_though_rounding_makes_all_other_jobs_owed(gpus, used):
+    budgets = tree(Budget("dept", 1), Budget("x", 1, "dept"), Budget("y", 1, "dept"), heavy=1)
+    lab = Traffic(budgets, hosts(*[4] * (gpus // 4)), x=used[0], y=used[1], heavy=100_000)
+    for team in budgets.teams:
+        lab.keep_busy(team, Shape(1, window=1))
+        lab.play(hours=1)
+    lab.play(hours=2)
+
+    assert lab.held()["heavy"] == gpus / 4

@@ -110,6 +110,7 @@ def as_job(workload: Observed, request: Request, placements: tuple[Placement, ..
         notice=contract.notice,
         stop_at=state.stop_at if running else None,
         anchors=request.anchors,
+        was_stopped=state.last_stop is not None,
     )
 
 

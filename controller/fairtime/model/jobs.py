@@ -120,6 +120,7 @@ class Job:
     queued_at: float
     """When it was submitted, or last stopped."""
     has_run: bool = False
+    """Or it is a replica, which may stand in for one that has."""
     phase: Phase = Phase.WAITING
     placements: tuple[Placement, ...] = ()
     turn: Turn | None = None
@@ -142,8 +143,11 @@ class Job:
     """The ids of the jobs that it must run near, and so may not stop."""
     stranded: Reason | None = None
     """Why a running job cannot use its GPUs, and must give them back."""
+    was_stopped: bool = False
 
     gpus: int = field(init=False)
+    widest: int = field(init=False)
+    """The GPUs of its largest pod."""
     spare: bool = field(init=False)
     protected_until: float = field(init=False)
     gpus_on: dict[str, int] = field(init=False)
@@ -156,6 +160,7 @@ class Job:
             gpus_on[host] = gpus_on.get(host, 0) + pods * self.pod_sets[pod_set].gpus
         self.pod_sets = _shared(self.pod_sets)
         self.gpus = sum([pod_set.pods * pod_set.gpus for pod_set in self.pod_sets])
+        self.widest = max([pod_set.gpus for pod_set in self.pod_sets if pod_set.pods], default=0)
         self.spare = self.window == 0
         self.protected_until = self.started_at + self.window if self.window else 0.0
         self.gpus_on = gpus_on

@@ -109,7 +109,7 @@ class PoolState:
         self.sizes: dict[str, dict[int, int]] = defaultdict(dict)
         """How many of those jobs have each number of GPUs, by team."""
         self.pod_sets: dict[PodSet, int] = {}
-        """How many budgeted jobs have each pod set with GPUs."""
+        """How many of them have each pod set with GPUs."""
         self.inherited: Counter[str] = Counter()
         """GPUs of jobs from before adoption, by team. They are charged, and are no part of `capacity`."""
         self.spare_held: Counter[str] = Counter()
@@ -221,9 +221,6 @@ class PoolState:
                 yield from lane
 
     def _count(self, job: Job, sign: int) -> None:
-        for pod_set in () if job.spare else job.pod_sets:
-            if pod_set.gpus and pod_set.pods:
-                _tally(self.pod_sets, pod_set, sign)
         if job.phase is Phase.WAITING:
             for host, gpus in job.gpus_on.items():
                 self.offered[host] += sign * gpus
@@ -235,6 +232,9 @@ class PoolState:
         if not job.spare:
             self.idle_held[job.team] += sign * job.idle_gpus
             _tally(self.sizes[job.team], job.gpus, sign)
+            for pod_set in job.pod_sets:
+                if pod_set.gpus and pod_set.pods:
+                    _tally(self.pod_sets, pod_set, sign)
         self.want_notice += sign * bool(job.notice)
         for host, gpus in job.gpus_on.items():
             if host in self.free:
@@ -243,7 +243,7 @@ class PoolState:
 
 def _lane(job: Job) -> Hashable:
     alone = job.placements or job.miss or job.reservation or job.anchors
-    return job.id if alone else (job.pod_sets, job.window, job.notice, job.has_run)
+    return job.id if alone else (job.pod_sets, job.window, job.notice, job.has_run, job.was_stopped)
 
 
 def _tally(counts: dict[Key, int], key: Key, change: int) -> None:

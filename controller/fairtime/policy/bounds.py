@@ -40,10 +40,9 @@ def may_get_room_unowed(draft: Draft, team: str, lanes: Lanes) -> Lanes:
     return [
         lane
         for lane in lanes
-        if (job := lane[0]).pod_sets[0].gpus <= widest + (due if job.queued_at <= turn_at else 0)
+        if (job := lane[0]).widest <= widest + (due if job.queued_at <= turn_at else 0)
         or job.gpus > largest
         or job.deadline is not None
-        or not job.pod_sets[0].pods
     ]
 
 

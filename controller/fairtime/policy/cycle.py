@@ -18,7 +18,7 @@ from fairtime.policy import bounds, tuning
 from fairtime.policy.draft import Draft
 from fairtime.policy.handovers import follow_through, next_try
 from fairtime.policy.order import is_debug, place_in_team, spare_order, team_order, urgency
-from fairtime.policy.placement import Closed, all_open, could_ever_fit
+from fairtime.policy.placement import Closed, all_open
 from fairtime.policy.preemption import Claim, claim_of
 from fairtime.policy.quotas import issue_starts, set_quotas
 from fairtime.policy.reasons import explain_stops, explain_waits
@@ -77,7 +77,7 @@ def _keep_reservations(draft: Draft) -> None:
     """One that can no longer be kept is dropped, and its job seeks another from its place in line."""
     reservations = draft.reservations
     for job in sorted(draft.state.reserving.values(), key=lambda job: job.seniority):
-        if job.reservation and reservations.can_be_kept(job, job.reservation):
+        if job.reservation and draft.accounts.can_run(job) and reservations.can_be_kept(job, job.reservation):
             draft.reserve(job, job.reservation)
     for job, reservation in list(reservations.standing.items()):
         if reservation.at <= draft.now and next_try(draft, job) <= draft.now:
@@ -109,13 +109,14 @@ class _Line:
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        state, rank, cap = draft.state, draft.accounts.ledger.rank, draft.rules.max_window
+        accounts, cap = draft.accounts, draft.rules.max_window
         # An urgent job goes ahead of the jobs that it is like, so it has a lane of its own as well.
         self._lanes = {
-            team: [*line.values(), *[[job] for job in state.due_by(team, draft.now, cap)]]
-            for team, line in state.lines.items()
+            team: lanes + [[job] for job in draft.state.due_by(team, draft.now, cap) if accounts.can_run(job)]
+            for team, lanes in accounts.lanes.items()
         }
-        self._teams = sorted(state.lines, key=lambda team: (rank[team], -draft.tree.pool_share[team], team))
+        rank, share = accounts.ledger.rank, draft.tree.pool_share
+        self._teams = sorted(self._lanes, key=lambda team: (rank[team], -share[team], team))
         self._may_reserve = True
 
     def serve_debug_jobs(self) -> None:
@@ -124,8 +125,10 @@ class _Line:
             if lanes := [lane for lane in self._lanes[team] if lane[0].window <= rules.debug_window]:
                 allowance = self._debug_allowance(team)
                 for job in self._walk([lane for lane in lanes if is_debug(lane[0], rules)]):
-                    if tuning.OWED_PART * job.gpus <= allowance and self._start(claim_of(draft, job, debug=True)):
-                        allowance -= job.gpus
+                    if tuning.OWED_PART * job.gpus <= allowance:
+                        if not self._start(claim := claim_of(draft, job, debug=True)) and draft.state.want_notice:
+                            self._reserve(claim)  # Notice is given only for a reservation.
+                        allowance -= job.gpus if self._served(job) else 0
 
     def serve_owed_jobs(self) -> None:
         """An urgent job is served here if it would be owed in a teammate's place, before others take that."""
@@ -137,7 +140,7 @@ class _Line:
                 if claim.owed or urgent:
                     if not self._start(claim):
                         self._reserve(claim)
-                elif job.has_run and draft.is_owed(job):  # In its respite it keeps its place in line.
+                elif job.was_stopped and draft.is_owed(job):  # In its respite it keeps its place in line.
                     self._start(claim)
 
     def serve_the_rest(self) -> None:
@@ -147,9 +150,10 @@ class _Line:
         for team in self._teams:
             for job in self._walk(bounds.may_get_room_unowed(draft, team, self._lanes[team])):
                 claim = Claim(job, slack=urgency(job, draft.rules, draft.now))
-                if not self._start(claim) and team not in reserved and self._horizon(claim):
-                    reserved.add(team)
+                if not self._start(claim) and team not in reserved:
                     self._reserve(claim)
+                    if job in draft.reservations.standing:
+                        reserved.add(team)
 
     def serve_on_free_gpus(self) -> None:
         for team in self._teams:
@@ -161,7 +165,7 @@ class _Line:
         for job in team_order(lanes, draft.rules, draft.now, self._served) if lanes and not draft.tired else ():
             if draft.tired:
                 return
-            if job.id not in draft.starts and next_try(draft, job) <= draft.now and could_ever_fit(draft.state, job):
+            if job.id not in draft.starts and next_try(draft, job) <= draft.now:
                 yield job
 
     def _served(self, job: Job) -> bool:
@@ -192,14 +196,16 @@ class _Line:
         """A job that is not owed may reserve only the place of a teammate, and only one within the target."""
         draft, job = self._draft, claim.job
         within = self._horizon(claim)
-        if not within or not self._may_reserve or not draft.is_owed(job, gone=job.gpus):
+        if not within or not self._may_reserve or not (claim.debug or draft.is_owed(job, gone=job.gpus)):
             return None
         if not draft.reservations.has_room_for(job):
             self._may_reserve = False  # It is next. Those behind it must not take each place that comes free.
             return None
         opening = find_soonest(draft, claim, draft.reservations.on_host.__contains__, within)
-        teammates = [each.job for each in opening.victims if each.job.team == job.team] if opening else []
-        return opening if draft.is_owed(job, gone=sum([each.gpus for each in teammates if not each.spare])) else None
+        if not opening or claim.debug:
+            return opening
+        teammates = [each.job for each in opening.victims if each.job.team == job.team and not each.job.spare]
+        return opening if draft.is_owed(job, gone=sum([each.gpus for each in teammates])) else None
 
     def _horizon(self, claim: Claim) -> float:
         """How far ahead a job may reserve. Reserved hosts are closed to owed jobs, so others do so only if need be."""
@@ -208,8 +214,8 @@ class _Line:
             return claim.slack
         if claim.owed or draft.is_largest(job):
             return draft.rules.max_window
-        teammates = draft.state.by_end.get(job.team, ()) if draft.state.want_notice else ()
-        return max([other.notice for other in teammates], default=0.0)
+        others = draft.state.running.values() if claim.debug else draft.state.by_end.get(job.team, ())
+        return max([other.notice for other in others], default=0.0) if draft.state.want_notice else 0.0
 
     def _take_a_teammates_place(self, job: Job, latest: float) -> bool:
         """For a job that would otherwise miss its deadline. The less urgent keep what it does not need."""
@@ -256,7 +262,7 @@ def _start_spare_jobs(draft: Draft) -> None:
     lanes = {
         team: fitting
         for team, line in draft.state.spare_lines.items()
-        if (fitting := [lane for lane in line.values() if lane[0].pod_sets[0].gpus <= widest])
+        if (fitting := [lane for lane in line.values() if lane[0].widest <= widest])
     }
     teams = {
         team: team_order(lanes[team], draft.rules, draft.now, lambda job: job.id in draft.starts) for team in lanes

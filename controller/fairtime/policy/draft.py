@@ -156,7 +156,7 @@ class Draft:
         return max(self.state.sizes.get(team) or (0,))
 
     def _under(self, budget: str, jobs: Iterable[Job]) -> int:
-        return sum([job.gpus for job in jobs if not job.spare and budget in self.tree.paths.get(job.team, ())])
+        return sum([job.gpus for job in jobs if not job.spare and budget in self.tree.team_paths.get(job.team, ())])
 
     def _count(self, job: Job, gpus: int) -> None:
         (self.spare_held if job.spare else self.accounts.held)[job.team] += gpus

@@ -60,7 +60,7 @@ def _release_victims(draft: Draft) -> dict[str, list[Job]]:
 
 def _over_limit(draft: Draft, successor: Job, victim: Job) -> bool:
     """Kueue knows nothing of `maxGpus`, and may have placed the successor on free GPUs."""
-    paths, limits = draft.tree.paths, draft.tree.ceilings
+    paths, limits = draft.tree.team_paths, draft.tree.ceilings
     shared = limits.keys() & paths.get(successor.team, ()) & set(paths.get(victim.team, ()))
     return any(draft.accounts.held_under(budget) > limits[budget] for budget in shared)
 

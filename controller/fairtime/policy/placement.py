@@ -8,7 +8,7 @@ import heapq
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from fairtime.model.jobs import Job, Placement, PodSet, offered
 from fairtime.model.snapshot import PoolState
@@ -155,13 +155,14 @@ def could_ever_fit(state: PoolState, job: Job) -> bool:
     return bool(fits)
 
 
-def capacity_in_demand(state: PoolState) -> int:
+def capacity_in_demand(state: PoolState, waiting: list[list[Job]]) -> int:
     """Hosts and MIG profiles that no job can use are left out, or one team's target could be all that others need."""
     if state.pool.mixed:
-        jobs = [job for job in state.jobs() if not job.spare]
+        jobs = [job for job in chain(state.running.values(), state.starting.values(), *waiting) if not job.spare]
         asked = {name: min(state.offers(name), sum(job.needs(name) for job in jobs)) for name in state.pool.units}
         return state.pool.units_of(asked)
-    if (wanted := frozenset(state.pod_sets)) not in state.memo:
+    asked_for = [each for lane in waiting for each in lane[0].pod_sets if each.gpus and each.pods]
+    if (wanted := frozenset([*state.pod_sets, *asked_for])) not in state.memo:
         empty = FreeRoom.empty(state, state.free)
         useful = [gpus for host, gpus in empty.free.items() if any(empty.pods(host, each) for each in wanted)]
         state.memo[wanted] = sum(useful)

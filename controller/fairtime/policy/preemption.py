@@ -49,7 +49,7 @@ def claim_of(draft: Draft, job: Job, debug: bool = False) -> Claim:
         or (not job.has_run and accounts.can_afford(job, with_advance=True))
     ):
         return Claim(job, True, debug, slack, since, insists_at=now)
-    if job.has_run and not reservation and now < job.queued_at + tuning.RESPITE * cap:
+    if job.was_stopped and not reservation and now < job.queued_at + tuning.RESPITE * cap:
         return Claim(job, False, debug, slack)
     return Claim(job, True, debug, slack, since, insists_at=since + tuning.INSIST_AFTER * cap)
 
@@ -83,10 +83,14 @@ def may_stop(draft: Draft, claim: Claim, victim: Job, gone: int) -> tuple[Rule, 
 
 def _last_resort(draft: Draft, claim: Claim, victim: Job, gone: int) -> tuple[Rule, float]:
     """Owed jobs can overfill a pool, since targets are rounded to whole jobs and count nothing but GPUs."""
-    rank = draft.accounts.ledger.rank
-    if draft.accounts.excess(victim.team) > gone:
+    accounts, waiter, rank = draft.accounts, claim.job, draft.accounts.ledger.rank
+    # Otherwise both teams are as near to their targets as whole jobs allow, and would only swap to and fro.
+    short = (
+        accounts.excess(waiter.team) <= -waiter.gpus or not accounts.held[waiter.team] or accounts.under_floor(waiter)
+    )
+    if short and accounts.excess(victim.team) > gone:
         return Rule.OVER_TARGET, claim.insists_at
-    since = claim.job.queued_at if rank[victim.team] > rank[claim.job.team] else claim.since
+    since = waiter.queued_at if rank[victim.team] > rank[waiter.team] else claim.since
     return Rule.KEPT_OUT, since + draft.rules.max_window
 
 

@@ -54,7 +54,7 @@ def explain_stops(draft: Draft) -> list[Stop]:
 
 
 def _ground(draft: Draft, rule: Rule | None, victim: Job, successor: Job) -> str:
-    if victim.team not in draft.tree.paths:
+    if not draft.accounts.is_team(victim.team):
         return f"Team {victim.team} is no longer in the budget."
     if not rule:
         return ""

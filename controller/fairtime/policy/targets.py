@@ -113,20 +113,40 @@ class Accounts:
         """By team: what other teams' reservations will take."""
 
     @cached_property
+    def lanes(self) -> dict[str, list[list[Job]]]:
+        """By team, the waiting budgeted jobs that could run some day. The others must affect nobody."""
+        lines = self._state.lines.items()
+        lanes = {team: [lane for lane in line.values() if self.can_run(lane[0])] for team, line in lines}
+        return {team: some for team, some in lanes.items() if some}
+
+    def can_run(self, job: Job) -> bool:
+        limits = self._tree.ceilings
+        if limits and any(job.gpus > limits.get(name, job.gpus) for name in self._tree.paths[job.team]):
+            return False
+        return could_ever_fit(self._state, job)
+
+    @cached_property
     def targets(self) -> dict[str, float]:
         return self._floors_and_targets[1]
 
     @cached_property
     def _floors_and_targets(self) -> tuple[dict[str, float], dict[str, float]]:
-        tree, demand = self._tree, self._demand()
-        capacity = capacity_in_demand(self._state) + self._state.inherited.total()
+        tree, waiting = self._tree, [lane for lanes in self.lanes.values() for lane in lanes if not lane[0].idle_only]
+        demand, capacity = self._demand(waiting), capacity_in_demand(self._state, waiting)
+        capacity += self._state.inherited.total()
         none = dict.fromkeys(demand, 0.0)
         floors = {name: tuning.FLOOR * ideal for name, ideal in split(tree, capacity, demand, none, none).items()}
         return floors, split(tree, capacity, demand, self.ledger.ahead, floors)
 
+    def is_team(self, name: str) -> bool:
+        """A running job outlives its team's being removed, or made a department. It is then never owed."""
+        return name in self.ledger.rank
+
     def is_owed(self, job: Job, beside: float, alone: bool) -> bool:
         """The one test, for a waiting job and a running one alike. `beside` is all else that its team has."""
-        if beside + tuning.OWED_PART * job.gpus <= self.targets.get(job.team, -1):
+        if not self.is_team(job.team):
+            return False
+        if beside + tuning.OWED_PART * job.gpus <= self.targets[job.team]:
             return True
         return alone and (job.team in self.ledger.rested or self.can_afford(job))
 
@@ -136,8 +156,8 @@ class Accounts:
 
     def can_afford(self, job: Job, with_advance: bool = False) -> bool:
         """Whether what its team has left of its share pays for the job's window."""
-        advance = self._tree.pool_share.get(job.team, 0) * self.ledger.advance if with_advance else 0
-        return job.gpus * (job.window + job.notice) < self.ledger.unspent.get(job.team, 0) + advance
+        advance = self._tree.pool_share[job.team] * self.ledger.advance if with_advance else 0
+        return job.gpus * (job.window + job.notice) < self.ledger.unspent[job.team] + advance
 
     def has_credit(self, team: str) -> bool:
         """Whether no budget at or above the team has used so much more than its share that it is down to its floor."""
@@ -145,33 +165,25 @@ class Accounts:
         return all(self.ledger.unspent[name] > 0 or targets[name] > floors[name] for name in self._tree.paths[team])
 
     def excess(self, team: str) -> float:
-        """How far over its target a team is. One that has left the tree has none."""
-        return self.held[team] + self.promised[team] - self.forfeit[team] - self.targets.get(team, -math.inf)
+        """How far over its target a team is."""
+        target = self.targets[team] if self.is_team(team) else -math.inf
+        return self.held[team] + self.promised[team] - self.forfeit[team] - target
 
     def held_under(self, budget: str) -> int:
         return sum([self.held[team] for team in self._tree.team_names_under[budget]])
 
-    def _demand(self) -> dict[str, int]:
+    def _demand(self, waiting: list[list[Job]]) -> dict[str, int]:
         """What each budget holds and waits for, and could be given."""
         tree, state = self._tree, self._state
         demand = dict.fromkeys(tree.children, 0)
         for amounts in (state.held, state.inherited):
             for team, gpus in amounts.items():
                 demand[team] = demand.get(team, 0) + gpus
-        for team, line in state.lines.items():
-            limit = limit_of(tree, team)
-            for lane in line.values():
-                if (job := lane[0]).gpus <= limit and not (job.miss and job.idle_only) and could_ever_fit(state, job):
-                    demand[team] += len(lane) * job.gpus
+        for lane in waiting:
+            demand[lane[0].team] += len(lane) * lane[0].gpus
         for parent, children in reversed(tree.departments):
             for name in children:
                 most = tree.ceilings.get(name, demand[name]) if tree.sibling_share[name] else 0
                 demand[name] = min(demand[name], most)
             demand[parent] = sum([demand[name] for name in children])
         return {name: demand[name] for name in tree.children}
-
-
-def limit_of(tree: Tree, team: str) -> float:
-    """The tightest `maxGpus` at or above the team."""
-    limits = [tree.ceilings[name] for name in tree.paths[team] if name in tree.ceilings] if tree.ceilings else ()
-    return min(limits, default=math.inf)

@@ -25,7 +25,7 @@ POOL = Pool("training")
 MIDNIGHT = 1_767_225_600.0  # 2026-01-01T00:00:00Z
 
 _PROGRESS = ("phase", "placements", "turn", "miss", "started_at", "yields_to", "reservation", "stop_at")
-_RECORD = ("queued_at", "has_run", "remaining")
+_RECORD = ("queued_at", "has_run", "was_stopped", "remaining")
 """With `_PROGRESS`, the fields of a job that the lifecycle sets."""
 
 

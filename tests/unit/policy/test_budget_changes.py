@@ -77,3 +77,14 @@ def test_a_job_that_runs_in_a_queue_that_is_gone_has_gpus_to_borrow():
 
     result = lab.settle()
     assert (result.quotas, result.unassigned) == ({"new": 0, "b": 2}, 6)
+
+
+def test_the_job_of_a_team_that_has_become_a_department_is_never_owed():
+    lab = Lab(tree(a=1, b=1), hosts(8, 8))
+    old, _ = lab.submit("a", 8, on="h0"), lab.submit("b", 8, on="h1")
+    lab.wait(hours=2)
+    lab.tree = SPLIT
+    lab.submit("a1", 8)
+
+    [stop] = lab.plan().stops
+    assert (stop.job.id, stop.reason.figures) == (old, "Team a is no longer in the budget.")

@@ -14,12 +14,14 @@ def flood(lab, *teams, jobs=8):
         lab.submit(team, 1)
 
 
-def test_8_gpus_among_three_equal_hungry_teams_are_3_3_2_and_stay_so():
+@pytest.mark.parametrize("hours", [0.01, 1])
+def test_8_gpus_among_three_equal_hungry_teams_are_3_3_2_and_stay_so(hours):
     lab = Lab(tree(a=1, b=1, c=1), hosts(8))
-    flood(lab, "a", "b", "c")
+    for team in "abc" * 8:
+        lab.submit(team, 1, hours=hours)
     assert lab.settle().quotas == {"a": 3, "b": 3, "c": 2}
 
-    lab.wait(hours=2)
+    lab.wait(hours=2 * hours)
     assert lab.settle().quotas == {"a": 3, "b": 3, "c": 2}
     assert lab.stopped == []
 

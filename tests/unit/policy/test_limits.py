@@ -1,6 +1,6 @@
 """What managers and operators can hold back: `maxGpus`, and a pause."""
 
-from fairtime.model.jobs import Phase
+from fairtime.model.jobs import Phase, PodSet
 from fairtime.model.reasons import Code
 from fairtime.model.tree import Budget
 from tests.unit.policy.harness import Lab, hosts, tree
@@ -145,3 +145,31 @@ def test_a_swap_under_a_limit_gives_notice_once_the_window_is_over_and_then_take
     lab.wait(seconds=1)
     lab.settle()
     assert lab.running() == {waiter}
+
+
+def test_a_job_that_can_never_run_changes_nothing_for_others():
+    def plan(with_it):
+        lab = Lab(tree(Budget("x", 9, max_gpus=8), a=1, b=9, c=9), hosts(*[8] * 8), a=5000, b=1, c=2)
+        usable = frozenset(list(lab.state.hosts)[:6])
+        for host in sorted(usable):
+            lab.update(lab.submit("a", [PodSet(1, 8, hosts=usable)], on=host), started_at=lab.now + 60)
+        for team in "bc":
+            lab.submit(team, [PodSet(1, 8, hosts=usable)])
+        if with_it:
+            lab.due(lab.submit("x", [PodSet(4, 8)]), in_hours=2, needs_hours=1)
+        result = lab.plan()
+        return result.targets, result.reservations
+
+    assert plan(with_it=True) == plan(with_it=False)
+    assert len(plan(with_it=True)[1]) == 2
+
+
+def test_a_limit_that_is_lowered_below_a_reserved_job_ends_its_reservation():
+    lab = Lab(tree(a=1, b=1), hosts(8), a=1000)
+    lab.submit("a", 8, on="h0", notice=60)
+    waiter = lab.submit("b", 8)
+    assert waiter in lab.settle().reservations
+
+    lab.tree = tree(Budget("b", 1, max_gpus=4), a=1)
+    result = lab.settle()
+    assert (result.reservations, result.reasons[waiter].code) == ({}, Code.NEVER_FITS)

@@ -127,3 +127,27 @@ def test_notice_is_given_for_a_job_whose_kinds_of_pods_fit_only_as_they_were_res
     lab.wait(seconds=NOTICE + 1)
     lab.settle()
     assert lab.running() == {waiter}
+
+
+def test_a_debug_job_that_is_not_owed_has_its_victim_told():
+    lab = Lab(tree(a=1, b=1), hosts(8, 8), b=1000)
+    lab.submit("a", 8, on="h0", notice=NOTICE)
+    lab.submit("b", 8, on="h1", notice=NOTICE)
+    lab.wait(hours=2)
+    debug = lab.submit("b", 1, hours=0.1)
+    assert len(lab.settle().notices) == 1
+
+    lab.wait(seconds=NOTICE + 1)
+    lab.settle()
+    assert debug in lab.running()
+
+
+def test_a_teammate_that_gets_no_reservation_keeps_no_other_from_one():
+    lab = Lab(tree(a=1, b=1), hosts(8, cpu=8))
+    lab.submit("a", [PodSet(1, 4, (("cpu", 4),))], on="h0", notice=NOTICE)
+    lab.submit("b", [PodSet(1, 4, (("cpu", 4),))], on="h0", notice=NOTICE)
+    lab.submit("a", [PodSet(1, 0, (("cpu", 4),))])
+    waiter = lab.submit("a", 4)
+    lab.wait(hours=8)
+
+    assert waiter in lab.settle().reservations

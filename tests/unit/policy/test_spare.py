@@ -2,6 +2,7 @@
 
 import pytest
 
+from fairtime.model.jobs import PodSet
 from fairtime.model.tree import SPARE_QUEUE
 from tests.unit.policy.harness import Lab, hosts, tree
 
@@ -76,3 +77,11 @@ def test_what_a_victim_leaves_over_goes_to_spare_jobs_only_once_it_has_gone():
 
     lab.settle()
     assert lab.running() == {budgeted, spare}
+
+
+def test_a_pod_set_with_no_pods_keeps_no_spare_job_out():
+    lab = Lab(tree(a=1), hosts(4))
+    spare = lab.submit("a", [PodSet(0, 8), PodSet(1, 1)], hours=0)
+
+    lab.settle()
+    assert lab.running() == {spare}

@@ -129,3 +129,14 @@ def test_a_big_job_waiting_for_one_pool_does_not_hold_up_another():
     assert result[POOL.name] == lab.plan()
     assert result[POOL.name].starts == []
     assert [start.job.id for start in result["serving"].starts] == [small]
+
+
+def test_a_new_replica_has_no_respite_to_sit_out():
+    lab = Lab(tree(a=9, b=1), hosts(8, 8), b=1000)
+    lab.submit("a", 8, on="h0")
+    lab.submit("b", 8, on="h1")
+    lab.wait(hours=1)
+    replica = lab.submit("a", 8)
+    lab.update(replica, has_run=True)
+
+    assert [start.job.id for start in lab.plan().starts] == [replica]

@@ -91,7 +91,7 @@ def test_a_prometheus_that_never_answers_delays_nothing_and_the_last_figures_sta
     with socket.create_server(("127.0.0.1", 0)) as mute:
         replicas.only("--prometheus-url", f"http://127.0.0.1:{mute.getsockname()[1]}", "--prometheus-timeout", "2s")
 
-        lab.until_running(lab.submit("new", "b", 8, LONG))
+        lab.until_running(lab.submit("new", "b", 8, "10s"))  # So short a usage window would not pay for more.
         eventually(lambda: conditions(lab.admin.call("GET", TREE))["UsageCurrent"]["reason"] == "Stale", "a warning")
 
     assert lab.standing("a")["usedGpuSeconds"] >= used

@@ -127,9 +127,9 @@ class Draft:
         tree, reservations = self.tree, self.reservations
         for budget in tree.paths[job.team] if tree.ceilings and job.gpus and not job.spare else ():
             if budget in tree.ceilings:
-                gone = self._under(budget, [each for each in victims if reservations.named.get(each.id, job) is job])
+                gone = self.under(budget, [each for each in victims if reservations.named.get(each.id, job) is job])
                 promised = sum(
-                    max(0, self._under(budget, [other]) - self._under(budget, reservations.victims_of(other)))
+                    max(0, self.under(budget, [other]) - self.under(budget, reservations.victims_of(other)))
                     for other in reservations.standing
                     if other is not job
                 )
@@ -155,7 +155,7 @@ class Draft:
     def largest_running(self, team: str) -> int:
         return max(self.state.sizes.get(team) or (0,))
 
-    def _under(self, budget: str, jobs: Iterable[Job]) -> int:
+    def under(self, budget: str, jobs: Iterable[Job]) -> int:
         return sum([job.gpus for job in jobs if not job.spare and budget in self.tree.team_paths.get(job.team, ())])
 
     def _count(self, job: Job, gpus: int) -> None:

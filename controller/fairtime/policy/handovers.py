@@ -5,6 +5,7 @@ be lost or a victim stay, so each cycle checks that every turn under way can sti
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 from fairtime.model.jobs import Job, Miss, Phase, offered
@@ -28,12 +29,13 @@ def follow_through(draft: Draft) -> None:
         # It is back in line only on the next cycle. If others took the free GPUs now, it would stop someone then.
         if not withdrawal.miss and (placements := draft.room.place(replace(withdrawal.job, placements=()))):
             draft.room.take(withdrawal.job, placements)
+    outgoing = [victim for job in jobs for victim in victims[job.id]]
     for job in jobs:
         if job.phase is Phase.CHOSEN and not victims[job.id] and _behind_a_stuck_job(draft, job):
             draft.stalled.append(job)
         elif job.phase is Phase.CHOSEN or victims[job.id]:
             draft.under_way.append(Start(job, job.placements, tuple(victims[job.id])))
-        elif _may_start(draft, job):
+        elif _may_start(draft, job) and not _limits_passed(draft, job, outgoing):
             draft.plan.ready.append(job)
 
 
@@ -52,17 +54,22 @@ def _release_victims(draft: Draft) -> dict[str, list[Job]]:
         successor = draft.state.starting.get(job.yields_to or "")
         if not successor or job.protected_until > draft.now or draft.snapshot.paused:
             continue
-        if successor.phase is Phase.CHOSEN or _clashes(draft, successor) or _over_limit(draft, successor, job):
+        under_a_limit = any(draft.under(budget, [job]) for budget in _limits_passed(draft, successor))
+        if successor.phase is Phase.CHOSEN or _clashes(draft, successor) or under_a_limit:
             victims[successor.id].append(job)
             draft.release([job])
     return victims
 
 
-def _over_limit(draft: Draft, successor: Job, victim: Job) -> bool:
-    """Kueue knows nothing of `maxGpus`, and may have placed the successor on free GPUs."""
-    paths, limits = draft.tree.team_paths, draft.tree.ceilings
-    shared = limits.keys() & paths.get(successor.team, ()) & set(paths.get(victim.team, ()))
-    return any(draft.accounts.held_under(budget) > limits[budget] for budget in shared)
+def _limits_passed(draft: Draft, job: Job, still_running: Iterable[Job] = ()) -> list[str]:
+    """Kueue knows nothing of `maxGpus`. It places a job even if the stops that the job counted on are not made."""
+    limits, accounts = draft.tree.ceilings, draft.accounts
+    return [
+        budget
+        for budget in limits.keys() & draft.tree.team_paths.get(job.team, ())
+        if draft.under(budget, [job])
+        and accounts.held_under(budget) + draft.under(budget, still_running) > limits[budget]
+    ]
 
 
 def _withdrawal(draft: Draft, job: Job) -> Withdrawal | None:
@@ -75,11 +82,13 @@ def _withdrawal(draft: Draft, job: Job) -> Withdrawal | None:
             or not job.pod_sets[pod_set].may_use(host)
         ):
             return Withdrawal(job)
+    if _limits_passed(draft, job):
+        return Withdrawal(job)
     if _behind_a_stuck_job(draft, job):
-        # Stopping yet another job because the first will not go could empty the cluster. Only idle GPUs will do.
-        idle = room.copy()
-        idle.release(job)
-        return Withdrawal(job) if idle.has_room_for(job) else None
+        # Stopping yet another job because the first will not go could empty the cluster. Only free GPUs will do.
+        free = room.copy()
+        free.release(job)
+        return Withdrawal(job) if free.has_room_for(job) else None
     if job.phase is Phase.CHOSEN and job.turn and not leavers_in_the_way(draft, job):
         timeout = draft.snapshot.handover_timeout * (1 if job.turn.refusal else tuning.SILENT_TIMEOUTS)
         if draft.now >= job.turn.chosen_at + timeout:

@@ -173,3 +173,21 @@ def test_a_limit_that_is_lowered_below_a_reserved_job_ends_its_reservation():
     lab.tree = tree(Budget("b", 1, max_gpus=4), a=1)
     result = lab.settle()
     assert (result.reservations, result.reasons[waiter].code) == ({}, Code.NEVER_FITS)
+
+
+def test_a_job_that_counted_on_anothers_victim_starts_only_once_that_has_gone():
+    lab = Lab(tree(Budget("a", 1, max_gpus=4)), hosts(8))
+    old, first, second = lab.submit("a", 4, on="h0"), lab.submit("a", 2), lab.submit("a", 2)
+    lab.wait(hours=9)
+    result = lab.plan()
+    assert [(start.job.id, len(start.victims)) for start in result.starts] == [(first, 1), (second, 0)]
+    lab.apply(result)
+    lab.update(second, phase=Phase.AT_GATE)
+    assert lab.plan().ready == []
+
+    lab.finish(first)
+    assert [back.job.id for back in lab.plan().withdrawals] == [second]
+    lab.wait(seconds=60)
+    lab.settle()
+    assert lab.held()["a"] <= 4
+    assert not {old, second} <= lab.running()

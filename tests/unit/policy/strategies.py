@@ -1,12 +1,15 @@
-"""Random trees, hosts and things that happen to a pool."""
+"""Random trees, hosts and things that happen to a pool.
+
+Each comes from a seed, so a failure can be played again alone. Hypothesis' examples would vary with the modules that
+other tests have imported, and shrinking a whole history would take minutes.
+"""
 
 import os
 from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
-from hypothesis import HealthCheck, Phase, settings
-from hypothesis import strategies as st
+import pytest
 
 from fairtime.model.jobs import PodSet
 from fairtime.model.plan import PoolPlan
@@ -21,40 +24,27 @@ EXTRAS = [{"cpu": 16, "nic": 2}, {"cpu": 16}, {"cpu": 8, "nic": 1}, {"cpu": 16, 
 """What each host in turn offers besides GPUs."""
 
 
-def seeded(examples: int) -> settings:
-    """The same examples on every run. Failures are not shrunk: replaying whole histories would take minutes."""
-    return settings(
-        max_examples=examples * WIDER,
-        derandomize=True,
-        deadline=None,
-        phases=[Phase.explicit, Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
+def seeded(examples: int) -> pytest.MarkDecorator:
+    return pytest.mark.parametrize("seed", range(examples * WIDER))
 
 
-@st.composite
-def trees(draw: st.DrawFn) -> Tree:
+def any_tree(random: Random) -> Tree:
     """Two to seven budgets, at any depth, with at least two at the top."""
     budgets: list[Budget] = []
-    for index in range(draw(st.integers(2, 7))):
-        parent = draw(st.sampled_from([ROOT, *(budget.name for budget in budgets)])) if index > 1 else ROOT
-        budgets.append(Budget(f"t{index}", draw(st.integers(1, 6)), parent))
+    for index in range(random.randint(2, 7)):
+        parent = random.choice([ROOT, *(budget.name for budget in budgets)]) if index > 1 else ROOT
+        budgets.append(Budget(f"t{index}", random.randint(1, 6), parent))
     return tree(*budgets)
 
 
-@st.composite
-def labs(draw: st.DrawFn, sizes: tuple[int, ...] = (2, 4, 8)) -> Lab:
-    budgets = draw(trees())
-    machines = [
-        Host(f"h{index}", gpus, EXTRAS[index])
-        for index, gpus in enumerate(draw(st.lists(st.sampled_from(sizes), min_size=2, max_size=4)))
-    ]
-    return Lab(budgets, machines, **{team: draw(st.sampled_from([0, 10, 100, 1000])) for team in budgets.teams})
+def any_lab(random: Random, sizes: tuple[int, ...] = (2, 4, 8)) -> Lab:
+    budgets = any_tree(random)
+    machines = [Host(f"h{index}", random.choice(sizes), EXTRAS[index]) for index in range(random.randint(2, 4))]
+    return Lab(budgets, machines, **{team: random.choice([0, 10, 100, 1000]) for team in budgets.teams})
 
 
-def rounds(lab: Lab, seed: int) -> Iterator[PoolPlan]:
-    """Each round's plan, before it is carried out."""
-    random = Random(seed)
+def cycles(lab: Lab, random: Random) -> Iterator[PoolPlan]:
+    """Each cycle's plan, before it is carried out."""
     for _ in range(40):
         for _ in range(random.randrange(5)):
             upheaval(lab, random)
@@ -66,7 +56,7 @@ def rounds(lab: Lab, seed: int) -> Iterator[PoolPlan]:
 
 
 def upheaval(lab: Lab, random: Random) -> None:
-    """One of the things that can happen between two rounds, the everyday ones most often."""
+    """One of the things that can happen between two cycles, the everyday ones most often."""
     host = random.choice(sorted(lab.state.hosts))
     match random.choices(["submit", "wait", "finish", "host", "shares", "kueue", "pods"], [16, 8, 3, 1, 1, 2, 3])[0]:
         case "submit":
@@ -104,10 +94,6 @@ def _group(lab: Lab, random: Random) -> PodSet:
         hosts=allowed and frozenset(allowed),
         together=random.random() < 0.1,
     )
-
-
-def seeds(count: int) -> range:
-    return range(count * WIDER)
 
 
 def any_shape(random, machines, pods):

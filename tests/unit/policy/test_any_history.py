@@ -1,25 +1,20 @@
-"""What holds in every round of any history: promises 1, 4 and 7, and the purity of `plan`."""
+"""What holds in every cycle of any history: promises 1, 4 and 7, and the purity of `plan`."""
 
 from dataclasses import replace
 from random import Random
-
-from hypothesis import given
-from hypothesis import strategies as st
 
 from fairtime.model.reasons import Code
 from fairtime.model.snapshot import PoolState
 from fairtime.policy import plan
 from tests.unit.policy import invariants, rulebook
 from tests.unit.policy.harness import POOL, tree
-from tests.unit.policy.strategies import labs, rounds, seeded
-
-histories = given(labs(), st.integers(0, 2**32))
+from tests.unit.policy.strategies import any_lab, cycles, seeded
 
 
 @seeded(40)
-@histories
-def test_every_plan_keeps_the_promises(lab, seed):
-    for result in rounds(lab, seed):
+def test_every_plan_keeps_the_promises(seed):
+    lab = any_lab(random := Random(seed))
+    for result in cycles(lab, random):
         invariants.no_job_is_stopped_inside_its_window(lab, result)
         invariants.no_job_is_stopped_before_the_time_it_was_told_and_each_notice_is_whole(lab, result)
         invariants.every_stop_is_for_a_budgeted_job_that_then_starts(lab, result)
@@ -35,11 +30,10 @@ def test_every_plan_keeps_the_promises(lab, seed):
 
 
 @seeded(30)
-@histories
-def test_under_random_limits_none_is_passed_and_no_window_is_broken(lab, seed):
-    random = Random(seed)
+def test_under_random_limits_none_is_passed_and_no_window_is_broken(seed):
+    lab = any_lab(random := Random(seed))
     lab.tree = tree(*(replace(budget, max_gpus=random.choice([None, 2, 4, 8])) for budget in lab.tree.budgets))
-    for result in rounds(lab, seed):
+    for result in cycles(lab, random):
         invariants.no_job_is_stopped_inside_its_window(lab, result)
         invariants.no_job_is_stopped_before_the_time_it_was_told_and_each_notice_is_whole(lab, result)
         invariants.every_stop_is_for_a_budgeted_job_that_then_starts(lab, result)
@@ -54,10 +48,9 @@ def contents(snapshot, state):
 
 
 @seeded(8)
-@histories
-def test_the_plan_depends_on_no_order_and_changes_nothing(lab, seed):
-    random = Random(seed)
-    for result in rounds(lab, seed):
+def test_the_plan_depends_on_no_order_and_changes_nothing(seed):
+    lab = any_lab(random := Random(seed))
+    for result in cycles(lab, random):
         machines, jobs = list(lab.state.hosts.values()), list(lab.jobs.values())
         state = PoolState(POOL, random.sample(machines, len(machines)), random.sample(jobs, len(jobs)))
         snapshot = replace(lab.snapshot(), pools={POOL.name: state})
@@ -67,9 +60,9 @@ def test_the_plan_depends_on_no_order_and_changes_nothing(lab, seed):
 
 
 @seeded(10)
-@histories
-def test_left_alone_a_pool_settles_with_no_job_waiting_beside_room_for_it(lab, seed):
-    for _ in rounds(lab, seed):
+def test_left_alone_a_pool_settles_with_no_job_waiting_beside_room_for_it(seed):
+    lab = any_lab(random := Random(seed))
+    for _ in cycles(lab, random):
         lab.refusal = None
     lab.slow_exits = False
     lab.pods_exit()

@@ -2,14 +2,12 @@
 
 from collections import Counter
 from dataclasses import replace
-
-from hypothesis import given
-from hypothesis import strategies as st
+from random import Random
 
 from fairtime.model.durations import HOUR
 from fairtime.model.tree import ROOT
 from tests.unit.policy.harness import Lab, hosts
-from tests.unit.policy.strategies import labs, seeded, trees
+from tests.unit.policy.strategies import any_lab, any_tree, seeded
 
 
 def hungry(lab: Lab, sizes: dict[str, int], runtime: float) -> None:
@@ -23,8 +21,9 @@ def hungry(lab: Lab, sizes: dict[str, int], runtime: float) -> None:
 
 
 @seeded(8)
-@given(trees(), st.sampled_from([4, 12, 1000]), st.sampled_from([1, 2, 4, 8]))
-def test_hungry_teams_converge_on_their_shares_at_each_level(budgets, runtime, gpus_per_job):
+def test_hungry_teams_converge_on_their_shares_at_each_level(seed):
+    budgets = any_tree(random := Random(seed))
+    runtime, gpus_per_job = random.choice([4, 12, 1000]), random.choice([1, 2, 4, 8])
     lab = Lab(budgets, hosts(8, 8))
     # One size for all: with a mix, the gaps that only small jobs fit go to them whatever their share.
     sizes = dict.fromkeys(budgets.teams, gpus_per_job)
@@ -40,9 +39,9 @@ def test_hungry_teams_converge_on_their_shares_at_each_level(budgets, runtime, g
 
 
 @seeded(8)
-@given(trees(), st.data())
-def test_a_budget_that_was_idle_then_holds_well_above_its_share(budgets, data):
-    idle = data.draw(st.sampled_from(budgets.children[ROOT]))
+def test_a_budget_that_was_idle_then_holds_well_above_its_share(seed):
+    budgets = any_tree(random := Random(seed))
+    idle = random.choice(budgets.children[ROOT])
     lab = Lab(budgets, hosts(8, 8, 8, 8))
     hungry(lab, {team: 1 for team in budgets.teams if idle not in budgets.paths[team]}, runtime=1000)
     lab.wait(hours=168)
@@ -54,9 +53,9 @@ def test_a_budget_that_was_idle_then_holds_well_above_its_share(budgets, data):
 
 
 @seeded(25)
-@given(labs(sizes=(4, 8)), st.data())
-def test_a_heavy_team_is_never_shut_out(lab, data):
-    heavy = data.draw(st.sampled_from(lab.tree.teams))
+def test_a_heavy_team_is_never_shut_out(seed):
+    lab = any_lab(random := Random(seed), sizes=(4, 8))
+    heavy = random.choice(lab.tree.teams)
     lab.history.append((lab.now, {heavy: 1e9}))
     hungry(lab, {team: 1 for team in lab.tree.teams if team != heavy}, runtime=1000)
     lab.wait(hours=1)
@@ -69,10 +68,10 @@ def test_a_heavy_team_is_never_shut_out(lab, data):
 
 
 @seeded(15)
-@given(labs(sizes=(4, 8)), st.data())
-def test_while_usage_stands_still_the_stops_come_to_an_end(lab, data):
+def test_while_usage_stands_still_the_stops_come_to_an_end(seed):
+    lab = any_lab(random := Random(seed), sizes=(4, 8))
     lab.tree = replace(lab.tree, rules=replace(lab.tree.rules, max_window=1000 * HOUR))
-    sizes = {team: data.draw(st.sampled_from([1, 2, 4])) for team in lab.tree.teams}
+    sizes = {team: random.choice([1, 2, 4]) for team in lab.tree.teams}
     stops = []
     for team in lab.tree.teams:
         hungry(lab, {team: sizes[team]}, runtime=1000)

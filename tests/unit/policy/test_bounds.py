@@ -3,14 +3,10 @@
 from random import Random
 from unittest.mock import patch
 
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-
 from fairtime.policy import bounds, plan
 from fairtime.policy.bounds import suspects
 from tests.unit.policy.harness import POOL
-from tests.unit.policy.strategies import busy_pool, labs, rounds, seeded, seeds
+from tests.unit.policy.strategies import any_lab, busy_pool, cycles, seeded
 
 
 def everyone(draft, claim, by):
@@ -42,13 +38,13 @@ def check(lab):
 
 
 @seeded(10)
-@given(labs(), st.integers(0, 2**32))
-def test_the_bounds_change_no_decision_in_any_history(lab, seed):
-    for _ in rounds(lab, seed):
+def test_the_bounds_change_no_decision_in_any_history(seed):
+    lab = any_lab(random := Random(seed))
+    for _ in cycles(lab, random):
         check(lab)
 
 
-@pytest.mark.parametrize("seed", seeds(4))
+@seeded(4)
 def test_the_bounds_change_no_decision_under_endless_traffic(seed):
     lab, _ = busy_pool(Random(seed))
     cycle = lab.plan

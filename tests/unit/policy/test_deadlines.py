@@ -7,7 +7,7 @@ import pytest
 
 from fairtime.model.durations import HOUR
 from tests.unit.policy.harness import MIDNIGHT, hosts, tree
-from tests.unit.policy.strategies import seeds
+from tests.unit.policy.strategies import seeded
 from tests.unit.policy.traffic import CAP, Shape, Traffic
 
 MINUTE = 1 / 60
@@ -72,7 +72,7 @@ def tight_deadlines(random, gpus, places):
             return arrivals
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@seeded(40)
 def test_deadlines_that_least_slack_first_meets_are_met(seed):
     """The conditions: the jobs are of one size, each window covers its job's work, and each slack is under a cap.
 

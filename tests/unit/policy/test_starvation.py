@@ -6,7 +6,7 @@ import pytest
 
 from fairtime.model.tree import Budget
 from tests.unit.policy.harness import hosts, tree
-from tests.unit.policy.strategies import any_shape, busy_pool, seeds
+from tests.unit.policy.strategies import any_shape, busy_pool, seeded
 from tests.unit.policy.traffic import CAP, Shape, Traffic
 
 
@@ -42,7 +42,7 @@ def test_a_big_job_starts_though_its_own_teams_small_jobs_use_up_the_share(host_
     assert lab.hours_to_start(big, at_most=8 * CAP) <= 3 * CAP
 
 
-@pytest.mark.parametrize("seed", seeds(30))
+@seeded(30)
 def test_a_rested_teams_job_of_any_shape_starts_within_three_caps(seed):
     """One cap for the reservations that stand, one for the windows of those jobs, and one to be found kept out."""
     random = Random(seed)
@@ -52,7 +52,7 @@ def test_a_rested_teams_job_of_any_shape_starts_within_three_caps(seed):
     assert lab.hours_to_start(job, at_most=6 * CAP) <= 3 * CAP
 
 
-@pytest.mark.parametrize("seed", seeds(12))
+@seeded(12)
 def test_a_heavy_teams_job_within_its_floor_starts_within_a_cap_for_each_team(seed):
     """It is last in line, so each of the others may have a turn first."""
     random = Random(seed)

@@ -41,8 +41,8 @@ class Demo:
         console.print(f"\nBy the Workloads' own history: {len(stops)} stops, {len(broken)} of them inside a window.")
 
     def borrow(self) -> None:
-        """A team borrows idle GPUs"""
-        console.print(f"robotics is idle. language submits {_JOBS} jobs of {_JOB_GPUS} GPUs, protected for 20 to 27s.")
+        """A team borrows free GPUs"""
+        console.print(f"robotics rests. language submits {_JOBS} jobs of {_JOB_GPUS} GPUs, protected for 20 to 27s.")
         for number in range(_JOBS):
             self._lab.submit(f"language-{number}", "language", _JOB_GPUS, f"{20 + number}s")
         self._until(lambda: self._held("language") == _HOSTS * 8, "language to hold every GPU")
@@ -81,7 +81,7 @@ class Demo:
     def fill_gaps(self) -> None:
         """Spare jobs fill the gaps"""
         lab = self._lab
-        console.print("Most jobs end. Spare jobs, which are free, take the idle GPUs.")
+        console.print("Most jobs end. Spare jobs, which cost nothing, take the free GPUs.")
         kept = sorted(lab.running())[:2]
         for job in sorted(lab.submitted.keys() - kept, key=lambda job: job in lab.running()):
             lab.delete(job)

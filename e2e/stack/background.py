@@ -42,7 +42,7 @@ def up(folder: Path) -> str:
     show(report["urls"][PAGE])
     labels = ", ".join(f"{key}: {value}" for key, value in HOST_LABELS.items())
     urls = "".join(f"{name}: {url}\n" for name, url in report["urls"].items())
-    return f"The stack is up, with {HOSTS} idle 8-GPU hosts ({labels}) and no BudgetTree.\n{urls}{_usage(folder)}"
+    return f"The stack is up, with {HOSTS} free 8-GPU hosts ({labels}) and no BudgetTree.\n{urls}{_usage(folder)}"
 
 
 def down(folder: Path) -> str:

@@ -1,4 +1,4 @@
-"""The background process behind `up`: it holds a stack, with idle hosts and the controller, until SIGTERM.
+"""The background process behind `up`: it holds a stack, with free hosts and the controller, until SIGTERM.
 
 Once all is ready it prints one line of JSON, a `Report`. Errors go to stderr.
 """

@@ -8,7 +8,7 @@ from e2e.stack.controller import start_controller
 from e2e.stack.web import direct_session
 
 HASTE = ("--lease-duration=6s", "--settle=0.3s")
-"""Nearly every test starts a job on idle GPUs, and would sit out the settle time. Those under load ask for it
+"""Nearly every test starts a job on free GPUs, and would sit out the settle time. Those under load ask for it
 with the mark `flags`."""
 
 

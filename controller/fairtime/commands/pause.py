@@ -18,7 +18,7 @@ def pause(
     context: Context = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Stop no job and change no quota until `fairtime resume`. Jobs still start on idle GPUs."""
+    """Stop no job and change no quota until `fairtime resume`. Jobs still start on free GPUs."""
     reason = one_line(reason, "--reason")
     before = _set_pause(kubeconfig, context, reason)
     text = "Paused: no job is stopped, not even on a sick host, and no quota changes. To end it: fairtime resume"

@@ -271,4 +271,4 @@ class Snapshot:
     handover_timeout: float = 15.0
     """How long Kueue gets to place a chosen job before its turn passes on."""
     paused: bool = False
-    """An operator has stopped all stops. Jobs start only on idle GPUs."""
+    """An operator has stopped all stops. Jobs start only on free GPUs."""

@@ -123,12 +123,13 @@ class _Line:
         draft, rules = self._draft, self._draft.rules
         for team in self._teams:
             if lanes := [lane for lane in self._lanes[team] if lane[0].window <= rules.debug_window]:
-                allowance = self._debug_allowance(team)
+                allowance, used = self._debug_allowance(team)
                 for job in self._walk([lane for lane in lanes if is_debug(lane[0], rules)]):
-                    if tuning.OWED_PART * job.gpus <= allowance:
+                    # Only the first is rounded in, or teams would stop one another's jobs for a pool's odd GPU.
+                    if (used + job.gpus if used else tuning.OWED_PART * job.gpus) <= allowance:
                         if not self._start(claim := claim_of(draft, job, debug=True)) and draft.state.want_notice:
                             self._reserve(claim)  # Notice is given only for a reservation.
-                        allowance -= job.gpus if self._served(job) else 0
+                        used += job.gpus if self._served(job) else 0
 
     def serve_owed_jobs(self) -> None:
         """An urgent job is served here if it would be owed in a teammate's place, before others take that."""
@@ -248,13 +249,13 @@ class _Line:
         else:
             self._draft.reserve(job, opening.reservation(self._draft.now))
 
-    def _debug_allowance(self, team: str) -> float:
-        """How many more GPUs of the team's debug jobs may go first. Beyond that they are first only within the team."""
+    def _debug_allowance(self, team: str) -> tuple[float, int]:
+        """The GPUs of a team's debug jobs that may go first, and those in use. The rest are first only in the team."""
         draft, state = self._draft, self._draft.state
         burst = tuning.DEBUG_OF_POOL * state.capacity if draft.accounts.has_credit(team) else 0
         jobs = [*state.by_end.get(team, ()), *[job for job in state.starting.values() if job.team == team]]
         short = [job for job in jobs if job.window <= draft.rules.debug_window]
-        return max(burst, draft.accounts.targets[team]) - sum([job.gpus for job in short if is_debug(job, draft.rules)])
+        return max(burst, draft.accounts.targets[team]), sum([job.gpus for job in short if is_debug(job, draft.rules)])
 
 
 def _start_spare_jobs(draft: Draft) -> None:

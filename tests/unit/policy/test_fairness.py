@@ -14,7 +14,7 @@ def flood(lab, *teams, jobs=8):
         lab.submit(team, 1)
 
 
-@pytest.mark.parametrize("hours", [0.3, 1])
+@pytest.mark.parametrize("hours", [0.1, 0.3, 1], ids=["debug", "short", "long"])
 def test_8_gpus_among_three_equal_hungry_teams_are_3_3_2_and_stay_so(hours):
     lab = Lab(tree(a=1, b=1, c=1), hosts(8))
     for team in "abc" * 8:

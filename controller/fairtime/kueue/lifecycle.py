@@ -89,6 +89,7 @@ def as_job(workload: Observed, request: Request, placements: tuple[Placement, ..
     if reservation and not (contract.window and _covers(reservation.placements, request.pod_sets)):
         reservation = None  # A job that has been resized since needs a new one.
     expected = contract.window if request.expected_runtime is None else request.expected_runtime
+    had_a_turn = state.last_stop is not None and state.last_stop.code != Code.PODS_DID_NOT_START
     return Job(
         id=request.id,
         name=request.name,
@@ -97,7 +98,7 @@ def as_job(workload: Observed, request: Request, placements: tuple[Placement, ..
         pod_sets=request.pod_sets,
         window=contract.window,
         queued_at=state.last_stop.at if state.last_stop else request.created_at,
-        has_run=state.last_stop is not None or request.replica,
+        has_run=had_a_turn or request.replica,
         phase=phase,
         placements=placements,
         turn=turn,
@@ -110,7 +111,7 @@ def as_job(workload: Observed, request: Request, placements: tuple[Placement, ..
         notice=contract.notice,
         stop_at=state.stop_at if running else None,
         anchors=request.anchors,
-        was_stopped=state.last_stop is not None,
+        was_stopped=had_a_turn,
     )
 
 

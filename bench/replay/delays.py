@@ -5,7 +5,6 @@ chosen job, every handover that clashes with it must wait. Between two cycles, o
 victim may finish before Kueue gets to it.
 """
 
-import json
 import statistics
 from bisect import bisect_right
 from collections import defaultdict
@@ -15,7 +14,7 @@ from itertools import pairwise
 
 from bench.replay.live import Pace, live_names, work_done
 from e2e.lab import History
-from e2e.lab.history import TURN, conditions, job_name
+from e2e.lab.history import TURN, conditions, job_name, state_of
 from e2e.stack.access import Object
 from fairtime.simulator.cluster import Delays, Handover
 from fairtime.simulator.scenario import Scenario
@@ -38,7 +37,7 @@ class TimedHistory(History):
         started = len(self.runs)
         super().see(workload, deleted, now)
         job, found = job_name(workload), conditions(workload)
-        state = json.loads(workload["metadata"].get("annotations", {}).get("fairtime.dev/state", "{}"))
+        state = state_of(workload)
         uid = workload["metadata"]["uid"]
         if "turn" in state or TURN in found:
             self.in_line_at.setdefault(job, now)

@@ -1,12 +1,11 @@
 """What must hold whatever the faults. Each check yields its breaches, in words."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
 from e2e.faults.evidence import Blackout, Evidence, Kill, Write
-from e2e.lab.history import conditions, job_name
+from e2e.lab.history import conditions, job_name, state_of
 
 DEFAULT_LEASE = 15.0
 LONGEST_TAKEOVER = 20.0
@@ -65,7 +64,7 @@ def _lost_jobs(evidence: Evidence) -> Iterator[str]:
 
 def _held_jobs(evidence: Evidence) -> Iterator[str]:
     for workload in evidence.workloads:
-        state = json.loads(workload["metadata"].get("annotations", {}).get("fairtime.dev/state", "{}"))
+        state = state_of(workload)
         if "Finished" not in conditions(workload) and (state.get("held") or not workload["spec"].get("active", True)):
             yield f"{job_name(workload)} is left held"
 

@@ -1,5 +1,6 @@
 """What Kueue did, read from the Workloads' own conditions. It shares no code with the controller."""
 
+import json
 import re
 import threading
 import time
@@ -33,7 +34,7 @@ class Run:
     outcome: str = "running"
     """Or `finished`, `deleted`, or Kueue's reason for evicting it."""
     successor: str | None = None
-    """The uid of the Workload for which Kueue preempted it."""
+    """The uid of the Workload that it makes way for. Kueue names it, unless fairtime had to ask for the eviction."""
 
     @property
     def stopped(self) -> bool:
@@ -84,7 +85,9 @@ class History:
         if admitted and uid not in self._open:
             self._open[uid] = _begin(workload, now, _stated(true["Admitted"]))
             self.runs.append(self._open[uid])
-        elif not admitted and (run := self._open.pop(uid, None)):
+        elif admitted:
+            self._open[uid].successor = state_of(workload).get("stop", {}).get("successor") or self._open[uid].successor
+        elif run := self._open.pop(uid, None):
             _end(run, true, now)
         if (told := _told(workload)) and told != _told(self.workloads.get(uid, {})):
             self.verdicts.append(Verdict(job_name(workload), workload["metadata"]["namespace"], *told, now))
@@ -96,6 +99,12 @@ class History:
 
 def conditions(obj: Object) -> dict[str, Object]:
     return {each["type"]: each for each in obj.get("status", {}).get("conditions", ())}
+
+
+def state_of(workload: Object) -> Object:
+    """What the controller has noted on it."""
+    state: Object = json.loads(workload["metadata"].get("annotations", {}).get("fairtime.dev/state", "{}"))
+    return state
 
 
 def job_name(workload: Object) -> str:
@@ -122,7 +131,7 @@ def _begin(workload: Object, now: float, stated: float) -> Run:
 def _end(run: Run, true: dict[str, Object], now: float) -> None:
     if eviction := true.get("Evicted"):
         successor = re.search(r"\(UID: ([0-9a-f-]+)", eviction["message"])
-        run.outcome, run.successor = eviction["reason"], successor[1] if successor else None
+        run.outcome, run.successor = eviction["reason"], successor[1] if successor else run.successor
         run.stated_end = _stated(eviction)
     else:
         # From v0.19 Kueue also finishes the Workload of a job that was deleted.

@@ -1,13 +1,12 @@
 """An operator's and a researcher's view of one lab."""
 
-import json
 import subprocess
 import sys
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from e2e.lab.history import TURN, History, Run, Verdict, conditions, job_name
+from e2e.lab.history import TURN, History, Run, Verdict, conditions, job_name, state_of
 from e2e.lab.manifests import GPU, Work
 from e2e.stack import Stack
 from e2e.stack.access import Object
@@ -165,9 +164,7 @@ class Lab:
         return found[0]
 
     def state(self, job: str) -> Object:
-        """What the controller has noted on the job's Workload."""
-        state: Object = json.loads(self.workload(job)["metadata"]["annotations"]["fairtime.dev/state"])
-        return state
+        return state_of(self.workload(job))
 
     def patch(self, path: str, change: Object) -> None:
         headers = {"Content-Type": "application/merge-patch+json"}

@@ -58,7 +58,7 @@ def broken_windows(lab: Lab) -> list[Run]:
 
 
 def pointless_stops(lab: Lab, within: float, before: float) -> list[Run]:
-    """Stops up to `before` for which the job that Kueue named did not start `within` seconds."""
+    """Stops up to `before` whose successor did not start `within` seconds."""
     runs = lab.runs()
     return [
         stop

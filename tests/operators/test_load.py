@@ -4,7 +4,6 @@ The load is judged by what the API server said of Workloads and pods, and not by
 FAIRTIME_TEST_SEED draws another load.
 """
 
-import json
 import os
 import random
 import re
@@ -66,7 +65,6 @@ class Ledger:
 
     def __init__(self, lab):
         self.lab, self.pods, self.workloads, self.gpu_seconds = lab, {}, {}, Counter()
-        self._named = defaultdict(list)
         self._reserved, self._since = Counter(), time.time()
         self._lock = threading.Lock()
 
@@ -74,9 +72,6 @@ class Ledger:
         true = {name for name, each in conditions(workload).items() if each["status"] == "True"}
         gate_open = any(each["state"] == "Ready" for each in workload.get("status", {}).get("admissionChecks", ()))
         holds = gate_open and "QuotaReserved" in true and not true & {"Evicted", "Finished"} and not deleted
-        state = json.loads(workload["metadata"].get("annotations", {}).get("fairtime.dev/state", "{}"))
-        if "stop" in state:
-            self._named[workload["metadata"]["uid"]].append((now, state["stop"].get("successor")))
         gpus = size(self.lab.submitted[submitted_as(job_name(workload))])
         with self._lock:
             self._accrue(now)
@@ -103,11 +98,6 @@ class Ledger:
         for life in list(self.pods.values()):
             in_pods[life.workload] += 0 if life.gone else life.gpus
         return self._reserved | in_pods
-
-    def successor(self, stop):
-        """Kueue names it, unless fairtime had to ask for the eviction. Then only fairtime can say whom it was for."""
-        named = [uid for at, uid in self._named[stop.uid] if stop.start < at < stop.end + 1]
-        return stop.successor or (named[-1] if named else None)
 
     def pods_of(self, run):
         """Those that began to run in this turn."""
@@ -240,11 +230,7 @@ def pointless(lab, ledger, stops):
             lab.submitted[submitted_as(run.job)]
         )
 
-    return [
-        stop
-        for stop in stops
-        if not any(run.uid == ledger.successor(stop) and followed(stop, run) for run in lab.runs())
-    ]
+    return [stop for stop in stops if not any(run.uid == stop.successor and followed(stop, run) for run in lab.runs())]
 
 
 def test_the_load_is_what_it_claims_to_be(lab, outcome):

@@ -47,10 +47,11 @@ class OnKueue:
         self._admin.call("DELETE", f"{self._jobs}?propagationPolicy=Background")
         pods = f"/api/v1/namespaces/{self._name}/pods"
         eventually(lambda: not self._list(self._workloads) and not self._list(pods), "the jobs to go")
+        # One at a time: Kueue can leave its finalizer on a Topology that is deleted together with its flavor.
         for path in reversed(self._made):
             self._admin.call("DELETE", path)
+            eventually(lambda path=path: not self._admin.request("GET", path).ok, f"{path} to go")
         self._admin.call("DELETE", f"/api/v1/namespaces/{self._name}")
-        eventually(lambda: not any(self._admin.request("GET", path).ok for path in self._made), "the queues to go")
 
     def take(self, step, expected):
         """Returns the state of every job, once Kueue has answered for each as expected, or has had ample time to.
@@ -64,7 +65,9 @@ class OnKueue:
         return states
 
     def states(self):
-        return {_job_of(workload): self._state(workload) for workload in self._list(self._workloads)}
+        """From v0.19 Kueue finishes the Workload of a deleted job, a moment before it goes."""
+        unfinished = [each for each in self._list(self._workloads) if not _condition(each, "Finished")]
+        return {_job_of(workload): self._state(workload) for workload in unfinished}
 
     def submit(self, job, queue, gpus, pods):
         self._admin.call("POST", self._jobs, Work(job, queue, gpus, pods=pods).manifest())

@@ -40,9 +40,13 @@ def controlled_by(owner):
 
 
 def refusals_to_controllers(lab, name):
-    """What a controller was told when it made a pod for this owner."""
+    """What a controller was told when it made a pod for this owner.
+
+    Kueue's webhook refuses a pod whose owner it has not seen yet. That is left out: the controller tries again.
+    """
     path = f"/api/v1/namespaces/{lab.name}/events?fieldSelector=reason=FailedCreate,involvedObject.name={name}"
-    return " ".join(event["message"] for event in lab.admin.call("GET", path)["items"])
+    messages = [event["message"] for event in lab.admin.call("GET", path)["items"]]
+    return " ".join(each for each in messages if not ("mpod.kb.io" in each and each.endswith(f'"{name}" not found')))
 
 
 @pytest.fixture(scope="module")

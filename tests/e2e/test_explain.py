@@ -23,7 +23,7 @@ from fairtime.model.errors import InputError
 from fairtime.model.wording import format_time
 
 LONG = "10m"
-POOLS = ("shares", "owed", "big", "sick", "bare", "mig", "pods", "turns")
+POOLS = ("shares", "owed", "big", "sick", "bare", "mig", "pods", "turns", "exits")
 BUDGETS = [
     {"name": "language", "share": 1},
     {"name": "pretraining", "parent": "language", "share": 1},
@@ -296,6 +296,19 @@ def test_a_stop_is_explained_after_its_events_are_gone(lab, me):
     assert answer["lastStop"]["at"] == format_time(lab.state("victim")["lastStop"]["at"])
     assert answer["lastStop"]["code"] == "TurnOver"
     assert f"Job {lab.name}/successor of team robotics" in answer["lastStop"]["message"]
+
+
+def test_a_stopped_job_that_is_slow_to_exit_is_not_said_to_be_protected(lab, me):
+    slow = {"pod_annotations": {"stack.test/exit-after": "never"}, "pod_spec": {"terminationGracePeriodSeconds": 30}}
+    (pod,) = lab.running_pods(lab.submit("slow", queue(lab, "exits"), 8, "1s", kind="StatefulSet", **slow))
+    lab.submit("next", queue(lab, "exits", "robotics"), 4, LONG)
+    lab.until_told("next", "AwaitingExit")
+
+    answer = me.until("slow", "Stopping")
+
+    assert (gist(answer), answer["lastStop"]["code"]) == (("notYet", "kueue"), "TurnOver")
+    lab.patch(lab.path("Pod", pod["metadata"]["name"]), {"metadata": {"annotations": {"stack.test/exit-after": "0"}}})
+    lab.until_running("next")
 
 
 def test_a_deployment_has_an_answer_for_each_pod(lab, me):

@@ -79,6 +79,8 @@ def _waiting(workload: WorkloadRecord, facts: JobFacts) -> Answer:
     if queue and not queue.pool:
         message = f"Its queue {workload.queue} is not one of fairtime's, so Kueue alone decides."
         return _with_kueue(found(Outlook.UNKNOWN, Layer.KUEUE, "NotManaged", message), workload.kueue_says)
+    if verdict and verdict.code in _OF_A_TURN:
+        return _unless_down(_around_a_turn(workload), facts, queue)
     if verdict:
         return _unless_down(_recorded(verdict, workload.reserved_for, queue, facts), facts, queue)
     message = "The controller has recorded no reason yet. That takes a few seconds."
@@ -91,6 +93,14 @@ def _recorded(verdict: Remark, reserved_for: float | None, queue: Queue | None, 
     if verdict.code == Code.NO_SUCH_QUEUE and known_queues(facts):
         return answer.but(help=(queue_advice(facts),))
     return with_pool(answer, verdict, queue, facts) if queue else answer
+
+
+def _around_a_turn(workload: WorkloadRecord) -> Answer:
+    """A turn's reason is recorded before Kueue admits the job, and stays until the stopped job is back in line."""
+    if workload.window is not None and not (workload.stopping or workload.kueue_says):
+        return found(Outlook.NOT_YET, None, Code.STARTING, "Its turn has come, and Kueue is about to admit it.")
+    message = "It has been stopped, and goes back in line once Kueue has taken back its GPUs."
+    return found(Outlook.NOT_YET, Layer.KUEUE, "Stopping", message)
 
 
 def _deactivated(workload: WorkloadRecord, namespace: str) -> Answer:
@@ -206,6 +216,8 @@ _MEANINGS: dict[str, _Meaning] = {
     Code.STARTING: _Meaning(Outlook.NOT_YET, None),
     Code.AWAITING_EXIT: _Meaning(Outlook.NOT_YET, Layer.POOL),
 }
+_OF_A_TURN = frozenset(Code) - _MEANINGS.keys()
+"""The codes of a job that runs or stops, which are no reason to wait."""
 
 
 def quote(remark: Remark, source: str = "fairtime") -> Finding:

@@ -54,6 +54,28 @@ def test_a_job_whose_pods_are_starting_is_not_said_to_wait():
     assert "is admitted, and its pods have yet to start." in render(explained(admitted(PodRecord("a"))))
 
 
+@pytest.mark.parametrize("code", ["Protected", "Spare", "NoticeGiven", "IdleGPUs", "TurnOver", "HostLost"])
+@pytest.mark.parametrize(
+    "how_far",
+    [
+        {"window": 3600, "kueue_says": Remark("Preempted", "Preempted.")},
+        {"window": 3600, "stopping": Remark("TurnOver", "It makes way.", NOW)},
+        {"last_stop": Remark("TurnOver", "It makes way.", NOW)},
+    ],
+    ids=["evicted", "named", "recorded"],
+)
+def test_a_stopped_job_that_is_not_back_in_line_is_not_given_the_reason_of_its_turn(code, how_far):
+    told = answer(workload(verdict=Remark(code, "It is protected for 1h."), **how_far))
+
+    assert (told.outlook, told.reason.code) == ("notYet", "Stopping")
+
+
+def test_a_job_whose_gate_has_just_opened_is_about_to_start():
+    told = answer(workload(verdict=PROTECTED, window=3600))
+
+    assert (told.outlook, told.reason.code) == ("notYet", "Starting")
+
+
 def test_a_reserved_start_after_a_stop_as_text_and_as_json():
     stop = Remark("TurnOver", "It makes way for Job arms/grasp.", NOW - 90)
     explanation = explained(

@@ -26,14 +26,17 @@ from e2e.stack.waiting import eventually
 from fairtime.model.durations import parse_duration
 
 SEED = int(os.environ.get("FAIRTIME_TEST_SEED", "1"))
-SECONDS = 120
+SECONDS = 240
+WINDOWS, RUNTIMES = (16, 20, 28), (20, 70)
+"""In seconds. Prometheus samples once a second, which alone moves the charge for turns half as long by up to 2%."""
 HANDOVER = 25
 """The seconds after a stop in which the job that it was for must have all its pods running."""
 
 KINDS = (*API_VERSIONS, "Job", "StatefulSet", "Deployment", "PodGroup")
 HOSTS, ZONES = 8, ("east", "west")
 SHARES = {"large": 50, "medium": 30, "small": 20}
-DEMAND = {"large": 56, "medium": 48, "small": 40, "spare": 16}
+DEMAND = {"large": 48, "medium": 40, "small": 36, "spare": 16}
+"""A queue gets another job whenever it asks for less, so it asks for several GPUs more than this."""
 DEFAULT_GPUS = 1
 """The LimitRange gives this many to each container that names no number."""
 TAINT = {"key": GPU, "value": "present", "effect": "NoSchedule"}
@@ -164,11 +167,11 @@ class Tenants:
             f"{kind.lower()}-{len(self.lab.submitted)}",
             queue,
             gpus,
-            "0" if queue == "spare" else f"{draw.choice((8, 10, 14))}s",
+            "0" if queue == "spare" else f"{draw.choice(WINDOWS)}s",
             kind=kind,
             pods=pods,
             requests=draw.choice(({}, {GPU: str(gpus)})) if gpus else {},
-            seconds=draw.uniform(10, 35),
+            seconds=draw.uniform(*RUNTIMES),
             pod_spec={"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]} if claim else {},
             leader=draw.choice((None, {"nodeSelector": CPU_HOSTS})),
         )
@@ -183,7 +186,7 @@ def build(lab):
     lab.stack.add_host(lab.hosts[-1], CPU_HOSTS, gpus=0)
     lab.add_limit_range(default={GPU: DEFAULT_GPUS}, defaultRequest={"cpu": "100m", "memory": "64Mi"})
     pool = lab.pool(tolerations=[{"key": GPU, "effect": "NoSchedule"}])
-    lab.commit(SHARES, [pool], usageWindow="30m", maxMinRuntime="30s", defaultMinRuntime="5s")
+    lab.commit(SHARES, [pool], usageWindow="30m", maxMinRuntime="1m", defaultMinRuntime="5s")
 
 
 @dataclass
@@ -214,7 +217,8 @@ def outcome(lab):
     running = {submitted_as(job) for job in lab.running()}
     for job in sorted(lab.submitted.keys() - tenants.deleted_at.keys(), key=running.__contains__):
         tenants.delete(job)
-    eventually(lambda: not ledger.held(), "every GPU to be free")
+    # A pod group whose pods were deleted awaits new ones, and keeps its GPUs for the minute of --pods-timeout.
+    eventually(lambda: not ledger.held(), "every GPU to be free", timeout=120)
     ended = time.time()
     eventually(lambda: lab.status()["summary"].get("measuredAt", 0) > ended + 3, "a reading of usage")
     closed.set()

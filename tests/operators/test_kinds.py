@@ -31,6 +31,8 @@ EXAMPLES = CHECKOUT / "examples" / "kinds"
 CPU_HOSTS = {"example.com/pool": "cpu"}
 WINDOW = 20
 LONG = "10m"
+SHARES = {"research": 1, "rivals": 100, "early": 100}
+"""A lone job is owed while its team is rested. One window overspends this share, however much time is on record."""
 ONE_QUESTION = threading.Lock()
 HOUSE_RULE = """
 apiVersion: admissionregistration.k8s.io/v1
@@ -242,7 +244,7 @@ def playing(lab, request):
         lab.add_hosts(2, pool=pool)
     lab.hosts.append(f"{lab.name}-cpu")
     lab.stack.add_host(lab.hosts[-1], CPU_HOSTS, gpus=0)
-    lab.commit({"research": 1, "rivals": 1, "early": 1}, [lab.pool(), *map(lab.pool, pools)], usageWindow="30m")
+    lab.commit(SHARES, [lab.pool(), *map(lab.pool, pools)], usageWindow="30m")
     with ThreadPoolExecutor(len(plays) or 1) as threads:
         yield {name: threads.submit(play, lab=lab) for name, play in plays.items()}
 

@@ -165,6 +165,12 @@ spec:
                       maximum: 1000000
                       minimum: 0
                       type: number
+                    shared:
+                      description: 'Counts a team''s usage over all shared pools, in every cluster that
+                        follows this file. An hour weighs its pool''s
+
+                        costPerGpuHour, or all weigh the same if none has one.'
+                      type: boolean
                   required:
                   - name
                   - nodeLabels

@@ -488,6 +488,11 @@ spec:
                       maxLength: 253
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?|none)$
                       type: string
+                    shared:
+                      description: |-
+                        Counts a team's usage over all shared pools, in every cluster that follows this file. An hour weighs its pool's
+                        costPerGpuHour, or all weigh the same if none has one.
+                      type: boolean
                     tolerations:
                       description: The taints of the pool's nodes. The pods of its
                         jobs are given these tolerations.

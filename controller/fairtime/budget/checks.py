@@ -293,7 +293,19 @@ def _unknown_pools(budgets: Sequence[Entry], dated: Sequence[Entry], known: Coll
 
 def faults_of_whole(tree: Tree) -> list[Fault]:
     """Those that show only once every field is sound."""
-    return [*_overdrafts(tree), *_alias_clashes(tree), *impossible_commitments(tree)]
+    return [*_overdrafts(tree), *_alias_clashes(tree), *_unweighable_pools(tree), *impossible_commitments(tree)]
+
+
+def _unweighable_pools(tree: Tree) -> Iterator[Fault]:
+    """Hours of shared pools are added up by price, so each needs one that compares with the others'."""
+    priced = any(pool.shared and pool.price is not None for pool in tree.pools)
+    for index, pool in enumerate(tree.pools):
+        if pool.shared and not pool.costs:
+            yield Fault(("spec", "pools", index, "shared"), "this pool has no GPUs whose use could count", "remove it")
+        elif pool.shared and priced and not pool.price:
+            cause = f"shared pool {show(pool.name)} needs a price above 0, to weigh its hours against the others'"
+            fix = "give every shared pool a costPerGpuHour, or none of them"
+            yield Fault(("spec", "pools", index, "shared"), cause, fix)
 
 
 def _overdrafts(tree: Tree) -> Iterator[Fault]:

@@ -137,6 +137,10 @@ class PoolSpec(Section):
     cost_per_gpu_hour: float | None = Field(default=None, ge=0, le=1_000_000, strict=True)
     """What a whole card costs for an hour, in any currency. With it, reports show money."""
 
+    shared: bool = Field(default=False, strict=True)
+    """Counts a team's usage over all shared pools, in every cluster that follows this file. An hour weighs its pool's
+    costPerGpuHour, or all weigh the same if none has one."""
+
     def to_pool(self) -> Pool:
         tolerations = tuple(Toleration(each.key, each.value, each.effect) for each in self.tolerations)
         return Pool(
@@ -149,6 +153,7 @@ class PoolSpec(Section):
             mapped_to=self.resource if self.device_class else None,
             max_window=self.max_min_runtime,
             price=self.cost_per_gpu_hour,
+            shared=self.shared,
         )
 
     @field_validator("device_class")

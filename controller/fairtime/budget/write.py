@@ -53,7 +53,7 @@ def _pool(pool: Pool) -> dict[str, Any]:
     taints = [{key: text for key, text in each._asdict().items() if text is not None} for each in pool.tolerations]
     written = _given(name=pool.name, node_labels=labels, card_memory_gb=pool.card_memory, tolerations=taints)
     written |= _given(topology=pool.topology, device_class=pool.device_class, price=pool.price)
-    written |= _given(max_window=pool.max_window and _duration(pool.max_window))
+    written |= _given(max_window=pool.max_window and _duration(pool.max_window), shared=pool.shared or None)
     profiles = {name.removeprefix(MIG_PREFIX): cost for name, cost in pool.costs.items()}
     if not profiles:
         return written | {"resource": NO_GPUS}

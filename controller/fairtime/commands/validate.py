@@ -57,6 +57,7 @@ def _as_json(tree: "Tree") -> dict[str, object]:
                 "topology": pool.topology,
                 "maxMinRuntimeSeconds": pool.max_window,
                 "costPerGpuHour": pool.price,
+                "shared": pool.shared,
             }
             for pool in tree.pools
         ],
@@ -136,6 +137,7 @@ def _as_text(tree: "Tree") -> list[str]:
         lines.append(f"Pool {pool.name}: {', '.join(offers) or 'no GPUs'} on nodes with {_selector(pool.node_labels)}")
         lines += [f"  Its levels, the widest first: {', '.join(pool.topology)}"] if pool.topology else []
         lines += [] if pool.price is None else [f"  A GPU-hour costs {pool.price:,.15g}."]
+        lines += ["  It is shared: usage counts over all shared pools of the fleet."] if pool.shared else []
     lines.append(
         f"Usage counts for {format_duration(tree.rules.usage_window)}. "
         f"Jobs are protected for {format_duration(tree.rules.default_window)} by default, "

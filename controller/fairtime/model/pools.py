@@ -50,7 +50,9 @@ class Pool:
     max_window: float | None = None
     """Its window cap, if that is not the tree's."""
     price: float | None = None
-    """Of a card for an hour, in the lab's own currency. Only reports use it."""
+    """Of a card for an hour, in the lab's own currency."""
+    shared: bool = False
+    """Its usage counts, at its price, in every shared pool of every cluster of the fleet."""
 
     @property
     def device_class(self) -> str | None:

@@ -93,3 +93,15 @@ def test_so_is_a_reservation_until_it_is_over(load):
 )
 def test_a_bad_limit(refused, field, cause):
     refused(budgets(field), DEPARTMENT, cause, "write")
+
+
+def test_shared_pools_need_prices_that_compare(load, refused):
+    def shared(first, second):
+        names = (("main", first), ("cloud", second))
+        return budgets(pools=", ".join(f"{{name: {n}, nodeLabels: {{k: {n}}}, shared: true{p}}}" for n, p in names))
+
+    assert [pool.shared for pool in load(shared("", "")).pools] == [True, True]
+    assert [pool.price for pool in load(shared(", costPerGpuHour: 1", ", costPerGpuHour: 3")).pools] == [1, 3]
+    refused(shared(", costPerGpuHour: 1", ""), 5, "needs a price above 0", "or none of them")
+    refused(shared(", costPerGpuHour: 1", ", costPerGpuHour: 0"), 5, "needs a price above 0", "or none of them")
+    refused(shared("", ", resource: none"), 5, "no GPUs", "remove")

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import requests
@@ -21,6 +21,8 @@ class Prometheus:
         self._folder.mkdir()
         self._address = f"{LOOPBACK}:{free_port()}"
         self.url = f"http://{self._address}"
+        self.labels: dict[int, Mapping[str, str]] = {}
+        """By port, what is added to each series of a target."""
         self.set_targets(())
         self.set_rules(())
 
@@ -42,7 +44,8 @@ class Prometheus:
 
     def set_targets(self, ports: Iterable[int]) -> None:
         self.ports = frozenset(ports)
-        write_private(self._folder / "targets.json", json.dumps([{"targets": sorted(self._targets())}]))
+        groups = [{"targets": [f"{LOOPBACK}:{port}"], "labels": self.labels.get(port, {})} for port in self.ports]
+        write_private(self._folder / "targets.json", json.dumps(groups))
 
     def set_rules(self, files: Iterable[Path]) -> None:
         """They take effect at its next start."""

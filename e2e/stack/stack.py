@@ -101,6 +101,10 @@ class Stack:
         if (process := self.processes["prometheus"]).alive:
             process.wait_until(self._prometheus.is_scraping, "scraping its new targets")
 
+    def label_target(self, port: int, **labels: str) -> None:
+        """Once that port is scraped, its series have these labels, as a common store adds each cluster's."""
+        self._prometheus.labels[port] = labels
+
     def load_rules(self, *files: Path) -> None:
         """Restarts Prometheus with these rule files in place of any others. It evaluates them once a second."""
         self._prometheus.set_rules(files)

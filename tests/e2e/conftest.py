@@ -1,6 +1,7 @@
 import pytest
 
 from e2e.lab import History, Lab
+from e2e.lab.fleet import Fleet, join
 from e2e.stack import Stack
 from e2e.stack.controller import install
 from tests.e2e.replicas import Replicas
@@ -35,3 +36,26 @@ def lab(stack, history, replicas, request):
     yield lab
     lab.close()
     replicas.check_logs()
+
+
+@pytest.fixture(scope="module")
+def west(tmp_path_factory):
+    """A second cluster, for one module at a time: its replicas, and its history."""
+    with Stack(tmp_path_factory.mktemp("west")) as stack:
+        install(stack)
+        history = History()
+        history.follow(stack.admin)
+        yield Replicas(stack), history
+
+
+@pytest.fixture
+def fleet(replicas, history, west, tmp_path):
+    """Two empty labs, `east` on the usual stack and `west`, each with a controller. The store is west's Prometheus."""
+    clusters, labs = {"east": (replicas, history), "west": west}, {}
+    for name, (own, past) in clusters.items():
+        own.only(*join(west[0].stack, name, own.stack.port_for("controller")))
+        labs[name] = Lab(own.stack, past, labs["east"].name if labs else None)
+    yield Fleet(labs, tmp_path / "kubeconfig")
+    for name, (own, _) in clusters.items():
+        labs[name].close()
+        own.check_logs()

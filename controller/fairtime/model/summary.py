@@ -166,6 +166,8 @@ class PoolSummary(Record):
     users: tuple[UserSummary, ...] = ()
     """Those who have used the most, the heaviest first. A team in which no job names a user has none."""
     more_users: int = 0
+    offered_gpu_seconds: int = 0
+    """Its size at each moment, added up over the part of the usage window that is known."""
 
     @property
     def teams(self) -> list[BudgetSummary]:
@@ -226,15 +228,60 @@ class HealthSummary(Record):
     alerts_problem: str | None = None
 
 
+class SharedPoolSummary(Record):
+    """One shared pool of one cluster, over the usage window."""
+
+    name: str
+    price: float = 1.0
+    """What one of its GPU-seconds weighs."""
+    offered_gpu_seconds: int = 0
+    used_gpu_seconds: dict[str, int] = {}
+    """By team, for those that have used any. Credits are not taken off, since each counts once for the fleet."""
+
+
+class ClusterSummary(Record):
+    name: str = ""
+    coverage: float = 0.0
+    """The fraction of the window up to now that its figures account for. It falls while they are old."""
+    measured_at: float | None = None
+    problem: str | None = None
+    """Why its last figures stand in."""
+    pools: tuple[SharedPoolSummary, ...] = ()
+
+
+class FleetBudgetSummary(Record):
+    """One budget over all shared pools of all clusters, each weighted by its price."""
+
+    name: str
+    parent: str = ""
+    share: float = 0.0
+    """Its fraction of what those pools had to give."""
+    use: float = 0.0
+    """Its fraction of what all budgets used there."""
+    used_gpu_seconds: int = 0
+    """Not weighted."""
+
+
+class FleetSummary(Record):
+    clusters: tuple[ClusterSummary, ...] = ()
+    """This one first. It has no name unless the controller reads the others."""
+    budgets: tuple[FleetBudgetSummary, ...] = ()
+    """Each directly before its descendants."""
+
+
 class Summary(Record):
     usage_window_seconds: float
     coverage: float = 0.0
+    filled: float = 0.0
+    """The part of the window that the daily totals account for, and Prometheus does not. `coverage` includes it."""
     measured_at: float | None = None
     usage_problem: str | None = None
     users_problem: str | None = None
     """With the usage of users alone."""
     pools: tuple[PoolSummary, ...] = ()
     health: HealthSummary = HealthSummary()
+    fleet: FleetSummary | None = None
+    """None unless a pool is shared."""
 
     def usage(self) -> Usage:
         """The usage behind these figures, for a controller that starts while Prometheus is away."""

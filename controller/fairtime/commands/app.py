@@ -2,9 +2,10 @@
 
 import io
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from fairtime.commands.display import warn
 from fairtime.commands.doctor import doctor
@@ -26,6 +27,14 @@ from fairtime.commands.validate import validate
 from fairtime.model.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+class _Command(TyperCommand):
+    def make_parser(self, ctx: Any) -> Any:
+        """It takes `-o=json` as kubectl does. Only a long flag is parted from its value at a `=`, so all are long."""
+        parser = super().make_parser(ctx)
+        parser._long_opt |= parser._short_opt
+        return parser
 
 
 def _print_version(asked: bool) -> None:
@@ -52,7 +61,8 @@ for audience, commands in _COMMANDS.items():
     for command in commands:
         # As with srun, all that follows the name of the program to run is that program's.
         settings = {"allow_interspersed_args": command not in (submit, shell)}
-        app.command(command.__name__.rstrip("_"), rich_help_panel=audience, context_settings=settings)(command)
+        name = command.__name__.rstrip("_")
+        app.command(name, cls=_Command, rich_help_panel=audience, context_settings=settings)(command)
 
 
 def main() -> None:

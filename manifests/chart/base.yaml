@@ -685,6 +685,23 @@ rules:
   - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: fairtime
+  name: fairtime-view-lease
+  namespace: fairtime-system
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - fairtime
+  resources:
+  - leases
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   labels:
@@ -944,6 +961,7 @@ rules:
   - leases
   verbs:
   - get
+  - list
 - apiGroups:
   - ""
   resourceNames:
@@ -986,6 +1004,22 @@ subjects:
 - kind: ServiceAccount
   name: fairtime
   namespace: fairtime-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: fairtime
+  name: fairtime-view-lease
+  namespace: fairtime-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: fairtime-view-lease
+subjects:
+- apiGroup: rbac.authorization.k8s.io
+  kind: Group
+  name: system:authenticated
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

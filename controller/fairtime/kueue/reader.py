@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from fairtime.kube.api import Api, ApiError
-from fairtime.kube.kinds import BUDGET_TREE, CONFIG_MAP, NAMESPACE, NODE, WORKLOAD, Key, Kind, Object
+from fairtime.kube.kinds import BUDGET_TREE, CONFIG_MAP, LEASE, NAMESPACE, NODE, WORKLOAD, Key, Kind, Object
+from fairtime.kueue.names import LEASE_NAME
 from fairtime.kueue.observe.cluster import (
     LAST_GOOD,
     LAST_GOOD_KEY,
@@ -83,6 +84,11 @@ def held_until(lease: Object) -> float | None:
     if not (spec.get("holderIdentity") and spec.get("renewTime")):
         return None
     return seconds(spec["renewTime"]) + int(spec.get("leaseDurationSeconds", 0))
+
+
+def leases(api: Api) -> list[Object]:
+    """The controller's, in whichever namespaces."""
+    return list(api.items(LEASE, query={"fieldSelector": f"metadata.name={LEASE_NAME}"}))
 
 
 def find(api: Api, kind: Kind, key: Key) -> Object | None:

@@ -1,6 +1,7 @@
 """The controllers of a test run. Most tests share one, since starting it takes seconds."""
 
 import json
+import time
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -54,11 +55,16 @@ class Replicas:
         return [f"{each['verb']} {each['requestURI']}" for each in entries if each["objectRef"]["resource"] != "leases"]
 
     def after_cycles(self, count):
-        """Returns once the controller has made this many more cycles."""
+        """Wakes the controller twice a second, until it has made this many more cycles."""
         seen = set()
-        self.started["controller"].process.wait_until(
-            lambda: seen.add(self.metric("fairtime_last_pass_timestamp_seconds")) or len(seen) > count + 1, "passing"
-        )
+
+        def enough():
+            self.stack.kubectl("label", "namespace", "kube-public", f"woken={time.time()}", "--overwrite")
+            time.sleep(0.5)
+            seen.add(self.metric("fairtime_last_pass_timestamp_seconds"))
+            return len(seen) > count + 1
+
+        self.started["controller"].process.wait_until(enough, "passing")
 
     def check_logs(self):
         for name, controller in self.started.items():

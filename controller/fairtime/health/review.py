@@ -8,8 +8,9 @@ Three things keep a host out: an operator's request, a maintenance reservation, 
 which lasts until none of them is left.
 """
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -102,6 +103,8 @@ class Review:
     verdicts: tuple[Verdict, ...] = ()
     brakes: Mapping[str, Brake] = field(default_factory=dict)
     """By pool."""
+    due_at: float = math.inf
+    """When the clock alone may change it."""
 
 
 def review_hosts(healths: Sequence[NodeHealth], rules: HealthRules, now: float) -> Review:
@@ -110,11 +113,20 @@ def review_hosts(healths: Sequence[NodeHealth], rules: HealthRules, now: float) 
     sick = Counter(health.pool for health, record in zip(healths, records, strict=True) if _looks_sick(record))
     brakes = {pool: Brake(sick[pool], max(1, size * rules.brake_percent // 100)) for pool, size in hosts.items()}
     open_pools = {pool for pool, brake in brakes.items() if not brake.on}
-    verdicts = (
+    verdicts = tuple(
         _verdict(health, _begin(health, record, now) if health.pool in open_pools else record, now)
         for health, record in zip(healths, records, strict=True)
     )
-    return Review(tuple(verdicts), brakes)
+    timers = (at for each in verdicts for at in _timers(each.record, rules) if at is not None and at > now)
+    return Review(verdicts, brakes, min(timers, default=math.inf))
+
+
+def _timers(record: HostRecord, rules: HealthRules) -> Iterator[float | None]:
+    yield from (each.gone_since + _memory(each, rules) for each in record.faults if each.gone_since is not None)
+    if record.planned:
+        yield record.planned.start
+    if drain := record.drain:
+        yield from (drain.until, drain.due, drain.due and drain.due + _TIME_TO_EXIT)
 
 
 def _carry_on(health: NodeHealth, rules: HealthRules, now: float) -> HostRecord:
@@ -168,14 +180,17 @@ def _faults(health: NodeHealth, rules: HealthRules, now: float, drain: Drain | N
     known |= {fault.name: fault for fault in health.record.faults}
     kept = []
     for name, fault in sorted(known.items()):
-        memory = min(rules.healthy_for, _LONGEST_DISMISSAL) if fault.dismissed else rules.healthy_for
         if name in health.symptoms or emptying or not health.observed:
             kept.append(replace(fault, gone_since=None))
         elif fault.gone_since is None:
             kept.append(replace(fault, gone_since=now))
-        elif now < fault.gone_since + memory:
+        elif now < fault.gone_since + _memory(fault, rules):
             kept.append(fault)
     return tuple(kept)
+
+
+def _memory(fault: Fault, rules: HealthRules) -> float:
+    return min(rules.healthy_for, _LONGEST_DISMISSAL) if fault.dismissed else rules.healthy_for
 
 
 def _progress(drain: Drain, health: NodeHealth, now: float) -> Drain:

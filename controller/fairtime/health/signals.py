@@ -136,8 +136,8 @@ def _starting(cluster: ClusterSnapshot) -> set[str]:
     bound = Counter(pod.workload for pod in pods)
     bound_on = Counter((pod.workload, host_of.get(pod.node)) for pod in pods)
     hosts = set()
-    for key, workload in cluster.workloads.items():
-        if workload.placements and bound[key] < sum(pod_set.pods for pod_set in workload.pod_sets):
+    for workload in cluster.holders:
+        if workload.placements and bound[key := workload.key] < sum(pod_set.pods for pod_set in workload.pod_sets):
             placed: Counter[str] = Counter()
             for placement in workload.placements:
                 placed[placement.host] += placement.pods

@@ -208,13 +208,14 @@ class Informer(Generic[T]):
                 self._put(key, item)
 
     def _put(self, key: Key, item: T | None) -> None:
-        if item == self._items.get(key):
-            return
+        """A record that equals the last is no news, and replaces it only for a version that it does not compare."""
+        old = self._items.get(key)
         if item is None:
-            del self._items[key]
-        else:
+            self._items.pop(key, None)
+        elif item != old or getattr(item, "version", None) != getattr(old, "version", None):
             self._items[key] = item
-        self._on_change()
+        if item != old:
+            self._on_change()
 
     def _read(self, obj: Object) -> T | None:
         try:

@@ -69,7 +69,7 @@ def _reach_outside(observation: Observation) -> set[str]:
     """Only these queues get a second flavor, since Kueue would try every job in both."""
     return {
         names.node(info.pool, info.queue)
-        for info in observation.workloads.values()
+        for info in observation.awake.values()
         if info.needs.outside or (info.workload.reserved and any(each.outside for each in info.workload.pod_sets))
     }
 
@@ -104,11 +104,11 @@ class _PoolObjects:
         self._offered = {name for name in offered if not name.startswith(CLASS_PREFIX)} | _ALWAYS_COVERED
         self._quotas = {pool.in_kueue(resource): each for resource, each in _by_resource(pool, plan).items()}
         self._mapped: dict[str, set[str]] = defaultdict(set)
-        for info in observation.workloads.values():
-            if info.workload.mapped and info.pool == pool.name:
+        for info in observation.claiming:
+            if info.pool == pool.name:
                 self._mapped[info.queue] |= info.workload.mapped
         self._held_flavors: dict[str, set[str]] = defaultdict(set)
-        for workload in observation.cluster.workloads.values():
+        for workload in observation.cluster.holders:
             if workload.cluster_queue:
                 self._held_flavors[workload.cluster_queue] |= workload.flavors
 
@@ -131,7 +131,7 @@ class _PoolObjects:
         yield self._queue(SPARE_QUEUE, ROOT, everywhere, "0")
         yield from self._local_queues(SPARE_QUEUE, everywhere, names.local_queues(tree, pool, SPARE_QUEUE))
         # With no quota, the jobs of a team that has gone can be preempted once their windows end.
-        busy = {info.workload.cluster_queue for info in self._observation.workloads.values()}
+        busy = {workload.cluster_queue for workload in self._observation.cluster.holders}
         ours = (queue for queue in busy if queue and self._observation.cluster.is_ours(queue))
         for pool_name, name in sorted(map(names.split, ours)):
             if pool_name == pool.name and name not in plan.quotas and name != SPARE_QUEUE:

@@ -341,7 +341,7 @@ def _keep_in_line(workload: Observed, decision: Decision) -> Transition:
     if reason := decision.reason:
         if decision.reservation != workload.state.reservation:
             return _park(workload, decision, reason, Step.RESERVE)
-        if workload.gate in (None, "Pending", "Ready") or workload.needs_requeue:
+        if not workload.parked:
             return _park(workload, decision, reason, Step.PARK)
         if not workload.says(reason):
             return _park(workload, decision, reason, Step.REWORD)

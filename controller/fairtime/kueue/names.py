@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import lru_cache
 
 from fairtime.model.pools import Pool
 from fairtime.model.tree import ROOT, Budget, Tree
@@ -46,6 +47,7 @@ def node(pool: str, budget: str = ROOT) -> str:
     return f"fairtime.{pool}.{budget}".rstrip(".")
 
 
+@lru_cache(maxsize=16_384)
 def split(name: str) -> tuple[str, str]:
     """The pool and budget that `node` was given."""
     _, pool, budget, *_ = [*name.split("."), ROOT, ROOT]

@@ -3,17 +3,21 @@
 1. Jobs that have or have had a turn: notices, victims, gates, stops.
 2. The queues and their quotas.
 3. The newly chosen jobs. Their write wakes Kueue, which must then find victims and quotas in place.
-4. The line, a bounded part of it, so that a long one never delays a handover.
+4. The line, and the queues' weights.
+
+Each step has a short time. It first makes all the writes for stops, handovers and debug jobs, then as many others as
+there is time for. The next cycle decides the rest afresh, so an urgent job never waits behind a burst.
 
 What each job is due is `lifecycle`'s to say. This module gives it the facts, makes its writes, and tells the owners.
 """
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 
 from fairtime.kube.kinds import CONFIG_MAP, POD, Key, Object
 from fairtime.kueue import names
@@ -34,11 +38,14 @@ from fairtime.model.pools import Pool, format_cards
 from fairtime.model.reasons import NEXT, Code, Reason
 from fairtime.model.summary import Summary
 from fairtime.model.wording import format_time
+from fairtime.policy.order import is_debug
 
 log = logging.getLogger(__name__)
 
-_MOST_IN_A_CYCLE = {Step.RESERVE: None, Step.PARK: 200, Step.REWORD: 50}
-"""The steps of jobs in line, the most pressing first."""
+_SECONDS_FOR_A_STEP = 0.4
+_URGENT_DEBUG_JOBS = 2
+_LINE_AT_ONCE = 4
+"""Kueue looks at each Workload that is written, in turn, so the line must not get far ahead of it."""
 _WARNINGS = (
     Code.BAD_REQUEST,
     Code.NO_SUCH_QUEUE,
@@ -56,7 +63,11 @@ _GUARANTEED = Reason(
 )
 _REPLICA_SET = "pod-template-hash"
 """The label by which a Deployment's ReplicaSets tell their pods apart. Services do not select by it."""
+_UNPLANNED = Decision()
 _FLEETING = (Code.NEXT, Code.STARTING)
+
+Settled = dict[str, tuple[WorkloadInfo, str | None]]
+"""The jobs that were found to need no write, by uid: each as it was then, and the gist of the plan's reason for it."""
 
 
 class Reconciler:
@@ -66,15 +77,22 @@ class Reconciler:
         self._status = StatusReporter(writer)
         self.stops: Counter[str] = Counter()
         """By reason."""
+        self.cut_short = False
+        """The last cycle had no time for all of its writes."""
+        self._settled: Settled = {}
 
     def carry_out(self, observation: Observation, plan: Plan, desired: Iterable[Desired]) -> list[str]:
         """Returns what stands in the way of the queues being as planned."""
         failed = {name for name, pool in plan.items() if pool.failure}
-        jobs = _Jobs(observation, plan, self._writer, self._events, self.stops)
+        jobs = _Jobs(observation, plan, self._writer, self._events, self.stops, self._settled)
         jobs.before_quotas()
         desired = frozen(desired, observation.cluster) if observation.snapshot.paused else desired
-        problems = Sync(observation, desired, self._writer, untouched_pools=failed).run()
+        queues = Sync(observation, desired, self._writer, untouched_pools=failed)
+        problems = queues.run()
         jobs.after_quotas()
+        rest = chain(jobs.line(), queues.reweighings)
+        self.cut_short = not self._writer.run_for(_SECONDS_FOR_A_STEP, rest, _LINE_AT_ONCE) or jobs.cut_short
+        self._events.give_way(self.cut_short)
         problems += [f"The queues of pool {name} are left as they are" for name in failed]
         return problems + [
             f"Node {name} has the labels of two pools: remove one" for name in observation.pools.contested
@@ -94,49 +112,112 @@ class Reconciler:
             ]
         self._writer.run(tasks)
 
+    @property
+    def unfinished(self) -> bool:
+        return self.cut_short or self._status.behind
+
 
 class _Jobs:
     """One cycle's writes to Workloads and pods. Those of a pool that could not be planned get none."""
 
     def __init__(
-        self, observation: Observation, plan: Plan, writer: Writer, events: Events, stops: Counter[str]
+        self,
+        observation: Observation,
+        plan: Plan,
+        writer: Writer,
+        events: Events,
+        stops: Counter[str],
+        settled: Settled,
     ) -> None:
         self._observation, self._writer, self._events, self._stops = observation, writer, events, stops
         self._failed_pools = {name for name, pool in plan.items() if pool.failure}
-        self._infos = {uid: info for uid, info in observation.workloads.items() if info.pool not in self._failed_pools}
+        self._infos, self._settled = observation.workloads, settled
+        self._awake = {uid: info for uid, info in observation.awake.items() if info.pool not in self._failed_pools}
         self._starts = {start.job.id: start for start in self._takeable(plan)}
-        reasons: dict[str, Reason] = {}
-        planned: dict[str, Decision] = {}
+        self._reasons: dict[str, Reason] = {}
+        self._planned: dict[str, Decision] = {}
         for pool in plan.values():
-            reasons |= pool.reasons
-            planned |= decide(replace(pool, starts=[each for each in pool.starts if each.job.id in self._starts]))
-        self._decisions = {
-            uid: self._completed(planned.get(uid) or Decision(), info, reasons.get(uid))
-            for uid, info in self._infos.items()
-        }
-        self._in_line = {uid for uid, info in self._infos.items() if in_line(info.workload, self._decisions[uid])}
+            self._reasons |= pool.reasons
+            self._planned |= decide(replace(pool, starts=[each for each in pool.starts if each.job.id in self._starts]))
+        self._decisions: dict[str, Decision] = {}
+        self._due = self._unsettled()
+        self._in_line: list[str] = []
         self._unwritten: set[str] = set()
         self._replacing = {uid for pool in plan.values() for uid in pool.replacing}
+        self.cut_short = False
 
     def before_quotas(self) -> None:
         self._writer.run([*self._tell_pods(), *self._end_abandoned_pods(), *self._ask_for_replacements()])
-        due = [uid for uid in self._infos if uid not in self._starts and uid not in self._in_line]
-        errors = self._writer.run(partial(self._advance, uid) for uid in due)
-        self._unwritten = {uid for uid, error in zip(due, errors, strict=True) if error}
+        under_way = []
+        for uid in (uid for uid in self._due if uid not in self._starts):
+            if (uid in self._awake or uid in self._planned) and not self._only_waits(uid):
+                under_way += [uid] if self._has_writes(uid) else []
+            else:
+                self._in_line.append(uid)
+        # A gate that opens starts a job. The rest take quota back, which is no use without a next job.
+        self._advance_all(sorted(under_way, key=lambda uid: not self._decision(uid).ready))
 
     def after_quotas(self) -> None:
-        self._writer.run(
-            partial(self._advance, uid)
-            for uid, start in self._starts.items()
-            if not any(victim.id in self._unwritten for victim in start.victims)
-        )
-        due: dict[Step, list[Task]] = {step: [] for step in _MOST_IN_A_CYCLE}
-        for uid, info in self._infos.items():
-            if uid in self._in_line and uid not in self._starts:
-                move = transition(info.workload, self._decisions[uid], self._observation.snapshot.now)
-                if move.writes:
-                    due[move.step].append(partial(self._make, info, move))
-        self._writer.run(task for step, most in _MOST_IN_A_CYCLE.items() for task in due[step][:most])
+        starts = self._starts.items()
+        self._advance_all([uid for uid, start in starts if self._unwritten.isdisjoint(v.id for v in start.victims)])
+
+    def line(self) -> Iterator[Task]:
+        """Jobs that Kueue could still place come before those whose reason has changed."""
+        for parked in (False, True):
+            for uid in self._in_line:
+                if self._infos[uid].workload.parked is parked and self._has_writes(uid):
+                    yield partial(self._advance, uid)
+
+    def _unsettled(self) -> list[str]:
+        settled, reasons, always = self._settled, self._reasons, self._planned.keys() | self._observation.podless
+        for uid in always | (settled.keys() - self._infos.keys()):
+            settled.pop(uid, None)
+        return [
+            uid
+            for uid, info in self._infos.items()
+            if (last := settled.get(uid)) is None
+            or last[0] is not info
+            or last[1] is not ((reason := reasons.get(uid)) and reason.gist)
+            if info.pool not in self._failed_pools
+        ]
+
+    def _only_waits(self, uid: str) -> bool:
+        workload, decision = self._infos[uid].workload, self._decision(uid)
+        return in_line(workload, decision) and decision.reservation == workload.state.reservation
+
+    def _has_writes(self, uid: str) -> bool:
+        info, reason = self._infos[uid], self._reasons.get(uid)
+        if self._transition(uid, self._observation.snapshot.now).writes:
+            return True
+        if uid not in self._planned and uid not in self._observation.podless:
+            self._settled[uid] = info, reason.gist if reason else None
+        return False
+
+    def _advance_all(self, uids: list[str]) -> None:
+        urgent = [uid for uid in uids if self._is_urgent(uid)]
+        errors = self._writer.run(partial(self._advance, uid) for uid in urgent)
+        self._unwritten |= {uid for uid, error in zip(urgent, errors, strict=True) if error}
+        rest = (partial(self._advance, uid) for uid in uids if not self._is_urgent(uid))
+        self.cut_short |= not self._writer.run_for(_SECONDS_FOR_A_STEP, rest)
+
+    def _is_urgent(self, uid: str) -> bool:
+        info, decision, start = self._infos[uid], self._decision(uid), self._starts.get(uid)
+        if decision.stop or decision.notice or decision.reservation or (start and start.victims):
+            return True
+        job = info.job
+        if not job or not (start or decision.ready):
+            return False
+        return job.guaranteed or bool(job.reservation) or uid in self._debugging
+
+    @cached_property
+    def _debugging(self) -> set[str]:
+        """A few debug jobs of each user's, so that a sweep of them is no more urgent than any other."""
+        tree, by_user = self._observation.snapshot.tree, defaultdict(list)
+        for uid, decision in self._planned.items():
+            info = self._infos[uid]
+            if (decision.ready or decision.start) and info.job and is_debug(info.job, tree.in_pool[info.pool].rules):
+                by_user[info.job.team, info.job.user].append(uid)
+        return {uid for uids in by_user.values() for uid in uids[:_URGENT_DEBUG_JOBS]}
 
     def _takeable(self, plan: Plan) -> Iterator[Start]:
         """Two jobs that contend may rule each other out. The second waits a cycle, and then sees the first."""
@@ -154,6 +235,12 @@ class _Jobs:
         misplaced = any(not workload.pod_sets[each].outside for each in info.needs.outside)
         return not workload.reserved or not (workload.leaving or misplaced or start.placements != start.job.placements)
 
+    def _decision(self, uid: str) -> Decision:
+        if uid not in self._decisions:
+            planned = self._planned.get(uid) or Decision()
+            self._decisions[uid] = self._completed(planned, self._infos[uid], self._reasons.get(uid))
+        return self._decisions[uid]
+
     def _completed(self, decision: Decision, info: WorkloadInfo, reason: Reason | None) -> Decision:
         workload, cluster, job = info.workload, self._observation.cluster, info.job
         waits = job and job.phase is Phase.WAITING and decision.start is None
@@ -170,13 +257,16 @@ class _Jobs:
 
     def _advance(self, uid: str) -> None:
         """Reads the clock only now, since a window or a timeout runs from its write."""
-        info, decision, now = self._infos[uid], self._decisions[uid], time.time()
+        self._make(self._infos[uid], self._transition(uid, time.time()))
+
+    def _transition(self, uid: str, now: float) -> Transition:
+        info, decision = self._infos[uid], self._decision(uid)
         if info.contract and info.workload.running:
             usual = _GUARANTEED if decision.covered else _started(info, info.workload.admitted_at or now)
             decision.reason = self._trouble(info) or usual
         elif info.contract and (decision.ready or info.only_outside):
             decision.reason = _started(info, now)
-        self._make(info, transition(info.workload, decision, now))
+        return transition(info.workload, decision, now)
 
     def _make(self, info: WorkloadInfo, move: Transition) -> None:
         handle = Handle(self._writer, info)
@@ -209,10 +299,12 @@ class _Jobs:
 
     def _tell_pods(self) -> Iterator[Task]:
         """A pod reads the time of its stop, and the end of an extended window, from its own annotations."""
-        running = {info.workload.key: info.workload for info in self._infos.values() if info.workload.running}
+        running = {info.workload.key: info.workload for info in self._awake.values() if info.workload.running}
         for pod in self._observation.cluster.pods:
-            if pod.workload and (workload := running.get(pod.workload)) and not self._decisions[workload.uid].stop:
-                notice, turn = self._decisions[workload.uid].notice, workload.state.turn
+            if not (workload := pod.workload and running.get(pod.workload)):
+                continue
+            if not (decision := self._planned.get(workload.uid, _UNPLANNED)).stop:
+                notice, turn = decision.notice, workload.state.turn
                 news = {}
                 if pod.stop_at != (at := format_time(notice.at) if notice else None):
                     news[names.STOP_AT] = at
@@ -227,7 +319,7 @@ class _Jobs:
 
         It keeps that owner, no longer as its controller, so it is still read as a replica and goes with its Deployment.
         """
-        for replicas in guaranteed_replicas(self._infos.values(), self._observation.cluster):
+        for replicas in guaranteed_replicas(self._awake.values(), self._observation.cluster):
             leaving = [each for each in replicas if each.job.id in self._replacing]
             detached = [each for each in replicas if each.replaced_since is not None]
             changed = [each for each in detached if each not in leaving] if detached else leaving[:1]

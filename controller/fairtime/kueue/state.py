@@ -237,6 +237,11 @@ class Observed:
     def gate(self) -> str | None:
         return self.check.state if self.check else None
 
+    @property
+    def parked(self) -> bool:
+        """Kueue neither places it nor preempts for it."""
+        return self.gate not in (None, "Pending", "Ready") and not self.needs_requeue
+
     def started_by(self, now: float) -> float:
         """For one that is running: the latest time at which it can have started."""
         return now if self.admitted_at is None else self.admitted_at + self.TIME_STEP

@@ -30,6 +30,8 @@ class StatusReporter:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._quiet_until = 0.0
+        self.behind = False
+        """The stored figures are out of date, and it is too soon to write them again."""
 
     def report(self, obj: TreeObject, draft: Draft | None, summary: Summary | None, problems: Sequence[str]) -> None:
         """On the tree that is followed. `draft` is the version in force, which may be an earlier one."""
@@ -44,7 +46,8 @@ class StatusReporter:
         status = _with_conditions(obj, findings) | {"revision": draft.revision if draft else None}
         urgent = any(obj.status.get(key) != value for key, value in status.items())
         moved = _timeless(figures) != _timeless(obj.status.get("summary"))
-        if urgent or (moved and time.monotonic() >= self._quiet_until):
+        self.behind = moved and not urgent and time.monotonic() < self._quiet_until
+        if (urgent or moved) and not self.behind:
             self._write(obj, status | {"summary": figures})
             rows = sum(len(pool.budgets) for pool in summary.pools) if summary else 0
             self._quiet_until = time.monotonic() + max(_PAUSE, rows * _PAUSE_PER_ROW)

@@ -193,7 +193,7 @@ def read_beside(
     cluster = ClusterSnapshot([], None, frozenset(), nodes, [], by_key, {LOCAL_QUEUE: queues, CLUSTER_QUEUE: ours})
     pools, owners = Pools(tree, nodes), KnownOwners(find)
     placer, at_once = Placer(cluster, pools, limits), _AsItIs(cluster, tree, pools)
-    infos = WorkloadReader(cluster, tree, pools, placer, owners, now, 0, at_once).read({})
+    infos = WorkloadReader(cluster, tree, pools, placer, owners, now, 0, at_once).read(by_key.values(), {})
     return {
         each.uid: _with_others_outside(_with_priority(infos[each.uid], published.priorities))
         if each.uid in infos

@@ -28,6 +28,8 @@ class Sync:
         self._actual = observation.cluster.configured
         self._desired = {(each.kind, each.key): each for each in desired}
         self._problems: list[str] = []
+        self.reweighings: list[Task] = []
+        """The writes that `run` has left, since they change only a weight, on which no turn depends."""
 
     def run(self) -> list[str]:
         """Returns what could not be done, for the operator."""
@@ -36,7 +38,10 @@ class Sync:
         rest: list[Desired] = []
         shrinking: list[Desired] = []
         for each in due:
-            (shrinking if self._shrinks(each) else rest).append(each)
+            if self._only_reweighs(each):
+                self.reweighings.append(partial(self._apply, each))
+            else:
+                (shrinking if self._shrinks(each) else rest).append(each)
         halted = set()
         for each in rest:
             pool = names.split(each.key.name)[0]
@@ -56,7 +61,15 @@ class Sync:
                 f"{desired.kind.name} {desired.key} exists and is not fairtime's: delete or rename it"
             )
             return False
-        return not found or (not found.deleting and not (found.labelled and satisfies(found.spec, desired.spec)))
+        if found and found.labelled and found.satisfied != desired.spec and satisfies(found.spec, desired.spec):
+            found.satisfied.clear()
+            found.satisfied.update(desired.spec)
+        return not found or not (found.deleting or found.satisfied == desired.spec)
+
+    def _only_reweighs(self, desired: Desired) -> bool:
+        found = self._actual[desired.kind].get(desired.key)
+        rest = {field: value for field, value in desired.spec.items() if field != "fairSharing"}
+        return bool(found and found.labelled and found.spec.get("fairSharing") and satisfies(found.spec, rest))
 
     def _shrinks(self, desired: Desired) -> bool:
         """A Cohort that moves keeps its place in the order all the same."""
@@ -92,7 +105,7 @@ class Sync:
 
         Kueue reads a running job's flavor to start a pod of it, and to tell that the job is still what it admitted.
         """
-        workloads = self._observation.cluster.workloads.values()
+        workloads = self._observation.cluster.holders
         in_use = {(CLUSTER_QUEUE, workload.cluster_queue) for workload in workloads}
         in_use |= {(FLAVOR, flavor) for workload in workloads for flavor in workload.flavors}
         in_use |= {(TOPOLOGY, flavor.spec.get("topologyName")) for flavor in self._actual[FLAVOR].values()}

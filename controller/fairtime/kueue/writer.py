@@ -9,7 +9,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from http import HTTPStatus
 from itertools import groupby
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _AT_ONCE = 8
 _BACKLOG = 10_000
+_EVENTS_WAIT = 30.0
 _LONGEST_EVENT = 1024
 _LONGEST_MESSAGE = 2000
 
@@ -64,6 +65,26 @@ class Writer:
         """Runs tasks side by side, and says how each went. One that fails does not stop the others."""
         return list(self._threads.map(_attempt, tasks))
 
+    def run_for(self, seconds: float, tasks: Iterable[Task], at_once: int = _AT_ONCE) -> bool:
+        """Likewise, in their order, but begins no more once the time is up. Says whether it got through them all."""
+        deadline, under_way = time.monotonic() + seconds, set[Future[ApiError | None]]()
+        try:
+            for task in tasks:
+                if len(under_way) == at_once:
+                    done, under_way = wait(under_way, return_when=FIRST_COMPLETED)
+                    _results(done)
+                    if time.monotonic() > deadline:
+                        return False
+                under_way.add(self._threads.submit(_attempt, task))
+            return True
+        finally:
+            _results(wait(under_way).done)
+
+    def outdated(self, workload: Workload) -> bool:
+        """Whether a write to it is sure to conflict."""
+        latest = self._informers.by_kind[WORKLOAD].get(workload.key)
+        return latest is None or latest.version != workload.version
+
     def _check(self, kind: Kind) -> None:
         if not self._leading() or self._informers.unsynced():
             raise NotLeaderError
@@ -80,6 +101,11 @@ class Writer:
                 informer.record_conflict()
             raise
         return informer.record(answer) if answer and informer else None
+
+
+def _results(futures: Iterable[Future[ApiError | None]]) -> None:
+    for future in futures:
+        future.result()  # It raises if the Lease was lost.
 
 
 def _attempt(task: Task) -> ApiError | None:
@@ -101,8 +127,14 @@ class Events:
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._backlog: Queue[Object] = Queue(_BACKLOG)
+        self._backlog: Queue[tuple[float, Object]] = Queue(_BACKLOG)
+        self._quiet = threading.Event()
+        self._quiet.set()
         threading.Thread(target=self._run, name="events", daemon=True).start()
+
+    def give_way(self, busy: bool) -> None:
+        """While a cycle has more to write than it can, each Event waits for a while."""
+        (self._quiet.clear if busy else self._quiet.set)()
 
     def tell(self, info: WorkloadInfo, reason: Reason, warning: bool = False) -> None:
         subject, namespace, now = info.subject, info.workload.key.namespace, format_time(time.time())
@@ -125,12 +157,14 @@ class Events:
             "count": 1,
         }
         with suppress(Full):
-            self._backlog.put_nowait(event)
+            self._backlog.put_nowait((time.monotonic(), event))
 
     def _run(self) -> None:
         while True:
+            told_at, event = self._backlog.get()
+            self._quiet.wait(told_at + _EVENTS_WAIT - time.monotonic())
             try:
-                self._writer.create(EVENT, self._backlog.get())
+                self._writer.create(EVENT, event)
             except (ApiError, NotLeaderError) as error:
                 log.debug("An Event was not sent: %r", error)
 
@@ -145,6 +179,8 @@ class Handle:
 
     def write(self, write: Write, starts: bool = False) -> None:
         """`starts` says that it opens the gate."""
+        if self._writer.outdated(self._workload):
+            raise ApiError(HTTPStatus.CONFLICT, f"Workload {self._workload.key} has changed")
         if isinstance(write, Edit):
             self._edit(write)
         elif not isinstance(write, Answer):

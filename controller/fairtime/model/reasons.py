@@ -5,8 +5,10 @@ is also a field, so that rewording a message breaks nothing. A reason is written
 times are absolute: "must end by 14:00" stays true, and "3 hours would do" does not.
 """
 
+import sys
 from dataclasses import dataclass, fields
 from enum import StrEnum
+from functools import cached_property
 from operator import attrgetter
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
@@ -108,6 +110,11 @@ class Reason(Details):
     """Changes only when the cause does, and so do the details."""
     figures: str = ""
     """Numbers that drift. They are recorded with the summary, but are not worth a write of their own."""
+
+    @cached_property
+    def gist(self) -> str:
+        """All that is worth a write. Reasons that agree in it have the very same object."""
+        return sys.intern(repr((self.code.value, self.summary, _values(self))))
 
     def has(self, details: Details) -> bool:
         return bool(_values(self) == _values(details))

@@ -85,7 +85,8 @@ Line = dict[Hashable, list[Job]]
 class PoolState:
     """A pool's hosts and jobs, indexed so that a cycle need not walk every job.
 
-    The controller builds one for each cycle, and the simulator keeps its own current. The policy only reads it.
+    The controller builds one for each cycle from the line of the last, and the simulator keeps its own current. The
+    policy only reads it.
     """
 
     def __init__(self, pool: Pool, hosts: Iterable[Host] = (), jobs: Iterable[Job] = ()) -> None:
@@ -154,6 +155,19 @@ class PoolState:
             self.put_host(host)
         for job in jobs:
             self.add(job)
+
+    def take_line(self, other: "PoolState") -> None:
+        """Adds the waiting jobs of another to one that has no jobs yet, without walking them."""
+        self.lines, self.spare_lines = (
+            {team: {key: lane.copy() for key, lane in line.items()} for team, line in lines.items()}
+            for lines in (other.lines, other.spare_lines)
+        )
+        self.due.update({team: jobs.copy() for team, jobs in other.due.items()})
+        self.users.update({team: users.copy() for team, users in other.users.items()})
+        self.reserving, self.asked, self.offered = other.reserving.copy(), +other.asked, +other.offered
+        for job in (*other.running.values(), *other.starting.values()):
+            if not job.spare:
+                _tally(self.users[job.team], job.user, -1)
 
     def put_host(self, host: Host) -> None:
         if self.free.pop(host.name, None) is not None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from fairtime.model.jobs import Job, Miss, Phase, offered
 from fairtime.model.plan import Start, Withdrawal
-from fairtime.model.snapshot import Leaver, seniority
+from fairtime.model.snapshot import Leaver, Snapshot, seniority
 from fairtime.model.tree import Limit
 from fairtime.policy import tuning
 from fairtime.policy.draft import Draft
@@ -41,11 +41,13 @@ def follow_through(draft: Draft) -> None:
 
 
 def next_try(draft: Draft, job: Job) -> float:
+    return retry_at(job.miss, draft.snapshot) if job.miss else 0.0
+
+
+def retry_at(miss: Miss, snapshot: Snapshot) -> float:
     """A job that Kueue keeps refusing would leave GPUs unused with each turn, so its turns grow further apart."""
-    if not job.miss:
-        return 0.0
-    timeouts = (1 << min(job.miss.count - 1, 32)) - 1
-    return job.miss.at + min(tuning.LONGEST_PAUSE, timeouts * draft.snapshot.handover_timeout)
+    timeouts = (1 << min(miss.count - 1, 32)) - 1
+    return miss.at + min(tuning.LONGEST_PAUSE, timeouts * snapshot.handover_timeout)
 
 
 def _release_victims(draft: Draft) -> dict[str, list[Job]]:

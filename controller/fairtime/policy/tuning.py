@@ -63,6 +63,10 @@ MOST_HALVINGS = 8
 """Of a weight, for usage above the share. It keeps the weight a number that Kueue can read."""
 
 # The work of one cycle
+LOOK_AGAIN = 1 / 128
+"""Of the window cap: the longest between two cycles. It is well under the least of the parts above."""
+SHORTEST_REST = 0.5
+"""In seconds: the least that this comes to, where the cap is seconds."""
 MOST_STARTS = 100
 """In a pool. Kueue would carry out no more at once."""
 MOST_LOOKS = 40_000

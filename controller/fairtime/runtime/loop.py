@@ -1,8 +1,8 @@
 """The loop: observe, plan, apply. One round of that is a *cycle*.
 
-A cycle follows each change, and decides everything afresh from the cluster, so one that fails or is cut short needs no
-repair. A standby observes and plans as well, so its metrics are whole and it can take over at once. An *observer* does
-the same with no Lease, perhaps from a budget file, and logs what it would have done.
+A cycle follows each change and each timer. It decides everything afresh from the cluster, so one that fails or is cut
+short needs no repair. A standby observes and plans as well, so its metrics are whole and it can take over at once. An
+*observer* does the same with no Lease, perhaps from a budget file, and logs what it would have done.
 """
 
 import logging
@@ -38,6 +38,7 @@ from fairtime.model.reasons import Code, Reason
 from fairtime.model.summary import HealthSummary, PoolSummary, Summary
 from fairtime.model.tree import Tree
 from fairtime.model.wording import format_time
+from fairtime.policy.timers import next_change
 from fairtime.runtime.accounting import Accountant, TotalsWriter
 from fairtime.runtime.recorder import Recorder, RunNews
 from fairtime.runtime.refunds import Refunds, RefundStore, with_credited
@@ -49,7 +50,8 @@ log = logging.getLogger(__name__)
 
 
 _TICK = 0.5
-"""Windows end with no event to announce it, so a cycle runs at least this often, unless cycles are slow."""
+"""Between cycles while something is under way, unless cycles are slow."""
+_LONGEST_REST = 10.0
 _GATHER = 0.03
 """Changes come in bursts. This pause lets one cycle take them together."""
 _STALLED = 60.0
@@ -82,6 +84,13 @@ class Outcome:
     desired: list[Desired]
     review: Review
     summary: Summary
+
+    @property
+    def due_at(self) -> float:
+        """When the clock alone may outdate it."""
+        snapshot = self.observation.snapshot
+        pools = [next_change(snapshot, state, self.plan[name]) for name, state in snapshot.pools.items()]
+        return min(self.observation.due_at, self.review.due_at, *pools)
 
 
 class Loop:
@@ -131,6 +140,7 @@ class Loop:
             poller.start()
         while not self._stopped.wait(_GATHER):
             self._changed.clear()
+            writes = self.writer.count.total()
             try:
                 if not self.informers.unsynced():
                     self._timed_cycle()
@@ -144,12 +154,23 @@ class Loop:
             except Exception:
                 log.exception("The cycle failed.")
                 self._stopped.wait(1)
-            self._changed.wait(max(_TICK, 2 * self.cycle_seconds))
+            self._rest(wrote=self.writer.count.total() > writes)
         for poller in pollers:
             poller.stop()
         self._totals_writer.finish(self._accountant.take())
         if election.is_alive():
             election.join(timeout=5)
+
+    def _rest(self, wrote: bool) -> None:
+        """Until the next change or timer. A write may have failed, and no watch tells of the Lease or its own loss."""
+        now, spell = time.time(), self._spell
+        until = now if wrote or not self.latest or self.reconciler.unfinished else self.latest.due_at
+        until = min(until, now + min(_LONGEST_REST, self._settings.totals_interval / 2))
+        if until <= now:
+            until = now + max(_TICK, 2 * self.cycle_seconds)
+        while not self._changed.wait(min(_TICK, until - time.time())) and time.time() < until:
+            if self._stopped.is_set() or self.lease.spell != spell or self.informers.unsynced():
+                return
 
     def _await_owners(self) -> None:
         """Each kind is watched only once it is met. Without this, the first cycle would know no job's name or user."""

@@ -56,6 +56,9 @@ def _read_once(text):
 class _Owners:
     """A Job named `nightly.1` is a run of the CronJob `nightly`."""
 
+    def known(self):
+        return {}
+
     def lineage(self, namespace, ref):
         series, run, _ = ref.name.partition(".")
         return (Owner(ref, parent=Ref(Kind("batch/v1", "CronJob"), series, series) if run else None),)
@@ -69,7 +72,17 @@ class Cluster:
         self.now, self.shielded, self.namespace_labels = START, True, {}
         self.nodes, self.pods, self.workloads, self.events = [], {}, {}, {}
         self.objects = {kind: {} for kind in READERS | DEVICE_READERS}
+        self.queues = {kind: {} for kind in QUEUE_KINDS}
+        for team in ("a", "b", "spare"):
+            self.route(team, team)
+            self.queues[kinds.CLUSTER_QUEUE][Key("", names.node("gpu", team))] = Configured(
+                {}, True, True, True, False, ""
+            )
         self._observation = None
+
+    def route(self, local_queue, team):
+        ours = Configured({"clusterQueue": names.node("gpu", team)}, True, True, True, False, "")
+        self.queues[kinds.LOCAL_QUEUE][Key("lab", local_queue)] = ours
 
     def host(self, name, gpus=8, **labels):
         labels = {names.HOSTNAME: name, **names.OUTSIDE_LABELS, **({"class": "gpu"} if gpus else {}), **labels}
@@ -132,12 +145,11 @@ class Cluster:
     def look(self, after=0):
         """The observation of the next cycle."""
         self.now += after
+        self._observation = self.observe(self._observation)
+        return self._observation
+
+    def observe(self, earlier):
         pods = [read_pod(obj) for obj in self.pods.values()]
-        configured = {kind: {} for kind in QUEUE_KINDS}
-        for team in ("a", "b", "spare"):
-            ours = Configured({"clusterQueue": names.node("gpu", team)}, True, True, True, False, "")
-            configured[kinds.LOCAL_QUEUE][Key("lab", team)] = ours
-            configured[kinds.CLUSTER_QUEUE][Key("", names.node("gpu", team))] = ours
         devices = Devices({kind: dict(self.objects[kind]) for kind in DEVICE_READERS})
         cluster = ClusterSnapshot(
             trees=[],
@@ -146,7 +158,7 @@ class Cluster:
             nodes=devices.on_nodes(map(read_node, self.nodes)),
             pods=devices.in_pods(pod for pod in pods if pod.node),
             workloads={Key.of(obj): _read_once(json.dumps(obj)) for obj in self.workloads.values()},
-            configured=configured,
+            configured={kind: dict(each) for kind, each in self.queues.items()},
             environment=Environment(
                 {"lab": dict(self.namespace_labels)}, {kind: dict(self.objects[kind]) for kind in READERS}
             ),
@@ -155,10 +167,7 @@ class Cluster:
             shielded=self.shielded,
             devices=devices,
         )
-        self._observation = observe(
-            cluster, self.tree, _Owners(), Usage(), {}, self.now, Timing(2, 15, TIMEOUT), earlier=self._observation
-        )
-        return self._observation
+        return observe(cluster, self.tree, _Owners(), Usage(), {}, self.now, Timing(2, 15, TIMEOUT), earlier=earlier)
 
     def plan(self, after=0):
         return policy.plan(self.look(after).snapshot)["gpu"]

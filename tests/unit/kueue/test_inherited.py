@@ -22,6 +22,7 @@ def cluster(*placed):
     return SimpleNamespace(
         nodes=[node(name, labels={"gpu-class": name}) for name in ("first", "second", "unpooled")],
         workloads={each.key: each for each, _ in placed},
+        holders=[each for each, _ in placed],
         pods=[SimpleNamespace(workload=each.key, node=on, requests={GPU: 3}) for each, nodes in placed for on in nodes],
         configured={LOCAL_QUEUE: {Key("x", "jobs"): configured(ours=True, clusterQueue="fairtime.first.a")}},
         is_ours=lambda name: name.startswith("fairtime."),

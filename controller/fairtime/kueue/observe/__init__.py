@@ -3,6 +3,7 @@
 1. Each object is cut down, as it arrives, to what fairtime acts on: `nodes`, `pods`, `workloads`, `owners`, `volumes`
    and `environment`, with the help of `fields`. `cluster` holds them all.
 2. `jobs` turns each Workload into a job, or into the reason why it cannot be one. `placement` and `affinity` find its
-   size and its possible hosts, and `setbacks` finds the jobs whose pods did not start.
+   size and its possible hosts, and `setbacks` finds the jobs whose pods did not start. `changes` says which
+   Workloads need that again.
 3. `snapshot` adds what each host has to give, and is the way in.
 """

@@ -127,6 +127,8 @@ class Configured:
     active: bool
     deleting: bool
     uid: str
+    satisfied: Object = field(default_factory=dict, compare=False)
+    """The last desired spec that it was found to meet. Comparing with that is many times faster."""
 
 
 def read_configured(obj: Object) -> Configured:
@@ -166,6 +168,11 @@ class ClusterSnapshot:
         return {node.name: node for node in self.nodes}
 
     @cached_property
+    def holders(self) -> list[Workload]:
+        """The Workloads that have quota or a turn. In a long line they are few."""
+        return [each for each in self.workloads.values() if each.cluster_queue or each.state.turn]
+
+    @cached_property
     def pods_on(self) -> Mapping[str, list[Pod]]:
         """By the Node's name."""
         return _grouped(self.pods, lambda pod: pod.node)
@@ -195,6 +202,12 @@ class ClusterSnapshot:
     def is_ours(self, cluster_queue: str) -> bool:
         queue = self.configured[CLUSTER_QUEUE].get(Key("", cluster_queue))
         return bool(queue and queue.ours)
+
+    def route(self, workload: Workload) -> tuple[str, bool]:
+        """The ClusterQueue in which it holds quota or would get it, or nothing, and whether that is ours."""
+        local = self.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
+        name = workload.cluster_queue or (local.spec.get("clusterQueue", "") if local else "")
+        return name, self.is_ours(name)
 
     def queue_of(self, pod: Pod) -> str:
         """The ClusterQueue that the pod's LocalQueue leads to, or nothing."""

@@ -7,7 +7,7 @@ other queues count too: see `inherited` and `Rehearsal`.
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -34,9 +34,10 @@ _FIRST_LOOK = 10.0
 _QUIET = 2.0
 """Or until Kueue has been silent on its queue for this long: from 0.18 it skips those like one that did not fit."""
 _NO_NEEDS = Needs()
+_LASTING = Needs(lasting=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class WorkloadInfo:
     workload: Workload
     lineage: tuple[Owner, ...]
@@ -80,11 +81,24 @@ class WorkloadInfo:
         """Who answers for it, whether or not it is in line."""
         return team_of(tree, self.queue, self.workload.key.namespace)
 
-    def still_waits(self, workload: Workload, lineage: tuple[Owner, ...] | None, cluster_queue: str) -> bool:
-        """Most of a long line is the same from cycle to cycle, and need not be read again."""
-        if workload is not self.workload or not self.job or self.job.phase is not Phase.WAITING:
-            return False
-        return self.needs.lasting and lineage == self.lineage and cluster_queue == names.node(self.pool, self.queue)
+    @property
+    def lasting(self) -> bool:
+        """Neither the clock nor other jobs' pods can outdate it."""
+        return self.needs.lasting and (not self.job or self.job.phase in (Phase.WAITING, Phase.RUNNING))
+
+    @property
+    def dormant(self) -> bool:
+        """It is lasting, holds nothing, and bears on no other job but by its place in line."""
+        state = self.workload.state
+        under_way = self.workload.reserved or state.turn or state.deactivated or state.setback
+        return self.lasting and not (under_way or self.series or (self.job and self.job.guaranteed))
+
+    @property
+    def due_at(self) -> float:
+        """When the clock alone may outdate it. At once, if it is new and has yet to be let in line."""
+        if self.obstacle:
+            return self.obstacle.retry_at or math.inf
+        return 0.0 if self.queue and not (self.job or self.workload.reserved) else math.inf
 
     @property
     def bare_pod(self) -> bool:
@@ -148,11 +162,11 @@ class WorkloadReader:
         self._placer, self._now, self._rehearsal = placer, now, rehearsal
         self._settle = 0.0 if cluster.shielded else settle
 
-    def read(self, known: Mapping[str, WorkloadInfo]) -> dict[str, WorkloadInfo]:
-        """By the Workload's uid, which is also its job's id. `known` were read with the same tree and cluster."""
+    def read(self, workloads: Iterable[Workload], known: Mapping[str, WorkloadInfo]) -> dict[str, WorkloadInfo]:
+        """By the Workload's uid, which is also its job's id. `known` is what the last cycle read."""
         infos = {}
         # Jobs that have their turn come first, since the room that they are promised is none for the others.
-        for workload in sorted(self._cluster.workloads.values(), key=lambda each: not each.state.turn):
+        for workload in sorted(workloads, key=lambda each: (not each.state.turn, each.key)):
             try:
                 if info := self._info(workload, known.get(workload.uid)):
                     infos[workload.uid] = info
@@ -161,25 +175,23 @@ class WorkloadReader:
         return infos
 
     def _info(self, workload: Workload, known: WorkloadInfo | None) -> WorkloadInfo | None:
-        local = self._cluster.configured[LOCAL_QUEUE].get(Key(workload.key.namespace, workload.local_queue))
-        name = workload.cluster_queue or (local.spec.get("clusterQueue", "") if local else "")
-        ours = self._cluster.is_ours(name)
+        name, ours = self._cluster.route(workload)
         if not ours and self._rehearsal and (would_be := self._rehearsal.queue_of(workload)):
             name, ours = would_be, True
         if not ours and not (workload.verdict or workload.state.turn or workload.state.deactivated):
             return None
         lineage = self._lineage(workload, known)
-        if ours and known and known.still_waits(workload, lineage, name):
-            return known
-        info = WorkloadInfo(workload, lineage or ())
         if not ours:
-            return info if name else replace(info, obstacle=_no_such_queue(workload))
-        pool, budget = names.split(name)
-        info = replace(info, pool=pool, queue=budget)
+            return WorkloadInfo(workload, lineage or (), obstacle=None if name else _no_such_queue(workload))
+        info = self._ours(WorkloadInfo(workload, lineage or (), *names.split(name)), unread=lineage is None)
+        return replace(info, needs=_LASTING) if lineage is not None and _obstacle_lasts(info) else info
+
+    def _ours(self, info: WorkloadInfo, unread: bool) -> WorkloadInfo:
+        workload = info.workload
         if workload.running or workload.leaving:
             info = self._holding(info)
         if workload.running:
-            return self._running(info, unread=lineage is None)
+            return self._running(info, unread)
         if workload.interrupted or (workload.leaving and not workload.state.deactivated):
             return info
         if not workload.active and not workload.state.deactivated:
@@ -187,7 +199,7 @@ class WorkloadReader:
         # What is not supported may be why Kueue withholds it, and its refusal has the fix.
         if workload.withheld and self._now < (workload.withheld.retry_at or math.inf) and not workload.unsupported:
             return replace(info, obstacle=workload.withheld)
-        return info if (self._is_new(workload) or lineage is None) and not workload.state.turn else self._waiting(info)
+        return info if (self._is_new(workload) or unread) and not workload.state.turn else self._waiting(info)
 
     def _lineage(self, workload: Workload, known: WorkloadInfo | None) -> tuple[Owner, ...] | None:
         """A pod goes a moment before its Workload, which is then still the replica that it was."""
@@ -230,7 +242,8 @@ class WorkloadReader:
         job = self._job(info, contract)
         if unread and job.covered:  # Nothing may be done to it for want of its annotations.
             job = replace(job, guaranteed=True, replacement=Replacement.POSSIBLE)
-        return replace(info, job=job)
+        lasting = workload.admitted_at is not None and not (unread or job.claimed or job.extend_to)
+        return replace(info, job=job, needs=replace(info.needs, lasting=lasting))
 
     def _waiting(self, info: WorkloadInfo) -> WorkloadInfo:
         workload, team = info.workload, info.team(self._tree)
@@ -328,6 +341,13 @@ def refusal(workload: Workload, tree: Tree, cluster: ClusterSnapshot) -> Reason 
     return None
 
 
+def _obstacle_lasts(info: WorkloadInfo) -> bool:
+    workload, obstacle = info.workload, info.obstacle
+    if not obstacle or obstacle.retry_at or obstacle.code is Code.NO_SUITABLE_HOST:
+        return False
+    return not (workload.reserved or workload.of_pods or any(each.neighbours.away for each in workload.pod_sets))
+
+
 def _empty(workload: Workload) -> Reason | None:
     pods = any(pod_set.pods for pod_set in workload.pod_sets)
     return None if pods else Reason(Code.BAD_REQUEST, "It asks for no pods.", fix="raise its parallelism or replicas")
@@ -358,7 +378,7 @@ def inherited(cluster: ClusterSnapshot, tree: Tree, pools: Pools) -> Iterator[tu
     """
     teams = {
         workload.key: team
-        for workload in cluster.workloads.values()
+        for workload in cluster.holders
         if workload.running and not cluster.is_ours(workload.cluster_queue or "")
         if (team := _heir(cluster, workload)) in tree.team_named
     }

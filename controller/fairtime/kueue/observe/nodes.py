@@ -44,7 +44,8 @@ class Taint(NamedTuple):
 class Node:
     name: str
     uid: str
-    version: str
+    version: str = field(compare=False)
+    """It changes with each heartbeat, which is no news."""
     labels: Mapping[str, str]
     addresses: tuple[str, ...]
     conditions: Mapping[str, str]

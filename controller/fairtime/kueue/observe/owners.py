@@ -190,6 +190,9 @@ class Owners:
             ref = known.parent if known.parent and known.parent.kind.name in _FOLLOWED else None
         return tuple(found)
 
+    def known(self) -> dict[Kind, dict[Key, Owner]]:
+        return {kind: informer.items() for kind, informer in self._informers.items()}
+
     def _owner(self, namespace: str, ref: Ref) -> Owner | None:
         informer = self._informer(ref.kind)
         if (known := informer.get(Key(namespace, ref.name))) and known.ref.uid == ref.uid:
@@ -210,7 +213,7 @@ class KnownOwners(Owners):
     """For a command that may watch nothing. An owner that it cannot find is taken to state nothing."""
 
     def __init__(self, find: Callable[[str, Ref], Object | None]) -> None:
-        self._find = cache(find)
+        self._find, self._informers = cache(find), {}
 
     def _owner(self, namespace: str, ref: Ref) -> Owner:
         obj = self._find(namespace, ref)

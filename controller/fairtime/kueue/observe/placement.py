@@ -51,7 +51,7 @@ class Needs:
     contends: bool = False
     """Where it may go depends on other jobs' pods, in a way that the policy does not see."""
     lasting: bool = False
-    """It holds for as long as the cluster's nodes, volumes and rules do."""
+    """It holds for as long as the cluster's nodes, volumes and rules do, and the job's own pods."""
 
 
 @dataclass
@@ -339,7 +339,7 @@ class Placer:
         for pod in self._cluster.pods:
             if node := self._cluster.node_named.get(pod.node):
                 yield Resident(pod.affinity, node, pod.workload.name if pod.workload else "")
-        for workload in self._cluster.workloads.values():
+        for workload in self._cluster.holders:
             if (turn := workload.state.turn) and not workload.leaving and workload.key not in self._cluster.pods_of:
                 for host, group, _ in turn.placements:
                     members = self._members(workload, pod_set := workload.pod_sets[group])

@@ -4,6 +4,7 @@ Such a job gives its GPUs back. If that happens as it starts, the next turn woul
 *setback*: it is tried again only on free GPUs, and stops nobody until something that could be the cause has changed.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -31,6 +32,8 @@ _WHOLE = ("Job", "Pod", "StatefulSet", "Deployment")
 class Memory:
     def __init__(self, now: float = 0.0, earlier: "Memory | None" = None) -> None:
         self._now = now
+        self.due_at = math.inf
+        """The first time for which this cycle was too early."""
         self._before: dict[Hashable, float] = earlier._since if earlier else {}
         self._since: dict[Hashable, float] = {}
         setbacks = earlier.series_setbacks.items() if earlier else ()
@@ -41,6 +44,12 @@ class Memory:
         """When a state that no object dates began: in the first of the cycles in a row that have asked."""
         self._since[state] = self._before.get(state, self._now)
         return self._since[state]
+
+    def passed(self, at: float) -> bool:
+        """No event announces a time, so whoever waits for one asks here, and a cycle is made then."""
+        if self._now < at:
+            self.due_at = min(self.due_at, at)
+        return self._now >= at
 
 
 class Trouble(NamedTuple):
@@ -77,7 +86,7 @@ class Setbacks:
             node = self._cluster.node_named.get(pod.node)
             if node and not node.ready and pod.deleted_at and info.workload.accounts_for(pod.deleted_at):
                 return Reason(Code.HOST_LOST, f"Its host {node.host} is down, and its pod there was evicted."), None
-        if not (troubles := [each for each in self._troubles(info, job) if self._due(each, job) <= self._now]):
+        if not (troubles := [each for each in self._troubles(info, job) if self._memory.passed(self._due(each, job))]):
             return None
         trouble = min(troubles)
         cause = trouble.cause[:_LONGEST_CAUSE].rstrip(".")

@@ -9,9 +9,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from fairtime.kube.kinds import Key
 from fairtime.kueue import names
+from fairtime.kueue.observe.changes import Reading, Sources, read_changes
 from fairtime.kueue.observe.cluster import ClusterSnapshot
 from fairtime.kueue.observe.fields import take
 from fairtime.kueue.observe.jobs import Rehearsal, WorkloadInfo, WorkloadReader, inherited, team_of
@@ -56,7 +58,7 @@ class Observation:
     podless: frozenset[str]
     """Jobs that were admitted a while ago and have no running pod."""
     memory: Memory = field(default_factory=Memory)
-    placer: Placer | None = None
+    reading: Reading | None = None
     abandoned: Sequence[Pod] = ()
     failures: Mapping[str, str] = field(default_factory=dict)
     """By pool, the error that kept it from being read in full. Nothing may be decided for such a pool."""
@@ -64,6 +66,18 @@ class Observation:
     """By pool."""
     users: Mapping[Key, str] = field(default_factory=dict)
     """By Workload, for those with pods on nodes. Pods can outlive both their job and its Workload."""
+    awake: Mapping[str, WorkloadInfo] = field(default_factory=dict)
+    """`workloads`, less most of a long line: the jobs that only wait, and are as they were in the last cycle."""
+
+    @cached_property
+    def claiming(self) -> list[WorkloadInfo]:
+        """The jobs for which Kueue counts claimed devices."""
+        return [info for info in self.workloads.values() if info.workload.mapped]
+
+    @property
+    def due_at(self) -> float:
+        """When the clock alone may outdate it."""
+        return min([self.memory.due_at, *[info.due_at for info in self.awake.values()]])
 
 
 def observe(
@@ -80,15 +94,20 @@ def observe(
     pools = Pools(tree, cluster.nodes)
     rehearsal = Rehearsal(cluster, tree, pools) if observing else None
     placer = Placer(cluster, pools)
-    known = _still_true(earlier, cluster, tree, placer) if earlier else {}
-    infos = WorkloadReader(cluster, tree, pools, placer, owners, now, timing.settle, rehearsal).read(known)
+    workloads = WorkloadReader(cluster, tree, pools, placer, owners, now, timing.settle, rehearsal)
+    sources = Sources(cluster, tree, placer, owners.known())
+    reading = read_changes(workloads, sources, earlier.reading if earlier else None)
+    infos, awake = dict(reading.infos), dict(reading.awake)
     memory = Memory(now, earlier.memory if earlier else None)
     setbacks = Setbacks(cluster, pools, now, timing.pods_timeout, tree.longest_window, memory)
     by_pool: dict[str, dict[str, WorkloadInfo]] = defaultdict(dict)
-    for uid, info in infos.items():
+    for uid, info in awake.items():
         by_pool[info.pool][uid] = info
-    users = _users(cluster, infos.values(), earlier.users if earlier else {})
-    reader = HostReader(tree, infos.values(), users, cluster, now, memory)
+    uids = (workload.uid for key in cluster.pods_of if key and (workload := cluster.workloads.get(key)))
+    on_hosts = (awake | {uid: infos[uid] for uid in uids if uid in infos}).values()
+    users = _users(cluster, on_hosts, earlier.users if earlier else {})
+    reader = HostReader(tree, on_hosts, users, cluster, now, memory)
+    lines = _Lines(earlier, reading)
     states, failures, abandoned, restarting = {}, {}, [], {}
     for pool in tree.pools:
         nodes, own = pools.nodes[pool.name], by_pool[pool.name]
@@ -97,14 +116,15 @@ def observe(
                 own = {uid: setbacks.judge(info) for uid, info in own.items()}
             own = with_idle_gpus(own, cluster.pods, idle, pools)
             own, disruptions = with_disruptions(with_replacements(own, cluster), cluster)
-            jobs = (info.job for info in own.values() if info.job)
-            state = states[pool.name] = PoolState(pool, (reader.host(node, pool) for node in nodes), jobs)
-            restarting[pool.name] = _restarts(earlier, pool.name, own, now)
+            state = states[pool.name] = PoolState(pool, (reader.host(node, pool) for node in nodes))
+            lines.fill(state, own.values())
+            restarting[pool.name] = _restarts(earlier, pool.name, own, infos, now)
             state.disruptions, state.returning = disruptions, [each.job for each in restarting[pool.name]]
             abandoned += [pod for node in nodes for pod in reader.abandoned(node, pool)]
         except Exception as error:  # One pool must not stop the others.
             states[pool.name], failures[pool.name] = _enough_to_charge(pool, nodes, own), describe_failure(error)
-        infos |= own
+        awake |= own
+    infos |= awake
     present = {node.host for node in cluster.nodes}
     for state in states.values():
         for host in sorted(state.tenants.keys() - present):
@@ -113,8 +133,36 @@ def observe(
         states[name].inherited[team] += gpus
     paused = bool(cluster.followed and cluster.followed.pause is not None)
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)
-    podless = _podless(cluster, infos, now, memory)
-    return Observation(cluster, pools, infos, snapshot, podless, memory, placer, abandoned, failures, restarting, users)
+    podless = _podless(cluster, awake, memory)
+    return Observation(
+        cluster, pools, infos, snapshot, podless, memory, reading, abandoned, failures, restarting, users, awake
+    )
+
+
+class _Lines:
+    """Puts the jobs in each pool's state. Those that are not awake come with the line of the last cycle."""
+
+    def __init__(self, earlier: Observation | None, reading: Reading) -> None:
+        self._reading = reading
+        self._states: dict[str, PoolState] = {}
+        self._replaced: list[WorkloadInfo] = []
+        if earlier and earlier.reading and earlier.reading.sources.tree is reading.sources.tree:
+            before = earlier.workloads
+            self._states = {name: each for name, each in earlier.snapshot.pools.items() if name not in earlier.failures}
+            self._replaced = [before[uid] for uid in (*reading.awake, *reading.gone) if uid in before]
+
+    def fill(self, state: PoolState, awake: Iterable[WorkloadInfo]) -> None:
+        pool, reading = state.pool.name, self._reading
+        if pool in self._states:
+            state.take_line(self._states[pool])
+            for info in self._replaced:
+                if info.pool == pool and info.job and info.job.phase is Phase.WAITING:
+                    state.remove(info.job)
+        else:
+            awake = [*awake, *(each for uid, each in reading.infos.items() if uid not in reading.awake)]
+        for info in awake:
+            if info.pool == pool and info.job:
+                state.add(info.job)
 
 
 def _users(cluster: ClusterSnapshot, infos: Iterable[WorkloadInfo], before: Mapping[Key, str]) -> dict[Key, str]:
@@ -122,11 +170,18 @@ def _users(cluster: ClusterSnapshot, infos: Iterable[WorkloadInfo], before: Mapp
     return {key: user for key, user in before.items() if key in cluster.pods_of} | known
 
 
-def _restarts(earlier: Observation | None, pool: str, infos: dict[str, WorkloadInfo], now: float) -> list[Restart]:
+def _restarts(
+    earlier: Observation | None,
+    pool: str,
+    awake: dict[str, WorkloadInfo],
+    infos: Mapping[str, WorkloadInfo],
+    now: float,
+) -> list[Restart]:
     if not earlier or pool not in earlier.snapshot.pools:
         return []
     ran = {uid: earlier.workloads[uid] for uid in earlier.snapshot.pools[pool].running}
-    return restarts(ran, earlier.restarts.get(pool, ()), infos, now)
+    before = earlier.restarts.get(pool, ())
+    return restarts(ran, before, {job.id: infos[job.id] for job, _ in before if job.id in infos} | awake, now)
 
 
 def _enough_to_charge(pool: Pool, nodes: Sequence[Node], infos: Mapping[str, WorkloadInfo]) -> PoolState:
@@ -135,29 +190,7 @@ def _enough_to_charge(pool: Pool, nodes: Sequence[Node], infos: Mapping[str, Wor
     return PoolState(pool, hosts, (info.job for info in infos.values() if info.job and info.workload.running))
 
 
-def _still_true(
-    earlier: Observation, cluster: ClusterSnapshot, tree: Tree, placer: Placer
-) -> Mapping[str, WorkloadInfo]:
-    """What nothing but a change to the Workload itself can have outdated."""
-    if not (earlier.placer and earlier.snapshot.tree is tree and _same_nodes(earlier.cluster, cluster)):
-        return {}
-    changed = placer.changes_since(earlier.placer)
-    return (
-        {uid: info for uid, info in earlier.workloads.items() if not changed(info.workload)}
-        if changed
-        else earlier.workloads
-    )
-
-
-def _same_nodes(before: ClusterSnapshot, after: ClusterSnapshot) -> bool:
-    """Apart from their heartbeats, of which a large cluster has some in every cycle."""
-    return len(before.nodes) == len(after.nodes) and all(
-        old is new or replace(old, version=new.version) == new
-        for old, new in zip(before.nodes, after.nodes, strict=True)
-    )
-
-
-def _podless(cluster: ClusterSnapshot, infos: Mapping[str, WorkloadInfo], now: float, memory: Memory) -> frozenset[str]:
+def _podless(cluster: ClusterSnapshot, infos: Mapping[str, WorkloadInfo], memory: Memory) -> frozenset[str]:
     alive = {pod.workload for pod in cluster.pods if pod.running}
     return frozenset(
         uid
@@ -165,8 +198,8 @@ def _podless(cluster: ClusterSnapshot, infos: Mapping[str, WorkloadInfo], now: f
         if info.job
         and info.job.phase is Phase.RUNNING
         and info.workload.key not in alive
-        and now > info.job.started_at + min(_TIME_TO_START, info.job.window or _TIME_TO_START)
-        and now > memory.since(("none running", uid)) + _TIME_TO_END
+        and memory.passed(info.job.started_at + min(_TIME_TO_START, info.job.window or _TIME_TO_START))
+        and memory.passed(memory.since(("none running", uid)) + _TIME_TO_END)
     )
 
 
@@ -269,7 +302,7 @@ class HostReader:
         return self._overdue(pod.deleted_at or self._memory.since(("lingers", pod.key)), pod.grace)
 
     def _overdue(self, since: float, grace: float) -> bool:
-        return self._now > since + min(grace, self._tree.rules.max_grace) + _SLACK
+        return self._memory.passed(since + min(grace, self._tree.rules.max_grace) + _SLACK)
 
     def _payer(self, queue: str, namespace: str, charged: bool) -> str | None:
         return team_of(self._tree, queue, namespace) if charged else None

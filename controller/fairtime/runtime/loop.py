@@ -22,7 +22,7 @@ from fairtime.health.review import Review, review_hosts
 from fairtime.health.signals import match_alerts, read_health
 from fairtime.kube.api import Api
 from fairtime.kube.kinds import CONFIG_MAP, Key
-from fairtime.kube.lease import Lease
+from fairtime.kube.lease import STALLED, Lease
 from fairtime.kueue.desired import Desired, desired_now
 from fairtime.kueue.names import LEASE_NAME
 from fairtime.kueue.observe.cluster import ClusterSnapshot, Draft, Informers, TreeObject
@@ -54,7 +54,6 @@ _TICK = 0.5
 _LONGEST_REST = 10.0
 _GATHER = 0.03
 """Changes come in bursts. This pause lets one cycle take them together."""
-_STALLED = 60.0
 _OWNERS_WAIT = 3.0
 _LINES_PER_CYCLE = 100
 
@@ -123,7 +122,7 @@ class Loop:
     @property
     def alive(self) -> bool:
         """False once the loop has hung, or has kept failing. Waiting for the API server is neither."""
-        return time.monotonic() < self._alive_at + _STALLED
+        return time.monotonic() < self._alive_at + STALLED
 
     @property
     def ready(self) -> bool:
@@ -186,6 +185,7 @@ class Loop:
         if self._accountant.due(time.monotonic(), busy=self.writer.count.total() > writes):
             self._totals_writer.send(self._accountant.take())
         self.cycle_ended_at, self.cycle_seconds = time.time(), time.monotonic() - began
+        self.lease.note_cycle(led=self._spell is not None)
 
     def _cycle(self) -> None:
         # Asked first: a replica that won the Lease after looking could act on what its predecessor has since changed.

@@ -151,8 +151,8 @@ class PoolPlan:
     """What each budget should hold, in the pool's units. Given with the reasons."""
     user_targets: dict[str, dict[str, float]] = field(default_factory=dict)
     """Likewise for the users who have budgeted jobs, by team."""
-    lines: dict[str, list[Job]] = field(default_factory=dict)
-    """Each team's waiting budgeted jobs, the next first. Given with the reasons."""
+    lines: Mapping[str, list[Job]] = field(default_factory=dict)
+    """Each team's waiting budgeted jobs, the next first. Given with the reasons, and read from the pool's state."""
     reasons: dict[str, Reason] = field(default_factory=dict)
     """Why each job that is not running is where it is, by id."""
     wake_at: float | None = None

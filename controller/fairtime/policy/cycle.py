@@ -32,6 +32,7 @@ from fairtime.policy.stops import (
     move_guaranteed_jobs,
     stop_stranded_jobs,
 )
+from fairtime.policy.users import LinesInOrder
 
 
 def plan(snapshot: Snapshot, explain: bool = True) -> Plan:
@@ -86,7 +87,7 @@ def _plan_pool(snapshot: Snapshot, state: PoolState, explain: bool) -> PoolPlan:
     _record_reservations(draft)
     result.stops += explain_stops(draft)
     if explain:
-        result.lines = {team: draft.users.line_of(team) for team in state.lines}
+        result.lines = LinesInOrder(draft.users, state.lines)
         result.user_targets = {team: draft.users.targets(team) for team in draft.tree.teams if state.users.get(team)}
         result.reasons, result.targets = explain_waits(draft), draft.accounts.targets
     return result

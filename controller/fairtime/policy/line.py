@@ -14,7 +14,7 @@ from fairtime.policy.clearing import Opening
 from fairtime.policy.domains import has_its_preference, preferred_level
 from fairtime.policy.draft import Draft
 from fairtime.policy.handovers import next_try
-from fairtime.policy.order import is_debug, own_place, urgency
+from fairtime.policy.order import is_debug, own_place, same_user, urgency
 from fairtime.policy.placement import all_open, could_have_its_preference
 from fairtime.policy.preemption import Claim, claim_of
 from fairtime.policy.search import find_now, find_soonest, on_free_gpus
@@ -270,7 +270,7 @@ class Line:
     def _less_urgent(self, job: Job) -> list[Job]:
         """Those of its user's jobs that have reserved starts."""
         rules, now = self._draft.rules, self._draft.now
-        own = (each for each in self._draft.reservations.standing if (each.team, each.user) == (job.team, job.user))
+        own = (each for each in self._draft.reservations.standing if same_user(each, job))
         return [each for each in own if own_place(each, rules, now) > own_place(job, rules, now)]
 
     def _over_their_targets(self, job: Job) -> list[Job]:

@@ -61,6 +61,10 @@ def own_order(lanes: Iterable[list[Job]], rules: Rules, now: float, served: Call
             heapq.heappush(heap, (own_place(lane[index + 1], rules, now), number, index + 1, lane))
 
 
+def same_user(job: Job, other: Job) -> bool:
+    return job.user == other.user and job.team == other.team
+
+
 def by_user(lanes: Iterable[list[Job]]) -> dict[str, list[list[Job]]]:
     found: dict[str, list[list[Job]]] = {}
     for lane in lanes:

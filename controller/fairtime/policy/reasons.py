@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import islice
+from operator import attrgetter
 
 from fairtime.model.durations import HOUR, format_duration
 from fairtime.model.jobs import Job, Phase, PodSet, Reservation
@@ -44,6 +46,7 @@ _GROUNDS = {
     Rule.RESERVED: "That job's start was reserved for {reserved}.",
 }
 _DISRUPTION = "It could start now, but a PodDisruptionBudget does not let the replicas in its way go yet."
+_id = attrgetter("id")
 _WITHDRAWN = Reason(Code.NEXT, "It could not start on the hosts chosen for it, and is back at its place in line.")
 
 
@@ -137,28 +140,55 @@ class _Explainer:
         return Reason(Code.STARTING, "It is this job's turn.", gets)
 
     def line(self, team: str, line: Line) -> dict[str, Reason]:
-        draft = self._draft
-        jobs = [job for lane in line.values() for job in lane if job.id not in draft.starts]
-        reasons = {job.id: reason for job in jobs if (reason := self._own_reason(job))}
-        rest = [job for job in jobs if job.id not in reasons]
-        if rest and rest[0].spare:
-            pool = draft.state.pool.name
-            summary = f"A spare job runs only on free GPUs, and pool {pool} has too few where it could use them."
-            return reasons | dict.fromkeys((job.id for job in rest), Reason(Code.NO_IDLE_GPUS, summary, self._free))
-        seen, behind = Counter[str](), self._behind(team, jobs)
-        for job in draft.plan.lines[team] if rest else ():
-            if job.id not in reasons and job.id not in draft.starts:
-                seen[job.user] += 1
-                reasons[job.id] = self._blocked(job) if seen[job.user] <= tuning.OWN_REASONS else behind(job.user)
-        for job in (job for job in jobs if job.guaranteed and job.gpus and not draft.guarantees.would_cover(job)):
+        """The jobs of a lane are told alike, but for the first few and those that this cycle has dealt with."""
+        draft, reasons, first = self._draft, dict[str, Reason](), dict[str, Job]()
+        behind, started = self._behind(team, line), self._draft.starts
+        for lane in line.values():
+            ids = list(map(_id, lane))
+            apart = [] if self._apart.isdisjoint(ids) else [job for job in lane if job.id in self._apart]
+            if alike := list(islice((job for job in lane if job.id not in self._apart), tuning.OWN_REASONS)):
+                shared = self._own_reason(alike[0]) or (self._no_idle_gpus if alike[0].spare else None)
+                reasons.update(dict.fromkeys(ids, shared or behind(alike[0].user)))
+                first.update({} if shared else {job.id: job for job in alike})
+            for job in apart:
+                if reason := NEXT if job.id in started else self._own_reason(job):
+                    reasons[job.id] = reason
+                else:
+                    reasons[job.id], first[job.id] = behind(job.user), job
+        if next(iter(line.values()))[0].spare:
+            return reasons
+        urgent = draft.state.due_near(team, draft.now, draft.rules.max_window + 1)
+        first |= {job.id: job for job in urgent if reasons[job.id] is behind(job.user)}
+        seen = Counter[str]()
+        for job in draft.users.line_up(team, ([job] for job in first.values())):
+            seen[job.user] += 1
+            if seen[job.user] <= tuning.OWN_REASONS:
+                reasons[job.id] = self._blocked(job)
+        marked = (job for lane in line.values() if lane[0].guaranteed and lane[0].gpus for job in lane)
+        for job in (job for job in marked if job.id not in started and not draft.guarantees.would_cover(job)):
             reasons[job.id] = self._beyond_guarantee(job, reasons[job.id])
-        late = [job for job in jobs if job.deadline is not None and slack(job, draft.now) is None]
-        return reasons | {job.id: _too_late(draft, job, reasons[job.id]) for job in late}
+        late = (job for job in draft.state.due.get(team, ()) if job.id not in started and slack(job, draft.now) is None)
+        reasons.update({job.id: _too_late(draft, job, reasons[job.id]) for job in late})
+        return reasons
 
-    def _behind(self, team: str, jobs: list[Job]) -> Callable[[str], Reason]:
+    @cached_property
+    def _apart(self) -> set[str]:
+        draft = self._draft
+        return {*draft.starts, *draft.holding_out, *map(_id, draft.reservations.standing)}
+
+    @cached_property
+    def _no_idle_gpus(self) -> Reason:
+        pool = self._draft.state.pool.name
+        summary = f"A spare job runs only on free GPUs, and pool {pool} has too few where it could use them."
+        return Reason(Code.NO_IDLE_GPUS, summary, self._free)
+
+    def _behind(self, team: str, line: Line) -> Callable[[str], Reason]:
         """By user, the one reason of all but their first few jobs."""
         draft = self._draft
-        demand = f"{plural(len(jobs), 'job')} of the team wait for {self._gpus(sum(job.gpus for job in jobs))}"
+        started = [start.job for start in draft.starts.values() if start.job.team == team and not start.job.spare]
+        jobs = sum(map(len, line.values())) - len(started)
+        gpus = sum([len(lane) * lane[0].gpus for lane in line.values()]) - sum([job.gpus for job in started])
+        demand = f"{plural(jobs, 'job')} of the team wait for {self._gpus(gpus)}"
         figures = f"As of {format_time(draft.now)}, {demand}; it holds {self._cards(draft.accounts.held[team])}."
 
         @cache
@@ -249,7 +279,7 @@ class _Explainer:
     def _only_disruption_budgets(self, job: Job) -> bool:
         """Whether it would start now if there were none."""
         draft = self._draft
-        if not draft.state.disruptions or draft.looks > tuning.MOST_LOOKS:
+        if not draft.state.disruptions or draft.looks > tuning.LOOKS_FOR_REASONS:
             return False
         opening = find_now(draft, claim_of(draft, job, is_debug(job, draft.rules))._replace(disrupting=True))
         victims = [each.job for each in opening.victims] if opening else []
@@ -371,7 +401,7 @@ class _Explainer:
     def _protected(self, job: Job) -> Reason:
         """Looking for the jobs in the way is slow, so only the first few owed jobs of a cycle are told a time."""
         draft, owed = self._draft, f"It is owed {self._gpus(job.gpus)}, but the jobs that hold them are protected"
-        fresh = draft.looks < tuning.MOST_LOOKS
+        fresh = draft.looks < tuning.LOOKS_FOR_REASONS
         opening = find_soonest(draft, claim_of(draft, job), all_open, draft.tree.longest_window) if fresh else None
         ends = [victim.job.protected_until for victim in opening.victims] if opening else []
         if protected := [end for end in ends if end > draft.now]:

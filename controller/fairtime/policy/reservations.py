@@ -7,12 +7,14 @@ breaks another.
 """
 
 import math
+from collections import Counter
 from dataclasses import replace
 
 from fairtime.model.jobs import Job, Phase, Placement, Reservation
 from fairtime.model.plan import Start
 from fairtime.model.snapshot import PoolState, Snapshot
 from fairtime.policy import tuning
+from fairtime.policy.order import same_user
 from fairtime.policy.placement import Closed, FreeRoom, all_open
 from fairtime.policy.targets import Accounts
 
@@ -33,10 +35,14 @@ class Reservations:
         self.newcomers: list[Start] = []
         """This cycle's starts, which the pool's state does not show yet."""
         self._leftovers: dict[str, FreeRoom] = {}
+        self._user_gains: Counter[tuple[str, str]] = Counter()
+        self._user_loses: Counter[tuple[str, str, bool]] = Counter()
+        """By team, user, and whether it is to a job of their own."""
 
     def add(self, job: Job, reservation: Reservation) -> None:
         self.standing[job] = reservation
         self._accounts.promised[job.team] += job.gpus
+        self._user_gains[job.team, job.user] += job.gpus
         for placement in reservation.placements:
             self.on_host[placement.host] = job
         for name in reservation.victims:
@@ -47,6 +53,7 @@ class Reservations:
     def cancel(self, job: Job) -> None:
         if reservation := self.standing.pop(job, None):
             self._accounts.promised[job.team] -= job.gpus
+            self._user_gains[job.team, job.user] -= job.gpus
             for host in reservation.hosts:
                 del self.on_host[host]
                 self._leftovers.pop(host, None)
@@ -63,6 +70,12 @@ class Reservations:
         self.cancel(start.job)
         self.newcomers.append(start)
         self._leftovers.clear()
+
+    def net_for_user(self, job: Job) -> int:
+        """The GPUs that its user gains by the reserved starts. A waiting job cannot count on others' starts."""
+        team, user, loses = job.team, job.user, self._user_loses
+        to_others = 0 if job.phase is Phase.WAITING else loses.get((team, user, False), 0)
+        return self._user_gains.get((team, user), 0) - loses.get((team, user, True), 0) - to_others
 
     def victims_of(self, job: Job) -> list[Job]:
         return [self._state.running[name] for name in self.standing[job].victims if self.named.get(name) is job]
@@ -138,6 +151,7 @@ class Reservations:
         return closed if self.standing else all_open
 
     def _count(self, victim: Job, successor: Job, sign: int) -> None:
+        self._user_loses[victim.team, victim.user, same_user(victim, successor)] += sign * victim.gpus
         if victim.team == successor.team:
             self._accounts.promised[victim.team] -= sign * victim.gpus
         else:

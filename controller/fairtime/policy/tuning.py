@@ -71,6 +71,8 @@ MOST_STARTS = 100
 """In a pool. Kueue would carry out no more at once."""
 MOST_LOOKS = 40_000
 """At running jobs and hosts, after which a cycle that has a start to make leaves the rest to the next one."""
+LOOKS_FOR_REASONS = 8_000
+"""Likewise, after which it tells no more jobs when the windows in their way end. `explain` estimates their starts."""
 CLOSE_LOOK = 20
 """In looks: what it takes to work out how to clear one host."""
 OWN_REASONS = 3

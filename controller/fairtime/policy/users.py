@@ -8,15 +8,16 @@ Deadlines and priorities count only among one user's jobs, so nobody gains on a 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
 from fairtime.model.jobs import Job, Phase
-from fairtime.model.snapshot import PoolState, Snapshot
+from fairtime.model.snapshot import Line, PoolState, Snapshot
 from fairtime.model.tree import Tree
 from fairtime.policy import tuning
-from fairtime.policy.order import by_user, is_debug, own_order, own_place, spare_order
+from fairtime.policy.order import by_user, is_debug, own_order, own_place, same_user, spare_order
 from fairtime.policy.reservations import Reservations
 from fairtime.policy.targets import Accounts, level
 
@@ -73,14 +74,8 @@ class Users:
         )
 
     def holding(self, job: Job) -> int:
-        """What its user holds once the reserved starts have happened. A waiting job cannot count on others' starts."""
-        reservations, gpus = self._reservations, self._accounts.user_held[job.team, job.user]
-        gpus += sum([each.gpus for each in reservations.standing if _same_user(each, job)])
-        for name, successor in reservations.named.items():
-            counts = job.phase is not Phase.WAITING or _same_user(successor, job)
-            if counts and _same_user(victim := self._state.running[name], job):
-                gpus -= victim.gpus
-        return gpus
+        """What its user holds once the reserved starts have happened."""
+        return self._accounts.user_held[job.team, job.user] + self._reservations.net_for_user(job)
 
     def holds_too_much(self, other: Job, waiter: Job, gone: int = 0) -> bool:
         """Whether one user should give way to another although both are owed, as rounding allows.
@@ -102,9 +97,7 @@ class Users:
         if not self.several(job.team) or self.is_owed(job):
             return True
         others = (*self._running_with(job), *self._coming())
-        return not any(
-            each is not job and _same_user(each, job) and is_debug(each, self._tree.rules) for each in others
-        )
+        return not any(each is not job and same_user(each, job) and is_debug(each, self._tree.rules) for each in others)
 
     def precedence(self, job: Job) -> tuple[float, int, float, str]:
         """For a victim, the lowest first: its user is furthest over their target, holds the most, or has used most.
@@ -117,7 +110,7 @@ class Users:
         return self._team(job.team).targets[job.user] - gpus, -gpus, -self.used(job), job.user
 
     def has_reserved(self, job: Job) -> bool:
-        return any(_same_user(each, job) for each in self._reservations.standing)
+        return any(same_user(each, job) for each in self._reservations.standing)
 
     def above_lowest(self, job: Job) -> int:
         """Its priority over the lowest that its user runs. Each user has a 0, so raising all of them buys nothing."""
@@ -139,12 +132,12 @@ class Users:
                         offered.add(job)
                         yield job
 
-    def line_of(self, team: str) -> list[Job]:
+    def line_up(self, team: str, lanes: Iterable[list[Job]]) -> list[Job]:
         """For showing: the order in which a team's waiting jobs would start if each fitted."""
         rules, now = self._tree.rules, self._now
         lines = [
             sorted([job for lane in own for job in lane], key=lambda job: own_place(job, rules, now))
-            for own in by_user(self._state.lines[team].values()).values()
+            for own in by_user(lanes).values()
         ]
         if not self.several(team):
             return [job for line in lines for job in line]
@@ -176,7 +169,7 @@ class Users:
 
     def _is_largest(self, job: Job) -> bool:
         others = (*self._running_with(job), *self._coming())
-        return not any(each.gpus >= job.gpus and each is not job and _same_user(each, job) for each in others)
+        return not any(each.gpus >= job.gpus and each is not job and same_user(each, job) for each in others)
 
     def _coming(self) -> list[Job]:
         """Those that have a reserved start or a turn, and do not run yet."""
@@ -214,5 +207,18 @@ class Users:
         return _Team(defaultdict(float, targets), used, frozenset(user for user in demand if used[user] <= mean))
 
 
-def _same_user(job: Job, other: Job) -> bool:
-    return job.user == other.user and job.team == other.team
+class LinesInOrder(Mapping[str, list[Job]]):
+    """By team. Each is sorted only once someone asks for it, which no cycle of the controller does."""
+
+    def __init__(self, users: Users, lines: Mapping[str, Line]) -> None:
+        self._lines = lines
+        self._sorted = cache(lambda team: users.line_up(team, lines[team].values()))
+
+    def __getitem__(self, team: str) -> list[Job]:
+        return self._sorted(team)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._lines)
+
+    def __len__(self) -> int:
+        return len(self._lines)

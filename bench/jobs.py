@@ -64,7 +64,7 @@ def _crowded_lab(stack: Stack) -> Lab:
     running.process.stop()  # The line fills faster without it.
     crowd.set_kueue_aside(lab)
     for team, user in everyone:
-        crowd.add_sweep(lab, team, user, _SWEEP)
+        crowd.add_sweep(lab, team, user, range(_SWEEP))
     running, waiting = start_controller(stack), 8 * len(everyone) * _SWEEP
     eventually(lambda: total(running, "fairtime_gpus_waiting") == waiting, "the whole line", timeout=300)
     writes_once_quiet(running)

@@ -13,20 +13,12 @@ def set_kueue_aside(lab: Lab) -> None:
     lab.stack.kubectl("delete", "mutatingwebhookconfigurations,validatingwebhookconfigurations", "--all")
 
 
-def add_waiting(lab: Lab, queue: str, numbers: range) -> None:
-    path = f"{KUEUE}/namespaces/{lab.name}/workloads"
-    with ThreadPoolExecutor(8) as threads:
-        for _ in threads.map(lambda number: lab.admin.call("POST", path, _workload(number, queue)), numbers):
-            pass
-
-
-def add_sweep(lab: Lab, queue: str, user: str, jobs: int) -> None:
-    """With a suspended Job for each Workload."""
+def add_sweep(lab: Lab, queue: str, user: str, numbers: range) -> None:
+    """Suspended Jobs of 8 GPUs, each with its Workload."""
 
     def add(number: int) -> None:
         workload = _workload(number, queue)
         name, template = f"{queue}-{user}-{number}", workload["spec"]["podSets"][0]["template"]
-        del template["spec"]["volumes"], template["spec"]["containers"][0]["volumeMounts"]  # It is to be in line.
         metadata = {"name": name, "labels": {QUEUE: queue}, "annotations": {"fairtime.dev/user": user}}
         job = {"metadata": metadata, "spec": {"suspend": True, "template": template}}
         uid = lab.admin.call("POST", lab.path("Job"), job)["metadata"]["uid"]
@@ -35,7 +27,7 @@ def add_sweep(lab: Lab, queue: str, user: str, jobs: int) -> None:
         lab.admin.call("POST", f"{KUEUE}/namespaces/{lab.name}/workloads", workload)
 
     with ThreadPoolExecutor(8) as threads:
-        list(threads.map(add, range(jobs)))
+        list(threads.map(add, numbers))
 
 
 def _workload(number: int, queue: str) -> Object:
@@ -52,13 +44,12 @@ def _workload(number: int, queue: str) -> Object:
     pod = {
         "restartPolicy": "Never",
         "containers": [main, {"name": "logs", "image": "example.com/research/logs:1"}],
-        "volumes": [{"name": name, "persistentVolumeClaim": {"claimName": f"{name}-{number}"}} for name in volumes],
+        "volumes": [{"name": name, "configMap": {"name": f"{name}-{number}"}} for name in volumes],
         "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}],
     }
     template = {"metadata": {"annotations": {"fairtime.dev/min-runtime": "4h"}}, "spec": pod}
     return {
         "apiVersion": KUEUE.removeprefix("/apis/"),
         "kind": "Workload",
-        "metadata": {"name": f"training-run-{number}"},
         "spec": {"queueName": queue, "podSets": [{"name": "main", "count": 1, "template": template}]},
     }

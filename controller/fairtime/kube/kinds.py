@@ -1,5 +1,6 @@
 """The kinds of object that fairtime reads or writes, and where the API server keeps them."""
 
+import sys
 from typing import Any, NamedTuple
 
 Object = dict[str, Any]
@@ -11,7 +12,7 @@ class Key(NamedTuple):
 
     @classmethod
     def of(cls, obj: Object) -> "Key":
-        return cls(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+        return cls(sys.intern(obj["metadata"].get("namespace", "")), obj["metadata"]["name"])
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}".lstrip("/")

@@ -1,15 +1,17 @@
 """A job as the policy sees it, whatever its kind in Kubernetes."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from fairtime.model.reasons import Reason
 
 Seniority = tuple[float, bool, str, str]
 """Oldest first. Creation times are whole seconds: among equals, a job that Kueue has found room for keeps it."""
+
+Alike = TypeVar("Alike", bound=Hashable)
 
 SOLE_USE = "sole use of "
 """Begins the name of a resource that no node lists and each has, such as a host port."""
@@ -212,7 +214,7 @@ class Job:
         gpus_on: dict[str, int] = {}
         for host, pod_set, pods in self.placements:
             gpus_on[host] = gpus_on.get(host, 0) + pods * self.pod_sets[pod_set].gpus
-        self.pod_sets = _shared(self.pod_sets)
+        self.pod_sets = shared(self.pod_sets)
         self.gpus = sum([pod_set.pods * pod_set.gpus for pod_set in self.pod_sets])
         self.widest = max([pod_set.gpus for pod_set in self.pod_sets if pod_set.pods], default=0)
         self.spare = self.window == 0
@@ -252,7 +254,11 @@ class Job:
         return sum(pods * amount for pod_set, pods in parts for name, amount in pod_set.extras if name == extra)
 
 
-@lru_cache(maxsize=1024)
-def _shared(pod_sets: tuple[PodSet, ...]) -> tuple[PodSet, ...]:
-    """A long line has few shapes. With one object for each, a walk down it stays in the processor's cache."""
-    return pod_sets
+def shared(value: Alike) -> Alike:
+    """One object for all that are equal. A long line has few shapes, so this halves its memory, and speeds a walk."""
+    return cast(Alike, _first_met(value))
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _first_met(value: Hashable) -> Hashable:
+    return value

@@ -17,7 +17,7 @@ from kubernetes.utils.quantity import parse_quantity
 from fairtime.kube.kinds import Kind, Object
 from fairtime.kueue.names import REPLACED_SINCE
 from fairtime.kueue.state import Condition
-from fairtime.model.jobs import SOLE_USE, WHOLE_HOST, offered
+from fairtime.model.jobs import SOLE_USE, WHOLE_HOST, offered, shared
 
 
 def seconds(timestamp: str) -> float:
@@ -28,8 +28,8 @@ def conditions(obj: Object) -> dict[str, Condition]:
     return {
         each["type"]: Condition(
             each["status"] == "True",
-            each.get("reason", ""),
-            each.get("message", ""),
+            shared(each.get("reason", "")),
+            shared(each.get("message", "")),
             seconds(each["lastTransitionTime"]) if each.get("lastTransitionTime") else 0.0,
             each.get("observedGeneration", 0),
         )
@@ -47,7 +47,7 @@ def owners(obj: Object) -> list[Ref]:
     """The controlling one first, and pods last."""
     refs = obj["metadata"].get("ownerReferences") or ()
     ordered = sorted(refs, key=lambda ref: (not ref.get("controller"), ref["kind"] == "Pod"))
-    return [Ref(Kind(ref["apiVersion"], ref["kind"]), ref["name"], ref["uid"]) for ref in ordered]
+    return [Ref(shared(Kind(ref["apiVersion"], ref["kind"])), ref["name"], ref["uid"]) for ref in ordered]
 
 
 def owner(obj: Object) -> Ref | None:

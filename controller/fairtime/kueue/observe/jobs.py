@@ -22,7 +22,7 @@ from fairtime.kueue.observe.placement import Needs, Placer
 from fairtime.kueue.observe.workloads import Workload
 from fairtime.kueue.state import SetbackRecord
 from fairtime.model.errors import InputError
-from fairtime.model.jobs import Job, Phase, Replacement
+from fairtime.model.jobs import Job, Phase, Replacement, shared
 from fairtime.model.reasons import NEXT, Code, Reason
 from fairtime.model.tree import SPARE_QUEUE, Rules, Tree
 
@@ -267,7 +267,7 @@ class WorkloadReader:
             return replace(info, obstacle=error.reason)
         in_pool = any(group.pods for group in needs.pod_sets)
         job = self._job(replace(info, needs=needs), contract) if in_pool else None
-        return replace(info, contract=contract, job=job, needs=info.needs if workload.leaving else needs)
+        return replace(info, contract=shared(contract), job=job, needs=info.needs if workload.leaving else needs)
 
     def _wrong_pool(self, info: WorkloadInfo) -> Reason | None:
         if not (missing := self._pools.not_offered(info.pool, self._placer.requests(info.workload))):

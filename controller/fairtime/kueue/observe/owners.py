@@ -23,6 +23,7 @@ from fairtime.kueue.observe.endings import Endings
 from fairtime.kueue.observe.fields import Ref, controller
 from fairtime.model.durations import format_duration, parse_duration
 from fairtime.model.errors import InputError, Problem
+from fairtime.model.jobs import shared
 from fairtime.model.tree import SPARE_QUEUE, Rules
 
 _FOLLOWED = {"ReplicaSet", "Deployment", "StatefulSet", "LeaderWorkerSet", "CronJob"}
@@ -51,7 +52,8 @@ class Goal:
 
 def terms_on(obj: Object) -> Terms:
     annotations = (obj.get("metadata") or {}).get("annotations") or {}
-    return tuple((key.removeprefix(PREFIX), value) for key, value in annotations.items() if key.startswith(PREFIX))
+    own = ((key.removeprefix(PREFIX), value) for key, value in annotations.items() if key.startswith(PREFIX))
+    return shared(tuple(own))
 
 
 def read_contract(layers: Sequence[Iterable[Terms]], rules: Rules, spare_queue: bool) -> Contract:
@@ -237,7 +239,7 @@ def read_owner(kind: Kind, obj: Object) -> Owner:
     overlaps = kind != DEPLOYMENT or spec.get("strategy", {}).get("type") != "Recreate"
     number = int(revision) if revision.isdecimal() else 0
     replicas = spec.get("replicas", 1) if kind == DEPLOYMENT else 0
-    return Owner(ref, terms_on(obj), tuple(_templates(spec)), controller(obj), number, overlaps, replicas)
+    return Owner(ref, terms_on(obj), shared(tuple(_templates(spec))), controller(obj), number, overlaps, replicas)
 
 
 def _templates(value: object, field: str = "") -> Iterator[Terms]:

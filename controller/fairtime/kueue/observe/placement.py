@@ -24,7 +24,7 @@ from fairtime.kueue.observe.topology import ANNOTATIONS
 from fairtime.kueue.observe.volumes import Volumes
 from fairtime.kueue.observe.workloads import PodSetSpec, Workload
 from fairtime.kueue.pins import Outside
-from fairtime.model.jobs import SOLE_USE, WHOLE_HOST, Placement, PodSet, offered
+from fairtime.model.jobs import SOLE_USE, WHOLE_HOST, Placement, PodSet, offered, shared
 from fairtime.model.reasons import Code, Reason
 from fairtime.model.snapshot import Domain
 
@@ -142,6 +142,7 @@ class Placer:
         outside = {
             index: self._pin_outside(workload, pool, draft) for index, draft in enumerate(drafts) if draft.outside
         }
+        workloads = self._cluster.workloads
         anchors = (Key(each.affinity.namespace, each.workload) for draft in drafts for each in draft.anchors)
         placements = tuple(placement for placement in workload.placements if placement.pod_set not in outside)
         # Kueue leaves out the pods of a last, short slice.
@@ -149,12 +150,12 @@ class Placer:
             each.pod_set.pods for each in drafts if not each.outside
         )
         return Needs(
-            pod_sets=tuple(self._group(pool, draft) for draft in drafts),
+            pod_sets=shared(tuple(self._group(pool, draft) for draft in drafts)),
             placements=placements if complete else (),
             outside=outside,
             ranks={index: draft.ranks for index, draft in enumerate(drafts) if draft.ranks and not draft.outside},
             domains=self._pools.domain_of_host,
-            anchors=frozenset(self._cluster.workloads[key].uid for key in anchors if key in self._cluster.workloads),
+            anchors=shared(frozenset(workloads[key].uid for key in anchors if key in workloads)),
             contends=contends,
             lasting=not (contends or workload.of_pods or _groups_on_one_host(drafts)),
         )

@@ -6,7 +6,6 @@ or that it asks for something which fairtime cannot give.
 """
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ from fairtime.kueue.observe.owners import Terms, terms_on
 from fairtime.kueue.observe.topology import TopologyRequest
 from fairtime.kueue.observe.volumes import claims_of, ephemeral_of
 from fairtime.kueue.state import ANNOTATION, Check, Condition, Observed, State
-from fairtime.model.jobs import Placement
+from fairtime.model.jobs import Placement, shared
 from fairtime.model.reasons import Code, Details, Reason
 from fairtime.model.wording import format_time
 
@@ -138,7 +137,7 @@ def read_workload(obj: Object) -> Workload | None:
         members=tuple(reversed(owners(obj))) if plain_group else (),
         annotated="annotations" in metadata,
         state=state,
-        local_queue=spec.get("queueName", ""),
+        local_queue=shared(spec.get("queueName", "")),
         active=spec.get("active", True),
         priority=spec.get("priority", 0),
         priority_class=priority_class.get("name") if priority_class.get("kind") == "WorkloadPriorityClass" else None,
@@ -154,8 +153,8 @@ def read_workload(obj: Object) -> Workload | None:
             for host, pods in _hosts(assigned.get(each["name"], {}).get("topologyAssignment"))
         ),
         quota=_quota(spec["podSets"], assigned, done) if admission else None,
-        flavors=frozenset(flavor for each in assigned.values() for flavor in each.get("flavors", {}).values()),
-        mapped=_mapped(spec["podSets"], status),
+        flavors=shared(frozenset(flavor for each in assigned.values() for flavor in each.get("flavors", {}).values())),
+        mapped=shared(_mapped(spec["podSets"], status)),
         reassigned=any(
             entry.get("manager") == FIELD_MANAGER and "f:admission" in entry.get("fieldsV1", {}).get("f:status", {})
             for entry in metadata.get("managedFields", ())
@@ -164,7 +163,7 @@ def read_workload(obj: Object) -> Workload | None:
         admitted_at=true["Admitted"].since if "Admitted" in true else None,
         eviction=true.get("Evicted"),
         condition_types=tuple(found) if "Evicted" in true else (),
-        check=Check(check["state"], check["lastTransitionTime"], check.get("podSetUpdates")) if check else None,
+        check=Check(shared(check["state"]), check["lastTransitionTime"], check.get("podSetUpdates")) if check else None,
         verdict=found.get(names.CONDITION),
         details=details_of(found),
         unsupported=unsupported(obj),
@@ -175,7 +174,7 @@ def read_workload(obj: Object) -> Workload | None:
 
 
 def details_of(found: Mapping[str, Condition]) -> Details | None:
-    return Details.read(found[names.DETAILS].message) if names.DETAILS in found else None
+    return shared(Details.read(found[names.DETAILS].message)) if names.DETAILS in found else None
 
 
 def _pod_set(
@@ -183,18 +182,18 @@ def _pod_set(
 ) -> PodSetSpec:
     spec, asked = pod_set["template"]["spec"], int(pod_set["count"])
     return PodSetSpec(
-        name=pod_set["name"],
+        name=shared(pod_set["name"]),
         pods=max(0, min(asked - done, int(assignment.get("count", asked)))),
-        requests=tuple(sorted(pod_requests(spec).items())),
-        sizing=sys.intern(sizing_of(spec)),
+        requests=shared(tuple(sorted(pod_requests(spec).items()))),
+        sizing=shared(sizing_of(spec)),
         runtime_class=spec.get("runtimeClassName", ""),
-        rules=sys.intern(placement_rules(spec, affinity)),
+        rules=shared(placement_rules(spec, affinity)),
         affinity=affinity,
         neighbours=read_affinity(namespace, pod_set["template"], job),
         claims=claims_of(spec),
         ephemeral=tuple(ephemeral_of(spec).values()),
         templates=tuple(filter(None, (each.get("resourceClaimTemplateName") for each in _device_claims(pod_set)))),
-        topology=TopologyRequest.read(pod_set.get("topologyRequest") or {}),
+        topology=shared(TopologyRequest.read(pod_set.get("topologyRequest") or {})),
         outside=names.OUTSIDE_FLAVOR in assignment.get("flavors", {}).values(),
         grace=spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE),
         terms=terms_on(pod_set["template"]),

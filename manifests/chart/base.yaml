@@ -3703,7 +3703,7 @@ spec:
         runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimecontrollerdown
         summary: No replica of fairtime leads, or none is scraped. While none leads,
           no job starts.
-      expr: absent(fairtime_leader == 1)
+      expr: absent(fairtime_leader == 1) unless on () (max(fairtime_bypassed) == 1)
       for: 5m
       labels:
         severity: critical
@@ -3738,6 +3738,16 @@ spec:
       for: 1h
       labels:
         severity: warning
+    - alert: FairtimeBypassed
+      annotations:
+        runbook: docs/tasks/runbook.md#fairtimebypassed
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimebypassed
+        summary: fairtime has been bypassed for 30 minutes with a controller standing
+          by, so teams do not take turns.
+      expr: max(fairtime_bypassed) == 1
+      for: 30m
+      labels:
+        severity: warning
     - alert: FairtimeBudgetInvalid
       annotations:
         runbook: docs/tasks/runbook.md#fairtimebudgetinvalid
@@ -3758,6 +3768,17 @@ spec:
       for: 15m
       labels:
         severity: warning
+    - alert: FairtimeFleetStale
+      annotations:
+        runbook: docs/tasks/runbook.md#fairtimefleetstale
+        runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimefleetstale
+        summary: Shared pools take turns on old figures of cluster {{ $labels.member
+          }}.
+      expr: min by (member) (fairtime_fleet_current) == 0 unless on () fairtime_usage_current
+        == 0
+      for: 15m
+      labels:
+        severity: warning
     - alert: FairtimeUsageGap
       annotations:
         runbook: docs/tasks/runbook.md#fairtimeusagegap
@@ -3775,7 +3796,8 @@ spec:
         runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeretentiontooshort
         summary: Prometheus has dropped, or never had, {{ $value | humanizePercentage
           }} of the usage window.
-      expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage) > 0.1
+      expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage + fairtime_usage_filled)
+        > 0.1
       for: 30m
       labels:
         severity: warning
@@ -3785,8 +3807,9 @@ spec:
         runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeteamunderserved
         summary: Team {{ $labels.budget }} holds under half of what it is due in pool
           {{ $labels.pool }}.
-      expr: max by (pool, budget) (fairtime_gpus_owed > fairtime_gpus_held) unless
-        on () fairtime_paused == 1
+      expr: |
+        max by (pool, budget) (fairtime_gpus_owed > fairtime_gpus_held)
+        unless on () fairtime_paused == 1 unless on () fairtime_bypassed == 1
       for: 10h
       labels:
         severity: warning
@@ -3832,8 +3855,9 @@ spec:
         runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimereservedstartmissed
         summary: '{{ $labels.name }} is {{ $value | humanizeDuration }} past its reserved
           start.'
-      expr: max by (pool, name) (fairtime_reserved_start_late_seconds) > 600 unless
-        on () fairtime_paused == 1
+      expr: |
+        max by (pool, name) (fairtime_reserved_start_late_seconds) > 600
+        unless on () fairtime_paused == 1 unless on () fairtime_bypassed == 1
       labels:
         severity: warning
     - alert: FairtimeReservationNotWhole

@@ -3,7 +3,7 @@ groups:
   - name: fairtime
     rules:
       - alert: FairtimeControllerDown
-        expr: absent(fairtime_leader == 1)
+        expr: absent(fairtime_leader == 1) unless on () (max(fairtime_bypassed) == 1)
         for: 5m
         labels:
           severity: critical
@@ -45,6 +45,16 @@ groups:
           runbook: docs/tasks/runbook.md#fairtimepaused
           runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimepaused
 
+      - alert: FairtimeBypassed
+        expr: max(fairtime_bypassed) == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: fairtime has been bypassed for 30 minutes with a controller standing by, so teams do not take turns.
+          runbook: docs/tasks/runbook.md#fairtimebypassed
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimebypassed
+
       - alert: FairtimeBudgetInvalid
         expr: min(fairtime_tree_valid) == 0
         for: 10m
@@ -65,6 +75,16 @@ groups:
           runbook: docs/tasks/runbook.md#fairtimeusagestale
           runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeusagestale
 
+      - alert: FairtimeFleetStale
+        expr: min by (member) (fairtime_fleet_current) == 0 unless on () fairtime_usage_current == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Shared pools take turns on old figures of cluster {{ $labels.member }}.
+          runbook: docs/tasks/runbook.md#fairtimefleetstale
+          runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimefleetstale
+
       - alert: FairtimeUsageGap
         expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage) > 0.02 <= 0.1
         for: 30m
@@ -76,7 +96,7 @@ groups:
           runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeusagegap
 
       - alert: FairtimeRetentionTooShort
-        expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage) > 0.1
+        expr: max(fairtime_usage_expected_coverage - fairtime_usage_coverage + fairtime_usage_filled) > 0.1
         for: 30m
         labels:
           severity: warning
@@ -87,7 +107,9 @@ groups:
 
       # The wait must be longer than the tree's maxMinRuntime: that long, protected jobs may be in the way.
       - alert: FairtimeTeamUnderserved
-        expr: max by (pool, budget) (fairtime_gpus_owed > fairtime_gpus_held) unless on () fairtime_paused == 1
+        expr: |
+          max by (pool, budget) (fairtime_gpus_owed > fairtime_gpus_held)
+          unless on () fairtime_paused == 1 unless on () fairtime_bypassed == 1
         for: 10h
         labels:
           severity: warning
@@ -136,7 +158,9 @@ groups:
           runbook_url: https://git.example.com/fairtime/docs/tasks/runbook.md#fairtimeadmittedwithoutpods
 
       - alert: FairtimeReservedStartMissed
-        expr: max by (pool, name) (fairtime_reserved_start_late_seconds) > 600 unless on () fairtime_paused == 1
+        expr: |
+          max by (pool, name) (fairtime_reserved_start_late_seconds) > 600
+          unless on () fairtime_paused == 1 unless on () fairtime_bypassed == 1
         labels:
           severity: warning
         annotations:

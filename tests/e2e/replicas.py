@@ -33,6 +33,9 @@ class Replicas:
         current = self.started.get("controller")
         return current if current and current.process.alive else self.start(*args)
 
+    def args(self):
+        return self._args["controller"]
+
     def usual(self):
         return self.only()
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import yaml
 
 from e2e.stack import Process, free_port
 from e2e.stack.web import answers
+from fairtime.model.totals import DayUse
 from fairtime.model.usage import Usage
 from fairtime.usage import HELD_METRIC, POOL_METRIC, USER_METRIC, PrometheusSettings, UsageMeter
 from tests.prometheus.remote_write import STALE, encode_request, encode_samples
@@ -28,6 +30,7 @@ def run_prometheus(binary: Path, folder: Path, config: Mapping[str, object], por
     flags = [
         f"--web.listen-address={address}",
         "--web.enable-remote-write-receiver",
+        "--web.enable-admin-api",
         # Prometheus refuses samples that are over half a block older than its newest one.
         "--storage.tsdb.min-block-duration=60d",
         "--storage.tsdb.retention.time=2y",
@@ -81,9 +84,21 @@ class Cluster:
         response = requests.post(f"{self.url}/api/v1/write", data=body, timeout=120)
         assert response.ok, response.text
 
-    def meter(self, window: float = WEEK, on_change: Callable[[], None] = lambda: None, **settings: Any) -> UsageMeter:
+    def delete(self, instance: str = ".*", metric: str = "") -> None:
+        """Whole series: after a part of one is deleted, Prometheus may answer wrongly or panic."""
+        query = {"match[]": f'{metric}{{cluster="{self.name}",instance=~"{instance}"}}'}
+        response = requests.post(f"{self.url}/api/v1/admin/tsdb/delete_series", params=query, timeout=120)
+        assert response.ok, response.text
+
+    def meter(
+        self,
+        window: float = WEEK,
+        on_change: Callable[[], None] = lambda: None,
+        totals: Callable[[], Mapping[date, DayUse]] = dict,
+        **settings: Any,
+    ) -> UsageMeter:
         settings = {"url": self.url, "selector": f'cluster="{self.name}"'} | settings
-        meter = UsageMeter(PrometheusSettings(**settings), on_change, clock=lambda: self.now)
+        meter = UsageMeter(PrometheusSettings(**settings), on_change, lambda: self.now, totals)
         meter.follow(window, {"training": 64})
         return meter
 

@@ -33,8 +33,9 @@ def both(metric, values, standby=None, **labels):
     return series(name, values, instance="a", **labels) + series(name, standby or values, instance="b", **labels)
 
 
-def coverage(actual, expected=1):
-    return both("usage_coverage", f"{actual}x60") + both("usage_expected_coverage", f"{expected}x60")
+def coverage(actual, expected=1, filled=0):
+    figures = {"coverage": actual, "expected_coverage": expected, "filled": filled}
+    return [each for name, value in figures.items() for each in both(f"usage_{name}", f"{value}x60")]
 
 
 def team(owed, held):
@@ -58,10 +59,13 @@ def stops(values, reason):
 
 
 PAUSED = both("paused", "1x700")
+BYPASSED = both("bypassed", "1x700")
+WEST_AWAY = both("fleet_current", "0x20", member="west") + both("fleet_current", "1x20", member="east")
 CASES = {
     "FairtimeControllerDown": [
         Case("both replicas are gone", both("leader", "1x5 stale", "0x5 stale"), "12m", {}),
         Case("neither leads", both("leader", "0x10"), "6m", {}),
+        Case("a bypass keeps both from leading", both("leader", "0x10") + BYPASSED, "6m"),
         Case("the standby takes over", both("leader", "1x5 stale", "0x6 1x10"), "12m"),
     ],
     "FairtimeControllerStalled": [
@@ -89,6 +93,10 @@ CASES = {
         Case("the pause lasts", PAUSED, "65m", {}),
         Case("it is resumed", both("paused", "1x50 0x20"), "65m"),
     ],
+    "FairtimeBypassed": [
+        Case("the bypass lasts", BYPASSED, "35m", {}),
+        Case("it is ended", both("bypassed", "1x20 0x20"), "35m"),
+    ],
     "FairtimeBudgetInvalid": [
         Case("the tree stays invalid", both("tree_valid", "0x20"), "12m", {}),
         Case("it is missing for one sync", both("tree_valid", "0x3 1x20"), "12m"),
@@ -97,15 +105,27 @@ CASES = {
         Case("readings fail or are refused", both("usage_current", "0x20"), "18m", {}),
         Case("Prometheus restarts", both("usage_current", "0x5 1x20"), "18m"),
     ],
+    "FairtimeFleetStale": [
+        Case(
+            "a cluster is away",
+            WEST_AWAY,
+            "18m",
+            {"member": "west"},
+            "Shared pools take turns on old figures of cluster west.",
+        ),
+        Case("the store is away, which has its own alert", WEST_AWAY + both("usage_current", "0x20"), "18m"),
+        Case("its controller restarts", both("fleet_current", "0x5 1x20", member="west"), "18m"),
+    ],
     "FairtimeUsageGap": [
         Case("a hole of 6 hours", coverage(162 / 168), "40m", {}, "Nobody is charged for 3.571% of the usage window."),
         Case("a hole of 1 hour", coverage(167 / 168), "40m"),
+        Case("the daily totals fill it", coverage(1, filled=6 / 168), "40m"),
         Case("the graver alert fires", coverage(1 / 7), "40m"),
     ],
     "FairtimeRetentionTooShort": [
         Case(
             "1 day of history for 7",
-            coverage(1 / 7),
+            coverage(1, filled=6 / 7),
             "40m",
             {},
             "Prometheus has dropped, or never had, 85.71% of the usage window.",
@@ -124,6 +144,7 @@ CASES = {
         Case("it waits for one window", team("16x490 0x200", "0x490 16x200"), "11h"),
         Case("it holds most of its due", team("6x700", "10x700"), "11h"),
         Case("fairtime is paused", team("12x700", "4x700") + PAUSED, "11h"),
+        Case("it is bypassed", team("12x700", "4x700") + BYPASSED, "11h"),
     ],
     "FairtimeWindowBroken": [
         Case("one breaks", stops("0x5 1x50", "WindowBroken"), "10m", {}),
@@ -156,6 +177,7 @@ CASES = {
         ),
         Case("its victims take their grace period", late("0+60x6 stale"), "6m"),
         Case("fairtime is paused", late("0+60x20") + PAUSED, "15m"),
+        Case("it is bypassed", late("0+60x20") + BYPASSED, "15m"),
     ],
     "FairtimeReservationNotWhole": [
         Case(

@@ -1,6 +1,7 @@
 """`fairtime run`: the controller."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -41,6 +42,10 @@ def run(
     prometheus_header: Headers = None,
     prometheus_selector: Selector = "",
     usage_query: UsageQuery = None,
+    fleet_label: Annotated[
+        str | None,
+        typer.Option(help="The label that tells clusters apart. With it, shared pools count the others too."),
+    ] = None,
     settle: Annotated[str, typer.Option(help="Without the shield, how long Kueue gets to see a protection.")] = "2s",
     handover_timeout: Annotated[str, typer.Option(help="How long Kueue gets to place a chosen job.")] = "15s",
     pods_timeout: Annotated[str, typer.Option(help="How long a job's pods get to be made and scheduled.")] = "1m",
@@ -67,6 +72,7 @@ def run(
         prometheus_selector,
         usage_query,
     )
+    prometheus = replace(prometheus, fleet_label=fleet_label)
     timing = Timing(
         positive_duration(settle, "--settle"),
         positive_duration(handover_timeout, "--handover-timeout"),

@@ -7,11 +7,13 @@ afresh, and it takes no memory of what was given before to give nothing twice.
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from pydantic import ConfigDict, with_config
 
 from fairtime.model.durations import HOUR
-from fairtime.model.tree import Tree
+from fairtime.model.fleet import combined, elsewhere, shared_part
+from fairtime.model.tree import Credit, Tree
 from fairtime.model.usage import Usage
 
 
@@ -44,23 +46,42 @@ class Refund:
 
 
 def credited(usage: Usage, tree: Tree, now: float, refunds: Iterable[Refund] = ()) -> Usage:
-    """The usage that counts. It is the very same object if nothing is due, and no figure goes below zero.
+    """The usage that counts. It is the very same object if nothing is due or shared, and no figure goes below zero.
 
     A credit counts whole while its date is in the usage window. A refund counts for the part of its run that the
     reading covers, and comes off its user's figure too.
     """
     window, measured_at = tree.rules.usage_window, usage.measured_at or now
+    credits = tuple(credit for credit in tree.credits if now - window < credit.at <= now)
+    due = tuple((each, amount) for each in refunds if (amount := each.between(measured_at - window, measured_at)))
+    if credits or due or any(pool.shared for pool in tree.pools):
+        return _counted(usage, tree, credits, due)
+    return usage
+
+
+@lru_cache(maxsize=1)
+def _counted(usage: Usage, tree: Tree, credits: tuple[Credit, ...], refunds: tuple[tuple[Refund, float], ...]) -> Usage:
+    """Cached, since many cycles share one reading."""
+    usage = _refunded(usage, tree, refunds) if refunds else usage
+    due: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for credit in credits:
+        due[credit.pool][credit.team] += credit.gpu_hours * HOUR
+    own = {pool: _less(used, due[pool], tree) for pool, used in usage.gpu_seconds.items()} if due else usage.gpu_seconds
+    if not any(pool.shared for pool in tree.pools):
+        return replace(usage, gpu_seconds=own)
+    readings = {usage.fleet.name: usage, **usage.fleet.clusters}
+    clusters = {name: shared_part(reading, tree) for name, reading in readings.items()}
+    together = {pool: _less(used, due[pool], tree) for pool, used in combined(clusters.values()).items()}
+    fleet = replace(usage.fleet, clusters=clusters, gpu_seconds=together)
+    return replace(usage, gpu_seconds=own, fleet=fleet, elsewhere=elsewhere(fleet, own, tree))
+
+
+def _refunded(usage: Usage, tree: Tree, refunds: Iterable[tuple[Refund, float]]) -> Usage:
     to_teams: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     to_users: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(float)))
-    for credit in tree.credits:
-        if now - window < credit.at <= now:
-            to_teams[credit.pool][credit.team] += credit.gpu_hours * HOUR
-    for refund in refunds:
-        if gpu_seconds := refund.between(measured_at - window, measured_at):
-            to_teams[refund.pool][refund.team] += gpu_seconds
-            to_users[refund.pool][refund.user][refund.team] += gpu_seconds
-    if not to_teams:
-        return usage
+    for refund, gpu_seconds in refunds:
+        to_teams[refund.pool][refund.team] += gpu_seconds
+        to_users[refund.pool][refund.user][refund.team] += gpu_seconds
     teams = {pool: _less(used, to_teams[pool], tree) for pool, used in usage.gpu_seconds.items()}
     users = {pool: _users_less(used, to_users[pool], tree) for pool, used in usage.by_user.items()}
     return replace(usage, gpu_seconds=teams, by_user=users)

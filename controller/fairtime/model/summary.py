@@ -1,6 +1,7 @@
 """How each budget and host stands: the figures in the BudgetTree's status, the metrics and `fairtime status`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -8,7 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from fairtime.model.health import HostState
 from fairtime.model.pools import format_cards
-from fairtime.model.usage import Usage
+from fairtime.model.usage import Fleet, Usage
 from fairtime.model.wording import format_time
 
 Cards = int | float
@@ -244,9 +245,15 @@ class ClusterSummary(Record):
     coverage: float = 0.0
     """The fraction of the window up to now that its figures account for. It falls while they are old."""
     measured_at: float | None = None
+    """When they are from, if it has a problem."""
     problem: str | None = None
     """Why its last figures stand in."""
     pools: tuple[SharedPoolSummary, ...] = ()
+
+    def usage(self, read_at: float | None) -> Usage:
+        used = {pool.name: pool.used_gpu_seconds for pool in self.pools}
+        offered = {pool.name: pool.offered_gpu_seconds for pool in self.pools}
+        return Usage(used, self.coverage, self.measured_at or read_at, offered=offered)
 
 
 class FleetBudgetSummary(Record):
@@ -267,6 +274,8 @@ class FleetSummary(Record):
     """This one first. It has no name unless the controller reads the others."""
     budgets: tuple[FleetBudgetSummary, ...] = ()
     """Each directly before its descendants."""
+    problem: str | None = None
+    """Why clusters may be missing."""
 
 
 class Summary(Record):
@@ -294,7 +303,11 @@ class Summary(Record):
             for user in pool.users:
                 measured = user.used_gpu_seconds + user.credited_gpu_seconds
                 by_user.setdefault(pool.name, {}).setdefault(user.team, {})[user.name] = measured
-        return Usage(used, self.coverage, self.measured_at, by_user=by_user)
+        offered = {pool.name: pool.offered_gpu_seconds for pool in self.pools if pool.offered_gpu_seconds}
+        others = self.fleet.clusters[1:] if self.fleet else ()
+        fleet = Fleet(clusters={each.name: each.usage(self.measured_at) for each in others})
+        teams = Usage(used, self.coverage, self.measured_at, offered=offered, filled=self.filled)
+        return replace(teams, by_user=by_user, fleet=fleet)
 
 
 def _gpus(cards: Cards) -> str:

@@ -2,8 +2,10 @@
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
+from typing import NamedTuple, Self
 
 from fairtime.model.durations import DAY as DAY  # The manual of 0.2.0 has scripts import it from here.
 from fairtime.model.runs import RunLog
@@ -88,6 +90,31 @@ class Totals:
             mine.price = mine.price if theirs.price is None else theirs.price
             for budget, tally in theirs.budgets.items():
                 mine.of(budget, tally.parent).add(tally)
+
+
+class PoolUse(NamedTuple):
+    """As much of a pool's totals as bears on turns. All but the first are in GPU-seconds."""
+
+    covered: float
+    offered: float
+    teams: Mapping[str, float]
+    departments: Mapping[str, float] = {}
+
+    @classmethod
+    def of(cls, totals: PoolTotals) -> Self:
+        above = {tally.parent for tally in totals.budgets.values()}
+        used = {name: tally.delivered for name, tally in totals.budgets.items() if tally.delivered and name != ROOT}
+        departments = {name: used.pop(name) for name in above & used.keys()}
+        return cls(totals.covered, totals.budgets.get(ROOT, Tally()).share, used, departments)
+
+
+class DayUse(NamedTuple):
+    through: float
+    pools: Mapping[str, PoolUse]
+
+    @classmethod
+    def of(cls, totals: Totals) -> Self:
+        return cls(totals.through, {name: PoolUse.of(pool) for name, pool in totals.pools.items()})
 
 
 def day_of(moment: float) -> date:

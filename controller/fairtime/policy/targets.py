@@ -7,7 +7,7 @@ under its team's target. docs/concepts/turns.md has the formula and a worked exa
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -15,7 +15,7 @@ from fairtime.model.jobs import Job
 from fairtime.model.plan import Allotment, Standing
 from fairtime.model.snapshot import PoolState
 from fairtime.model.tree import ROOT, Limit, Tree
-from fairtime.model.usage import Usage
+from fairtime.model.usage import Elsewhere, Usage, used_by_budget
 from fairtime.policy import tuning
 from fairtime.policy.guarantees import Guarantees
 from fairtime.policy.placement import capacity_in_demand, could_ever_fit
@@ -26,11 +26,12 @@ _ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Ledger:
-    """One reading of usage, summed up the tree."""
+    """One reading of usage, summed up the tree. In a shared pool, it is that of the whole fleet."""
 
     standings: dict[str, Standing]
     ahead: dict[str, float]
-    """Each budget's usage, as the number of GPUs that would use as much over the horizon."""
+    """Each budget's usage, as the number of GPUs that would use as much over the horizon. What it goes on
+    holding in other shared pools meanwhile is added, at its mean so far."""
     unspent: dict[str, float]
     """Each budget's share of the pool's time less what it used, in seconds of the pool's units."""
     advance: float
@@ -45,25 +46,28 @@ class Ledger:
 def read_ledger(tree: Tree, usage: Usage, capacity: int) -> Ledger:
     """Cached, since many cycles share one reading. The tree is that of one pool."""
     (pool,) = tree.pools
-    used = dict.fromkeys(tree.children, 0.0)
-    for name, seconds in usage.gpu_seconds.get(pool.name, {}).items():
-        for above in (ROOT, *tree.team_paths[name]) if name in tree.team_paths else ():
-            used[above] += seconds
+    window, other = tree.rules.usage_window, usage.elsewhere.get(pool.name, Elsewhere())
+    here = used_by_budget(tree, usage.gpu_seconds.get(pool.name, {}))
+    beyond = used_by_budget(tree, {team: each * tree.pool_share[team] for team, each in other.gpu_seconds.items()})
+    used = {name: seconds + beyond[name] for name, seconds in here.items()}
     standings = {}
     for budget in tree.budgets:
         share, part = tree.sibling_share[budget.name], used[budget.name] / (used[budget.parent] or 1)
         of_share = part / share if share else float(tuning.MOST_HALVINGS)
         weight = 100 * share * 2 ** (1 - min(of_share, tuning.MOST_HALVINGS))
         standings[budget.name] = Standing(used[budget.name], of_share, max(tuning.LEAST_WEIGHT, weight))
-    on_offer = max(used[ROOT], float(capacity * pool.unit) * tree.rules.usage_window * usage.coverage)
-    horizon = float(pool.unit) * tree.rules.usage_window * tuning.HORIZON
+    steady = float(capacity * pool.unit) * window * usage.coverage
+    on_record = max(here[ROOT], usage.offered.get(pool.name, 0.0) if usage.offered else steady)
+    on_offer = on_record + max(beyond[ROOT], other.offered)
+    horizon = float(pool.unit) * window * tuning.HORIZON
+    going_on = tuning.HORIZON / other.coverage if other.coverage else 0.0
     unspent = {name: (share * on_offer - used[name]) / float(pool.unit) for name, share in tree.pool_share.items()}
     rested = (team for team in tree.teams if all(unspent[name] >= 0 for name in tree.paths[team]))
     return Ledger(
         standings,
-        ahead={name: seconds / horizon for name, seconds in used.items()},
+        ahead={name: (seconds + going_on * beyond[name]) / horizon for name, seconds in used.items()},
         unspent=unspent,
-        advance=max(0.0, capacity * tree.rules.usage_window * tuning.HORIZON - on_offer / float(pool.unit)),
+        advance=max(0.0, capacity * window * tuning.HORIZON - on_record / float(pool.unit)),
         rested=frozenset(team for team in rested if tree.pool_share[team]),
         rank={team: tuple(standings[budget].of_share for budget in tree.paths[team]) for team in tree.teams},
     )
@@ -115,8 +119,10 @@ def level(
 class Accounts:
     """What each team holds and is due in one pool, kept current as a cycle starts, stops and reserves."""
 
-    def __init__(self, tree: Tree, state: PoolState, usage: Usage) -> None:
-        self._tree, self._state = tree, state
+    def __init__(
+        self, tree: Tree, state: PoolState, usage: Usage, may_start: Callable[[Job], bool] = lambda job: True
+    ) -> None:
+        self._tree, self._state, self._may_start = tree, state, may_start
         self.ledger = read_ledger(tree, usage, state.capacity)
         self.held = defaultdict(int, state.held + state.inherited if state.inherited else state.held)
         """By team: the GPUs of its budgeted jobs that run or are about to."""
@@ -154,7 +160,7 @@ class Accounts:
     def can_run(self, job: Job) -> bool:
         if (limits := self._tree.limits_on(job.team, job.user)) and any(job.gpus > limit.gpus for limit in limits):
             return False
-        return could_ever_fit(self._state, job) and self.guarantees.leave_room_for(job)
+        return self._may_start(job) and could_ever_fit(self._state, job) and self.guarantees.leave_room_for(job)
 
     @cached_property
     def targets(self) -> dict[str, float]:

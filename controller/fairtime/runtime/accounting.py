@@ -30,7 +30,7 @@ from fairtime.runtime.totals_store import TotalsStore
 log = logging.getLogger(__name__)
 
 
-_LONGEST_GAP = 60.0
+LONGEST_GAP = 60.0
 """Nothing is known of a longer time between cycles, and it shows as missing coverage."""
 _LAST_TRIES = 3
 
@@ -53,7 +53,7 @@ class Accountant:
             return
         _, before, figures, held = last
         tree, since, now = observation.snapshot.tree, before.snapshot.now, observation.snapshot.now
-        if now - since <= _LONGEST_GAP:
+        if now - since <= LONGEST_GAP:
             self._books.accrue(figures, since, now)
             self._books.accrue_runs(held, since, now)
             self._books.note_prices(tree, now)
@@ -67,7 +67,7 @@ class Accountant:
         """A leader that is killed loses what it had not written. Its hours stay lost, but its jobs need not."""
         seen = self._seen_as_standby
         seen.extend(ended)
-        while seen and seen[0].seen_at < now - self._interval - _LONGEST_GAP:
+        while seen and seen[0].seen_at < now - self._interval - LONGEST_GAP:
             seen.popleft()
         while seen and leading:
             record = seen.popleft()
@@ -231,14 +231,15 @@ class Stopped(NamedTuple):
 
 def starts(before: Observation, after: Observation) -> Iterator[Started]:
     """Of budgeted jobs. One that was already running when it was first seen has no known wait."""
-    for uid, info in after.workloads.items():
+    for uid, info in after.awake.items():
         job, earlier = info.job, before.workloads.get(uid)
         if job and job.phase is Phase.RUNNING and not job.spare and earlier and not earlier.workload.running:
             yield Started(info.pool, job.team, max(0.0, min(job.started_at, after.snapshot.now) - job.queued_at))
 
 
 def stops(before: Observation, after: Observation) -> Iterator[Stopped]:
-    for uid, info in after.workloads.items():
-        stop, earlier = info.workload.state.last_stop, before.workloads.get(uid)
-        if stop and earlier and earlier.pool and stop != earlier.workload.state.last_stop:
+    """Only a job that held GPUs can have been stopped, and such a job is awake."""
+    for uid, earlier in before.awake.items():
+        stop = info.workload.state.last_stop if (info := after.workloads.get(uid)) else None
+        if stop and earlier.pool and stop != earlier.workload.state.last_stop:
             yield Stopped(earlier.pool, earlier.team(after.snapshot.tree), stop.code)

@@ -54,6 +54,8 @@ class Dashboard:
             yield "Observing: this is what fairtime would do. It changes nothing in the cluster."
         if snapshot.paused:
             yield "An operator has paused fairtime: it stops no job, and starts jobs only on idle GPUs."
+        if self._loop.lease.bypass:
+            yield "fairtime is bypassed: Kueue starts jobs by itself, and the times on this page do not hold."
         if (age := time.time() - (self._loop.cycle_ended_at or snapshot.now)) > _OLD:
             yield f"This is {format_duration(age)} old: the controller has made no cycle since."
         if not (followed and followed.draft.tree):

@@ -18,9 +18,11 @@ from fairtime.model.health import HostState
 from fairtime.model.plan import PoolPlan
 from fairtime.model.reasons import Code, Reason
 from fairtime.model.snapshot import PoolState, Snapshot
+from fairtime.model.summary import FleetSummary
 from fairtime.runtime.loop import Loop, Outcome
 from fairtime.runtime.summary import held_by_user
 from fairtime.usage import HELD_METRIC, POOL_METRIC, USER_METRIC
+from fairtime.usage.fleet import COVERAGE_METRIC, CURRENT_METRIC, SHARED_OFFERED_METRIC, SHARED_USED_METRIC
 from fairtime.usage.reading import expected_coverage
 
 _BY_TEAM = {
@@ -76,6 +78,8 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         loop = self._loop
         yield _single("fairtime_leader", "1 on the replica that holds the Lease.", loop.lease.held)
+        text = "1 while a bypass keeps every replica from leading."
+        yield _single("fairtime_bypassed", text, loop.lease.bypass is not None)
         yield _single("fairtime_last_pass_timestamp_seconds", "When the last cycle ended.", loop.cycle_ended_at)
         yield _single("fairtime_pass_duration_seconds", "How long the last cycle took.", loop.cycle_seconds)
         yield _counter("fairtime_writes", "Requests that change the cluster.", "kind", dict(loop.writer.count))
@@ -94,6 +98,7 @@ class Metrics(Collector):
             yield from _users(outcome)
             yield from _commitments(outcome)
             yield from _usage(outcome)
+            yield from _fleet(outcome.summary.fleet) if outcome.summary.fleet else ()
             yield from _troubles(outcome)
             yield from _health(outcome)
 
@@ -138,11 +143,32 @@ def _usage(outcome: Outcome) -> Iterator[Metric]:
     if followed := observation.cluster.followed:
         expected = expected_coverage(summary.usage_window_seconds, seconds(followed.created), observation.snapshot.now)
         yield _single("fairtime_usage_expected_coverage", "The BudgetTree's age in usage windows, up to 1.", expected)
-    yield _single("fairtime_usage_coverage", "The fraction of the usage window that is known.", summary.coverage)
+    yield _single(COVERAGE_METRIC, "The fraction of the usage window that is known.", summary.coverage)
+    yield _single("fairtime_usage_filled", "The fraction that is known only from the daily totals.", summary.filled)
     current = summary.measured_at is not None and not summary.usage_problem
-    yield _single("fairtime_usage_current", "0 while usage is missing, old or partly remembered.", current)
+    yield _single(CURRENT_METRIC, "0 while usage is missing, old or partly remembered.", current)
     text = "Likewise for the usage of each user."
     yield _single("fairtime_user_usage_current", text, current and not summary.users_problem)
+
+
+def _fleet(fleet: FleetSummary) -> Iterator[Metric]:
+    """The other clusters read the first two. `member` names a cluster, since the store adds a label of its own."""
+    own = fleet.clusters[0]
+    used = (((pool.name, team), each) for pool in own.pools for team, each in pool.used_gpu_seconds.items())
+    yield _gauge(SHARED_USED_METRIC, "A team's usage of a shared pool here, before credits.", ("pool", "budget"), used)
+    offered = (([pool.name], pool.offered_gpu_seconds) for pool in own.pools)
+    yield _gauge(SHARED_OFFERED_METRIC, "What a shared pool had to give here over the window.", ("pool",), offered)
+    coverage = (([each.name], each.coverage) for each in fleet.clusters)
+    yield _gauge(
+        "fairtime_fleet_coverage", "The fraction of the window that a cluster is known for.", ["member"], coverage
+    )
+    current = (([each.name], not (each.problem or (each is own and fleet.problem))) for each in fleet.clusters)
+    yield _gauge("fairtime_fleet_current", "0 while a cluster's last figures stand in.", ["member"], current)
+    parents = {each.parent for each in fleet.budgets}
+    teams = [each for each in fleet.budgets if each.name not in parents]
+    use, shares = (([each.name], each.use) for each in teams), (([each.name], each.share) for each in teams)
+    yield _gauge("fairtime_fleet_use", "A team's fraction of what was used in all shared pools.", ["budget"], use)
+    yield _gauge("fairtime_fleet_share", "A team's fraction of what they had to give.", ["budget"], shares)
 
 
 def _troubles(outcome: Outcome) -> Iterator[Metric]:
@@ -209,9 +235,10 @@ def owed_gpus(snapshot: Snapshot, pool: str, plan: PoolPlan) -> dict[str, float]
     tree, state = snapshot.tree_in(pool), snapshot.pools[pool]
     asked, kept, unused = Counter(state.asked), Counter[str | None](), Counter[str | None]()
     for lane in (lane for line in state.lines.values() for lane in line.values()):
-        # The jobs of a lane are alike, and only the first few of a team have a reason of their own.
-        if not lane[0].idle_only and any(_no_turn_helps(plan.reasons.get(job.id)) for job in lane):
-            asked[lane[0].team] -= sum(job.gpus for job in lane)
+        # The jobs of a lane are alike, and only the first few have a reason of their own. Deadlines change the order.
+        first = lane if state.due.get(lane[0].team) else lane[:1]
+        if not lane[0].idle_only and any(_no_turn_helps(plan.reasons.get(job.id)) for job in first):
+            asked[lane[0].team] -= len(lane) * lane[0].gpus
     for each in plan.allotments:
         unused[each.reservation.holder] += each.unused
         if each.reservation.holder and each.reservation.holds(snapshot.now):
@@ -238,8 +265,8 @@ def late_starts(state: PoolState, now: float) -> dict[str, float]:
 
 def recent_stops(infos: Iterable[WorkloadInfo], now: float) -> dict[str, float]:
     """By name, all the stops of each budgeted job that has had one in the last hour. Spare jobs expect them."""
-    budgeted = ((info.name, info.workload.state) for info in infos if info.job and not info.job.spare)
-    return _largest((name, mark.stops) for name, mark in budgeted if mark.last_stop and mark.last_stop.at > now - HOUR)
+    stopped = [info for info in infos if (stop := info.workload.state.last_stop) and stop.at > now - HOUR]
+    return _largest((info.name, info.workload.state.stops) for info in stopped if info.job and not info.job.spare)
 
 
 def _largest(figures: Iterable[tuple[str, float]]) -> dict[str, float]:

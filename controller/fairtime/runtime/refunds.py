@@ -112,7 +112,7 @@ def _entries(data: Data) -> Iterator[Refund]:
 
 def with_credited(summary: Summary, tree: Tree, measured: Usage, counted: Usage) -> Summary:
     """Adds what was taken off each usage, so that a replica that starts from the status can put it back."""
-    if counted is measured:
+    if counted.gpu_seconds is measured.gpu_seconds:
         return summary
     pools = []
     for pool in summary.pools:

@@ -5,14 +5,28 @@ policy counts in a pool's units, and people are told whole cards.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from functools import lru_cache
+from statistics import fmean
 from typing import Any
 
+from fairtime.model.fleet import offered_in, prices
 from fairtime.model.jobs import Job
 from fairtime.model.plan import Allotment, Plan, PoolPlan
 from fairtime.model.snapshot import PoolState, Snapshot
-from fairtime.model.summary import BudgetSummary, HealthSummary, PoolSummary, Summary, UserSummary
-from fairtime.model.tree import Tree
+from fairtime.model.summary import (
+    BudgetSummary,
+    ClusterSummary,
+    FleetBudgetSummary,
+    FleetSummary,
+    HealthSummary,
+    PoolSummary,
+    SharedPoolSummary,
+    Summary,
+    UserSummary,
+)
+from fairtime.model.tree import ROOT, Tree
+from fairtime.model.usage import Usage, used_by_budget
 from fairtime.runtime import commitments
 
 _MOST_USERS = 256
@@ -24,18 +38,68 @@ def summarize(snapshot: Snapshot, plan: Plan, health: HealthSummary | None = Non
     return Summary(
         usage_window_seconds=tree.rules.usage_window,
         coverage=round(usage.coverage, 3),
+        filled=round(usage.filled, 3),
         measured_at=usage.measured_at,
         usage_problem=usage.problem,
         users_problem=usage.users_problem,
         pools=tuple(_pool(snapshot, state, plan[name]) for name, state in snapshot.pools.items()),
         health=health or HealthSummary(),
+        fleet=_fleet(snapshot) if usage.elsewhere else None,
     )
+
+
+def _fleet(snapshot: Snapshot) -> FleetSummary:
+    usage, window = snapshot.usage, snapshot.tree.rules.usage_window
+    pools, budgets = _fleet_figures(snapshot.tree, usage)
+    clusters = []
+    for name, each in usage.fleet.clusters.items():
+        since = each.measured_at if each.problem else None
+        coverage = round(max(0.0, min(each.coverage, 1 - (snapshot.now - since) / window if since else 1.0)), 3)
+        clusters.append(
+            ClusterSummary(name=name, coverage=coverage, measured_at=since, problem=each.problem, pools=pools[name])
+        )
+    return FleetSummary(clusters=tuple(clusters), budgets=budgets, problem=usage.fleet.problem)
+
+
+@lru_cache(maxsize=1)
+def _fleet_figures(
+    tree: Tree, usage: Usage
+) -> tuple[dict[str, tuple[SharedPoolSummary, ...]], tuple[FleetBudgetSummary, ...]]:
+    """Each cluster's pools, and the budgets. Cached, since many cycles share one reading."""
+    fleet, price = usage.fleet, prices(tree)
+    pools = {
+        name: tuple(
+            SharedPoolSummary(
+                name=pool,
+                price=price[pool],
+                offered_gpu_seconds=round(each.offered[pool]),
+                used_gpu_seconds={team: round(used) for team, used in each.gpu_seconds[pool].items()},
+            )
+            for pool in price
+        )
+        for name, each in fleet.clusters.items()
+    }
+    used = {pool: used_by_budget(tree, fleet.gpu_seconds.get(pool, {})) for pool in price}
+    cost = {name: sum(price[pool] * used[pool][name] for pool in price) for name in tree.children}
+    worth = {pool: price[pool] * offered_in(fleet, pool) for pool in price}
+    worth = worth if any(worth.values()) else price
+    budgets = tuple(
+        FleetBudgetSummary(
+            name=name,
+            parent=tree.by_name[name].parent,
+            share=round(fmean([tree.in_pool[pool].pool_share[name] for pool in worth], list(worth.values())), 6),
+            use=round(cost[name] / (cost[ROOT] or 1), 6),
+            used_gpu_seconds=round(sum(each[name] for each in used.values())),
+        )
+        for name in tree.top_down
+    )
+    return pools, budgets
 
 
 def _pool(snapshot: Snapshot, state: PoolState, plan: PoolPlan) -> PoolSummary:
     """What jobs hold and have used does not come from the plan, so a pool that has failed is still charged for them."""
     tree = snapshot.tree_in(state.pool.name)
-    used = _used(tree, snapshot.usage.gpu_seconds.get(state.pool.name, {}))
+    used = used_by_budget(tree, snapshot.usage.gpu_seconds.get(state.pool.name, {}))
     by_team = _team_figures(state, plan)
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for team, figures in by_team.items():
@@ -73,6 +137,7 @@ def _pool(snapshot: Snapshot, state: PoolState, plan: PoolPlan) -> PoolSummary:
         later_reservations=later,
         users=tuple(users),
         more_users=more_users,
+        offered_gpu_seconds=round(snapshot.usage.offered.get(state.pool.name, 0)),
     )
 
 
@@ -92,25 +157,23 @@ def held_by_user(state: PoolState) -> Counter[tuple[str, str]]:
 
 def _users(snapshot: Snapshot, state: PoolState, plan: PoolPlan) -> tuple[list[UserSummary], int]:
     """The first few, and how many more there are."""
-    held, waiting, used = held_by_user(state), Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-    for name, users in snapshot.usage.by_user.get(state.pool.name, {}).items():
-        if team := snapshot.tree.team_named.get(name):
-            used.update({(team, user): round(gpu_seconds) for user, gpu_seconds in users.items()})
-    for job in _waiting(state):
-        waiting[job.team, job.user] += 0 if job.spare else job.gpus
-    everyone = (held + waiting + used).keys()
+    held, waiting = held_by_user(state), Counter[tuple[str, str]]()
+    used = _used_by_user(snapshot.tree, snapshot.usage, state.pool.name)
+    for job, count in _waiting(state):
+        waiting[job.team, job.user] += 0 if job.spare else count * job.gpus
+    everyone = {*held, *+waiting, *used}
     with_names = {team for team, user in everyone if user}
-    ranked = sorted((key for key in everyone if key[0] in with_names), key=lambda key: (-used[key], -held[key], key))
+    ranked = sorted([(-used.get(key, 0), -held.get(key, 0), key) for key in everyone if key[0] in with_names])
     rows = [
         UserSummary(
             team=team,
             name=user,
-            used_gpu_seconds=used[team, user],
+            used_gpu_seconds=used.get((team, user), 0),
             held=state.pool.cards(held[team, user]),
             waiting=state.pool.cards(waiting[team, user]),
             target=_target(state, plan.user_targets.get(team, {}).get(user)),
         )
-        for team, user in ranked[: _MOST_USERS // len(snapshot.pools)]
+        for *_, (team, user) in ranked[: _MOST_USERS // len(snapshot.pools)]
     ]
     return rows, len(ranked) - len(rows)
 
@@ -125,12 +188,13 @@ def _kept_empty(state: PoolState, allotment: Allotment) -> int:
     return min(empty, allotment.unused)
 
 
-def _used(tree: Tree, measured: Mapping[str, float]) -> dict[str, float]:
-    used = dict.fromkeys(tree.top_down, 0.0)
-    for name, gpu_seconds in measured.items():
-        for budget in tree.team_paths.get(name, ()):
-            used[budget] += gpu_seconds
-    return used
+@lru_cache(maxsize=8)
+def _used_by_user(tree: Tree, usage: Usage, pool: str) -> dict[tuple[str, str], int]:
+    used = Counter[tuple[str, str]]()
+    for name, users in usage.by_user.get(pool, {}).items():
+        if team := tree.team_named.get(name):
+            used.update({(team, user): round(gpu_seconds) for user, gpu_seconds in users.items()})
+    return +used
 
 
 def _target(state: PoolState, units: float | None) -> float | None:
@@ -159,14 +223,14 @@ def _team_figures(state: PoolState, plan: PoolPlan) -> dict[str, Counter[str]]:
     for leaver in (leaver for host in state.hosts.values() for leaver in host.leavers):
         if leaver.charged_to:
             figures[leaver.charged_to]["held"] += leaver.gpus
-    for job in _waiting(state):
-        figures[job.team]["spare_waiting" if job.spare else "waiting"] += job.gpus
-        figures[job.team]["waiting_jobs"] += not job.spare
+    for job, count in _waiting(state):
+        figures[job.team]["spare_waiting" if job.spare else "waiting"] += count * job.gpus
+        figures[job.team]["waiting_jobs"] += 0 if job.spare else count
     return figures
 
 
-def _waiting(state: PoolState) -> Iterator[Job]:
-    yield from state.starting.values()
+def _waiting(state: PoolState) -> Iterator[tuple[Job, int]]:
+    """Each with the number of jobs that are like it, so that a long line is not walked."""
+    yield from ((job, 1) for job in state.starting.values())
     for line in (*state.lines.values(), *state.spare_lines.values()):
-        for lane in line.values():
-            yield from lane
+        yield from ((lane[0], len(lane)) for lane in line.values())

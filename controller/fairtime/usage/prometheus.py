@@ -10,7 +10,7 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,7 +30,8 @@ _PLACEHOLDERS = ("window", "window_seconds", "step", "step_seconds", "selector")
 
 _HEADER_NAME = r"[\w!#$%&'*+.^`|~-]+"
 _HEADER_VALUE = r"[!-~]([ -~]*[!-~])?"
-_MATCHER = r"""\s*[A-Za-z_]\w*\s*(=|!=|=~|!~)\s*("([^"\\\n]|\\.)*"|'([^'\\\n]|\\.)*'|`[^`]*`)\s*"""
+_LABEL = r"[A-Za-z_]\w*"
+_MATCHER = rf"""\s*({_LABEL})\s*(=|!=|=~|!~)\s*("([^"\\\n]|\\.)*"|'([^'\\\n]|\\.)*'|`[^`]*`)\s*"""
 
 
 _NOT_THE_API = "the server's answer is not from the Prometheus API", "give --prometheus-url up to, not with, /api/v1"
@@ -51,6 +52,13 @@ class Series:
 
 
 @dataclass(frozen=True)
+class Samples:
+    labels: Mapping[str, str]
+    values: Sequence[tuple[float, float]]
+    """Each after its Unix time."""
+
+
+@dataclass(frozen=True)
 class PrometheusSettings:
     """Raises `InputError` when built from bad values. It does not contact Prometheus."""
 
@@ -64,11 +72,25 @@ class PrometheusSettings:
     """Label matchers that pick this cluster's series out of a shared store, such as `cluster="a"`."""
     query: str | None = None
     """Replaces the usage query. It returns GPU-seconds by `pool` and `budget`."""
+    fleet_label: str | None = None
+    """The label that tells the clusters of a fleet apart. `selector` gives this cluster's value of it."""
 
     def __post_init__(self) -> None:
-        checks = (_check_url, _check_timeout, _check_token, _check_ca, _check_headers, _check_selector, _check_query)
+        transport = (_check_url, _check_timeout, _check_token, _check_ca, _check_headers)
+        checks = (*transport, _check_selector, _check_query, _check_fleet_label)
         if problems := [problem for check in checks for problem in check(self)]:
             raise InputError(problems)
+
+    def fleet(self) -> tuple[str, list[str]]:
+        """This cluster's name, and the rest of the selector, which holds for the whole fleet."""
+        name, rest = "", []
+        for matcher in re.finditer(_MATCHER, self.selector, re.ASCII):
+            label, operator, quoted = matcher.group(1, 2, 3)
+            if (label, operator) == (self.fleet_label, "="):
+                name = quoted[1:-1]
+            else:
+                rest.append(matcher[0])
+        return name, rest
 
 
 def _read_token(path: Path) -> str:
@@ -150,10 +172,32 @@ def _check_query(settings: PrometheusSettings) -> Iterator[Problem]:
             yield Problem(f"${name} is not a placeholder", f"use {known}, or $$ for a dollar sign", "--usage-query")
 
 
+def _check_fleet_label(settings: PrometheusSettings) -> Iterator[Problem]:
+    label, flag = settings.fleet_label, "--fleet-label"
+    if label is None:
+        return
+    if not re.fullmatch(_LABEL, label, re.ASCII) or label in ("pool", "budget", "user", "member", "__name__"):
+        fix = "name the external label in which the clusters differ, such as cluster"
+        yield Problem(f"{label!r} is not a label that can tell clusters apart", fix, flag)
+    elif not (name := settings.fleet()[0]) or "\\" in name:
+        fix = f"add --prometheus-selector '{label}=\"NAME\"', with no backslash in the name"
+        yield Problem("nothing says which cluster this is", fix, flag)
+
+
 def ask(settings: PrometheusSettings, query: str, at: float) -> list[Series]:
-    params = {"time": f"{at:.3f}", "timeout": f"{settings.timeout:g}", "partial_response": "false"}
     with _connected(settings) as (client, _):
-        return [_series(row) for row in client.custom_query(query, params)]
+        return [_series(row) for row in client.custom_query(query, _parameters(settings, at))]
+
+
+def ask_over_time(settings: PrometheusSettings, query: str, at: float) -> list[Samples]:
+    """For a subquery. Unlike a range query, it is not realigned, cached or downsampled by a store's front end."""
+    with _connected(settings, "matrix") as (client, _):
+        rows = client.custom_query(query, _parameters(settings, at))
+        return [Samples(dict(row["metric"]), [(float(t), float(value)) for t, value in row["values"]]) for row in rows]
+
+
+def _parameters(settings: PrometheusSettings, at: float) -> dict[str, str]:
+    return {"time": f"{at:.3f}", "timeout": f"{settings.timeout:g}", "partial_response": "false"}
 
 
 def look_up(settings: PrometheusSettings, endpoint: str) -> Any:
@@ -164,7 +208,9 @@ def look_up(settings: PrometheusSettings, endpoint: str) -> Any:
 
 
 @contextmanager
-def _connected(settings: PrometheusSettings) -> Iterator[tuple[PrometheusConnect, requests.Session]]:
+def _connected(
+    settings: PrometheusSettings, result: str = "vector"
+) -> Iterator[tuple[PrometheusConnect, requests.Session]]:
     """For one exchange. Whatever goes wrong in it becomes a `ReadingError`."""
     headers = _headers(settings)
     adapter = _DeadlineAdapter(settings.timeout)
@@ -172,7 +218,7 @@ def _connected(settings: PrometheusSettings) -> Iterator[tuple[PrometheusConnect
     with requests.Session() as session:
         session.verify = str(settings.ca_file) if settings.ca_file else True
         # The client returns only the result, and drops the warnings that mark it as partial.
-        session.hooks["response"].append(lambda response, **_: _check_response(response, headers))
+        session.hooks["response"].append(lambda response, **_: _check_response(response, headers, result))
         client = PrometheusConnect(url, headers=headers, session=session, timeout=settings.timeout)
         session.adapters.clear()  # The client has mounted its own, which retries with back-off and has no deadline.
         session.mount("", adapter)
@@ -195,7 +241,7 @@ def _series(row: Any) -> Series:
     return Series(dict(row["metric"]), float(row["value"][1]))
 
 
-def _check_response(response: requests.Response, headers: dict[str, str]) -> None:
+def _check_response(response: requests.Response, headers: dict[str, str], result: str) -> None:
     status = response.status_code
     if response.is_redirect:  # Following it would hand our headers to whichever host it names.
         raise ReadingError(f"Prometheus redirects the query (HTTP {status})", "give --prometheus-url the final address")
@@ -211,7 +257,7 @@ def _check_response(response: requests.Response, headers: dict[str, str]) -> Non
         raise ReadingError(f"Prometheus rejected the query: {reason}", "correct --usage-query or --prometheus-selector")
     if status != 200:
         raise ReadingError(*_NOT_THE_API)
-    if "resultType" in body["data"] and body["data"]["resultType"] != "vector":
+    if "resultType" in body["data"] and body["data"]["resultType"] != result:
         raise ReadingError("the usage query does not return an instant vector", "end --usage-query with an aggregation")
     # Some 2.x releases put mere advice among the warnings.
     warnings = [text for text in body.get("warnings") or () if not str(text).startswith("PromQL info")]

@@ -1,19 +1,19 @@
 """One reading of usage: the PromQL that takes it, and whether its answers can be believed.
 
 The controller exports two gauges, the GPUs that each team holds and those that each pool has. Summed over the window,
-the first gives GPU-seconds. The second gives the coverage, and a ceiling that no true answer can pass: a wrong
-selector or a doubled series would otherwise shift every team's standing unnoticed.
+the first gives GPU-seconds. The second gives the coverage, what was on offer, and a ceiling that no true answer
+can pass: a wrong selector or a doubled series would otherwise shift every team's standing unnoticed.
 
 A third gauge has what each user holds. It is asked for and judged apart, so that the teams' figures never depend on it.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from string import Template
 
 from fairtime.model.usage import READINGS_PER_WINDOW, ByUser, Usage
-from fairtime.usage.prometheus import PrometheusSettings, ReadingError, Series, ask
+from fairtime.usage.prometheus import PrometheusSettings, ReadingError, Series, ask, ask_over_time
 
 HELD_METRIC = "fairtime_gpus_held"
 POOL_METRIC = "fairtime_pool_gpus"
@@ -32,6 +32,8 @@ class Grid:
     """A usage window, cut into steps of whole seconds: five minutes for seven days."""
 
     window: float
+    length: int | None = None
+    """In steps, for a query of less than the window."""
 
     @property
     def step(self) -> int:
@@ -39,11 +41,23 @@ class Grid:
 
     @property
     def steps(self) -> int:
-        return math.ceil(self.window / self.step)
+        return self.length or math.ceil(self.window / self.step)
 
-    def instant(self, now: float) -> float:
-        """When to evaluate: just after the latest step. Exactly on it, Prometheus 2 counts one step more than 3."""
-        return now // self.step * self.step + 0.001
+    def ending(self, now: float) -> range:
+        """The numbers of the window's steps. Step n ends at the Unix time `n * step`."""
+        last = int(now // self.step)
+        return range(last - self.steps + 1, last + 1)
+
+    def over(self, steps: range) -> "Grid":
+        return replace(self, length=len(steps))
+
+    def instant(self, steps: range) -> float:
+        """When to evaluate: just after the last step. Exactly on it, Prometheus 2 counts one step more than 3."""
+        return steps[-1] * self.step + 0.001
+
+
+Query = Callable[[Grid, str], str]
+"""PromQL, for a grid and a selector."""
 
 
 def usage_query(grid: Grid, selector: str = "", override: str | None = None) -> str:
@@ -74,9 +88,15 @@ def users_query(grid: Grid, selector: str = "") -> str:
     return f"sum_over_time({_subquery(grid, value, latest)}) * {grid.step}"
 
 
-def coverage_query(grid: Grid, selector: str = "") -> str:
-    """The fraction of the window's steps in which the controller was scraped."""
-    return f"count_over_time({_per_step(grid, 'count', POOL_METRIC, selector)}) / {grid.steps}"
+def sizes_query(grid: Grid, selector: str = "") -> str:
+    """The GPUs of each pool, in each step in which the controller was scraped."""
+    return _per_step(grid, "avg by (pool)", POOL_METRIC, selector)
+
+
+def scrapes_query(grid: Grid, selector: str = "") -> str:
+    """How many samples each step has, or else the times of those that stand in. Late or deleted ones change it."""
+    series = _series(POOL_METRIC, selector)
+    return _subquery(grid, f"sum(count_over_time({series}[{grid.step}s]))", f"sum(timestamp({series}))")
 
 
 def peak_query(grid: Grid, selector: str = "") -> str:
@@ -104,49 +124,95 @@ def _series(metric: str, selector: str) -> str:
 
 
 @dataclass(frozen=True)
+class Survey:
+    """What Prometheus has of the pools' gauge, by the number of the step. With so few series, that is quickly read."""
+
+    sizes: Mapping[str, Mapping[int, float]]
+    """By pool."""
+    scrapes: Mapping[int, float]
+
+    def offered(self, pool: str, steps: range, grid: Grid) -> float:
+        sizes = self.sizes.get(pool, {})
+        return grid.step * sum(size for step in steps if 0 < (size := sizes.get(step, 0)) < math.inf)
+
+    def joined(self, other: "Survey") -> "Survey":
+        pools = {*self.sizes, *other.sizes}
+        sizes = {pool: {**self.sizes.get(pool, {}), **other.sizes.get(pool, {})} for pool in pools}
+        return Survey(sizes, {**self.scrapes, **other.scrapes})
+
+
+def survey(settings: PrometheusSettings, grid: Grid, steps: range) -> Survey:
+    """Raises `ReadingError`."""
+
+    def by_pool(query: Query) -> dict[str, dict[int, float]]:
+        rows = ask_over_time(settings, query(grid.over(steps), settings.selector), grid.instant(steps))
+        return {row.labels.get("pool", ""): {round(at / grid.step): value for at, value in row.values} for row in rows}
+
+    return Survey(by_pool(sizes_query), by_pool(scrapes_query).get("", {}))
+
+
+Source = Callable[[Query, range, Survey], Sequence[Series]]
+"""Answers a query about some of the steps of a survey."""
+
+
+@dataclass(frozen=True)
 class Answers:
     usage: Sequence[Series]
-    coverage: Sequence[Series]
+    survey: Survey
     peaks: Sequence[Series]
 
 
-def fetch(settings: PrometheusSettings, grid: Grid, now: float) -> Answers:
-    """Runs the three queries at one instant, so that their answers agree. Raises `ReadingError`."""
-    at = grid.instant(now)
-    return Answers(
-        coverage=ask(settings, coverage_query(grid, settings.selector), at),
-        peaks=ask(settings, peak_query(grid, settings.selector), at),
-        usage=ask(settings, usage_query(grid, settings.selector, settings.query), at),
-    )
+def fetch(settings: PrometheusSettings, grid: Grid, now: float, source: Source | None = None) -> Answers:
+    """Asks about the same steps each time, so that the answers agree. Raises `ReadingError`.
+
+    With no `source`, the whole window is read in one query. So is an operator's own, whose parts may not add up.
+    """
+    steps = grid.ending(now)
+    at, found = grid.instant(steps), survey(settings, grid, steps)
+    peaks = ask(settings, peak_query(grid, settings.selector), at)
+    if source and found.scrapes and settings.query is None:
+        return Answers(source(usage_query, steps, found), found, peaks)
+    return Answers(ask(settings, usage_query(grid, settings.selector, settings.query), at), found, peaks)
 
 
 def judge(answers: Answers, grid: Grid, capacity: Mapping[str, float], now: float) -> Usage | None:
     """Returns None when Prometheus knows nothing of this controller. Raises `ReadingError`."""
-    if not answers.usage and not answers.coverage:
+    found = answers.survey
+    if not answers.usage and not found.scrapes:
         return None
     _check_label_clash([*answers.usage, *answers.peaks])
     if not answers.usage:
         fix = f"check that {HELD_METRIC} is kept, and that any --usage-query matches series"
         raise ReadingError("the usage query returned nothing", fix)
-    coverage = max((series.value for series in answers.coverage), default=0.0)
-    if not 0 < coverage < math.inf:
+    if not (coverage := len(found.scrapes) / grid.steps):
         raise ReadingError(f"Prometheus has no {POOL_METRIC}", "have it scrape the controller and keep that metric")
 
-    gpu_seconds = _by_team(_by_user(answers.usage))
+    gpu_seconds = by_team(answers.usage)
     peaks = {series.labels.get("pool"): series.value for series in answers.peaks if math.isfinite(series.value)}
     for pool, teams in gpu_seconds.items():
         gpus = max(peaks.get(pool, 0), capacity.get(pool, 0))
         _check_possible(pool, teams, ceiling=gpus * (coverage * grid.window + grid.step) * _MARGIN)
-    return Usage(gpu_seconds, min(coverage, 1.0), measured_at=now)
+    offered = {pool: found.offered(pool, grid.ending(now), grid) for pool in found.sizes}
+    return Usage(gpu_seconds, min(coverage, 1.0), measured_at=now, offered=offered)
 
 
 def read_users(
-    settings: PrometheusSettings, answers: Answers, grid: Grid, capacity: Mapping[str, float], now: float
+    settings: PrometheusSettings,
+    answers: Answers,
+    grid: Grid,
+    capacity: Mapping[str, float],
+    now: float,
+    source: Source | None = None,
 ) -> ByUser:
     """Once the teams' `answers` have been judged good. Raises `ReadingError`."""
     if any("user" in series.labels for series in answers.usage):  # It is an operator's own query.
         return _by_user(answers.usage)
-    if users := ask(settings, users_query(grid, settings.selector), grid.instant(now)):
+    steps = grid.ending(now)
+    if source:
+        users = source(users_query, steps, answers.survey)
+    else:
+        users = ask(settings, users_query(grid, settings.selector), grid.instant(steps))
+    if users:
         judge(replace(answers, usage=users), grid, capacity, now)
     return _by_user(users)
 
@@ -158,8 +224,10 @@ def _check_label_clash(answer: Sequence[Series]) -> None:
             raise ReadingError(cause, "set honor_labels on the scrape job, or drop the target's label")
 
 
-def _by_team(by_user: ByUser) -> dict[str, dict[str, float]]:
-    return {pool: {team: sum(users.values()) for team, users in teams.items()} for pool, teams in by_user.items()}
+def by_team(answer: Sequence[Series]) -> dict[str, dict[str, float]]:
+    """Raises `ReadingError`."""
+    pools = _by_user(answer).items()
+    return {pool: {team: sum(users.values()) for team, users in teams.items()} for pool, teams in pools}
 
 
 def _by_user(answer: Sequence[Series]) -> ByUser:

@@ -1,11 +1,11 @@
 """The web page's tables of who has used what: the budgets, and one level further down, their users."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fairtime.model.summary import BudgetSummary
+from fairtime.model.summary import BudgetSummary, FleetBudgetSummary
 from fairtime.model.tree import ROOT
 from fairtime.web.view import PoolView
 
@@ -61,6 +61,13 @@ def budget_rows(view: PoolView, most: int) -> list[BudgetRow]:
         for each in inside
         if (depth := depths[each.name]) <= deepest
     ]
+
+
+def fleet_rows(view: PoolView, budgets: Iterable[BudgetRow]) -> list[tuple[FleetBudgetSummary, int]]:
+    """Those budgets over all shared pools, each with its depth. None unless this pool is one of them."""
+    fleet = view.data.summary.fleet
+    by_name = {each.name: each for each in fleet.budgets} if fleet and view.state.pool.shared else {}
+    return [(by_name[row.figures.name], row.depth) for row in budgets if row.figures.name in by_name]
 
 
 def user_rows(view: PoolView) -> list[UserRow]:

@@ -20,7 +20,7 @@ from fairtime.model.pools import format_cards
 from fairtime.model.summary import Summary
 from fairtime.model.usage import Timeline
 from fairtime.model.wording import plural
-from fairtime.web.budgets import budget_rows, user_rows
+from fairtime.web.budgets import budget_rows, fleet_rows, user_rows
 from fairtime.web.data import PageData
 from fairtime.web.hosts import add_up, in_racks
 from fairtime.web.html import render
@@ -99,9 +99,11 @@ def _sections(view: PoolView) -> dict[str, Any]:
     hosts = query.sheet("hosts", view.tiles, _TILES, attrgetter("domain"))
     coming, estimates = arrivals(view, scale), view.estimates(line.items)
     windows = [*other_windows(view, scale, coming), *expected_starts(view, scale, line.items, estimates)]
+    budgets = budget_rows(view, _BUDGETS)
     return {
         "totals": add_up(view.all_tiles),
-        "budgets": query.sheet("tree", budget_rows(view, _BUDGETS), _BUDGETS),
+        "budgets": query.sheet("tree", budgets, _BUDGETS),
+        "fleet": query.sheet("fleet", fleet_rows(view, budgets), _BUDGETS),
         "users": query.sheet("users", users, _USERS),
         "own": [row for row in users if row.user == query.user],
         "most_used": max((row.gpu_seconds for row in users), default=0) or 1,
@@ -136,6 +138,10 @@ def _usage(view: PoolView, timeline_of: Callable[[float], Timeline]) -> dict[str
 def _warnings(summary: Summary) -> Iterator[str]:
     if summary.usage_problem:
         yield f"Usage is not current: {summary.usage_problem}"
+    elif fleet := summary.fleet:
+        yield from [f"Clusters of the fleet may be missing: {fleet.problem}"] if fleet.problem else ()
+        for each in fleet.clusters:
+            yield from [f"The usage of cluster {each.name} is not current: {each.problem}"] if each.problem else ()
     yield from (pool.describe_failure() for pool in summary.pools if pool.failure)
     for brake in summary.health.brakes:
         yield f"{brake.sick} hosts in pool {brake.pool} look sick, so no more are drained by themselves."

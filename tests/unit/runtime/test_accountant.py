@@ -12,7 +12,7 @@ def after(*cycles):
     """Each cycle is a time, and the spell as the leader that it was in."""
     accountant = Accountant(interval=300)
     for second, spell in cycles:
-        observation = SimpleNamespace(workloads={}, snapshot=SimpleNamespace(now=MIDNIGHT + second, tree=tree(a=1)))
+        observation = SimpleNamespace(awake={}, snapshot=SimpleNamespace(now=MIDNIGHT + second, tree=tree(a=1)))
         accountant.count(spell, observation, SUMMARY, RunNews())
     return accountant
 

@@ -1,7 +1,7 @@
 import pytest
 
 from fairtime.usage.prometheus import ReadingError, Series
-from fairtime.usage.reading import Answers, Grid, judge
+from fairtime.usage.reading import Answers, Grid, Survey, judge
 
 GRID = Grid(1000)
 
@@ -9,7 +9,7 @@ GRID = Grid(1000)
 def answers(used, coverage=1.0, peak=8):
     return Answers(
         usage=[Series({"pool": "training", "budget": "evals"}, used)],
-        coverage=[Series({}, coverage)] if coverage else [],
+        survey=Survey({}, dict.fromkeys(range(int(coverage * GRID.steps)), 1)),
         peaks=[Series({"pool": "training"}, peak)] if peak else [],
     )
 
@@ -28,4 +28,4 @@ def test_a_pool_that_never_existed_gave_nothing():
 
 def test_usage_without_coverage_is_refused():
     with pytest.raises(ReadingError, match="no fairtime_pool_gpus"):
-        judge(answers(1, coverage=None), GRID, {}, 0)
+        judge(answers(1, coverage=0), GRID, {}, 0)

@@ -19,6 +19,11 @@ URL = "http://127.0.0.1:9090"
         ({"headers": {"Authorization: Bearer secret": ""}}, "--prometheus-header"),
         ({"headers": {"X-Key": "secret\n"}}, "--prometheus-header"),
         *[({"selector": text}, "--prometheus-selector") for text in ("cluster=a", '{cluster="a"}', 'a="b" c="d"')],
+        *[({"fleet_label": label, "selector": 'pool="a"'}, "--fleet-label") for label in ("", "a-b", "pool")],
+        *[
+            ({"fleet_label": "cluster", "selector": text}, "--fleet-label")
+            for text in ("", 'cluster=~"a"', 'cluster=""', 'subcluster="a"', """x='cluster="a"'""")
+        ],
         ({"query": " "}, "--usage-query"),
         ({"query": "x[$windw]"}, "--usage-query"),
     ],
@@ -55,3 +60,9 @@ def test_good_settings_print_no_header():
     settings = PrometheusSettings(f"{URL}/prometheus/", headers={"X-Key": "secret"}, selector='a="x,y", b!~"c|d"')
 
     assert "secret" not in repr(settings)
+
+
+def test_the_selector_names_this_cluster_and_the_rest_of_it_holds_for_the_fleet():
+    settings = PrometheusSettings(URL, selector="env='a,b',site = `east`,site!=\"old\"", fleet_label="site")
+
+    assert settings.fleet() == ("east", ["env='a,b'", 'site!="old"'])

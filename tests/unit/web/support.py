@@ -4,14 +4,15 @@ import math
 import random
 from dataclasses import replace
 
+from fairtime.model.credits import credited
 from fairtime.model.durations import DAY, HOUR
 from fairtime.model.health import HostState
 from fairtime.model.jobs import Job, Phase, Placement, PodSet
 from fairtime.model.pools import Pool
-from fairtime.model.snapshot import Host, PoolState
+from fairtime.model.snapshot import Host, PoolState, Snapshot
 from fairtime.model.summary import HealthSummary, HostSummary
 from fairtime.model.tree import Budget, DatedReservation, Grant
-from fairtime.model.usage import Step, Timeline
+from fairtime.model.usage import Fleet, Step, Timeline, Usage
 from fairtime.policy import plan
 from fairtime.runtime.summary import summarize
 from fairtime.web import PageData, render_page
@@ -136,6 +137,19 @@ def with_second_pool(snapshot):
     job = replace(job, phase=Phase.RUNNING, placements=(Placement("i0", 0, 1),), started_at=snapshot.now)
     pools = {**snapshot.pools, pool.name: PoolState(pool, [Host("i0", 4)], [job])}
     return replace(snapshot, tree=replace(snapshot.tree, pools=(*snapshot.tree.pools, pool)), pools=pools)
+
+
+def in_a_fleet(lab, west="west"):
+    """Its pool is shared, at a price of 2. The first team has all of another cluster, which has been away for a day."""
+    budgets, (pool,) = lab.tree, lab.tree.pools
+    budgets = replace(budgets, pools=(replace(pool, shared=True, price=2.0),))
+    used, offered = {pool.name: {budgets.teams[0]: 900 * HOUR}}, {pool.name: 1000 * HOUR}
+    other = Usage(used, 1, lab.now - 24 * HOUR, "it has stopped reporting", offered=offered)
+    usage = replace(lab.snapshot().usage, coverage=1, offered=offered, fleet=Fleet("east", {west: other}))
+    state = PoolState(budgets.pools[0], lab.state.hosts.values(), lab.state.jobs())
+    snapshot = Snapshot(lab.now, budgets, {pool.name: state}, credited(usage, budgets, lab.now))
+    result = plan(snapshot)
+    return PageData(snapshot, result, summarize(snapshot, result))
 
 
 def data_of(lab, second_pool=False, **more):

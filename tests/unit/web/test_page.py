@@ -10,7 +10,7 @@ from fairtime.runtime.summary import summarize
 from fairtime.web import Sidelined
 from fairtime.web.selection import Query
 from tests.unit.policy.harness import Lab, hosts, tree
-from tests.unit.web.support import committed, data_of, html_of, small, submit
+from tests.unit.web.support import committed, data_of, html_of, in_a_fleet, small, submit
 
 
 def section(html, name):
@@ -184,3 +184,13 @@ def test_a_window_ends_when_its_pods_are_told_that_it_does():
     running = section(html_of(data_of(lab, time_step=1)), "running")
 
     assert re.findall('datetime="([^"]*)"', running) == ["2026-01-01T01:00:06Z"]
+
+
+def test_a_shared_pool_shows_the_fleet_and_which_cluster_is_away():
+    html = html_of(in_a_fleet(Lab(tree(a=1, b=3), hosts(8), b=100), west="<west>"))
+
+    fleet = text(section(html, "fleet"))
+    assert "east training 2 100 1,000 100% &lt;west&gt; last figures training 2 900 1,000 86%" in fleet
+    assert re.search(r"a .*90.0% 25.0% 900 b .*10.0% 75.0% 100", fleet)
+    assert "The usage of cluster &lt;west&gt; is not current" in html
+    assert 'id="fleet"' not in html_of(data_of(small()))

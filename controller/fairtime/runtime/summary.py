@@ -5,13 +5,12 @@ policy counts in a pool's units, and people are told whole cards.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
 from fairtime.model.fleet import offered_in, prices
-from fairtime.model.jobs import Job
 from fairtime.model.plan import Allotment, Plan, PoolPlan
 from fairtime.model.snapshot import PoolState, Snapshot
 from fairtime.model.summary import (
@@ -101,10 +100,11 @@ def _pool(snapshot: Snapshot, state: PoolState, plan: PoolPlan) -> PoolSummary:
     tree = snapshot.tree_in(state.pool.name)
     used = used_by_budget(tree, snapshot.usage.gpu_seconds.get(state.pool.name, {}))
     by_team = _team_figures(state, plan)
-    totals: dict[str, Counter[str]] = defaultdict(Counter)
-    for team, figures in by_team.items():
-        for budget in tree.paths.get(team, ()):
-            totals[budget].update(figures)
+    totals = {name: dict(by_team.get(name, ())) for name in tree.children}
+    for parent, children in reversed(tree.departments):
+        sums = totals[parent]
+        for name, amount in (each for child in children for each in totals[child].items()):
+            sums[name] = sums.get(name, 0) + amount
     rows = [
         BudgetSummary(
             name=name,
@@ -157,13 +157,15 @@ def held_by_user(state: PoolState) -> Counter[tuple[str, str]]:
 
 def _users(snapshot: Snapshot, state: PoolState, plan: PoolPlan) -> tuple[list[UserSummary], int]:
     """The first few, and how many more there are."""
-    held, waiting = held_by_user(state), Counter[tuple[str, str]]()
+    held, most = held_by_user(state), _MOST_USERS // len(snapshot.pools)
     used = _used_by_user(snapshot.tree, snapshot.usage, state.pool.name)
-    for job, count in _waiting(state):
-        waiting[job.team, job.user] += 0 if job.spare else count * job.gpus
-    everyone = {*held, *+waiting, *used}
-    with_names = {team for team, user in everyone if user}
-    ranked = sorted([(-used.get(key, 0), -held.get(key, 0), key) for key in everyone if key[0] in with_names])
+    with_jobs = [(team, user) for team, users in state.users.items() for user in users] if state.pool.costs else []
+    rested = {key for key in (*held, *with_jobs) if key not in used}
+    with_names = {team for team, user in (*used, *rested) if user}
+    everyone = [key for key in (*used, *sorted(rested)) if key[0] in with_names]
+    candidates = {*everyone[:most], *(key for key in held if key[0] in with_names)}
+    ranked = sorted([(-used.get(key, 0), -held.get(key, 0), key) for key in candidates])[:most]
+    waiting = _waiting_by_user(state, {team for *_, (team, _) in ranked})
     rows = [
         UserSummary(
             team=team,
@@ -173,9 +175,19 @@ def _users(snapshot: Snapshot, state: PoolState, plan: PoolPlan) -> tuple[list[U
             waiting=state.pool.cards(waiting[team, user]),
             target=_target(state, plan.user_targets.get(team, {}).get(user)),
         )
-        for *_, (team, user) in ranked[: _MOST_USERS // len(snapshot.pools)]
+        for *_, (team, user) in ranked
     ]
-    return rows, len(ranked) - len(rows)
+    return rows, len(everyone) - len(rows)
+
+
+def _waiting_by_user(state: PoolState, teams: Iterable[str]) -> dict[tuple[str, str], int]:
+    waiting = defaultdict[tuple[str, str], int](int)
+    for job in state.starting.values():
+        waiting[job.team, job.user] += 0 if job.spare else job.gpus
+    for team in teams:
+        for lane in state.lines.get(team, {}).values():
+            waiting[team, lane[0].user] += len(lane) * lane[0].gpus
+    return waiting
 
 
 def _kept_empty(state: PoolState, allotment: Allotment) -> int:
@@ -190,11 +202,12 @@ def _kept_empty(state: PoolState, allotment: Allotment) -> int:
 
 @lru_cache(maxsize=8)
 def _used_by_user(tree: Tree, usage: Usage, pool: str) -> dict[tuple[str, str], int]:
+    """By team and user, the heaviest first. Cached, since many cycles share one reading."""
     used = Counter[tuple[str, str]]()
     for name, users in usage.by_user.get(pool, {}).items():
         if team := tree.team_named.get(name):
             used.update({(team, user): round(gpu_seconds) for user, gpu_seconds in users.items()})
-    return +used
+    return dict(sorted((+used).items(), key=lambda each: (-each[1], each[0])))
 
 
 def _target(state: PoolState, units: float | None) -> float | None:
@@ -204,33 +217,39 @@ def _target(state: PoolState, units: float | None) -> float | None:
     return int(cards) if cards.is_integer() else cards
 
 
-def _in_cards(figures: Counter[str], state: PoolState) -> dict[str, Any]:
-    return {name: amount if name == "waiting_jobs" else state.pool.cards(amount) for name, amount in figures.items()}
+def _in_cards(figures: Mapping[str, int], state: PoolState) -> dict[str, Any]:
+    cards = state.pool.cards
+    return {name: amount if name == "waiting_jobs" else cards(amount) for name, amount in figures.items() if amount}
 
 
-def _team_figures(state: PoolState, plan: PoolPlan) -> dict[str, Counter[str]]:
-    figures: dict[str, Counter[str]] = defaultdict(Counter)
+def _team_figures(state: PoolState, plan: PoolPlan) -> dict[str, dict[str, int]]:
+    figures = _waiting_figures(state)
     for team, quota in plan.quotas.items():
         figures[team]["quota"] = quota
     for team, gpus in state.inherited.items():
         figures[team]["held"] += gpus
     for allotment in plan.allotments:
         if holder := allotment.reservation.holder:
-            figures[holder].update(held=allotment.unused, reserved=allotment.unused)
+            figures[holder]["held"] += allotment.unused
+            figures[holder]["reserved"] += allotment.unused
     for job in state.running.values():
         figures[job.team]["spare" if job.spare else "held"] += job.gpus
         figures[job.team]["idle"] += 0 if job.spare else job.idle_gpus
     for leaver in (leaver for host in state.hosts.values() for leaver in host.leavers):
         if leaver.charged_to:
             figures[leaver.charged_to]["held"] += leaver.gpus
-    for job, count in _waiting(state):
-        figures[job.team]["spare_waiting" if job.spare else "waiting"] += count * job.gpus
-        figures[job.team]["waiting_jobs"] += 0 if job.spare else count
     return figures
 
 
-def _waiting(state: PoolState) -> Iterator[tuple[Job, int]]:
-    """Each with the number of jobs that are like it, so that a long line is not walked."""
-    yield from ((job, 1) for job in state.starting.values())
-    for line in (*state.lines.values(), *state.spare_lines.values()):
-        yield from ((lane[0], len(lane)) for lane in line.values())
+def _waiting_figures(state: PoolState) -> dict[str, dict[str, int]]:
+    """The jobs of a lane are alike, so a long line is not walked."""
+    figures: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+    for job in state.starting.values():
+        figures[job.team]["spare_waiting" if job.spare else "waiting"] += job.gpus
+        figures[job.team]["waiting_jobs"] += not job.spare
+    for name, lines in (("waiting", state.lines), ("spare_waiting", state.spare_lines)):
+        for team, line in lines.items():
+            figures[team][name] += sum([len(lane) * lane[0].gpus for lane in line.values()])
+    for team, line in state.lines.items():
+        figures[team]["waiting_jobs"] += sum(map(len, line.values()))
+    return figures

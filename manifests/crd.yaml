@@ -171,6 +171,42 @@ spec:
 
                         costPerGpuHour, or all weigh the same if none has one.'
                       type: boolean
+                    autoscaling:
+                      description: Makes it a pool that grows. Left out, fairtime shares out the hosts
+                        that it finds, and asks for none.
+                      properties:
+                        maxHosts:
+                          description: The pool's largest size. With 0 it asks for no more.
+                          maximum: 5000
+                          minimum: 0
+                          type: integer
+                        hostResources:
+                          description: 'What a new host has left for jobs, after its DaemonSets: its GPUs,
+                            cpu and memory, and whatever else jobs ask
+
+                            for, such as ephemeral-storage.'
+                          maxProperties: 32
+                          additionalProperties:
+                            maxLength: 17
+                            minimum: 1
+                            pattern: ^([1-9][0-9]{0,14})(m|Ti|T|Gi|G|Mi|M)?$
+                            x-kubernetes-int-or-string: true
+                          type: object
+                        hostLabels:
+                          description: 'More labels that a new host must have, such as its zone. A job
+                            whose selector or volume needs a label gets new
+
+                            hosts only if that is here or in nodeLabels.'
+                          maxProperties: 32
+                          additionalProperties:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          type: object
+                      required:
+                      - maxHosts
+                      - hostResources
+                      type: object
                   required:
                   - name
                   - nodeLabels
@@ -239,6 +275,17 @@ spec:
                         maximum: 10000000
                         minimum: 0
                         type: integer
+                      type: object
+                    poolMonthlyGpuHours:
+                      description: 'By pool, the most GPU-hours that it may use in a calendar month, in
+                        UTC. A job starts only if its window fits in
+
+                        what is left, and jobs that are past their windows stop when nothing is.'
+                      maxProperties: 32
+                      additionalProperties:
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
                       type: object
                     maxGpusPerUser:
                       description: The most GPUs that each of its users may hold at once in each pool.

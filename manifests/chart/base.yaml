@@ -158,6 +158,16 @@ spec:
                         `maxGpus`.
                       maxProperties: 32
                       type: object
+                    poolMonthlyGpuHours:
+                      additionalProperties:
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
+                      description: |-
+                        By pool, the most GPU-hours that it may use in a calendar month, in UTC. A job starts only if its window fits in
+                        what is left, and jobs that are past their windows stop when nothing is.
+                      maxProperties: 32
+                      type: object
                     poolShares:
                       additionalProperties:
                         maximum: 1000000000
@@ -419,6 +429,41 @@ spec:
                 items:
                   description: A set of hosts whose GPUs are shared out together.
                   properties:
+                    autoscaling:
+                      description: Makes it a pool that grows. Left out, fairtime
+                        shares out the hosts that it finds, and asks for none.
+                      properties:
+                        hostLabels:
+                          additionalProperties:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          description: |-
+                            More labels that a new host must have, such as its zone. A job whose selector or volume needs a label gets new
+                            hosts only if that is here or in nodeLabels.
+                          maxProperties: 32
+                          type: object
+                        hostResources:
+                          additionalProperties:
+                            maxLength: 17
+                            minimum: 1
+                            pattern: ^([1-9][0-9]{0,14})(m|Ti|T|Gi|G|Mi|M)?$
+                            x-kubernetes-int-or-string: true
+                          description: |-
+                            What a new host has left for jobs, after its DaemonSets: its GPUs, cpu and memory, and whatever else jobs ask
+                            for, such as ephemeral-storage.
+                          maxProperties: 32
+                          type: object
+                        maxHosts:
+                          description: The pool's largest size. With 0 it asks for
+                            no more.
+                          maximum: 5000
+                          minimum: 0
+                          type: integer
+                      required:
+                      - maxHosts
+                      - hostResources
+                      type: object
                     cardMemoryGb:
                       description: The memory of a whole card. With it, a MIG profile
                         with extra memory, such as 1g.20gb, is charged for that.

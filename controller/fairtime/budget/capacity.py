@@ -20,6 +20,7 @@ _NOISE = 1e-6
 
 def oversized_guarantees(tree: Tree, pool: Pool, cards: float, now: float) -> Iterator[Problem]:
     """A guarantee above a team's share is kept, at the cost of the other teams."""
+    cards = at_largest(pool, cards)
     guaranteed, shares = guarantees(tree, pool), tree.at(pool.name, now, cards).pool_share
     for team, gpus in guaranteed.items():
         if gpus > (share := shares[team] * cards) + _NOISE:
@@ -32,7 +33,7 @@ def oversized_guarantees(tree: Tree, pool: Pool, cards: float, now: float) -> It
 
 def oversized_grants(tree: Tree, pool: Pool, cards: float, now: float) -> Iterator[Problem]:
     """Those in GPUs. Validation has refused any other that is more than its giver has."""
-    there, found = tree.in_pool[pool.name], dict[int, Problem]()
+    there, found, cards = tree.in_pool[pool.name], dict[int, Problem](), at_largest(pool, cards)
     for moment in sorted({max(now, at) for grant in tree.grants for at in (grant.start, grant.end)}):
         shares = dict(there.pool_share)
         for index, grant in enumerate(tree.grants):
@@ -154,6 +155,11 @@ def named_by(reservation: DatedReservation, hosts: Collection[Host]) -> list[Hos
 
 def _node(host: Host) -> str:
     return host.node or host.name
+
+
+def at_largest(pool: Pool, cards: float) -> float:
+    """For a pool that has so many now."""
+    return max(cards, pool.cards(pool.largest_size))
 
 
 def in_service(pool: Pool, hosts: Collection[Host]) -> float:

@@ -280,7 +280,7 @@ def _unknown_pools(budgets: Sequence[Entry], dated: Sequence[Entry], known: Coll
     uses = [
         (entry, field, pool)
         for entry in budgets
-        for field in ("poolShares", "poolMaxGpus", "poolGuaranteedGpus")
+        for field in ("poolShares", "poolMaxGpus", "poolGuaranteedGpus", "poolMonthlyGpuHours")
         for pool in entry.mapping(field)
     ]
     uses += [(entry, "defaultPool", pool) for entry in budgets if (pool := entry.text("defaultPool"))]
@@ -293,7 +293,36 @@ def _unknown_pools(budgets: Sequence[Entry], dated: Sequence[Entry], known: Coll
 
 def faults_of_whole(tree: Tree) -> list[Fault]:
     """Those that show only once every field is sound."""
-    return [*_overdrafts(tree), *_alias_clashes(tree), *_unweighable_pools(tree), *impossible_commitments(tree)]
+    checks = _overdrafts, _alias_clashes, _unweighable_pools, _unfit_autoscaling, _idle_limits, impossible_commitments
+    return [fault for check in checks for fault in check(tree)]
+
+
+def _unfit_autoscaling(tree: Tree) -> Iterator[Fault]:
+    for index, pool in enumerate(tree.pools):
+        if not (autoscaling := pool.autoscaling):
+            continue
+        path, stated = ("spec", "pools", index, "autoscaling"), autoscaling.host_resources
+        if not pool.costs:
+            yield Fault(path, "this pool has no GPUs, so no budget would pay for its hosts", "remove it")
+        elif pool.device_class:
+            cause = "fairtime cannot ask for hosts whose GPUs are claimed through DRA"
+            yield Fault(path, cause, "remove it, or offer the GPUs through a device plugin")
+        else:
+            gpus = [] if pool.units_of(stated) else [" or ".join(pool.costs)]
+            if missing := gpus + [name for name in ("cpu", "memory") if name not in stated]:
+                cause = f"it does not say how much {' and '.join(missing)} a new host has"
+                yield Fault((*path, "hostResources"), cause, "add what `kubectl describe node` shows as free on one")
+        for key, value in autoscaling.host_labels.items():
+            if key == "kubernetes.io/hostname" or pool.node_labels.get(key, value) != value:
+                yield Fault((*path, "hostLabels", key), "no new host of this pool can have that label", "remove it")
+
+
+def _idle_limits(tree: Tree) -> Iterator[Fault]:
+    for index, budget in enumerate(tree.budgets):
+        for pool in tree.pools:
+            if pool.name in budget.pool_monthly_gpu_hours and not pool.costs:
+                path = ("spec", "budgets", index, "poolMonthlyGpuHours", pool.name)
+                yield Fault(path, f"pool {show(pool.name)} has no GPUs whose hours could count", "remove it")
 
 
 def _unweighable_pools(tree: Tree) -> Iterator[Fault]:

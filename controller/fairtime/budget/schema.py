@@ -4,6 +4,7 @@ Each section of the file is a pydantic model, and the docstrings below are the h
 declare it with a docstring, pass it on in its section's `to_...` method, and regenerate the CRD.
 """
 
+import math
 import re
 from collections.abc import Mapping
 from fractions import Fraction
@@ -19,7 +20,16 @@ from fairtime.budget import values
 from fairtime.model.durations import format_duration
 from fairtime.model.errors import FieldPath, RefusedError
 from fairtime.model.health import HealthRules
-from fairtime.model.pools import DEFAULT_RESOURCE, MIG_PREFIX, MIG_PROFILE, Pool, Toleration, class_resource, mig_cost
+from fairtime.model.pools import (
+    DEFAULT_RESOURCE,
+    MIG_PREFIX,
+    MIG_PROFILE,
+    Autoscaling,
+    Pool,
+    Toleration,
+    class_resource,
+    mig_cost,
+)
 from fairtime.model.tree import ROOT, Budget, Credit, DatedReservation, Grant, Rules, Tree
 
 GROUP, VERSION, KIND = "fairtime.dev", "v1alpha1", "BudgetTree"
@@ -51,6 +61,8 @@ _MAX_NAMED_NODES = 1024
 _MAX_SIGNALS = 32
 MAX_BUDGETS = 5000
 MAX_POOLS = 32
+_MAX_HOSTS = 5000
+_MAX_HOST_FACTS = 32
 
 NodeLabels = Annotated[dict[values.LabelKey, values.LabelValue], Field(min_length=1, max_length=_MAX_NODE_LABELS)]
 
@@ -88,6 +100,27 @@ class TolerationSpec(Section):
     """Left out, any value is tolerated."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
     """Left out, any effect is tolerated."""
+
+
+class AutoscalingSpec(Section):
+    """Lets fairtime ask cluster-autoscaler or Karpenter for the hosts that the jobs next in line need."""
+
+    max_hosts: int = Field(ge=0, le=_MAX_HOSTS, strict=True)
+    """The pool's largest size. With 0 it asks for no more."""
+
+    host_resources: dict[values.HostResource, values.Quantity] = Field(max_length=_MAX_HOST_FACTS)
+    """What a new host has left for jobs, after its DaemonSets: its GPUs, cpu and memory, and whatever else jobs ask
+    for, such as ephemeral-storage."""
+
+    host_labels: dict[values.LabelKey, values.LabelValue] = Field(default={}, max_length=_MAX_HOST_FACTS)
+    """More labels that a new host must have, such as its zone. A job whose selector or volume needs a label gets new
+    hosts only if that is here or in nodeLabels."""
+
+    def to_autoscaling(self) -> Autoscaling:
+        resources = {
+            name: math.ceil(each * (1000 if name == "cpu" else 1)) for name, each in self.host_resources.items()
+        }
+        return Autoscaling(self.max_hosts, resources, self.host_labels)
 
 
 class PoolSpec(Section):
@@ -141,6 +174,9 @@ class PoolSpec(Section):
     """Counts a team's usage over all shared pools, in every cluster that follows this file. An hour weighs its pool's
     costPerGpuHour, or all weigh the same if none has one."""
 
+    autoscaling: AutoscalingSpec | None = None
+    """Makes it a pool that grows. Left out, fairtime shares out the hosts that it finds, and asks for none."""
+
     def to_pool(self) -> Pool:
         tolerations = tuple(Toleration(each.key, each.value, each.effect) for each in self.tolerations)
         return Pool(
@@ -154,6 +190,7 @@ class PoolSpec(Section):
             max_window=self.max_min_runtime,
             price=self.cost_per_gpu_hour,
             shared=self.shared,
+            autoscaling=self.autoscaling.to_autoscaling() if self.autoscaling else None,
         )
 
     @field_validator("device_class")
@@ -300,6 +337,10 @@ class BudgetSpec(Section):
 
     pool_max_gpus: dict[values.PoolName, values.Gpus] = Field(default={}, max_length=MAX_POOLS)
     """Its limit in the pools where that differs from `maxGpus`."""
+
+    pool_monthly_gpu_hours: dict[values.PoolName, values.GpuHours] = Field(default={}, max_length=MAX_POOLS)
+    """By pool, the most GPU-hours that it may use in a calendar month, in UTC. A job starts only if its window fits in
+    what is left, and jobs that are past their windows stop when nothing is."""
 
     max_gpus_per_user: values.Gpus | None = None
     """The most GPUs that each of its users may hold at once in each pool. Spare jobs are exempt."""
@@ -483,6 +524,7 @@ class BudgetTree(Section):
                     pool_guaranteed_gpus=budget.pool_guaranteed_gpus,
                     max_gpus_per_user=budget.max_gpus_per_user,
                     max_window=budget.max_min_runtime,
+                    pool_monthly_gpu_hours=budget.pool_monthly_gpu_hours,
                 )
                 for budget in self.spec.budgets
             ),

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from fractions import Fraction
 from functools import partial
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from pydantic import AfterValidator, Field, PlainValidator, StringConstraints, W
 
 from fairtime.model import durations
 from fairtime.model.errors import RefusedError, show
-from fairtime.model.pools import MIG_PROFILE
+from fairtime.model.pools import MIG_PROFILE, UNITS
 from fairtime.model.tree import SPARE_QUEUE
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -23,6 +24,7 @@ _QUEUE = rf"^{_DOMAIN}$"
 _NODE = rf"^({_DOMAIN})$"
 _DEVICE_CLASS = rf"^(?:{_DOMAIN})$"
 _RESOURCE = rf"^({_DOMAIN}/{_WORD}|none)$"
+_HOST_RESOURCE = rf"^(cpu|memory|pods|ephemeral-storage|hugepages-[0-9]+[KMG]i|{_DOMAIN}/{_WORD})$"
 _LABEL_VALUE = rf"^({_WORD})?$"
 _SHARE = r"^[0-9]{1,9}(\.[0-9]{1,9})?( ?%)?$"
 LABEL_KEY = rf"^({_DOMAIN}/)?{_WORD}$"
@@ -33,6 +35,7 @@ ADVICE = {
     _NODE: "write the name of a Node, as `kubectl get nodes` shows it",
     _DEVICE_CLASS: "write the name of a DeviceClass, as `kubectl get deviceclasses` shows it",
     _RESOURCE: "write the resource as the nodes report it, such as nvidia.com/gpu, or none",
+    _HOST_RESOURCE: "write the resource as the nodes report it, such as cpu, memory or nvidia.com/gpu",
     MIG_PROFILE: "write the profile as NVIDIA names it, such as 1g.10gb",
     _LABEL_VALUE: "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end",
     LABEL_KEY: "write the key as the nodes carry it, such as gpu-class or nvidia.com/gpu.product",
@@ -103,9 +106,11 @@ def distinct(names: list[str]) -> list[str]:
 
 Name = Annotated[str, StringConstraints(pattern=_NAME, max_length=63)]
 ResourceName = Annotated[str, StringConstraints(pattern=_RESOURCE, max_length=253)]
+HostResource = Annotated[str, StringConstraints(pattern=_HOST_RESOURCE, max_length=253)]
 QueueName = Annotated[str, StringConstraints(pattern=_QUEUE, max_length=63)]
 Profile = Annotated[str, StringConstraints(pattern=MIG_PROFILE, max_length=32)]
 Gpus = Annotated[int, Field(ge=0, le=10_000_000, strict=True)]
+GpuHours = Annotated[float, Field(ge=0, le=1_000_000_000, strict=True)]
 LabelKey = Annotated[str, StringConstraints(pattern=LABEL_KEY, max_length=317)]
 Level = Annotated[LabelKey, AfterValidator(_not_the_host)]
 DeviceClass = Annotated[str, StringConstraints(pattern=_DEVICE_CLASS, max_length=253)]
@@ -136,6 +141,21 @@ ShareValue = Annotated[
             "not": {"minimum": 1, "maximum": 0, "minLength": 1, "maxLength": 0},
         }
     ),
+]
+
+_QUANTITY = rf"^([1-9][0-9]{{0,14}})(m|{'|'.join(UNITS)})?$"
+
+
+def _quantity(value: object) -> Fraction:
+    if isinstance(value, str | int) and (match := re.fullmatch(_QUANTITY, str(value))):
+        return Fraction(int(match[1]) * UNITS.get(match[2], 1), 1000 if match[2] == "m" else 1)
+    raise RefusedError(f"{show(value)} is not an amount", "write a whole number above 0, such as 8, 90500m or 900Gi")
+
+
+Quantity = Annotated[
+    Fraction,
+    PlainValidator(_quantity),
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "minimum": 1, "pattern": _QUANTITY, "maxLength": 17}),
 ]
 
 _DURATION = {"pattern": durations.PATTERN, "maxLength": _LONGEST_DURATION}

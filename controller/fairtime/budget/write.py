@@ -54,6 +54,8 @@ def _pool(pool: Pool) -> dict[str, Any]:
     written = _given(name=pool.name, node_labels=labels, card_memory_gb=pool.card_memory, tolerations=taints)
     written |= _given(topology=pool.topology, device_class=pool.device_class, price=pool.price)
     written |= _given(max_window=pool.max_window and _duration(pool.max_window), shared=pool.shared or None)
+    if grows := pool.autoscaling:
+        written["autoscaling"] = _given(**asdict(grows) | {"host_resources": grows.quantities})
     profiles = {name.removeprefix(MIG_PREFIX): cost for name, cost in pool.costs.items()}
     if not profiles:
         return written | {"resource": NO_GPUS}

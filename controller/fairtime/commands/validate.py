@@ -58,6 +58,12 @@ def _as_json(tree: "Tree") -> dict[str, object]:
                 "maxMinRuntimeSeconds": pool.max_window,
                 "costPerGpuHour": pool.price,
                 "shared": pool.shared,
+                "autoscaling": pool.autoscaling
+                and {
+                    "maxHosts": pool.autoscaling.max_hosts,
+                    "hostResources": pool.autoscaling.quantities,
+                    "hostLabels": pool.autoscaling.host_labels,
+                },
             }
             for pool in tree.pools
         ],
@@ -70,6 +76,7 @@ def _as_json(tree: "Tree") -> dict[str, object]:
                 "poolShares": budget.pool_shares,
                 "maxGpus": budget.max_gpus,
                 "poolMaxGpus": budget.pool_max_gpus,
+                "poolMonthlyGpuHours": budget.pool_monthly_gpu_hours,
                 "maxGpusPerUser": budget.max_gpus_per_user,
                 "maxMinRuntimeSeconds": budget.max_window,
                 "guaranteedGpus": budget.guaranteed_gpus,
@@ -138,6 +145,9 @@ def _as_text(tree: "Tree") -> list[str]:
         lines += [f"  Its levels, the widest first: {', '.join(pool.topology)}"] if pool.topology else []
         lines += [] if pool.price is None else [f"  A GPU-hour costs {pool.price:,.15g}."]
         lines += ["  It is shared: usage counts over all shared pools of the fleet."] if pool.shared else []
+        if grows := pool.autoscaling:
+            size = f"{plural(grows.max_hosts, 'host')}, or {pool.describe(pool.largest_size)}"
+            lines.append(f"  It grows to {size}. A new host offers {_selector(grows.quantities)}.")
     lines.append(
         f"Usage counts for {format_duration(tree.rules.usage_window)}. "
         f"Jobs are protected for {format_duration(tree.rules.default_window)} by default, "
@@ -145,7 +155,7 @@ def _as_text(tree: "Tree") -> list[str]:
     )
     lines += _share_tables(tree)
     dated = map(_grant, tree.grants), map(_reservation, tree.reservations), map(_credit, tree.credits)
-    for block in map(list, (caps, _user_limits(tree), _guarantees(tree), *dated)):
+    for block in map(list, (caps, _user_limits(tree), _monthly_limits(tree), _guarantees(tree), *dated)):
         lines += ["", *block] if block else []
     return lines
 
@@ -166,6 +176,14 @@ def _user_limits(tree: "Tree") -> Iterator[str]:
     for name in tree.top_down:
         if (most := tree.by_name[name].max_gpus_per_user) is not None:
             yield f"Each user of {name} may hold {plural(most, 'GPU')} of a pool at once."
+
+
+def _monthly_limits(tree: "Tree") -> Iterator[str]:
+    for name in tree.top_down:
+        for pool, hours in tree.by_name[name].pool_monthly_gpu_hours.items():
+            price = tree.in_pool[pool].pools[0].price
+            cost = f", which cost {hours * price:,.2f}" if price else ""
+            yield f"{name} may use {hours:,.15g} GPU-hours of {pool} in a month{cost}."
 
 
 def _guarantees(tree: "Tree") -> Iterator[str]:

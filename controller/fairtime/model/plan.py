@@ -119,6 +119,18 @@ class Standing:
 
 
 @dataclass
+class Growth:
+    """What a pool that grows needs of its autoscaler."""
+
+    hosts: int = 0
+    """How many more."""
+    jobs: dict[str, int] = field(default_factory=dict)
+    """By id, the waiting jobs that those are for, each with the number of them that it would run on."""
+    kept: set[str] = field(default_factory=set)
+    """The hosts that must not be removed now."""
+
+
+@dataclass
 class PoolPlan:
     starts: list[Start] = field(default_factory=list)
     stops: list[Stop] = field(default_factory=list)
@@ -146,6 +158,7 @@ class PoolPlan:
     """Those of them that must leave their hosts, and need another replica to run in their place first."""
     allotments: list[Allotment] = field(default_factory=list)
     """For the dated reservations that hold, or are near enough to bear on a job that starts now."""
+    growth: Growth = field(default_factory=Growth)
     standings: dict[str, Standing] = field(default_factory=dict)
     targets: dict[str, float] = field(default_factory=dict)
     """What each budget should hold, in the pool's units. Given with the reasons."""

@@ -15,6 +15,11 @@ ACCELERATOR = re.compile(r"nvidia\.com/(gpu|mig-).*|amd\.com/gpu")
 """Resources that are never handed out for free, even where no pool puts a price on them."""
 CLASS_PREFIX = "DeviceClass "
 """With a class's name, it stands for the devices that pods claim through DRA. No real resource has a space."""
+UNITS = {"Ti": 2**40, "T": 10**12, "Gi": 2**30, "G": 10**9, "Mi": 2**20, "M": 10**6}
+"""Of the amounts that a host offers."""
+
+_MOST_PODS = 110
+"""The kubelet's default."""
 
 
 class Toleration(NamedTuple):
@@ -26,6 +31,32 @@ class Toleration(NamedTuple):
 
     def covers(self, key: str, value: str, effect: str) -> bool:
         return self.key in (None, key) and self.value in (None, value) and self.effect in (None, effect)
+
+
+@dataclass(frozen=True)
+class Autoscaling:
+    """How far a pool may grow, and what a new host is known to be like before it is there."""
+
+    max_hosts: int
+    host_resources: Mapping[str, int]
+    """What it offers to jobs: thousandths for CPU, whole numbers for everything else."""
+    host_labels: Mapping[str, str] = field(default_factory=dict)
+    """Besides the pool's own."""
+
+    @property
+    def allocatable(self) -> dict[str, int]:
+        return {"pods": _MOST_PODS, **self.host_resources}
+
+    @property
+    def quantities(self) -> dict[str, str]:
+        """Its resources as a manifest states them."""
+        return {name: _quantity(name, amount) for name, amount in self.host_resources.items()}
+
+
+def _quantity(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    return next((f"{amount // size}{unit}" for unit, size in UNITS.items() if amount % size == 0), str(amount))
 
 
 @dataclass(frozen=True)
@@ -53,6 +84,23 @@ class Pool:
     """Of a card for an hour, in the lab's own currency."""
     shared: bool = False
     """Its usage counts, at its price, in every shared pool of every cluster of the fleet."""
+    autoscaling: Autoscaling | None = None
+    """None if its hosts come and go without fairtime's asking."""
+
+    @cached_property
+    def new_hosts(self) -> tuple[str, ...]:
+        """Names for the hosts that it could add. No real host can have one."""
+        most = self.autoscaling.max_hosts if self.autoscaling else 0
+        return tuple([f"new host {number:04} of {self.name}" for number in range(most)])
+
+    @property
+    def largest_size(self) -> int:
+        """The units that it can grow to, and 0 if it does not grow."""
+        return self.autoscaling.max_hosts * self.units_of(self.autoscaling.host_resources) if self.autoscaling else 0
+
+    @property
+    def new_host_labels(self) -> dict[str, str]:
+        return {**self.node_labels, **(self.autoscaling.host_labels if self.autoscaling else {})}
 
     @property
     def device_class(self) -> str | None:

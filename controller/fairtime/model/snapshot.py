@@ -10,10 +10,14 @@ from typing import TypeVar
 
 from fairtime.model.jobs import Job, Phase, PodSet, Seniority
 from fairtime.model.pools import Pool
+from fairtime.model.reasons import Code
 from fairtime.model.tree import DatedReservation, Tree
 from fairtime.model.usage import Usage
 
 Key = TypeVar("Key")
+
+HOSTS_TAKE = 900.0
+"""In seconds: the longest that a new host should take to come. Both autoscalers give up on a node after as long."""
 
 seniority: Callable[[Job], Seniority] = attrgetter("seniority")
 _protected_until = attrgetter("protected_until")
@@ -73,6 +77,18 @@ class Host:
     @property
     def stuck_gpus(self) -> int:
         return sum([leaver.gpus for leaver in self.leavers if leaver.overdue]) if self.leavers else 0
+
+
+@dataclass(frozen=True)
+class Supply:
+    """How a pool's requests for new hosts are faring."""
+
+    trouble: Code | None = None
+    """Why they are not met, once the autoscaler has refused them or they are overdue."""
+    said: str = ""
+    """The autoscaler's own words."""
+    gangs_from: float = 0.0
+    """Part of a gang's hosts came and stood idle for too long, so no gang asks again before this time."""
 
 
 Domain = tuple[str, ...]
@@ -148,6 +164,11 @@ class PoolState:
         """Jobs that a failed host or a restart has taken off their GPUs, and that are not back in line yet."""
         self.disruptions: dict[str, int] = {}
         """How many more pods each PodDisruptionBudget lets go."""
+        self.spent: Mapping[str, float] | None = {}
+        """Card-seconds charged in this calendar month, by budget, under the name that it had. None if unknown."""
+        self.supply = Supply()
+        self.unborn: frozenset[str] = frozenset()
+        """The hosts that are not there yet. Only a state that `at_largest` has made has any."""
         self._domains: dict[str, dict[Domain, list[str]]] = {}
         self.memo: dict[Hashable, int] = {}
         """What the policy has worked out from the hosts alone, since they last changed."""
@@ -293,8 +314,42 @@ class PoolState:
     def with_jobs(self, *jobs: Job, without: Container[Job] = ()) -> "PoolState":
         """A copy in which each of those is added, or takes the place of the one with its id."""
         by_id = {each.id: each for each in (*self.jobs(), *jobs) if each not in without}
-        twin = PoolState(self.pool, self.hosts.values(), by_id.values())
+        return self._twin(self.hosts.values(), by_id.values())
+
+    def hosts_to_add(self) -> list[Host]:
+        """Up to the pool's largest size. A node on its way in or out, with no job and nothing to offer, is no host.
+
+        Where nothing says in which domain a new host will be, each is taken to have one of its own.
+        """
+        pool = self.pool
+        if not pool.autoscaling:
+            return []
+        there = sum(
+            bool(host.draining or self.tenants[name] or host.outsiders or (host.usable and host.gpus))
+            for name, host in self.hosts.items()
+        )
+        offer, labels = pool.autoscaling.allocatable, pool.new_host_labels
+        gpus, extras = pool.units_of(offer), pool.extras_of(offer)
+        return [
+            Host(name, gpus, extras, labels=dict.fromkeys(pool.topology, name) | labels)
+            for name in pool.new_hosts[there:]
+        ]
+
+    def at_largest(self) -> "PoolState":
+        """A copy with all the hosts that the pool could add, and with no spare job."""
+        new = self.hosts_to_add()
+        twin = self._twin([*self.hosts.values(), *new], ())
+        twin.take_line(self)
+        twin.spare_lines, twin.unborn = {}, frozenset(host.name for host in new)
+        for job in (*self.running.values(), *self.starting.values()):
+            if not job.spare:
+                twin.add(job)
+        return twin
+
+    def _twin(self, hosts: Iterable[Host], jobs: Iterable[Job]) -> "PoolState":
+        twin = PoolState(self.pool, hosts, jobs)
         twin.inherited, twin.returning, twin.disruptions = self.inherited, self.returning, self.disruptions
+        twin.spent, twin.supply = self.spent, self.supply
         return twin
 
     def _count(self, job: Job, sign: int) -> None:

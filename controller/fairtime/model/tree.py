@@ -48,6 +48,8 @@ class Budget:
     """In cards, in each pool."""
     max_window: float | None = None
     """The window cap of the teams at or below it."""
+    pool_monthly_gpu_hours: Mapping[str, float] = field(default_factory=dict)
+    """The most that it may use in a calendar month, in the pools where there is a limit."""
 
 
 class Limit(NamedTuple):
@@ -215,6 +217,13 @@ class Tree:
         (pool,) = self.pools
         limits = {each.name: each.max_gpus_per_user for each in self.budgets}
         return {name: int(cards / pool.unit) for name, cards in limits.items() if cards is not None}
+
+    @cached_property
+    def monthly_limits(self) -> Mapping[str, float]:
+        """In the tree of one pool: the card-seconds that a budget may use in a month, for those that have a limit."""
+        (pool,) = self.pools
+        stated = {each.name: each.pool_monthly_gpu_hours.get(pool.name) for each in self.budgets}
+        return {name: hours * HOUR for name, hours in stated.items() if hours is not None}
 
     def limits_on(self, team: str, user: str) -> list[Limit]:
         """In the tree of one pool, from the top down."""

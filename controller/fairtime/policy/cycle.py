@@ -1,7 +1,8 @@
 """A cycle, step by step: from a snapshot of each pool to its plan.
 
 answer a job that asks for a longer window
-see the turns under way through, and empty sick hosts and those of dated reservations
+in a pool that grows, play the next steps on the pool at its largest, to see who needs new hosts
+see the turns under way through, empty sick hosts and those of dated reservations, and keep to monthly limits
 keep room for jobs that are restarting, and start guaranteed jobs
 start the jobs whose reservations are due, and fill dated reservations with their holders' jobs
 walk the line for jobs that a host has failed, for debug jobs, for owed jobs, then for the rest:
@@ -18,6 +19,7 @@ from fairtime.model.plan import Plan, PoolPlan
 from fairtime.model.snapshot import PoolState, Snapshot
 from fairtime.policy.draft import Draft
 from fairtime.policy.extensions import with_extension
+from fairtime.policy.growth import Hopes, await_hosts, growth, hopes_in, unneeded_hosts
 from fairtime.policy.handovers import follow_through, next_try
 from fairtime.policy.line import Line
 from fairtime.policy.order import spare_order
@@ -28,8 +30,10 @@ from fairtime.policy.search import find_now, find_reserved, on_free_gpus
 from fairtime.policy.stops import (
     clear_reserved_hosts,
     drain_sick_hosts,
+    enforce_monthly_limits,
     give_notices,
     move_guaranteed_jobs,
+    release_hosts,
     stop_stranded_jobs,
 )
 from fairtime.policy.users import LinesInOrder
@@ -58,28 +62,17 @@ def ready(snapshot: Snapshot, pool: str) -> list[Job]:
 
 def _plan_pool(snapshot: Snapshot, state: PoolState, explain: bool) -> PoolPlan:
     draft = Draft(snapshot, state)
-    line, result = Line(draft), draft.plan
-    follow_through(draft)
-    if snapshot.paused:
-        stop_stranded_jobs(draft)
-        line.keep_room_for_restarts()
-        line.serve_on_free_gpus()
-    else:
-        drain_sick_hosts(draft)
-        stop_stranded_jobs(draft)
-        clear_reserved_hosts(draft)
-        _keep_reservations(draft)
-        line.keep_room_for_restarts()
-        line.serve_guaranteed_jobs()
-        _start_reserved_jobs(draft)
-        move_guaranteed_jobs(draft)
-        line.serve_holders()
-        line.serve_interrupted_jobs()
-        line.serve_debug_jobs()
-        line.serve_owed_jobs()
-        line.serve_the_rest()
-        give_notices(draft)
-    _start_spare_jobs(draft)
+    result, hopes = draft.plan, Hopes()
+    if state.lines and state.hosts_to_add():
+        _serve_budgeted_jobs(trial := Draft(snapshot, state.at_largest()), {})
+        hopes = hopes_in(trial, draft)
+    _serve_budgeted_jobs(draft, hopes)
+    if state.pool.autoscaling:
+        result.growth = growth(draft, hopes)
+    unneeded = unneeded_hosts(draft)
+    if not snapshot.paused:
+        release_hosts(draft, unneeded)
+    _start_spare_jobs(draft, unneeded)
     result.unfinished = draft.tired
     result.covered = draft.guarantees.covered.keys() & state.running.keys()
     issue_starts(draft)
@@ -91,6 +84,33 @@ def _plan_pool(snapshot: Snapshot, state: PoolState, explain: bool) -> PoolPlan:
         result.user_targets = {team: draft.users.targets(team) for team in draft.tree.teams if state.users.get(team)}
         result.reasons, result.targets = explain_waits(draft), draft.accounts.targets
     return result
+
+
+def _serve_budgeted_jobs(draft: Draft, hopes: Hopes) -> None:
+    line = Line(draft)
+    follow_through(draft)
+    if draft.snapshot.paused:
+        stop_stranded_jobs(draft)
+        line.keep_room_for_restarts()
+        await_hosts(draft, hopes)
+        line.serve_on_free_gpus()
+        return
+    drain_sick_hosts(draft)
+    stop_stranded_jobs(draft)
+    clear_reserved_hosts(draft)
+    enforce_monthly_limits(draft)
+    _keep_reservations(draft)
+    line.keep_room_for_restarts()
+    line.serve_guaranteed_jobs()
+    _start_reserved_jobs(draft)
+    move_guaranteed_jobs(draft)
+    line.serve_holders()
+    line.serve_interrupted_jobs()
+    line.serve_debug_jobs()
+    await_hosts(draft, hopes)
+    line.serve_owed_jobs()
+    line.serve_the_rest()
+    give_notices(draft)
 
 
 def _keep_reservations(draft: Draft) -> None:
@@ -136,7 +156,7 @@ def _record_reservations(draft: Draft) -> None:
             draft.wake_at(reservation.at)
 
 
-def _start_spare_jobs(draft: Draft) -> None:
+def _start_spare_jobs(draft: Draft, unneeded: set[str]) -> None:
     widest = max(draft.room.free.values(), default=0)
     teams = [
         draft.users.spare_in_order(fitting, lambda job: job.id in draft.starts)
@@ -145,9 +165,9 @@ def _start_spare_jobs(draft: Draft) -> None:
     ]
     # What a victim leaves over is not free until it has gone: a spare job sent there could be what evicts it.
     turns = [*draft.under_way, *draft.starts.values()]
-    changing_hands = {host for start in turns for victim in start.victims for host in victim.gpus_on}
+    closed = unneeded | {host for start in turns for victim in start.victims for host in victim.gpus_on}
     for job in spare_order(teams, lambda job: draft.spare_held[job.team]):
         if draft.tired:
             return
-        if next_try(draft, job) <= draft.now and (opening := on_free_gpus(draft, job, changing_hands.__contains__)):
+        if next_try(draft, job) <= draft.now and (opening := on_free_gpus(draft, job, closed.__contains__)):
             draft.start(opening.start(job))

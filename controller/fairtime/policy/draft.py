@@ -14,6 +14,7 @@ from fairtime.model.plan import PoolPlan, Start
 from fairtime.model.snapshot import PoolState, Snapshot
 from fairtime.model.tree import Limit
 from fairtime.policy import tuning
+from fairtime.policy.allowance import Allowance
 from fairtime.policy.dated import DatedReservations
 from fairtime.policy.placement import FreeRoom
 from fairtime.policy.reservations import Reservations
@@ -42,7 +43,8 @@ class Draft:
         self.tree = snapshot.tree_in(state.pool.name)
         self.rules = self.tree.rules
         self.room = FreeRoom(state)
-        self.accounts = Accounts(self.tree, state, snapshot.usage)
+        self.allowance = Allowance(snapshot, self.tree, state)
+        self.accounts = Accounts(self.tree, state, snapshot.usage, self.may_start)
         self.reservations = Reservations(snapshot, state, self.accounts)
         self.users = Users(self.tree, state, snapshot, self.accounts, self.reservations)
         self.guarantees = self.accounts.guarantees
@@ -62,6 +64,8 @@ class Draft:
         """By the id of a job that has lost its reservation, the more urgent teammate that took it."""
         self.stand_ins: set[Job] = set()
         """They keep room for jobs that are not in line yet, and are no part of the plan."""
+        self.awaiting: set[Job] = set()
+        """New hosts are on their way for these, so they stop nobody."""
         self.holding_out: dict[str, float] = {}
         """By the id of a job that could start now but for the domain that it prefers, until when it waits for that."""
         self.suspects: dict[Hashable, Suspects] = {}
@@ -84,7 +88,18 @@ class Draft:
         if at > self.now and (self.plan.wake_at is None or at < self.plan.wake_at):
             self.plan.wake_at = at
 
+    def may_start(self, job: Job) -> bool:
+        """Within its monthly limits, and in the trial of a pool at its largest, only if the pool may grow for it."""
+        return not self.allowance.exceeded_by(job) and (not self.state.unborn or self.may_grow_for(job))
+
+    def may_grow_for(self, job: Job) -> bool:
+        """Only for one that pays for its GPUs."""
+        if job.spare or not job.gpus or not (grows := self.state.pool.autoscaling):
+            return False
+        return self.now >= self.state.supply.gangs_from or job.gpus <= self.state.pool.units_of(grows.host_resources)
+
     def start(self, start: Start) -> None:
+        self.allowance.commit(start.job)
         self._moves += start.placements != start.job.placements  # Kueue has placed the others already.
         self.release(start.victims)
         self.room.take(start.job, start.placements)
@@ -117,6 +132,7 @@ class Draft:
             if self.guarantees.admit(job) and not reservation.guaranteed:
                 reservation = replace(reservation, guaranteed=True)
             self.reservations.add(job, reservation)
+            self.allowance.commit(job)
             for victim in self.reservations.victims_of(job) if self.leaving else ():
                 if victim.id in self.leaving:
                     self.reservations.forget(victim)

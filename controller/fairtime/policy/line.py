@@ -149,7 +149,9 @@ class Line:
         for job in draft.users.in_order(lanes, self._served) if lanes and not draft.tired else ():
             if draft.tired:
                 return
-            if job.id not in draft.starts and next_try(draft, job) <= draft.now:
+            if job.id in draft.starts or job in draft.awaiting:
+                continue
+            if next_try(draft, job) <= draft.now and draft.may_start(job):
                 yield job
 
     def _served(self, job: Job) -> bool:

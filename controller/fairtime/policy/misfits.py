@@ -64,6 +64,7 @@ def _never_fits(job: Job, empty: FreeRoom) -> Reason:
         why = "the pool has no usable host"
     elif not allowed:
         why = "its node selector, affinity and tolerations allow none of the usable hosts"
+        fix = "if new hosts would suit it, ask for their labels to be put in hostLabels" if pool.autoscaling else ""
     elif absent := [name for name in pool.costs if pool.mixed and job.needs(name) and not empty.state.offers(name)]:
         why = f"no host advertises {' or '.join(absent)}"
     elif pod_set.gpus > largest:
@@ -83,7 +84,8 @@ def _never_fits(job: Job, empty: FreeRoom) -> Reason:
         why, fix = domain, "ask for fewer pods to a domain, or for a wider level, or make it a preference"
     else:
         why = f"each kind of its pods fits alone, but not all {sum(each.pods for each in pod_sets)} pods together"
-    summary = f"It would not fit pool {pool.name} even with nothing else running: {why}."
+    grown = f" at its largest, {plural(pool.autoscaling.max_hosts, 'host')}," if pool.autoscaling else ""
+    summary = f"It would not fit pool {pool.name}{grown} even with nothing else running: {why}."
     return Reason(Code.NEVER_FITS, summary, fix=fix, too_big=largest > 0 and why.endswith(limit))
 
 

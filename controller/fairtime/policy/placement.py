@@ -221,6 +221,8 @@ class _Filling:
                 heap = [(taken, [(-room, name) for room, name in around[host]], own, host) for taken, own, host in heap]
             else:
                 heap = [(taken, own, around[host], host) for taken, own, host in heap]
+        if state.unborn:
+            heap = [(entry[-1] in state.unborn, *entry) for entry in heap]
         heapq.heapify(heap)
         while heap:
             yield heapq.heappop(heap)[-1]

@@ -17,12 +17,13 @@ from fairtime.model.jobs import Job, Phase, PodSet, Reservation
 from fairtime.model.plan import Rule, Start, Stop
 from fairtime.model.pools import format_cards
 from fairtime.model.reasons import NEXT, Code, Reason
-from fairtime.model.snapshot import Line
+from fairtime.model.snapshot import Line, PoolState
 from fairtime.model.tree import DatedReservation, Limit
 from fairtime.model.wording import abridged, format_time, plural
 from fairtime.policy import tuning
 from fairtime.policy.domains import preferred_level
 from fairtime.policy.draft import Draft
+from fairtime.policy.guarantees import Guarantees
 from fairtime.policy.handovers import leavers_in_the_way, next_try
 from fairtime.policy.misfits import misfit
 from fairtime.policy.order import is_debug, just_too_late, slack
@@ -44,6 +45,13 @@ _GROUNDS = {
     Rule.OVER_TARGET: "That job is owed its GPUs, and this one's team holds more than its target. {account}",
     Rule.KEPT_OUT: "That job is owed its GPUs, and can use no others. {account}",
     Rule.RESERVED: "That job's start was reserved for {reserved}.",
+}
+_SUPPLY = {
+    Code.AWAITING_HOSTS: "",
+    Code.CLOUD_QUOTA: ", but the lab's quota with the cloud does not allow them",
+    Code.CLOUD_CAPACITY: ", but the cloud has none to give",
+    Code.AUTOSCALER_LIMIT: ", but the autoscaler has reached a limit of its own",
+    Code.NO_NEW_HOSTS: ", but they have not come",
 }
 _DISRUPTION = "It could start now, but a PodDisruptionBudget does not let the replicas in its way go yet."
 _id = attrgetter("id")
@@ -174,12 +182,13 @@ class _Explainer:
     @cached_property
     def _apart(self) -> set[str]:
         draft = self._draft
-        return {*draft.starts, *draft.holding_out, *map(_id, draft.reservations.standing)}
+        return {*draft.starts, *draft.holding_out, *draft.plan.growth.jobs, *map(_id, draft.reservations.standing)}
 
     @cached_property
     def _no_idle_gpus(self) -> Reason:
         pool = self._draft.state.pool.name
         summary = f"A spare job runs only on free GPUs, and pool {pool} has too few where it could use them."
+        summary += " It keeps no host for spare jobs alone." if self._draft.state.pool.autoscaling else ""
         return Reason(Code.NO_IDLE_GPUS, summary, self._free)
 
     def _behind(self, team: str, line: Line) -> Callable[[str], Reason]:
@@ -216,9 +225,15 @@ class _Explainer:
     def _own_reason(self, job: Job) -> Reason | None:
         """What a job is told wherever it stands in line."""
         draft = self._draft
+        if budget := draft.allowance.exceeded_by(job):
+            return self._at_monthly_limit(job, budget)
+        if job.id in draft.plan.growth.jobs and job not in draft.reservations.standing:
+            return self._awaiting_hosts(job)
         if not (fits := could_ever_fit(draft.state, job)) or not draft.guarantees.leave_room_for(job):
+            if could_ever_fit(self._largest, job) and self._beside_guarantees.leave_room_for(job):
+                return self._not_grown_for(job)
             if job.pod_sets not in self._misfits:
-                lasting = self._behind_guarantees if fits else misfit(job, draft.state)
+                lasting = self._behind_guarantees if fits else misfit(job, self._largest)
                 self._misfits[job.pod_sets] = self._until_hosts_return(job) or lasting
             return self._misfits[job.pod_sets]
         reservation = draft.reservations.standing.get(job)
@@ -232,6 +247,59 @@ class _Explainer:
             summary = f"{_prefers(job)} From {format_time(until)} it takes any hosts."
             return Reason(Code.PREFERS_DOMAIN, summary, self._free, retry_at=until)
         return self.refused(job) or (self._reserved(job, reservation) if reservation else None)
+
+    @cached_property
+    def _largest(self) -> PoolState:
+        state = self._draft.state
+        return state.at_largest() if state.pool.autoscaling else state
+
+    @cached_property
+    def _beside_guarantees(self) -> Guarantees:
+        draft = self._draft
+        return draft.guarantees if self._largest is draft.state else Guarantees(draft.tree, self._largest)
+
+    def _awaiting_hosts(self, job: Job) -> Reason:
+        draft, supply = self._draft, self._draft.state.supply
+        code, growth = supply.trouble or Code.AWAITING_HOSTS, draft.plan.growth
+        needs = f"It needs {growth.jobs[job.id]} of the {plural(growth.hosts, 'host')} asked for."
+        said = f" The autoscaler said: {supply.said}" if supply.said else ""
+        return Reason(
+            code, f"Pool {draft.state.pool.name} has asked for new hosts for it{_SUPPLY[code]}.", needs + said
+        )
+
+    def _not_grown_for(self, job: Job) -> Reason:
+        """It would fit the pool at its largest."""
+        draft, pool = self._draft, self._draft.state.pool
+        if job.spare or not job.gpus:
+            kind = "a spare job" if job.spare else "a job with no GPUs"
+            return Reason(Code.NO_IDLE_GPUS, f"Pool {pool.name} has too few hosts for it, and never grows for {kind}.")
+        if limit := draft.over_limit(job):
+            return self._at_limit(job, limit)
+        if not draft.may_grow_for(job):
+            supply = draft.state.supply
+            idle = "Only some of the hosts that gangs needed came, and they were let go"
+            summary = f"{idle}. Pool {pool.name} asks again at {format_time(supply.gangs_from)}."
+            said = supply.said and f"The autoscaler said: {supply.said}"
+            return Reason(supply.trouble or Code.NO_NEW_HOSTS, summary, said, retry_at=supply.gangs_from)
+        summary = f"Pool {pool.name} grows for it when its turn comes, up to {self._gpus(pool.largest_size)}."
+        return self.refused(job) or Reason(Code.OTHERS_GO_FIRST, f"{summary} Other jobs are ahead of it.", self._free)
+
+    def _at_monthly_limit(self, job: Job, budget: str) -> Reason:
+        allowance, limit = self._draft.allowance, self._draft.tree.monthly_limits[budget]
+        may = f"{budget} may use {limit / HOUR:,.15g} GPU-hours of pool {self._draft.state.pool.name} in a month"
+        if not allowance.known:
+            return Reason(Code.AT_MONTHLY_LIMIT, f"It waits until this month's usage has been read, since {may}.")
+        summary = f"Its window and its exit need {format_cards(allowance.cost(job) / HOUR)} GPU-hours, and {may}."
+        if allowance.cost(job) > limit:
+            fix = "ask for a shorter min-runtime or fewer GPUs, or for a higher poolMonthlyGpuHours"
+            return Reason(Code.NEVER_FITS, summary, fix=fix, over_max_gpus=True)
+        used, left = allowance.used[budget], allowance.left[budget]
+        hours = [format_cards(max(0.0, each) / HOUR) for each in (used, limit - used - left, left)]
+        figures = "It has used {}, other jobs' windows have {} set aside, and {} are left.".format(*hours)
+        renewed = f"{summary} Too few are left of the month that ends at {format_time(allowance.renewed_at)}."
+        # What other windows have set aside comes back if their jobs end early.
+        at = allowance.renewed_at if used + allowance.cost(job) > limit else None
+        return Reason(Code.AT_MONTHLY_LIMIT, renewed, figures, expected_at=at)
 
     @cached_property
     def _behind_guarantees(self) -> Reason:

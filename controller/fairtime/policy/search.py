@@ -102,10 +102,13 @@ def dated_in_the_way(draft: Draft, job: Job, room: FreeRoom) -> list[Allotment]:
 
 
 def _on_free_gpus(draft: Draft, claim: Claim, room: FreeRoom, closed: Closed) -> Opening | None:
-    """Hosts where a turn of the job has failed are its last resort."""
-    job = claim.job
-    placements = room.place(job, _or_failed(closed, job), claim.compromise) if job.miss else None
-    placements = placements or room.place(job, closed, claim.compromise)
+    """Hosts where a turn of the job has failed come after the others, and those that are not there yet last of all."""
+    job, unborn = claim.job, draft.state.unborn
+    there = (lambda host: host in unborn or closed(host)) if unborn else closed
+    placements = room.place(job, _or_failed(there, job), claim.compromise) if job.miss else None
+    placements = placements or room.place(job, there, claim.compromise)
+    if unborn and not placements:
+        placements = room.place(job, closed, claim.compromise)
     return Opening(draft.now, placements) if placements and not draft.over_limit(job) else None
 
 

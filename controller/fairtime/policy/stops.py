@@ -1,12 +1,14 @@
 """Stops that make way for nobody, and the notice that comes before a stop.
 
 A sick host is emptied as each window on it ends, and a dated reservation's hosts just before it begins. A guaranteed
-job leaves a host only once it has somewhere to go. A job that cannot use its GPUs gives them back at once. A job that
+job leaves a host only once it has somewhere to go. A job that cannot use its GPUs gives them back at once. A budget
+that has used up its month loses the jobs that are past their windows, and no spare job keeps a rented host. A job that
 asked for notice is told the time of its stop, and a notice that a cycle does not give again is withdrawn.
 """
 
 import math
 
+from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Job, Replacement
 from fairtime.model.plan import Notice, Stop
 from fairtime.model.reasons import Code, Reason
@@ -103,6 +105,28 @@ def stop_stranded_jobs(draft: Draft) -> None:
     for job in draft.state.stranded.values():
         if job.stranded and job.id not in draft.leaving:
             _stop(draft, job, job.stranded)
+
+
+def enforce_monthly_limits(draft: Draft) -> None:
+    allowance, state = draft.allowance, draft.state
+    for budget, left in allowance.left.items() if allowance.known else ():
+        over = (job for team in draft.tree.team_names_under[budget] for job in state.past_window(team, draft.now))
+        if not (jobs := [job for job in over if job.gpus and job.id not in draft.leaving]):
+            continue
+        if left > (allowance.margin[budget] if any(job.stop_at for job in jobs) else 0):
+            draft.wake_at(draft.now + left / state.pool.cards(sum([job.gpus for job in jobs])))
+            continue
+        hours = draft.tree.monthly_limits[budget] / HOUR
+        why = f"{budget} has used or committed its {hours:,.15g} GPU-hours of pool {state.pool.name} for this month"
+        for job in jobs:
+            _send_off(draft, job, Reason(Code.MONTHLY_LIMIT_REACHED, f"{_turn_is_over(job)}, and {why}."), why, 0)
+
+
+def release_hosts(draft: Draft, unneeded: set[str]) -> None:
+    for host in sorted(unneeded):
+        why = f"no budgeted job needs host {host}, which the autoscaler may now remove"
+        for job in draft.running_on([host]):
+            _send_off(draft, job, Reason(Code.HOST_RELEASED, f"{_turn_is_over(job)}, and {why}."), why, 0)
 
 
 def give_notices(draft: Draft) -> None:

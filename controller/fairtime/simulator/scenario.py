@@ -105,10 +105,14 @@ class Scenario:
 
     @cached_property
     def played_tree(self) -> Tree:
-        """With its dates on the scenario's clock. Racks are its only level, and stand for a pool's narrowest."""
+        """With its dates on the scenario's clock. Racks are its only level, and stand for a pool's narrowest.
+
+        No pool grows, and no budget has a monthly limit.
+        """
         return replace(
             self.tree,
-            pools=tuple(replace(pool, topology=self._levels(pool)) for pool in self.tree.pools),
+            pools=tuple(replace(pool, topology=self._levels(pool), autoscaling=None) for pool in self.tree.pools),
+            budgets=tuple(replace(budget, pool_monthly_gpu_hours={}) for budget in self.tree.budgets),
             grants=tuple(map(self._on_the_clock, self.tree.grants)),
             reservations=tuple(map(self._on_the_clock, self.tree.reservations)),
             credits=tuple(replace(credit, at=credit.at - self.start) for credit in self.tree.credits),
@@ -197,7 +201,7 @@ def room_in_a_rack(groups: Iterable[HostGroup], hosts_per_rack: int, pool: str, 
 
 
 def without_effect(scenario: Scenario) -> Iterator[Problem]:
-    """The grants, dated reservations and credits that will change nothing, which is seldom what was meant."""
+    """What the budget says that will change nothing, which is seldom what was meant."""
     tree, span = scenario.played_tree, f"{format_time(scenario.start)} to {format_time(scenario.start + scenario.end)}"
 
     def outside(label: str, at: float) -> Problem:
@@ -218,6 +222,13 @@ def without_effect(scenario: Scenario) -> Iterator[Problem]:
     for credit in tree.credits:
         if not -tree.rules.usage_window < credit.at < scenario.end:
             yield outside(f"the credit to {credit.team!r}", credit.at)
+    for name, there in scenario.tree.in_pool.items():
+        if there.pools[0].autoscaling:
+            cause = f"pool {name!r} neither grows nor shrinks here: it has the scenario's hosts throughout"
+            yield Problem(cause, "give it maxHosts of them, to see its turns at its largest")
+        if there.monthly_limits:
+            cause = f"the monthly limits in pool {name!r} are not played"
+            yield Problem(cause, "compare them with the hours that the report gives each team")
 
 
 def unplayable(pool: Pool) -> Problem | None:

@@ -52,7 +52,7 @@ def test_the_shape_of_the_tree(refused, budgets, line, cause, fix):
         (
             "{name: a, share: 1, owner: 8}",
             "no such field",
-            "name, share, poolShares, maxGpus, poolMaxGpus, maxGpusPerUser, maxMinRuntime, guaranteedGpus",
+            "name, share, poolShares, maxGpus, poolMaxGpus, poolMonthlyGpuHours, maxGpusPerUser",
         ),
         ("{name: a, share: 1, '[key]': 8}", "spec.budgets[a].'[key]': there is no such field", "remove it"),
         ("{name: a}", "share: it is missing", "add 'share'"),

@@ -6,6 +6,7 @@ import pytest
 
 from fairtime.commands.plan.trees import Edit
 from fairtime.model.durations import DAY, HOUR
+from fairtime.model.pools import Autoscaling
 from fairtime.model.tree import Credit
 from tests.unit.commands.test_plan import POOL, A, B, compare, tree
 from tests.unit.commands.test_plan_commitments import on
@@ -85,3 +86,22 @@ def test_a_credit_helps_waiting_jobs_while_its_date_is_in_the_usage_window(clust
 
     assert credited(1) == {"waiting": "a gains 1,500 GPU-hours of credit: it may start sooner."}
     assert credited(8) == credited(-1) == {}
+
+
+def test_growth_and_monthly_limits_are_edits_and_name_the_jobs_that_they_bear_on(cluster):
+    autoscaling = {"maxHosts": 4, "hostResources": {"nvidia.com/gpu": 8, "cpu": "7500m", "memory": "1Ti"}}
+    new = tree(A | {"poolMonthlyGpuHours": {"main": 500}}, B, pools=[POOL | {"autoscaling": autoscaling}])
+    assert set(compare(new).edits) == {
+        Edit("pools[main].autoscaling.maxHosts", None, "4"),
+        Edit("pools[main].autoscaling.hostResources", None, "cpu=7500m, memory=1Ti, nvidia.com/gpu=8"),
+        Edit("budgets[a].poolMonthlyGpuHours", None, "main=500"),
+    }
+
+    cluster.admit("running", ["h0"])
+    cluster.submit("gang", pod_set(pods=2, gpus=8), team="b")
+    grown = on(cluster, pools=(replace(TREE.pools[0], autoscaling=Autoscaling(4, {"nvidia.com/gpu": 8})),))
+
+    assert [each.effect for each in grown.jobs] == ["Pool gpu asks for 2 new hosts for it."]
+    assert effects(cluster, pool_monthly_gpu_hours={"gpu": 1}) == {
+        "running": "It keeps its window, and then stops once a has used its new poolMonthlyGpuHours."
+    }

@@ -3,6 +3,7 @@
 import json
 
 from tests.unit.budget.support import REPO, file_with, pools
+from tests.unit.budget.test_autoscaling import growing
 from tests.unit.commands.support import fairtime
 
 BROKEN = file_with("{name: a, share: lots}", "{name: b, parent: c, share: 1}")
@@ -126,3 +127,13 @@ def test_caps_limits_prices_and_credits_are_shown():
     assert answer["credits"] == [
         {"to": "evals", "gpuHours": 500, "date": "2030-05-02T00:00:00Z", "reason": "Storage outage", "pool": "h100"}
     ]
+
+
+def test_a_pool_s_largest_size_and_a_month_s_cost_are_worked_out(write):
+    path = write(growing(pool="costPerGpuHour: 2.5", team="poolMonthlyGpuHours: {rented: 5000}"))
+
+    text, tree = validate(path).stdout, json.loads(validate(path, "-o", "json").stdout)
+
+    assert "It grows to 16 hosts, or 128 GPUs." in text
+    assert "evals may use 5,000 GPU-hours of rented in a month, which cost 12,500.00." in text
+    assert tree["pools"][0]["autoscaling"]["hostResources"]["memory"] == "900Gi"

@@ -8,13 +8,13 @@ import pytest
 from fairtime.budget import load_tree
 from fairtime.model.errors import InputError
 from fairtime.model.health import HealthRules
-from fairtime.model.pools import Pool, Toleration, class_resource
+from fairtime.model.pools import Autoscaling, Pool, Toleration, class_resource
 from fairtime.model.tree import Budget, Credit, DatedReservation, Grant, Rules, Tree
 from fairtime.simulator.cluster import Meter
 from fairtime.simulator.engine import play
 from fairtime.simulator.figures import assess, figures
 from fairtime.simulator.files import load_scenario, write_scenario
-from fairtime.simulator.scenario import HostGroup, Scenario
+from fairtime.simulator.scenario import HostGroup, Scenario, without_effect
 from tests.unit.budget.support import REPO
 from tests.unit.simulator.stories import job, runs_of, story
 
@@ -82,11 +82,13 @@ def test_a_pool_that_a_trace_cannot_describe_may_have_no_hosts(tmp_path, pool, c
 
 def test_every_field_of_a_tree_is_written_and_read_back(tmp_path):
     sliced = replace(THREE_POOLS.pools[1], tolerations=(Toleration("y", "", "NoExecute"), Toleration("b", "no")))
-    sliced = replace(sliced, topology=("example.com/block", "y"), max_window=250, price=0.3)
+    sliced = replace(sliced, topology=("example.com/block", "y"), max_window=250, price=0.3, shared=True)
+    offer = {next(iter(sliced.costs)): 7, "cpu": 500, "memory": 10**9 + 1}
+    sliced = replace(sliced, autoscaling=Autoscaling(0, offer, {"zone": "no"}))
     claimed = Pool("dra", {"gpu-class": "dra"}, {class_resource("gpu.example.com"): 1}, mapped_to="example.com/gpu")
     pools = (THREE_POOLS.pools[0], sliced, THREE_POOLS.pools[2], Pool("cpu", {"gpu-class": "cpu"}, {}), claimed)
     team = Budget("a", 0.5, "top", ("one",), ("old",), {"dev": 2.5}, 6, {"dev": 7}, ("default",), "dev", 2, {"dev": 1})
-    team = replace(team, max_gpus_per_user=3, max_window=240.5)
+    team = replace(team, max_gpus_per_user=3, max_window=240.5, pool_monthly_gpu_hours={"dev": 0})
     rules, health = Rules(600, 300, 200, 7, 4, 90, 45), HealthRules(("no",), (("GpuHealthy", "False"),), 5, 50)
     grants = (Grant("a", "other", 0.25, 0, 3600, "no", "dev"), Grant("a", "other", 0, 3600, 7200, "on", "dev", 2))
     reservations = (
@@ -117,3 +119,17 @@ def test_a_job_that_names_no_pool_runs_in_its_teams_default_pool(tmp_path):
     runs = play(load_scenario(tmp_path)).runs
 
     assert {run.job: run.hosts for run in runs} == {"usual": (1,), "told": (0,), "first": (0,)}
+
+
+def test_growth_and_monthly_limits_are_left_out_with_a_warning():
+    pool = Pool("main", autoscaling=Autoscaling(4, {"nvidia.com/gpu": 8}))
+    tree = Tree("lab", (pool,), (Budget("a", 1, pool_monthly_gpu_hours={"main": 1}),))
+    scenario = replace(story(job("first", "a"), job("second", "a")), tree=tree)
+
+    schedule = play(scenario)
+
+    assert [len(runs_of(schedule, name)) for name in ("first", "second")] == [1, 1]
+    assert [problem.cause.split(":")[0] for problem in without_effect(scenario)] == [
+        "pool 'main' neither grows nor shrinks here",
+        "the monthly limits in pool 'main' are not played",
+    ]

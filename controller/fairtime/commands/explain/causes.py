@@ -53,10 +53,10 @@ _MOST_LISTED = 12
 _OUT_OF_SERVICE = (HostState.DRAINING, HostState.OVERDUE, HostState.DRAINED)
 _MOST_HOSTS = 3
 _IMAGE_FAULTS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
+_SCALING_UP = ("TriggeredScaleUp", "Nominated")
 _NO_SNAPSHOT = found(
     Outlook.UNKNOWN, None, "NoSnapshot", "No fault was found in it, but only the controller's snapshot can tell more."
 )
-_SCALING_UP = ("TriggeredScaleUp", "Nominated")
 
 
 def explain_job(facts: JobFacts) -> Explanation:
@@ -260,6 +260,24 @@ _MEANINGS: dict[str, _Meaning] = {
     Code.AT_MAX_GPUS: _Meaning(
         Outlook.NOT_YET, Layer.BUDGET, f"Ask for a higher `maxGpus` or `maxGpusPerUser`, whichever it is. {_SPARE}"
     ),
+    Code.AT_MONTHLY_LIMIT: _Meaning(
+        Outlook.NOT_YET,
+        Layer.BUDGET,
+        "Ask for a shorter `min-runtime` or fewer GPUs, use another pool, or ask for a higher `poolMonthlyGpuHours`.",
+    ),
+    Code.AWAITING_HOSTS: _Meaning(Outlook.NOT_YET, Layer.CLOUD, "It need only wait: a new host takes some minutes."),
+    Code.CLOUD_QUOTA: _Meaning(
+        Outlook.NOT_YET, Layer.CLOUD, "Ask an operator to have the cloud raise that quota, or use another pool."
+    ),
+    Code.CLOUD_CAPACITY: _Meaning(
+        Outlook.NOT_YET, Layer.CLOUD, "A higher quota would not help. Wait, ask for fewer GPUs, or use another pool."
+    ),
+    Code.AUTOSCALER_LIMIT: _Meaning(
+        Outlook.NOT_YET, Layer.CLOUD, "Ask an operator to raise the autoscaler's limit to the pool's `maxHosts`."
+    ),
+    Code.NO_NEW_HOSTS: _Meaning(
+        Outlook.NOT_YET, Layer.CLOUD, "Ask an operator whether the autoscaler runs, and can make the pool's hosts."
+    ),
     Code.HOSTS_OUT_OF_SERVICE: _Meaning(
         Outlook.NOT_YET,
         Layer.HOSTS,
@@ -399,8 +417,9 @@ def with_pool(answer: Answer, verdict: Remark, queue: Queue, facts: JobFacts) ->
 
 
 def _unless_bare(answer: Answer, pool: PoolSummary, facts: JobFacts) -> Answer:
-    costs = next((each.costs for each in facts.tree.pools if each.name == pool.name), None) if facts.tree else None
-    if pool.gpus or costs == {}:
+    stated = next((each for each in facts.tree.pools if each.name == pool.name), None) if facts.tree else None
+    costs = stated.costs if stated else None
+    if pool.gpus or costs == {} or (stated and stated.autoscaling):
         return answer
     message = (
         f"Pool {pool.name} has no GPUs: no ready, uncordoned node in it advertises {' or '.join(costs or ['any'])}, "

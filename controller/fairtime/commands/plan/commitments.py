@@ -23,7 +23,7 @@ class GuaranteeChange:
     old: float
     new: float
     share: float | None
-    """The team's share of the pool now. None if the pool's size is not known."""
+    """The team's share of the pool now, or at its largest. None if the pool's size is not known."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def guarantee_changes(old: Tree | None, new: Tree, gpus: Mapping[str, float], no
         shares = new.at(pool.name, now, size or 0).pool_share
         for team in after | before:
             if before.get(team) != after.get(team):
-                share = None if size is None else round(shares.get(team, 0) * size, 2)
+                share = None if size is None else round(shares.get(team, 0) * capacity.at_largest(pool, size), 2)
                 yield GuaranteeChange(pool.name, team, before.get(team, 0), after.get(team, 0), share)
 
 

@@ -1,5 +1,6 @@
 """What a new tree means for each job that runs or waits now."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from fairtime.model.durations import format_duration
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.plan import Plan
 from fairtime.model.tree import SPARE_QUEUE, DatedReservation, Limit, Tree
+from fairtime.model.wording import plural
 
 _THEN_YIELDS = "It keeps its window, then yields to any job that waits."
 
@@ -37,8 +39,9 @@ class JobEffects:
     ) -> None:
         self._old, self._new, self._tree, self._wanted = old, new, new.snapshot.tree, desired
         self._shifts = {(each.pool, shift.budget): shift for each in periods if not each.start for shift in each.shifts}
-        self._covered = _covered(plan)
-        self._was_covered = _covered(policy.plan(old.snapshot, explain=False)) if old else set()
+        old_plan = policy.plan(old.snapshot, explain=False) if old else {}
+        self._covered, self._was_covered = _covered(plan), _covered(old_plan)
+        self._growing, self._was_growing = _growing(plan), _growing(old_plan)
         self._delayed = {
             job: each.reservation for pool in plan.values() for each in pool.allotments for job in each.in_the_way
         }
@@ -92,6 +95,8 @@ class JobEffects:
                 excess = f"above {'its' if limit.user is None else 'the'} new {_field(limit)}"
                 amounts = f"{self._cards(after, held):g} GPUs, {excess} of {self._cards(after, limit.gpus):g}"
                 return f"{holder} holds {amounts}. {_THEN_YIELDS}"
+        if budget := self._new_monthly_limit(after):
+            return f"It keeps its window, and then stops once {budget} has used its new poolMonthlyGpuHours."
         if self._old and (why := _refusal(self._tree, after)) and not _refusal(self._old.snapshot.tree, before):
             return f"It keeps its window, but will not start again after a stop: {why}"
         return None
@@ -113,7 +118,16 @@ class JobEffects:
                 return f"It asks for {asked:g} GPUs, {excess}. It will not start."
         if before.job and before.job.window != after.job.window:
             return f"Its window goes from {format_duration(before.job.window)} to {format_duration(after.job.window)}."
-        return None
+        if budget := self._new_monthly_limit(after):
+            return f"It starts only if its window fits in what {budget} has left of its new poolMonthlyGpuHours."
+        return self._growth(after.job.id, after.pool)
+
+    def _growth(self, job: str, pool: str) -> str | None:
+        if (job in self._growing) == (job in self._was_growing):
+            return None
+        if job in self._growing:
+            return f"Pool {pool} asks for {plural(self._growing[job], 'new host')} for it."
+        return f"Pool {pool} no longer asks for new hosts for it."
 
     def _share(self, info: WorkloadInfo) -> str | None:
         if not info.job or info.job.spare or not (shift := self._shifts.get((info.pool, info.job.team))):
@@ -147,6 +161,15 @@ class JobEffects:
         old = _limits(self._old.snapshot.tree, info) if self._old else []
         return [limit for limit in _limits(self._tree, info) if limit not in old]
 
+    def _new_monthly_limit(self, info: WorkloadInfo) -> str | None:
+        """The budget above the job that has one which is new, or lower."""
+        was = self._old.snapshot.tree.in_pool.get(info.pool) if self._old else None
+        if not info.job or info.job.spare or not info.job.gpus or not (there := self._tree.in_pool.get(info.pool)):
+            return None
+        old, new = was.monthly_limits if was else {}, there.monthly_limits
+        path = there.team_paths.get(info.job.team, ())
+        return next((name for name in path if new.get(name, math.inf) < old.get(name, math.inf)), None)
+
     def _destination(self, workload: Workload) -> tuple[str, str] | None:
         """The pool and team that its LocalQueue will lead to."""
         desired = self._wanted.get((LOCAL_QUEUE, _local_queue(workload)))
@@ -158,6 +181,10 @@ class JobEffects:
 
 def _covered(plan: Plan) -> set[str]:
     return {job for pool in plan.values() for job in pool.covered}
+
+
+def _growing(plan: Plan) -> dict[str, int]:
+    return {job: hosts for pool in plan.values() for job, hosts in pool.growth.jobs.items()}
 
 
 def _limits(tree: Tree, info: WorkloadInfo) -> list[Limit]:

@@ -137,7 +137,13 @@ def _pool_fields(pool: Pool) -> dict[str, str | None]:
     """The order of levels matters, unlike that of any other list."""
     found = _fields(pool) | {"topology": ", ".join(pool.topology) or None}
     found["resource"] = found.pop("mappedTo")
-    return found
+    del found["autoscaling"]
+    grows = pool.autoscaling
+    return found | {
+        "autoscaling.maxHosts": _text(grows and grows.max_hosts),
+        "autoscaling.hostResources": _text(grows and grows.quantities),
+        "autoscaling.hostLabels": _text(grows and grows.host_labels),
+    }
 
 
 def _fields(record: "DataclassInstance", timed: bool = False) -> dict[str, str | None]:

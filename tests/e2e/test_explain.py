@@ -331,11 +331,7 @@ def test_missing_rights_are_named_and_the_rest_is_still_told(lab, full):
 
     kubectl("delete", "clusterrole", lab.name)
     assert (first["reason"]["source"], second["reason"]["source"]) == ("fairtime", "fairtime, in an Event")
-    assert [what.split(",")[0] for what in unread[0]] == [
-        "BudgetTrees",
-        "the Lease fairtime-system/fairtime",
-        "the controller's snapshot",
-    ]
+    assert [what.split(",")[0] for what in unread[0]] == ["BudgetTrees", "the controller's snapshot"]
     assert unread[1] == [f"{kind} in namespace {lab.name}" for kind in ("Workloads", "Pods", "LocalQueues")]
 
 

@@ -15,16 +15,19 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from fairtime import policy
+from fairtime.commands.outage import Outage as Outage
+from fairtime.commands.outage import find_outage, warn_of_outage
 from fairtime.kube.caller import Caller
 from fairtime.kube.kinds import BUDGET_TREE, CONFIG_MAP, LEASE, LIMIT_RANGE, LOCAL_QUEUE, WORKLOAD, Key, Kind, Object
+from fairtime.kube.lease import LeaseState
 from fairtime.kueue import names
 from fairtime.kueue.observe.cluster import Configured, read_configured, read_tree_object, reported_on
 from fairtime.kueue.observe.environment import READERS
-from fairtime.kueue.observe.fields import Ref, owner, seconds
+from fairtime.kueue.observe.fields import Ref, owner
 from fairtime.kueue.observe.jobs import WorkloadInfo
 from fairtime.kueue.observe.workloads import Workload, read_workload
 from fairtime.kueue.published import FORMAT, Entry, Published, decode, entry_of
-from fairtime.kueue.reader import find, held_until
+from fairtime.kueue.reader import find
 from fairtime.kueue.submissions import MALFORMED, QUEUE_LABEL, read_beside, workloads_for
 from fairtime.model.jobs import Job, Phase
 from fairtime.model.plan import PoolPlan
@@ -34,17 +37,12 @@ from fairtime.policy.estimates import estimate_starts
 
 JOB = Kind("batch/v1", "Job")
 
-_LONGEST_WAIT = 5.0
 _WELL_BEFORE = 60.0
 _ONE_BY_ONE = 20
 """Objects of a kind in a namespace. For more, one list is quicker."""
 _UNFINISHED = ("Suspended", "Running")
 """A Job is called running until its own controller has seen that it is suspended."""
 _SNAPSHOT = "the controller's snapshot, which gives places in line and estimates"
-
-
-class Outage(NamedTuple):
-    last_seen: float | None
 
 
 class Place(NamedTuple):
@@ -144,7 +142,6 @@ class LineReader:
         self._caller, self._home = caller, controller_namespace
         self._asks: Counter[tuple[Kind, str]] = Counter()
         self._all = cache(self._by_name)
-        self._lease: Object = {}
 
     def read(self, *namespaces: str) -> Line | None:
         """Up to date in those namespaces, where "" is all of them. None if not even a tree is known."""
@@ -159,19 +156,12 @@ class LineReader:
 
     @cached_property
     def outage(self) -> Outage | None:
-        key = Key(self._home, names.LEASE_NAME)
-        with self._caller.optional(f"the Lease {key}, which tells whether the controller is running"):
-            lease = self._lease = self._caller.get(LEASE, key)
-            if time.time() < (held_until(lease) or 0):
-                return None
-            spec = lease.get("spec", {})
-            renewed, term = spec.get("renewTime"), spec.get("leaseDurationSeconds", 0)
-            # This machine's clock may be off, or a standby may be taking over. Either shows in two renewals' time.
-            time.sleep(min(term / 5, _LONGEST_WAIT))
-            self._lease = self._caller.get(LEASE, key)
-            if self._lease.get("spec", {}) == spec:
-                return Outage(seconds(renewed) if renewed else None)
-        return None
+        return find_outage(self._caller, self._home)
+
+    def warn_of_outage(self) -> Outage | None:
+        """As the function of that name, with no second look."""
+        self.outage = warn_of_outage(self._caller, self._home)
+        return self.outage
 
     def local_queues(self, namespace: str) -> Mapping[Key, Configured] | None:
         found = self._all(LOCAL_QUEUE, namespace)
@@ -208,8 +198,8 @@ class LineReader:
             outage, store = self.outage, find(self._caller, CONFIG_MAP, Key(self._home, names.SNAPSHOT)) or {}
             author, data = store.get("data", {}).get(names.AUTHOR), store.get("binaryData", {}).get(FORMAT)
             if outage:
-                why = "the controller is down"
-            elif not author or author != self._lease.get("spec", {}).get("holderIdentity"):
+                why = f"the controller is {'bypassed' if outage.bypass else 'down'}"
+            elif not author or author != self._leader():
                 why = f"no controller in namespace {self._home} publishes one. An observer or an older version does not"
             elif data == "":
                 why = "the cluster is too large for one"
@@ -219,6 +209,10 @@ class LineReader:
                 return published
             self._caller.miss(_SNAPSHOT, why)
         return None
+
+    def _leader(self) -> str:
+        lease = find(self._caller, LEASE, Key(self._home, names.LEASE_NAME))
+        return LeaseState.read(lease).holder if lease else ""
 
     def _rows(self, kind: Kind, namespace: str, labels: str = "") -> dict[Key, Object] | None:
         with self._caller.optional(f"{kind.name}s" + (f" in namespace {namespace}" if namespace else "")):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fairtime.usage import PrometheusSettings
 
 OWN_NAMESPACE = "fairtime-system"
+FLEET_TIMEOUT = "15s"
 _LONGEST_LINE = 200
 _ADDRESS = re.compile(r"(\[(?P<ipv6>[^\[\]]*:[^\[\]]*)\]|(?P<host>[^:\[\]]*)):(?P<port>[0-9]{1,5})")
 
@@ -31,6 +32,10 @@ Kubeconfig = Annotated[
     Path | None, typer.Option(help="By default $KUBECONFIG, then ~/.kube/config, then the pod's service account.")
 ]
 Context = Annotated[str | None, typer.Option(help="The kubeconfig context to use.")]
+FleetContexts = Annotated[
+    str | None, typer.Option("--fleet", metavar="A,B", help="In place of --context: those of several clusters.")
+]
+FleetTimeout = Annotated[str, typer.Option(help="How long to wait for a cluster of the fleet.")]
 Namespace = Annotated[
     str, typer.Option(envvar="FAIRTIME_NAMESPACE", help="The namespace that fairtime is installed in.")
 ]
@@ -79,6 +84,16 @@ def checked_namespace(text: str, flag: str) -> str:
         fix = "use lower-case letters, digits and hyphens"
         raise InputError([Problem(f"{text!r} is not the name of a namespace", fix, flag)])
     return text
+
+
+def listed(text: str, flag: str) -> list[str]:
+    """Names with commas between them."""
+    names = [name.strip() for name in text.split(",")]
+    if not all(names):
+        raise InputError([Problem(f"{show(text)} has an empty name", "write the names like a,b", flag)])
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InputError([Problem(f"it names {show(twice)} twice", "name each once", flag)])
+    return names
 
 
 def job_namespace(caller: "Caller", given: str | None) -> str:

@@ -1,24 +1,41 @@
 """`fairtime status`: the tree, and how each budget stands.
 
 It prints what the controller has put in the BudgetTree's status, so it needs neither Prometheus nor the right to read
-other teams' jobs.
+other teams' jobs. That goes for a fleet's usage too: each controller reports it as it counts it for its turns.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from fairtime.commands.display import say, table
-from fairtime.commands.options import Context, Format, Kubeconfig, Output
+import typer
+
+from fairtime.commands.display import say, table, warn
+from fairtime.commands.options import (
+    FLEET_TIMEOUT,
+    OWN_NAMESPACE,
+    Context,
+    ControllerNamespace,
+    FleetContexts,
+    FleetTimeout,
+    Format,
+    Kubeconfig,
+    Output,
+    checked_namespace,
+)
 from fairtime.model.durations import HOUR, format_duration
 from fairtime.model.health import HostState
 from fairtime.model.pools import format_cards
 from fairtime.model.wording import format_time, plural
 
 if TYPE_CHECKING:
+    from fairtime.commands.fleet import Reply, Roll
+    from fairtime.commands.outage import Outage
+    from fairtime.kueue.observe.cluster import TreeObject
     from fairtime.model.summary import (
         BudgetSummary,
+        FleetSummary,
         GuaranteeSummary,
         HostSummary,
         PlannedDrainSummary,
@@ -26,6 +43,9 @@ if TYPE_CHECKING:
         ReservationSummary,
         Summary,
     )
+
+    Trees = Mapping[str, Reply[TreeObject]]
+    """By context."""
 
 _MOST_USERS = 10
 _OUTLOOKS = {
@@ -37,25 +57,120 @@ _OUTLOOKS = {
 }
 
 
-def status(kubeconfig: Kubeconfig = None, context: Context = None, output: Output = Format.TEXT) -> None:
+def status(
+    controller_namespace: ControllerNamespace = OWN_NAMESPACE,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    fleet: FleetContexts = None,
+    fleet_timeout: FleetTimeout = FLEET_TIMEOUT,
+    output: Output = Format.TEXT,
+) -> None:
     """Show each budget's share, use, target and GPUs, and the grants, guarantees, reservations and drains."""
+    from fairtime.commands.fleet import Fleet, identify
+    from fairtime.commands.outage import find_outage, warn_of_outage
     from fairtime.kueue.reader import connected, followed_tree
 
-    with connected(kubeconfig, context) as api:
-        tree = followed_tree(api)
-    summary, revision, conditions = tree.summary, tree.status.get("revision"), tree.status.get("conditions", [])
-    if output is Format.JSON:
-        figures = summary.model_dump(by_alias=True) if summary else {"pools": []}
-        print(json.dumps({"name": tree.draft.name, "revision": revision, "conditions": conditions} | figures, indent=2))
+    home = checked_namespace(controller_namespace, "--controller-namespace")
+    if fleet is None:
+        with connected(kubeconfig, context) as api:
+            outage, tree = warn_of_outage(api, home), followed_tree(api)
+        if output is Format.JSON:
+            print(json.dumps(_as_json(tree, outage), indent=2))
+        else:
+            say(*_cluster_lines(tree, outage), *_shared_pools(tree.summary))
         return
-    say(f"BudgetTree {tree.draft.name}" + (f", revision {revision}" if revision else ""))
+    clusters = Fleet.named(fleet, fleet_timeout, kubeconfig, context)
+    trees, roll = clusters.ask(lambda caller: identify(caller, find_outage(caller, home)))
+    if output is Format.JSON:
+        print(json.dumps(fleet_json(trees, roll), indent=2))
+        for remark in _remarks(trees, roll):
+            warn(remark)
+    else:
+        say(*fleet_lines(trees, roll))
+    raise typer.Exit(roll.exit_code)
+
+
+def _as_json(tree: "TreeObject", outage: "Outage | None") -> dict[str, object]:
+    from fairtime.commands.outage import as_far_as_known, in_json
+
+    figures = summary.model_dump(by_alias=True) if (summary := tree.summary) else {"pools": []}
+    revision, conditions = tree.status.get("revision"), as_far_as_known(tree.status.get("conditions", []), outage)
+    return {"name": tree.draft.name, "revision": revision, "conditions": conditions} | figures | in_json(outage)
+
+
+def _cluster_lines(tree: "TreeObject", outage: "Outage | None") -> Iterator[str]:
+    revision = tree.status.get("revision")
+    yield f"BudgetTree {tree.draft.name}" + (f", revision {revision}" if revision else "")
+    if outage:
+        yield f"The controller is {'bypassed' if outage.bypass else 'down'}. These are its last figures."
     if tree.status.get("observedGeneration") != tree.generation:
-        say("The controller has not seen this version yet. If this lasts, check that it is running.")
-    for condition in conditions:
+        advice = "" if outage else " If this lasts, check that it is running."
+        yield f"The controller has not seen this version yet.{advice}"
+    for condition in tree.status.get("conditions", ()):
         if condition["status"] != "True":
-            say(f"{condition['reason']}: {condition['message']}")
-    if summary:
-        say(*summary_lines(summary))
+            yield f"{condition['reason']}: {condition['message']}"
+    if summary := tree.summary:
+        yield from summary_lines(summary)
+
+
+def fleet_json(trees: "Trees", roll: "Roll") -> dict[str, object]:
+    shared = None
+    if best := _best_informed(trees):
+        context, _, fleet = best
+        shared = {"countedBy": context} | fleet.model_dump(by_alias=True)
+    clusters = [{"context": context} | _as_json(each.value, each.outage) for context, each in trees.items()]
+    return {"fleet": roll.model_dump(by_alias=True), "clusters": clusters, "sharedPools": shared}
+
+
+def fleet_lines(trees: "Trees", roll: "Roll") -> list[str]:
+    lines = [f"Fleet of {roll.describe()}"]
+    for context, each in trees.items():
+        title, *rest = _cluster_lines(each.value, each.outage)
+        lines += ["", f"Cluster {context}: {title}", *rest]
+    if best := _best_informed(trees):
+        lines += _shared_pools(best[1], f", as {best[0]} counts them")
+    remarks = [*_remarks(trees, roll)]
+    return [*lines, "", *remarks] if remarks else lines
+
+
+def _with_shared_pools(trees: "Trees") -> list[tuple[str, "Summary", "FleetSummary"]]:
+    summaries = ((context, each.value.summary) for context, each in trees.items())
+    return [(context, summary, summary.fleet) for context, summary in summaries if summary and summary.fleet]
+
+
+def _best_informed(trees: "Trees") -> tuple[str, "Summary", "FleetSummary"] | None:
+    """The cluster that knows of the most others, and has read them last: a controller that is down reads none."""
+    views = _with_shared_pools(trees)
+    return max(views, key=lambda view: (len(view[2].clusters), view[1].measured_at or 0), default=None)
+
+
+def _remarks(trees: "Trees", roll: "Roll") -> Iterator[str]:
+    yield from roll.remarks()
+    for context, _, fleet in _with_shared_pools(trees) if len(trees) > 1 else ():
+        if not any(cluster.name for cluster in fleet.clusters):
+            yield f"{context} counts no other cluster's usage. Fix: give its controller --fleet-label."
+
+
+def _shared_pools(summary: "Summary | None", whose: str = "") -> Iterator[str]:
+    from fairtime.model.tree import ROOT
+
+    if not (summary and (fleet := summary.fleet)):
+        return
+    window, depth, rows = format_duration(summary.usage_window_seconds), {ROOT: -1}, []
+    total = sum(budget.used_gpu_seconds for budget in fleet.budgets if budget.parent == ROOT)
+    for budget in fleet.budgets:
+        depth[budget.name] = depth[budget.parent] + 1
+        name, use = "  " * depth[budget.name] + budget.name, f"{budget.use:.1%}" if total else "-"
+        rows.append((name, f"{budget.share:.1%}", use, _hours(budget.used_gpu_seconds, total)))
+    yield from ("", f"All shared pools, weighted by price{whose}")
+    yield from table(("BUDGET", "SHARE", f"USE ({window})", "GPU-HOURS"), rows, figures=range(1, 4))
+    for cluster in (each for each in fleet.clusters if each.name):
+        old = f" They are not current: {cluster.problem}" if cluster.problem else ""
+        yield f"The figures of {cluster.name} cover {cluster.coverage:.0%} of the last {window}.{old}"
+
+
+def _hours(gpu_seconds: int, total: int) -> str:
+    return f"{gpu_seconds / HOUR:,.{1 if total > 100 * HOUR else 2}f}"
 
 
 def summary_lines(summary: "Summary") -> list[str]:
@@ -70,7 +185,8 @@ def summary_lines(summary: "Summary") -> list[str]:
         lines += ["", "Sick hosts", *chain.from_iterable(map(_host, hosts))]
     if plans := summary.health.planned:
         lines += ["", "Planned drains", *chain.from_iterable(map(_plan, plans))]
-    lines += ["", f"Prometheus covers {summary.coverage:.0%} of the last {window}."]
+    filled = f", and the daily totals another {summary.filled:.0%}" if round(summary.filled, 2) else ""
+    lines += ["", f"Prometheus covers {max(0, summary.coverage - summary.filled):.0%} of the last {window}{filled}."]
     return lines + ([f"The users' GPU-hours are not current: {summary.users_problem}"] if summary.users_problem else [])
 
 
@@ -160,7 +276,7 @@ def _table(pool: "PoolSummary", window: str) -> list[str]:
                 "  " * depth[budget.name] + budget.name,
                 f"{budget.share:.1%}",
                 f"{budget.used_gpu_seconds / total:.1%}" if total else "-",
-                f"{budget.used_gpu_seconds / HOUR:,.{1 if total > 100 * HOUR else 2}f}",
+                _hours(budget.used_gpu_seconds, total),
                 _target(budget.target),
                 *map(format_cards, (budget.held, budget.waiting)),
                 "-" if pool.failure else format_cards(budget.quota),

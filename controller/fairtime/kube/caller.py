@@ -11,8 +11,9 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import NamedTuple
 
+import yaml
 from kubernetes.config.config_exception import ConfigException
-from kubernetes.config.kube_config import list_kube_config_contexts
+from kubernetes.config.kube_config import KUBE_CONFIG_DEFAULT_LOCATION, KubeConfigMerger
 
 from fairtime.kube.api import Api, ApiError, Query
 from fairtime.kube.kinds import Key, Kind, Object
@@ -30,6 +31,19 @@ class Gap(NamedTuple):
 
     what: str
     why: str
+
+
+def read_contexts(kubeconfig: Path | None) -> tuple[dict[str, str], str | None]:
+    """Each context's namespace, and the current one. Kubernetes' own list fails if none is current, as in many a fleet.
+
+    There are none if the file cannot be read: connecting says why.
+    """
+    with suppress(ConfigException, OSError, TypeError, ValueError, LookupError, yaml.YAMLError):
+        if merged := KubeConfigMerger(str(kubeconfig or KUBE_CONFIG_DEFAULT_LOCATION)).config:  # type: ignore[no-untyped-call]
+            contexts = (each.value for each in merged["contexts"].value)
+            namespaces = {each["name"]: each["context"].get("namespace") or "default" for each in contexts}
+            return namespaces, merged.safe_get("current-context")
+    return {}, None
 
 
 class Caller(Api):
@@ -87,10 +101,9 @@ class Caller(Api):
 
     def default_namespace(self) -> str:
         """The one that kubectl would use."""
-        with suppress(ConfigException):
-            contexts, current = list_kube_config_contexts(self._kubeconfig and str(self._kubeconfig))  # type: ignore[no-untyped-call]
-            chosen = next((each for each in contexts if each["name"] == self._context), current)
-            return str(chosen["context"].get("namespace") or "default")
+        namespaces, current = read_contexts(self._kubeconfig)
+        if namespace := namespaces.get(self._context or current or ""):
+            return str(namespace)
         return _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.exists() else "default"
 
     def credentials(self) -> Object:

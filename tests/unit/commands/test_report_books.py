@@ -75,7 +75,7 @@ def test_users_and_jobs_add_up_to_the_team_with_the_rest_named():
     second = day(job("lost", "bob", 7), recorded=False, price=3)
     books = period(first, second, credits=(credit(6),), refunds=[refund("y", "ann", 4)])
 
-    users, jobs = build_breakdown(books, "user"), build_breakdown(books, "job")
+    users, jobs = build_breakdown(books, by="user"), build_breakdown(books, by="job")
 
     assert [(row.kind, row.user, row.jobs, row.charged_gpu_hours, row.cost) for row in users.rows] == [
         ("user", "ann", 2, 10, 20),
@@ -144,13 +144,13 @@ def test_pools_add_up_each_at_its_own_price():
     assert any(line.startswith("All pools") for line in render_report(report))
     sheet = csv.DictReader(io.StringIO(report_csv(build_report(books, sum_pools=True))))
     assert [(row["pool"], row["cost"]) for row in sheet] == [("(all)", "25.0")] * 3
-    assert [(row.user, row.cost) for row in build_breakdown(books, "user", sum_pools=True).rows] == [("ann", 25)]
+    assert [(row.user, row.cost) for row in build_breakdown(books, by="user", sum_pools=True).rows] == [("ann", 25)]
 
 
 @pytest.mark.parametrize("by", ["user", "job"])
 @pytest.mark.parametrize(("user", "cell"), [("=1+1", "'=1+1"), ('oidc:"a,b"@lab', 'oidc:"a,b"@lab')])
 def test_a_users_name_stays_text_and_a_negative_amount_a_number(by, user, cell):
-    report = build_breakdown(period(day(job("x", user, 10)), credits=(credit(2),)), by)
+    report = build_breakdown(period(day(job("x", user, 10)), credits=(credit(2),)), by=by)
 
     own, given = csv.DictReader(io.StringIO(breakdown_csv(report)))
 
@@ -159,7 +159,9 @@ def test_a_users_name_stays_text_and_a_negative_amount_a_number(by, user, cell):
 
 
 def test_a_job_with_no_end_on_record_runs_only_if_it_was_just_seen():
-    report = build_breakdown(period(day(job("on", "ann", 24, ended=False), job("off", "ann", 2, ended=False))), "job")
+    report = build_breakdown(
+        period(day(job("on", "ann", 24, ended=False), job("off", "ann", 2, ended=False))), by="job"
+    )
 
     assert [(row.job.outcome, row.job.ended_at) for row in report.rows] == [("Running", None), ("Unknown", None)]
 
@@ -243,7 +245,7 @@ def renamed(**before):
 
 @pytest.mark.parametrize("before", [{"team": "old"}, {"pool": "former"}, {"user": ""}])
 def test_a_job_has_its_outcome_and_its_own_hours_under_each_name(before):
-    rows = build_breakdown(period(renamed(**before)), "job").rows
+    rows = build_breakdown(period(renamed(**before)), by="job").rows
 
     assert sorted((row.delivered_gpu_hours, row.job.runs[0].delivered_gpu_hours, row.job.outcome) for row in rows) == [
         (2, 2, "Succeeded"),
@@ -252,7 +254,7 @@ def test_a_job_has_its_outcome_and_its_own_hours_under_each_name(before):
 
 
 def test_in_the_sum_of_pools_a_job_has_the_runs_of_both():
-    (row,) = build_breakdown(period(renamed(pool="former")), "job", sum_pools=True).rows
+    (row,) = build_breakdown(period(renamed(pool="former")), by="job", sum_pools=True).rows
 
     assert (row.delivered_gpu_hours, row.job.runs[0].delivered_gpu_hours) == (5, 5)
 
@@ -285,7 +287,7 @@ def test_a_report_that_cannot_read_the_tree_says_that_it_lacks_the_credits():
 def test_the_refund_of_a_run_that_is_not_on_record_is_its_users_and_no_folded_job():
     books = period(day(job("x", "ann", 10), recorded=False), refunds=[refund("x", "ann", 4)])
 
-    jobs, users = build_breakdown(books, "job"), build_breakdown(books, "user")
+    jobs, users = build_breakdown(books, by="job"), build_breakdown(books, by="user")
 
     assert [(row.kind, row.user, row.charged_gpu_hours) for row in jobs.rows] == [
         ("not on record", None, 10),

@@ -63,13 +63,15 @@ def jobs(
 
     def show(listing: "Listing") -> None:
         if output is Format.JSON:
-            print(listing.model_dump_json(by_alias=True, indent=None if watch else 2), flush=True)
-            return
-        if watch:
-            Console().clear()
-        say(*render(listing, selection, unfold), *[""] * watch)
-        for remark in listing.remarks():
-            warn(remark)
+            print(listing.as_json(one_line=watch), flush=True)
+        else:
+            if watch:
+                Console().clear()
+            say(*render(listing, selection, unfold), *[""] * watch)
+            for remark in listing.remarks():
+                warn(remark)
+        if listing.outage:
+            warn(f"Warning: {listing.outage.message}")
 
     show(listing := look())
     if watch:

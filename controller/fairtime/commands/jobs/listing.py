@@ -3,6 +3,7 @@
 Their JSON is an interface: fields may be added, and none is taken away.
 """
 
+import json
 from collections.abc import Container, Iterator
 from operator import attrgetter
 from typing import Literal, NamedTuple
@@ -12,6 +13,7 @@ from pydantic import Field
 from fairtime.commands.display import table
 from fairtime.commands.explain.answer import Start, Time, Unread
 from fairtime.commands.line import Line, LineReader
+from fairtime.commands.outage import Outage, in_json
 from fairtime.kube.caller import Caller
 from fairtime.kube.kinds import WORKLOAD
 from fairtime.kueue.published import Entry
@@ -62,6 +64,11 @@ class Listing(Record):
     """How many waiting jobs, of any namespace, the controller's snapshot has no room for."""
     not_checked: tuple[Unread, ...] = ()
     several_pools: bool = Field(default=False, exclude=True)
+    outage: Outage | None = Field(default=None, exclude=True)
+
+    def as_json(self, one_line: bool) -> str:
+        result = self.model_dump(by_alias=True, mode="json") | in_json(self.outage)
+        return json.dumps(result, indent=None if one_line else 2, ensure_ascii=False)
 
     def remarks(self) -> Iterator[str]:
         yield from (f"Not read: {gap.what}: {gap.why}." for gap in self.not_checked)
@@ -82,16 +89,21 @@ def list_jobs(caller: Caller, selection: Selection, controller_namespace: str) -
     """Whoever may list only one namespace has that one up to the moment, and the rest as they were last published."""
     caller.gaps.clear()
     current = "" if selection.everywhere and caller.may("list", WORKLOAD, "") else selection.namespace
-    if not (line := LineReader(caller, controller_namespace).read(current)):
+    reader = LineReader(caller, controller_namespace)
+    if not (line := reader.read(current)):
         cause = "; ".join(f"cannot read {gap.what}: {gap.why}" for gap in caller.gaps if gap.what == "BudgetTrees")
         fix = "ask an operator to bind the role fairtime-view to you" if cause else "ask an operator to apply one"
         raise InputError([Problem(cause or "the cluster has no valid BudgetTree", fix)])
+    rows = rows_of(line, selection)
+    if reader.outage:  # Nobody is there to keep a reserved start.
+        rows = tuple(row.model_copy(update={"start": None}) for row in rows)
     return Listing(
         at=line.now,
-        jobs=rows_of(line, selection),
+        jobs=rows,
         left_out=line.published.left_out,
         not_checked=tuple(Unread(what=gap.what, why=gap.why) for gap in caller.gaps),
         several_pools=len(line.published.tree.pools) > 1,
+        outage=reader.outage,
     )
 
 

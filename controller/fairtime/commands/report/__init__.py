@@ -1,19 +1,27 @@
 """`fairtime report`: a `period` by budget (`totals`), by user or job (`breakdown`), or as a `scenario`."""
 
 import calendar
+import json
 import time
 from contextlib import suppress
 from datetime import date, timedelta
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairtime.commands.options import OWN_NAMESPACE, Context, Kubeconfig, Namespace
+from fairtime.commands.options import OWN_NAMESPACE, Context, FleetContexts, FleetTimeout, Kubeconfig, Namespace
 from fairtime.model.errors import InputError, Problem
 
+if TYPE_CHECKING:
+    from fairtime.commands.fleet import Roll
+    from fairtime.commands.report.period import Period
+
 _DEFAULT_DAYS = 30
+_FLEET_TIMEOUT = "1m"
+"""A year of runs takes a while to read."""
 
 
 class ReportFormat(StrEnum):
@@ -44,45 +52,61 @@ def report(
     ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    fleet: FleetContexts = None,
+    fleet_timeout: FleetTimeout = _FLEET_TIMEOUT,
     namespace: Namespace = OWN_NAMESPACE,
     output: Annotated[
         ReportFormat, typer.Option("--output", "-o", help="How to print the result.")
     ] = ReportFormat.TEXT,
 ) -> None:
     """Show the GPU-hours that each budget was owed and got, who used them, and what they cost."""
-    period = _period(first, last, month)
-    if not scenario:
-        _show(period, by, sum_pools, kubeconfig, context, namespace, output)
-        return
-    misfits = {"-o csv": output is ReportFormat.CSV, "--by": by is not Grouping.BUDGET, "--sum-pools": sum_pools}
-    if flags := [flag for flag, given in misfits.items() if given]:
-        raise InputError([Problem("a scenario is a folder of files", f"leave out {' and '.join(flags)}", "--scenario")])
-    from fairtime.commands.report.scenario import export
+    days = _period(first, last, month)
+    if scenario:
+        misfits = {"-o csv": output is ReportFormat.CSV, "--by": by is not Grouping.BUDGET, "--sum-pools": sum_pools}
+        if flags := [flag for flag, given in misfits.items() if given]:
+            fix = f"leave out {' and '.join(flags)}"
+            raise InputError([Problem("a scenario is a folder of files", fix, "--scenario")])
+        if fleet is not None:
+            raise InputError(
+                [Problem("a scenario is of one cluster", "give --context in place of --fleet", "--scenario")]
+            )
+        from fairtime.commands.report.scenario import export
 
-    export(scenario, period, kubeconfig, context, namespace, as_json=output is ReportFormat.JSON)
+        export(scenario, days, kubeconfig, context, namespace, as_json=output is ReportFormat.JSON)
+        return
+    from fairtime.commands.fleet import Fleet
+    from fairtime.commands.outage import find_outage, in_json, warn_of_outage
+    from fairtime.commands.report.period import of_fleet, read_period
+    from fairtime.kueue.reader import connected
+
+    read = partial(read_period, namespace=namespace, days=days, now=time.time(), runs=by is not Grouping.BUDGET)
+    if fleet is None:
+        with connected(kubeconfig, context) as api:
+            outage, period = warn_of_outage(api, namespace), read(api).value
+        _show([period], None, by, sum_pools, output, in_json(outage))
+        return
+    clusters = Fleet.named(fleet, fleet_timeout, kubeconfig, context)
+    replies, roll = clusters.ask(lambda api: read(api)._replace(outage=find_outage(api, namespace)))
+    _show(of_fleet({name: reply.value for name, reply in replies.items()}), roll, by, sum_pools, output, {})
+    raise typer.Exit(roll.exit_code)
 
 
 def _show(
-    days: tuple[date, date],
+    periods: list["Period"],
+    roll: "Roll | None",
     by: Grouping,
     sum_pools: bool,
-    kubeconfig: Path | None,
-    context: str | None,
-    namespace: str,
     output: ReportFormat,
+    more: dict[str, object],
 ) -> None:
     from fairtime.commands.display import say, warn
     from fairtime.commands.report.breakdown import Breakdown, breakdown_csv, build_breakdown, render_breakdown
-    from fairtime.commands.report.period import Period
     from fairtime.commands.report.totals import build_report, render_report, report_csv
-    from fairtime.kueue.reader import connected
 
-    with connected(kubeconfig, context) as api:
-        period = Period.read(api, namespace, *days, time.time(), runs=by is not Grouping.BUDGET)
     result = (
-        build_report(period, sum_pools)
+        build_report(*periods, sum_pools=sum_pools, fleet=roll)
         if by is Grouping.BUDGET
-        else build_breakdown(period, "user" if by is Grouping.USER else "job", sum_pools)
+        else build_breakdown(*periods, by="user" if by is Grouping.USER else "job", sum_pools=sum_pools, fleet=roll)
     )
     if output is ReportFormat.TEXT:
         say(*(render_breakdown(result) if isinstance(result, Breakdown) else render_report(result)))
@@ -90,7 +114,7 @@ def _show(
     if output is ReportFormat.CSV:
         print(breakdown_csv(result) if isinstance(result, Breakdown) else report_csv(result), end="")
     else:
-        print(result.model_dump_json(by_alias=True, indent=2))
+        print(json.dumps(result.model_dump(by_alias=True, mode="json") | more, indent=2, ensure_ascii=False))
     for caveat in result.caveats():
         warn(caveat)
 

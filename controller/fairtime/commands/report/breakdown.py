@@ -12,13 +12,16 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from fairtime.commands.display import table
-from fairtime.commands.report.cells import ALL_POOLS, BILL, bill, footnotes, sheet, title
+from fairtime.commands.fleet import Roll
+from fairtime.commands.report.cells import ALL, BILL, bill, footnotes, sheet, title
 from fairtime.commands.report.period import (
     Amounts,
+    Cluster,
     Heading,
     Period,
     describe_folded,
     describe_missing_runs,
+    heading_of,
     hours,
     lacks_runs,
 )
@@ -71,6 +74,7 @@ class JobDetails(Record):
 
 
 class Line(Record):
+    cluster: Cluster = None
     pool: str
     team: str
     kind: Kind
@@ -91,7 +95,7 @@ class Breakdown(Heading):
     days_without_runs: tuple[date, ...]
     folded_jobs: int
     rows: tuple[Line, ...]
-    """By pool and team, the largest first."""
+    """By cluster, pool and team, the largest first."""
     total: Line
 
     def caveats(self) -> Iterator[str]:
@@ -108,6 +112,7 @@ class _Key(NamedTuple):
     kind: Kind
     user: str | None = None
     job_id: str = ""
+    cluster: str | None = None
 
 
 @dataclass(slots=True)
@@ -122,32 +127,42 @@ class _Sum:
         self.folded += other.folded
 
 
-def build_breakdown(period: Period, by: By, sum_pools: bool = False) -> Breakdown:
-    whole = RunLog()
-    for totals in period.days.values():
-        whole.add(totals.runs)
-    entries, with_folds = whole.by_id(), {key.terms.team for key in whole.folds}
+def build_breakdown(*periods: Period, by: By, sum_pools: bool = False, fleet: Roll | None = None) -> Breakdown:
+    """Of one cluster, or of each of a fleet. With `sum_pools`, only a job's row still names its cluster."""
     sums: defaultdict[_Key, _Sum] = defaultdict(_Sum)
-    total = _Sum()
-    for key, part in _parts(period):
-        if key.job_id and key.job_id not in entries:  # A refund, of a job that is not known by name.
-            key = key._replace(kind=Kind.FOLDED if key.team in with_folds else Kind.UNRECORDED, job_id="")
-        if by == "user" and key.user is not None:
-            key = key._replace(kind=Kind.USER, job_id="")
-        sums[key._replace(pool=ALL_POOLS) if sum_pools else key].add(part)
-        total.add(part)
-    order = list(Kind)
-    rows = (
-        _line(key, sums[key], _details(key, entries[key.job_id], whole.through) if key.job_id else None)
-        for key in sorted(sums, key=lambda key: (*key[:2], order.index(key.kind), -sums[key].amounts.delivered))
-    )
+    details: dict[_Key, JobDetails] = {}
+    total, everywhere = _Sum(), periods[0].cluster and ALL
+    for period in periods:
+        whole = RunLog()
+        for totals in period.days.values():
+            whole.add(totals.runs)
+        entries, with_folds = whole.by_id(), {key.terms.team for key in whole.folds}
+        for key, part in _parts(period):
+            if key.job_id and key.job_id not in entries:  # A refund, of a job that is not known by name.
+                key = key._replace(kind=Kind.FOLDED if key.team in with_folds else Kind.UNRECORDED, job_id="")
+            if by == "user" and key.user is not None:
+                key = key._replace(kind=Kind.USER, job_id="")
+            key = key._replace(cluster=period.cluster)
+            if sum_pools:
+                key = key._replace(pool=ALL, cluster=period.cluster if key.job_id else everywhere)
+            if key.job_id and key not in details:
+                details[key] = _details(key, entries[key.job_id], whole.through)
+            sums[key].add(part)
+            total.add(part)
+    kinds, clusters = list(Kind), [each.cluster for each in periods]
+
+    def order(key: _Key) -> tuple[int, str, str, int, float]:
+        cluster = 0 if sum_pools else clusters.index(key.cluster)
+        return cluster, key.pool, key.team, kinds.index(key.kind), -sums[key].amounts.delivered
+
+    without_runs = {day for each in periods for day, totals in each.days.items() if lacks_runs(totals)}
     return Breakdown(
-        **dict(period.heading()),
+        **dict(heading_of(periods, fleet)),
         by=by,
-        days_without_runs=tuple(day for day, totals in period.days.items() if lacks_runs(totals)),
+        days_without_runs=tuple(sorted(without_runs)),
         folded_jobs=total.folded,
-        rows=tuple(rows),
-        total=_line(_Key(ALL_POOLS, "", Kind.TOTAL), total, None),
+        rows=tuple(_line(key, sums[key], details.get(key)) for key in sorted(sums, key=order)),
+        total=_line(_Key(ALL, "", Kind.TOTAL, cluster=everywhere), total, None),
     )
 
 
@@ -192,7 +207,7 @@ def _unrecorded(pools: dict[str, PoolTotals], recorded: Iterable[tuple[_Key, _Su
 
 
 def _line(key: _Key, total: _Sum, job: JobDetails | None) -> Line:
-    whose = {"pool": key.pool, "team": key.team, "kind": key.kind, "user": key.user}
+    whose = {"cluster": key.cluster, "pool": key.pool, "team": key.team, "kind": key.kind, "user": key.user}
     return Line.model_validate(whose | total.amounts.figures() | {"jobs": len(total.ids) + total.folded, "job": job})
 
 
@@ -203,7 +218,7 @@ def _details(key: _Key, entries: Sequence[JobRecord], through: float) -> JobDeta
     runs, own = [record.runs[number] for number in numbers], JobRecord(facts)
     for entry in entries:
         pool, team, user = entry.facts.terms[:3]
-        if (team, user) == (key.team, key.user) and key.pool in (pool, ALL_POOLS):
+        if (team, user) == (key.team, key.user) and key.pool in (pool, ALL):
             own.add(entry)
     if record.end:
         outcome = record.end.ending.value
@@ -240,7 +255,7 @@ def render_breakdown(report: Breakdown) -> list[str]:
     if report.rows:
         rows = [_cells(row, report) for row in (*report.rows, report.total)]
         header = list(rows[0])
-        words = {"POOL", "TEAM", "USER", "JOB", "STARTED", "ENDED", "OUTCOME"}
+        words = {"CLUSTER", "POOL", "TEAM", "USER", "JOB", "STARTED", "ENDED", "OUTCOME"}
         figures = [index for index, heading in enumerate(header) if heading not in words]
         lines += [*table(header, [list(row.values()) for row in rows], figures), ""]
     return [*lines, *footnotes(report)]
@@ -260,12 +275,14 @@ def _cells(row: Line, report: Breakdown) -> dict[str, str]:
             "OUTCOME": job.outcome if job else "-",
         }
     held = {"DELIVERED": f"{row.delivered_gpu_hours:,.2f}", "SPARE-HOURS": f"{row.spare_gpu_hours:,.2f}"}
-    return {"POOL": row.pool, "TEAM": row.team or "-"} | what | held | bill(row, report.total, 2)
+    where = {"CLUSTER": row.cluster} if row.cluster else {}
+    return where | {"POOL": row.pool, "TEAM": row.team or "-"} | what | held | bill(row, report.total, 2)
 
 
 def breakdown_csv(report: Breakdown) -> str:
     """With no total, so that a column can be summed."""
-    whose, figures = ("pool", "team", "kind", "user"), ("jobs", "delivered_gpu_hours", "spare_gpu_hours", *BILL)
+    whose, where = ("pool", "team", "kind", "user"), ["cluster"] if report.fleet else []
+    figures = ("jobs", "delivered_gpu_hours", "spare_gpu_hours", *BILL, *where)
     details = [name for name in JobDetails.model_fields if name != "runs"] if report.by == "job" else []
     titles = [{"id": "job_id", "name": "job"}.get(name, name) for name in details]
     rows = (

@@ -9,7 +9,8 @@ from fairtime.commands.report.period import Heading
 from fairtime.model.wording import printable
 from fairtime.simulator.tables import guarded
 
-ALL_POOLS = "(all)"
+ALL = "(all)"
+"""In place of a pool or a cluster."""
 BILL = ("refunded_gpu_hours", "credited_gpu_hours", "charged_gpu_hours", "cost")
 
 
@@ -36,7 +37,8 @@ def bill(row: Billed, total: Billed, digits: int) -> dict[str, str]:
 
 
 def title(heading: Heading) -> str:
-    return f"GPU-hours from {heading.first_day} to {heading.last_day}, UTC"
+    where = f", in {heading.fleet.describe()}" if heading.fleet else ""
+    return f"GPU-hours from {heading.first_day} to {heading.last_day}, UTC{where}"
 
 
 def footnotes(heading: Heading) -> Iterator[str]:

@@ -1,20 +1,23 @@
 """What the cluster has on record for some days, with prices, and with the hours that were given back.
 
 All of it comes from ConfigMaps in the controller's namespace, the tree too, so a report needs one right. Each view of
-the period, by budget, by user or by job, adds up these same amounts, so they agree.
+the period, by budget, by user or by job, adds up these same amounts, so they agree. A fleet has one for each cluster.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from pydantic import Field
+
+from fairtime.commands.fleet import Reply, Roll
 from fairtime.kube.api import Api
 from fairtime.kube.kinds import CONFIG_MAP
-from fairtime.kueue.observe.cluster import LAST_GOOD, LAST_GOOD_KEY, read_stored
+from fairtime.kueue.observe.cluster import LAST_GOOD, LAST_GOOD_KEY, Draft, read_stored
 from fairtime.model.credits import Refund, names_of
 from fairtime.model.durations import DAY, HOUR
 from fairtime.model.summary import Record
@@ -26,6 +29,10 @@ from fairtime.runtime.totals_store import TotalsStore
 
 _ROUNDING = 1.0
 """Seconds by which the totals and the runs of a day may differ in what they cover."""
+
+_ONLY_IN_A_FLEET = Field(exclude_if=lambda value: value is None)
+Cluster = Annotated[str | None, _ONLY_IN_A_FLEET]
+"""Its context."""
 
 
 @dataclass(slots=True)
@@ -96,8 +103,14 @@ class Heading(Record):
     """False if the tree cannot be read."""
     uncounted_refunds: dict[str, float]
     """By team, the GPU-hours that the period's hours have no room for."""
+    fleet: Annotated[Roll | None, _ONLY_IN_A_FLEET] = None
 
     def caveats(self) -> Iterator[str]:
+        yield from self.fleet.remarks() if self.fleet else self.gaps()
+        yield from self._uncounted()
+
+    def gaps(self) -> Iterator[str]:
+        """In one cluster's record."""
         if not self.counted_through:
             yield (
                 "There are no totals for these days. Check the dates and --namespace; a new controller needs 5 minutes."
@@ -110,6 +123,8 @@ class Heading(Record):
             yield f"Left out, as damaged or written by a newer fairtime: {describe_days(self.unreadable_days)}."
         if self.days_at_todays_price:
             yield f"No price is on record for {describe_days(self.days_at_todays_price)}, so today's is used."
+
+    def _uncounted(self) -> Iterator[str]:
         for credit in (each for each in self.credits if each.credited_gpu_hours < round(each.gpu_hours, 4)):
             yield (
                 f"Of the credit of {credit.gpu_hours:,.2f} GPU-hours to {credit.team} on {credit.date}, "
@@ -132,19 +147,24 @@ class Period:
         """`days` come oldest first, with None for one that cannot be read."""
         found = dict(days)
         self.days = {day: totals for day, totals in found.items() if totals}
-        self.first, self.last = first, last
+        self.first, self.last, self._now = first, last, now
         self.seconds = max(1.0, min(now, start_of(last) + DAY) - start_of(first))
         """So far."""
-        self._unreadable = tuple(day for day in found if day not in self.days)
-        self._tree, self._refunds = tree, refunds
+        self.unreadable = tuple(day for day in found if day not in self.days)
+        self.tree, self.refunds = tree, refunds
         credits = tree.credits if tree else ()
-        self._credits = [each for each in credits if each.at <= now and first <= day_of(each.at) <= last]
+        self.credits: Sequence[Credit] = [
+            each for each in credits if each.at <= now and first <= day_of(each.at) <= last
+        ]
         self._prices = {pool.name: pool.price for pool in tree.pools} if tree else {}
+        self._earlier: Sequence[Period] = ()
+        self.cluster: str | None = None
 
-    @classmethod
-    def read(cls, api: Api, namespace: str, first: date, last: date, now: float, runs: bool) -> "Period":
-        days, refunds = TotalsStore(api, namespace).read(first, last, runs), RefundStore(api, namespace)
-        return cls(days, first, last, now, last_good_tree(api, namespace), refunds.read(first, last))
+    def in_fleet(self, cluster: str, credits: Sequence[Credit], earlier: Sequence["Period"]) -> "Period":
+        days = [*self.days.items(), *((day, None) for day in self.unreadable)]
+        period = Period(days, self.first, self.last, self._now, self.tree, self.refunds)
+        period.cluster, period.credits, period._earlier = cluster, credits, earlier
+        return period
 
     def price(self, day: date, pool: str) -> float | None:
         recorded = self.on(day, pool).price
@@ -167,11 +187,11 @@ class Period:
     def given_back(self) -> list[GivenBack]:
         """Refunds, then credits, each as far as its team has hours and money left in the period."""
         left, given = self.delivered(), []
-        due: list[tuple[Credit | Refund, float, float]] = [(each, each.end, each.gpu_seconds) for each in self._refunds]
-        due += [(each, each.at, each.gpu_hours * HOUR) for each in self._credits]
+        due: list[tuple[Credit | Refund, float, float]] = [(each, each.end, each.gpu_seconds) for each in self.refunds]
+        due += [(each, each.at, each.gpu_hours * HOUR - _credited(each, self._earlier)) for each in self.credits]
         for source, at, gpu_seconds in due:
             day, pool = day_of(at), source.pool
-            names = names_of(source.team, self._tree) if self._tree else [source.team]
+            names = names_of(source.team, self.tree) if self.tree else [source.team]
             for team in sorted(names, key=lambda name: name not in self.on(day, pool).budgets):
                 room = left[pool, team]
                 if (taken := min(gpu_seconds, room.charged)) > 0:
@@ -192,47 +212,80 @@ class Period:
             path.append(parent)
         return [*path, ROOT]
 
-    def heading(self) -> Heading:
-        through = max((totals.through for totals in self.days.values()), default=0)
+    @property
+    def through(self) -> float:
+        return max((totals.through for totals in self.days.values()), default=0)
+
+    def days_at_todays_price(self) -> set[date]:
         billed = [(day, pool) for day, totals in self.days.items() for pool in totals.pools]
         billed += [(entry.day, entry.source.pool) for entry in self.given_back]
-        unpriced = {day for day, pool in billed if self.on(day, pool).price != self.price(day, pool)}
-        return Heading(
-            first_day=self.first,
-            last_day=self.last,
-            counted_through=format_time(through) if through else None,
-            trimmed=any(totals.trimmed for totals in self.days.values()),
-            unreadable_days=self._unreadable,
-            days_at_todays_price=tuple(sorted(unpriced)),
-            credits=tuple(map(self._credit_row, self._credits)),
-            credits_known=self._tree is not None,
-            uncounted_refunds=self._uncounted_refunds(),
-        )
+        return {day for day, pool in billed if self.on(day, pool).price != self.price(day, pool)}
 
-    def _uncounted_refunds(self) -> dict[str, float]:
-        left: defaultdict[str, float] = defaultdict(float)
-        for refund in self._refunds:
+
+def of_fleet(by_context: Mapping[str, Period]) -> list[Period]:
+    """Every cluster's tree has the same credits, and each must count once.
+
+    So they are those of the first tree, and a cluster gets what those before it had no room for.
+    """
+    credits = next((each.credits for each in by_context.values() if each.tree), ())
+    periods: list[Period] = []
+    for context, period in by_context.items():
+        periods.append(period.in_fleet(context, credits, [*periods]))
+    return periods
+
+
+def heading_of(periods: Sequence[Period], fleet: Roll | None = None) -> Heading:
+    """A fleet is counted through the moment that all of its clusters with totals have reached."""
+    through = min(filter(None, (each.through for each in periods)), default=0)
+    left: defaultdict[str, float] = defaultdict(float)
+    for period in periods:
+        for refund in period.refunds:
             left[refund.team] += refund.gpu_seconds
-        for entry in self.given_back:
+        for entry in period.given_back:
             left[entry.source.team] -= entry.amounts.refunded
-        return {team: hours(seconds) for team, seconds in sorted(left.items()) if round(seconds / HOUR, 2)}
+    return Heading(
+        first_day=periods[0].first,
+        last_day=periods[0].last,
+        counted_through=format_time(through) if through else None,
+        trimmed=any(totals.trimmed for each in periods for totals in each.days.values()),
+        unreadable_days=tuple(sorted({day for each in periods for day in each.unreadable})),
+        days_at_todays_price=tuple(sorted({day for each in periods for day in each.days_at_todays_price()})),
+        credits=tuple(_credit_row(credit, periods) for credit in periods[0].credits),
+        credits_known=any(each.tree for each in periods),
+        uncounted_refunds={team: hours(seconds) for team, seconds in sorted(left.items()) if round(seconds / HOUR, 2)},
+        fleet=fleet,
+    )
 
-    def _credit_row(self, credit: Credit) -> CreditRow:
-        return CreditRow(
-            date=day_of(credit.at),
-            pool=credit.pool,
-            team=credit.team,
-            reason=credit.reason,
-            gpu_hours=credit.gpu_hours,
-            credited_gpu_hours=hours(sum(each.amounts.credited for each in self.given_back if each.source is credit)),
-        )
+
+def _credit_row(credit: Credit, periods: Sequence[Period]) -> CreditRow:
+    return CreditRow(
+        date=day_of(credit.at),
+        pool=credit.pool,
+        team=credit.team,
+        reason=credit.reason,
+        gpu_hours=credit.gpu_hours,
+        credited_gpu_hours=hours(_credited(credit, periods)),
+    )
 
 
-def last_good_tree(api: Api, namespace: str) -> Tree | None:
-    """By a list, which is the one right that a manager has there."""
-    stored = next(api.items(CONFIG_MAP, namespace, {"fieldSelector": f"metadata.name={LAST_GOOD}"}), {})
-    draft = read_stored(stored.get("data", {}).get(LAST_GOOD_KEY))
-    return draft.tree if draft else None
+def _credited(credit: Credit, periods: Sequence[Period]) -> float:
+    return sum(entry.amounts.credited for each in periods for entry in each.given_back if entry.source is credit)
+
+
+def read_period(api: Api, namespace: str, days: tuple[date, date], now: float, runs: bool) -> Reply[Period]:
+    uid, draft = last_good(api, namespace)
+    totals, refunds = TotalsStore(api, namespace).read(*days, runs), RefundStore(api, namespace).read(*days)
+    period = Period(totals, *days, now, draft.tree if draft else None, refunds)
+    # Without its tree, a cluster is known by any other ConfigMap.
+    uid = uid or next((obj["metadata"]["uid"] for obj in api.items(CONFIG_MAP, namespace)), "")
+    return Reply(period, uid, draft.revision if draft else None, notes=tuple(heading_of([period]).gaps()))
+
+
+def last_good(api: Api, namespace: str) -> tuple[str, Draft | None]:
+    """The ConfigMap's uid, and the tree. It is read by a list, which is the one right that a manager has there."""
+    for stored in api.items(CONFIG_MAP, namespace, {"fieldSelector": f"metadata.name={LAST_GOOD}"}):
+        return stored["metadata"]["uid"], read_stored(stored.get("data", {}).get(LAST_GOOD_KEY))
+    return "", None
 
 
 def lacks_runs(totals: Totals) -> bool:

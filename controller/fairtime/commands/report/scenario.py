@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairtime.commands.display import say, warn
-from fairtime.commands.report.period import describe_folded, describe_missing_runs, lacks_runs, last_good_tree
+from fairtime.commands.outage import in_json, warn_of_outage
+from fairtime.commands.report.period import describe_folded, describe_missing_runs, lacks_runs, last_good
 from fairtime.commands.report.racks import with_racks
 from fairtime.commands.report.workloads import WorkloadRecords
 from fairtime.kube.api import Api, ApiError
@@ -46,7 +47,8 @@ class PastJobs(NamedTuple):
 def recorded_scenario(api: Api, namespace: str, since: float, until: float) -> Recording | None:
     """Of the jobs between two times, with the tree in force and today's hosts and racks. None if there is no job."""
     now, draft = time.time(), followed_tree(api).draft
-    if not (tree := draft.tree or last_good_tree(api, namespace)):
+    in_force = draft if draft.tree else last_good(api, namespace)[1]
+    if not (tree := in_force and in_force.tree):
         raise InputError(draft.problems)
     devices = _devices(api, tree)
     pools = todays_pools(api, tree, devices)
@@ -178,6 +180,7 @@ def export(
         if folder.exists() and any(folder.iterdir()):
             raise InputError([Problem("it is not empty", "name a new folder", str(folder))])
         with connected(kubeconfig, context) as api:
+            outage = warn_of_outage(api, namespace)
             made = recorded_scenario(api, namespace, start_of(period[0]), start_of(period[1]) + DAY)
         if not made:
             raise InputError([Problem("no job from these days is known", "widen --from and --to", "--scenario")])
@@ -189,7 +192,11 @@ def export(
     jobs, start = len(made.scenario.jobs), format_time(made.start)
     if as_json:
         counts = {"jobs": jobs, "guessedDurations": made.guessed, "leftOut": made.left_out}
-        print(json.dumps({"folder": str(folder), "start": start, **counts, "unknown": UNKNOWN}, indent=2))
+        print(
+            json.dumps(
+                {"folder": str(folder), "start": start, **counts, "unknown": UNKNOWN} | in_json(outage), indent=2
+            )
+        )
         for caveat in made.caveats:
             warn(caveat)
         return

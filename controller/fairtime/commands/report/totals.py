@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
 from fairtime.commands.display import table
-from fairtime.commands.report.cells import ALL_POOLS, BILL, bill, footnotes, sheet, title
-from fairtime.commands.report.period import Amounts, Heading, Period, hours
+from fairtime.commands.fleet import Roll
+from fairtime.commands.report.cells import ALL, BILL, bill, footnotes, sheet, title
+from fairtime.commands.report.period import Amounts, Cluster, Heading, Period, heading_of, hours
 from fairtime.model.durations import format_roughly
 from fairtime.model.reasons import Code
 from fairtime.model.summary import Record
@@ -54,6 +55,7 @@ class Row(Record):
 
 
 class PoolReport(Record):
+    cluster: Cluster = None
     name: str
     coverage: float
     total: Row
@@ -64,32 +66,36 @@ class PoolReport(Record):
 class Report(Heading):
     pools: tuple[PoolReport, ...]
     all_pools: PoolReport
-    """Their sum. Its coverage is that of the best covered."""
+    """Their sum. A cluster's coverage is that of its best covered pool, and a fleet's that of its worst cluster."""
 
 
-def build_report(period: Period, sum_pools: bool = False) -> Report:
-    """With `sum_pools`, the sum stands in for the pools."""
-    totals, whole = Totals(), PoolTotals()
-    for day in period.days.values():
-        totals.add(day)
-    amounts = period.delivered()
-    for entry in period.given_back:
-        for budget in period.from_the_team_up(entry):
-            amounts[entry.source.pool, budget].add(entry.amounts)
-    for name, pool in totals.pools.items():
-        whole.covered = max(whole.covered, pool.covered)
-        for budget, tally in pool.budgets.items():
-            whole.of(budget, tally.parent).add(tally)
-            amounts[ALL_POOLS, budget].add(amounts[name, budget])
-    summed = _pool(ALL_POOLS, whole, amounts, period.seconds)
-    pools = tuple(_pool(name, pool, amounts, period.seconds) for name, pool in totals.pools.items())
-    return Report(**dict(period.heading()), pools=(summed,) if pools and sum_pools else pools, all_pools=summed)
+def build_report(*periods: Period, sum_pools: bool = False, fleet: Roll | None = None) -> Report:
+    """Of one cluster, or of each of a fleet. With `sum_pools`, the sum stands in for the pools."""
+    whole, sums, pools, coverages = PoolTotals(), defaultdict[str, Amounts](Amounts), [], []
+    for period in periods:
+        totals, amounts = Totals(), period.delivered()
+        for day in period.days.values():
+            totals.add(day)
+        for entry in period.given_back:
+            for budget in period.from_the_team_up(entry):
+                amounts[entry.source.pool, budget].add(entry.amounts)
+        for name, pool in totals.pools.items():
+            for budget, tally in pool.budgets.items():
+                whole.of(budget, tally.parent).add(tally)
+                sums[budget].add(amounts[name, budget])
+            own = {budget: amounts[name, budget] for budget in (ROOT, *pool.budgets)}
+            pools.append(_pool(period.cluster, name, pool, own, pool.covered / period.seconds))
+        coverages.append(max((pool.covered for pool in totals.pools.values()), default=0) / period.seconds)
+    summed = _pool(periods[0].cluster and ALL, ALL, whole, sums, min(coverages))
+    return Report(
+        **dict(heading_of(periods, fleet)), pools=(summed,) if pools and sum_pools else tuple(pools), all_pools=summed
+    )
 
 
-def _pool(name: str, pool: PoolTotals, amounts: Mapping[tuple[str, str], Amounts], seconds: float) -> PoolReport:
-    rows = (_row(budget, pool.budgets[budget], amounts[name, budget], depth) for budget, depth in _top_down(pool))
-    total = _row(ROOT, pool.budgets.get(ROOT, Tally()), amounts[name, ROOT], 0)
-    return PoolReport(name=name, coverage=round(min(1, pool.covered / seconds), 6), total=total, budgets=tuple(rows))
+def _pool(cluster: str | None, name: str, pool: PoolTotals, amounts: Mapping[str, Amounts], part: float) -> PoolReport:
+    rows = (_row(budget, pool.budgets[budget], amounts[budget], depth) for budget, depth in _top_down(pool))
+    total = _row(ROOT, pool.budgets.get(ROOT, Tally()), amounts[ROOT], 0)
+    return PoolReport(cluster=cluster, name=name, coverage=round(min(1, part), 6), total=total, budgets=tuple(rows))
 
 
 def _top_down(pool: PoolTotals) -> Iterator[tuple[str, int]]:
@@ -137,16 +143,19 @@ _FIGURES = tuple(name for name in Row.model_fields if name not in ("name", "pare
 def render_report(report: Report) -> list[str]:
     lines = [title(report)]
     for pool in (*report.pools, report.all_pools) if len(report.pools) > 1 else report.pools:
-        name = "All pools" if pool.name == ALL_POOLS else f"Pool {pool.name}"
+        name = (
+            "All pools" if pool.name == ALL else f"Pool {pool.name}" + (f" in {pool.cluster}" if pool.cluster else "")
+        )
         lines += ["", f"{name}: the data covers {pool.coverage:.1%} of the period", *_table(pool)]
     legend = ["Owed is the lesser of share and demand. Idle is part of delivered; spare is not."]
     return [*lines, "", *(legend if report.pools else ()), *footnotes(report)]
 
 
 def report_csv(report: Report) -> str:
-    """The columns of the bill come last, so that those of earlier releases keep their places."""
+    """The bill and the cluster come last, so that the columns of earlier releases keep their places."""
     causes = list(dict.fromkeys([*_CAUSES, *(cause for pool in report.pools for cause in pool.total.stops)]))
     stops = [f"stops_{cause}" for cause in causes]
+    where = ["cluster"] if report.fleet else []
     rows = (
         [
             *(report.first_day, report.last_day, pool.name, row.name or _WHOLE_POOL, row.parent),
@@ -154,11 +163,12 @@ def report_csv(report: Report) -> str:
             *(row.stops.get(cause, 0) for cause in causes),
             f"{pool.coverage:.6f}",
             *(getattr(row, name) for name in BILL),
+            *(getattr(pool, name) for name in where),
         ]
         for pool in report.pools
         for row in (pool.total, *pool.budgets)
     )
-    return sheet(["from", "to", "pool", "budget", "parent", *_FIGURES, *stops, "coverage", *BILL], rows)
+    return sheet(["from", "to", "pool", "budget", "parent", *_FIGURES, *stops, "coverage", *BILL, *where], rows)
 
 
 def _table(pool: PoolReport) -> list[str]:
@@ -176,7 +186,7 @@ def _cells(row: Row, pool: PoolReport) -> dict[str, str]:
         "IDLE-HOURS": row.idle_gpu_hours,
     }
     return {
-        "BUDGET": "  " * row.depth + (row.name or (ALL_POOLS if pool.name == ALL_POOLS else _WHOLE_POOL)),
+        "BUDGET": "  " * row.depth + (row.name or (ALL if pool.name == ALL else _WHOLE_POOL)),
         **{heading: f"{amount:,.{digits}f}" for heading, amount in amounts.items()},
         **bill(row, pool.total, digits),
         "STARTS": f"{row.starts:,}",

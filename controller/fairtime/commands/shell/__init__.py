@@ -7,7 +7,14 @@ from typing import Annotated
 import typer
 
 from fairtime.commands.display import warn
-from fairtime.commands.options import OWN_NAMESPACE, Context, ControllerNamespace, Kubeconfig, positive_duration
+from fairtime.commands.options import (
+    OWN_NAMESPACE,
+    Context,
+    ControllerNamespace,
+    Kubeconfig,
+    checked_namespace,
+    positive_duration,
+)
 from fairtime.commands.submit import flags
 from fairtime.model.durations import format_duration
 from fairtime.model.errors import InputError, Problem
@@ -28,7 +35,7 @@ def shell(
     template: flags.TemplateName = None,
     namespace: flags.JobNamespace = None,
     queue: flags.Queue = None,
-    pool: flags.PoolName = None,
+    pool: flags.Pools = None,
     min_runtime: Annotated[
         str | None, typer.Option(help="Its window. By default the longest that a debug job may have.")
     ] = None,
@@ -38,12 +45,14 @@ def shell(
     context: Context = None,
 ) -> None:
     """Open a terminal on a GPU, in a debug job that is deleted when you leave."""
+    from fairtime.commands.line import LineReader
     from fairtime.commands.shell.session import adapt, debug_window, is_debug, run_session
     from fairtime.commands.submit.request import Mount, Request, environment, fresh_name
     from fairtime.commands.submit.submission import prepare, survey
     from fairtime.kube.caller import Caller
     from fairtime.kueue.reader import advising
 
+    home = checked_namespace(controller_namespace, "--controller-namespace")
     seconds = positive_duration(linger, "--linger")
     request = Request(
         name=fresh_name(["shell"]),
@@ -66,7 +75,9 @@ def shell(
     ]
     with advising():
         caller = Caller(kubeconfig, context)
-        site = survey(caller, controller_namespace, namespace, queue, pool, template)
+        reader = LineReader(caller, home)
+        reader.warn_of_outage()
+        site = survey(caller, reader, namespace, queue, pool, template)
         window = debug_window(site.where) if min_runtime is None else min_runtime
         # With no notice, and back in line after a stop: only a Job that runs can run out of time.
         terms = {"min-runtime": window, "notice": "0", "resumable": "true", "guaranteed": "false"}

@@ -27,7 +27,8 @@ _RENEWALS = 4
 
 
 def debug_window(where: Destination) -> str:
-    return "0" if where.spare else format_duration(min(where.rules.debug_window, where.rules.max_window))
+    longest = min(where.rules.debug_window, *(each.rules.max_window for each in where.choices))
+    return "0" if where.spare else format_duration(longest)
 
 
 def is_debug(submission: Submission, window: str) -> bool:
@@ -51,7 +52,7 @@ def run_session(api: Api, submission: Submission, kubectl: Sequence[str], comman
             job = submission.create(api)
             warn(f"Submitted {submission.describe()}.")
             steps = _renewing(api, watch(api, job), linger)
-            if not (pod := _running_pod(steps, Narrator(submission.key))):
+            if not (pod := _running_pod(steps, Narrator(submission.address()))):
                 warn("The job did not start.")
                 return 1
             (namespace, name), container = Key.of(pod), pod["spec"]["containers"][0]["name"]

@@ -1,7 +1,7 @@
 """`fairtime submit`: a job from flags, with no YAML to write.
 
-A `request` and a `template` become `manifests` for a `destination`, and `submission` creates those. With `--wait`,
-`watch` and `logs` then tell how the job fares, up to its `outcome`.
+A `request` and a `template` become `manifests` for a `destination`, and `submission` creates those. In a fleet, the
+`choice` of a cluster comes first. With `--wait`, `watch` and `logs` then tell how the job fares, up to its `outcome`.
 """
 
 import json
@@ -12,12 +12,16 @@ import typer
 
 from fairtime.commands.display import say, warn
 from fairtime.commands.options import (
+    FLEET_TIMEOUT,
     OWN_NAMESPACE,
     Context,
     ControllerNamespace,
+    FleetContexts,
+    FleetTimeout,
     Format,
     Kubeconfig,
     Output,
+    checked_namespace,
     future_time,
 )
 from fairtime.commands.signals import exit_on_signals
@@ -26,6 +30,8 @@ from fairtime.model.errors import InputError, Problem
 from fairtime.model.wording import format_time
 
 if TYPE_CHECKING:
+    from fairtime.commands.outage import Outage
+    from fairtime.commands.submit.outcome import Outcome
     from fairtime.commands.submit.submission import Submission
     from fairtime.kube.api import Api
 
@@ -48,7 +54,7 @@ def submit(
     template: flags.TemplateName = None,
     namespace: flags.JobNamespace = None,
     queue: flags.Queue = None,
-    pool: flags.PoolName = None,
+    pool: flags.Pools = None,
     gpus_per_host: flags.GpusPerHost = None,
     rack: flags.Rack = None,
     rack_level: flags.RackLevel = None,
@@ -79,9 +85,13 @@ def submit(
     controller_namespace: ControllerNamespace = OWN_NAMESPACE,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    fleet: FleetContexts = None,
+    fleet_timeout: FleetTimeout = FLEET_TIMEOUT,
     output: Output = Format.TEXT,
 ) -> None:
     """Run a command on GPUs: as a plain Job, or on several hosts with all that torchrun needs."""
+    from fairtime.commands.line import LineReader
+    from fairtime.commands.outage import in_json
     from fairtime.commands.submit.request import Mount, Request, environment, fresh_name
     from fairtime.commands.submit.submission import prepare, survey
     from fairtime.kube.caller import Caller
@@ -112,17 +122,39 @@ def submit(
             if value is not None
         },
     )
+    home = checked_namespace(controller_namespace, "--controller-namespace")
+
+    def draft(caller: Caller, reader: LineReader) -> "Submission":
+        return prepare(caller, survey(caller, reader, namespace, queue, pool, template), request)
+
     with advising(), exit_on_signals():
-        caller = Caller(kubeconfig, context)
-        submission = prepare(caller, survey(caller, controller_namespace, namespace, queue, pool, template), request)
+        if fleet is None:
+            caller = Caller(kubeconfig, context)
+            reader = LineReader(caller, home)
+            outage, submission, chosen = reader.warn_of_outage(), draft(caller, reader), {}
+        else:
+            from fairtime.commands.fleet import Fleet
+            from fairtime.commands.submit.choice import choose_cluster
+
+            clusters = Fleet.named(fleet, fleet_timeout, kubeconfig, context)
+            caller, submission, outage, choice = choose_cluster(clusters, draft, namespace, request.name, home)
+            warn(*choice.lines())
+            chosen = choice.model_dump(by_alias=True, mode="json")
+        receipt = _receipt(submission) | chosen | in_json(outage)
         if dry_run:
             submission.check(caller)
             _print_objects(submission, output)
         elif wait or follow:
-            raise typer.Exit(_submit_and_wait(caller, submission, follow, output))
+            outcome = _submit_and_wait(caller, submission, follow)
+            if output is Format.JSON:
+                print(json.dumps(receipt | {"outcome": outcome.ending, "exitCode": outcome.exit_code}, indent=2))
+            raise typer.Exit(outcome.exit_code)
         else:
             submission.create(caller)
-            _print_receipt(submission, output)
+            if output is Format.JSON:
+                print(json.dumps(receipt, indent=2))
+            else:
+                say(f"Submitted {submission.describe()}.", _what_next(submission, outage))
 
 
 def _print_objects(submission: "Submission", output: Format) -> None:
@@ -134,31 +166,28 @@ def _print_objects(submission: "Submission", output: Format) -> None:
         print(*map(to_yaml, submission.objects), sep="---\n", end="")
 
 
-def _print_receipt(submission: "Submission", output: Format) -> None:
-    namespace, name = submission.key
-    if output is Format.JSON:
-        print(json.dumps(_receipt(submission), indent=2))
-    else:
-        say(f"Submitted {submission.describe()}.", f"To see when it starts: fairtime explain {name} -n {namespace}")
+def _what_next(submission: "Submission", outage: "Outage | None") -> str:
+    if not outage:
+        return f"To see when it starts: fairtime explain {submission.address()}"
+    return "Kueue starts it when its quota has room." if outage.bypass else f"It can start only {outage.when_over}."
 
 
 def _receipt(submission: "Submission") -> dict[str, object]:
     (namespace, name), site, shape = submission.key, submission.site, submission.shape
     whose = {"user": site.user, "team": site.where.team, "queue": site.where.queue, "pool": site.where.pool.name}
-    return {"namespace": namespace, "name": name, **whose, "pods": shape.pods, "gpusPerPod": shape.gpus}
+    pools = {"pools": [each.pool.name for each in site.where.choices]} if site.where.fallbacks else {}
+    return {"namespace": namespace, "name": name, **whose, **pools, "pods": shape.pods, "gpusPerPod": shape.gpus}
 
 
-def _submit_and_wait(api: "Api", submission: "Submission", follow: bool, output: Format) -> int:
+def _submit_and_wait(api: "Api", submission: "Submission", follow: bool) -> "Outcome":
     from fairtime.commands.submit.outcome import wait_for_end
 
-    job, (namespace, name) = submission.create(api), submission.key
+    job = submission.create(api)
     try:
         warn(f"Submitted {submission.describe()}.")
-        outcome = wait_for_end(api, job, follow)
+        outcome = wait_for_end(api, job, submission.address(), follow)
     except BaseException:
-        warn(f"The job goes on. To end it: kubectl delete job {name} -n {namespace}")
+        warn(f"The job goes on. To end it: kubectl delete job {submission.address()}")
         raise
     warn(outcome.sentence)
-    if output is Format.JSON:
-        print(json.dumps(_receipt(submission) | {"outcome": outcome.ending, "exitCode": outcome.exit_code}, indent=2))
-    return outcome.exit_code
+    return outcome

@@ -1,11 +1,12 @@
 """The queue that a job goes to, and how its GPUs are spread over that pool's hosts. No I/O."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from fairtime.commands.options import listed
 from fairtime.commands.submit.request import Request, refusal
-from fairtime.model.errors import closest, show
+from fairtime.model.errors import InputError, Problem, closest, show
 from fairtime.model.pools import MIG_PREFIX, Pool
 from fairtime.model.snapshot import Host
 from fairtime.model.tree import SPARE_QUEUE, Rules, Tree
@@ -19,6 +20,12 @@ class Destination(NamedTuple):
     """In the spare queue, the one that answers for the namespace."""
     pool: Pool
     rules: Rules
+    fallbacks: "tuple[Destination, ...]" = ()
+    """The other pools that the job lists, to which the controller may move it."""
+
+    @property
+    def choices(self) -> "tuple[Destination, ...]":
+        return self, *self.fallbacks
 
     @property
     def spare(self) -> bool:
@@ -36,7 +43,15 @@ class Shape(NamedTuple):
         return each if self.pods == 1 else f"{self.pods} pods of {each}"
 
 
-def choose_destination(tree: Tree, namespace: str, queue: str | None, pool: str | None) -> Destination:
+def choose_destination(tree: Tree, namespace: str, queue: str | None, pools: str | None) -> Destination:
+    """The job is queued in the first of `pools`, which have commas between them."""
+    first, *others = [None] if pools is None else listed(pools, "--pool")
+    where = _in_one_pool(tree, namespace, queue, first)
+    queue = where.queue.partition(".")[0]
+    return where._replace(fallbacks=tuple(_in_one_pool(tree, namespace, queue, each) for each in others))
+
+
+def _in_one_pool(tree: Tree, namespace: str, queue: str | None, pool: str | None) -> Destination:
     teams = [team for team in tree.teams if namespace in tree.by_name[team].namespaces]
     if not teams:
         fix = "name your team's with -n, or ask a manager to add this one to your team's `namespaces`"
@@ -63,7 +78,32 @@ def _split(tree: Tree, teams: Sequence[str], queue: str, pool: str | None) -> tu
     return meanings[name], named or None
 
 
-def choose_shape(request: Request, pool: Pool, hosts: Sequence[Host]) -> Shape:
+def choose_layout(
+    request: Request, where: Destination, hosts: Mapping[str, Sequence[Host]]
+) -> tuple[Shape, str | None]:
+    """Its shape and its rack's level, for the first of its pools that can hold it. `hosts` are by pool."""
+    pools, refusals = [each.pool for each in where.choices], list[Problem]()
+    for pool in pools:
+        try:
+            shape = _shape(request, pool, hosts.get(pool.name, ()))
+            level = _level(request, pool, hosts.get(pool.name, ()))
+        except InputError as error:
+            refusals += error.problems
+            continue
+        for other in pools:
+            if unlike := _unlike(other, pool, shape, level):
+                raise refusal("--pool", f"pool {other.name} {unlike}", "list only pools that can run the same pods")
+        return shape, level
+    raise InputError(dict.fromkeys(refusals))
+
+
+def _unlike(pool: Pool, model: Pool, shape: Shape, level: str | None) -> str:
+    if shape.resource and shape.resource not in pool.costs:
+        return f"has {pool.offer}, and the job asks for the {shape.resource} of pool {model.name}"
+    return f"has no level {level}" if level and level not in pool.topology else ""
+
+
+def _shape(request: Request, pool: Pool, hosts: Sequence[Host]) -> Shape:
     """The job takes the fewest hosts that hold equal parts of it."""
     gpus = (1 if pool.costs else 0) if request.gpus is None else request.gpus
     if not gpus:
@@ -115,7 +155,7 @@ def _resource(pool: Pool, profile: str | None) -> str:
     return MIG_PREFIX + profile if profile else next(iter(pool.costs))
 
 
-def choose_level(request: Request, pool: Pool, hosts: Sequence[Host]) -> str | None:
+def _level(request: Request, pool: Pool, hosts: Sequence[Host]) -> str | None:
     """The node label that `--rack` means."""
     if request.rack is None:
         return None

@@ -43,7 +43,14 @@ Queue = Annotated[
     str | None,
     typer.Option(help="A team's queue, or spare. By default the namespace's one team.", rich_help_panel=_WHERE),
 ]
-PoolName = Annotated[str | None, typer.Option("--pool", help="By default the queue's.", rich_help_panel=_WHERE)]
+Pools = Annotated[
+    str | None,
+    typer.Option(
+        "--pool",
+        help="One, or several such as a,b in order of preference. By default the queue's.",
+        rich_help_panel=_WHERE,
+    ),
+]
 GpusPerHost = Annotated[
     int | None, typer.Option(min=1, help="GPUs for each pod. By default as many as a host has.", rich_help_panel=_WHERE)
 ]

@@ -20,6 +20,8 @@ from fairtime.model.pools import ACCELERATOR, Pool
 
 SERVICE = Kind("v1", "Service")
 RANK = "batch.kubernetes.io/job-completion-index"
+POOLS = "pools"
+"""The term that lists a job's pools."""
 
 _PORT = "29500"
 _CLAIM = "fairtime-gpus"
@@ -74,9 +76,12 @@ def _terms(request: Request, template: Object, where: Destination) -> dict[str, 
         defaults = {
             name: text for name, text in defaults.items() if name not in ("min-runtime", "notice", "guaranteed")
         }
-    terms = defaults | dict(request.terms)
+    terms = {name: text for name, text in defaults.items() if name != POOLS} | dict(request.terms)
+    if where.fallbacks:
+        terms[POOLS] = ",".join(each.pool.name for each in where.choices)
     layers = [[tuple(terms.items())]]
-    read_contract(layers, where.rules, where.spare)
+    for each in where.choices:
+        read_contract(layers, each.rules, where.spare)
     read_goal(layers)
     return {names.PREFIX + name: text for name, text in terms.items()}
 

@@ -23,8 +23,8 @@ class Outcome(NamedTuple):
     sentence: str
 
 
-def wait_for_end(api: Api, job: Object, follow: bool) -> Outcome:
-    logs, narrator = Logs(api), Narrator(Key.of(job))
+def wait_for_end(api: Api, job: Object, address: str, follow: bool) -> Outcome:
+    logs, narrator = Logs(api), Narrator(address)
     for progress in watch(api, job):
         narrator.tell(progress)
         if ending := progress.ending:

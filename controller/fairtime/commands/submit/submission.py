@@ -1,19 +1,21 @@
 """From a request to objects in the cluster, with the caller's own rights. It makes all of them or none."""
 
+import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 
 from fairtime.commands.line import JOB, LineReader
-from fairtime.commands.options import checked_namespace, job_namespace
-from fairtime.commands.submit.destination import Destination, Shape, choose_destination, choose_level, choose_shape
-from fairtime.commands.submit.manifests import manifests
+from fairtime.commands.options import job_namespace
+from fairtime.commands.submit.destination import Destination, Shape, choose_destination, choose_layout
+from fairtime.commands.submit.manifests import POOLS, manifests
 from fairtime.commands.submit.request import Mount, Request, refusal
 from fairtime.commands.submit.template import load_template
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.caller import Caller
 from fairtime.kube.kinds import Key, Kind, Object
+from fairtime.kueue.observe.owners import terms_on
 from fairtime.kueue.reader import find, followed_tree
 from fairtime.model.errors import InputError
 from fairtime.model.snapshot import Host
@@ -31,25 +33,31 @@ class Site:
     """What the cluster has to say about a job before it is made."""
 
     where: Destination
-    hosts: list[Host]
-    """The pool's, if the controller has published them."""
+    hosts: dict[str, list[Host]]
+    """By pool, if the controller has published them."""
     user: str
     template: Object
     template_source: str | None
 
 
 def survey(
-    caller: Caller, home: str, namespace: str | None, queue: str | None, pool: str | None, template: str | None
+    caller: Caller,
+    reader: LineReader,
+    namespace: str | None,
+    queue: str | None,
+    pools: str | None,
+    template: str | None,
 ) -> Site:
-    """`home` is the controller's namespace."""
     namespace = job_namespace(caller, namespace)
-    if not (line := LineReader(caller, checked_namespace(home, "--controller-namespace")).read()):
+    if not (line := reader.read()):
         raise InputError(followed_tree(caller).draft.problems)  # It is missing, out of the caller's reach, or invalid.
-    where = choose_destination(line.published.tree, namespace, queue, pool)
-    ground = line.published.pools.get(where.pool.name)
-    return Site(
-        where, ground.hosts if ground else [], caller.user(), *load_template(caller, namespace, where.team, template)
-    )
+    tree = line.published.tree
+    where = choose_destination(tree, namespace, queue, pools)
+    pod, source = load_template(caller, namespace, where.team, template)
+    if "." not in where.queue and (usual := dict(terms_on(pod)).get(POOLS)):  # No flag has named a pool.
+        where = choose_destination(tree, namespace, queue, usual)
+    hosts = {name: ground.hosts for name, ground in line.published.pools.items()}
+    return Site(where, hosts, caller.user(), pod, source)
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,8 @@ class Submission:
     """The Job first."""
     shape: Shape
     site: Site
+    context: str | None = None
+    """Its cluster's, if that was chosen for it."""
 
     @property
     def key(self) -> Key:
@@ -65,7 +75,13 @@ class Submission:
 
     def describe(self) -> str:
         template = f", from {self.site.template_source}" if self.site.template_source else ""
-        return f"Job {self.key}: {self.shape} in queue {self.site.where.queue}{template}"
+        others = "".join(f", or else pool {each.pool.name}" for each in self.site.where.fallbacks)
+        return f"Job {self.key}: {self.shape} in queue {self.site.where.queue}{others}{template}"
+
+    def address(self) -> str:
+        """The words by which a command names the Job."""
+        context = ["--context", self.context] if self.context else []
+        return shlex.join([self.key.name, "-n", self.key.namespace, *context])
 
     def check(self, api: Api) -> None:
         """Asks the API server and its admission policies, and makes nothing."""
@@ -90,8 +106,7 @@ class Submission:
 
 
 def prepare(api: Api, site: Site, request: Request) -> Submission:
-    shape = choose_shape(request, site.where.pool, site.hosts)
-    level = choose_level(request, site.where.pool, site.hosts)
+    shape, level = choose_layout(request, site.where, site.hosts)
     request = replace(request, terms={**request.terms, "user": site.user})
     objects = manifests(request, site.template, site.where, shape, level)
     _check_mounts(api, site.where.namespace, request.mounts)

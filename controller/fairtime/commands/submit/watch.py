@@ -117,14 +117,14 @@ def watch(api: Api, job: Object) -> Iterator[Progress]:
 class Narrator:
     """Tells the user how a job fares, each piece of news once."""
 
-    def __init__(self, key: Key) -> None:
-        self._silence = f"fairtime has said nothing of it yet. Ask: fairtime explain {key.name} -n {key.namespace}"
+    def __init__(self, address: str) -> None:
+        self._silence = f"fairtime has said nothing of it yet. Ask: fairtime explain {address}"
         self._due = time.monotonic() + _PATIENCE_SECONDS
         self._told: dict[str, str] = {}
 
     def tell(self, progress: Progress) -> None:
         news = dict(progress.news())
-        if "turn" not in news | self._told and time.monotonic() > self._due:
+        if "turn" not in news | self._told and not progress.pods and time.monotonic() > self._due:
             news["turn"] = self._silence
         for subject, line in news.items():
             if self._told.get(subject) != line:

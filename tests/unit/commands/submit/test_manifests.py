@@ -9,7 +9,7 @@ import yaml
 
 from fairtime.commands.options import Format
 from fairtime.commands.submit import _print_objects
-from fairtime.commands.submit.destination import choose_destination, choose_level, choose_shape
+from fairtime.commands.submit.destination import choose_destination, choose_layout
 from fairtime.commands.submit.manifests import manifests
 from fairtime.commands.submit.request import Mount, Request, environment, fresh_name
 from fairtime.commands.submit.template import read_template
@@ -29,6 +29,7 @@ TREE = Tree(
         Pool("mig", costs={SMALL: Fraction(1, 7), LARGE: Fraction(1, 2)}),
         Pool("dra", costs={class_resource("gpu.nvidia.com"): Fraction(1)}),
         Pool("cpu", costs={}),
+        Pool("rented", max_window=7200),
     ),
     (
         Budget("evals", 1, namespaces=("own", "shared"), former_names=("tests",), queue_aliases=("default",)),
@@ -58,7 +59,8 @@ spec:
 def made(template="{}", namespace="own", queue=None, pool=None, hosts=HOSTS, **flags):
     request = Request(**{"name": "run", "image": "image"} | flags)
     where = choose_destination(TREE, namespace, queue, pool)
-    shape, level = choose_shape(request, where.pool, hosts), choose_level(request, where.pool, hosts)
+    by_pool = hosts if isinstance(hosts, dict) else dict.fromkeys(TREE.in_pool, hosts)
+    shape, level = choose_layout(request, where, by_pool)
     return manifests(request, read_template(template, "t.yaml"), where, shape, level)
 
 
@@ -298,3 +300,41 @@ def test_torchrun_follows_another_master():
 @pytest.mark.parametrize("hosts", [[], [Host("new", 0)], HOSTS])
 def test_a_job_for_one_host_needs_none_yet(hosts):
     assert main(made(gpus=2, one_host=True, hosts=hosts))["resources"] == {"limits": {GPU: 2}}
+
+
+def test_a_job_lists_its_pools_and_is_queued_in_the_first():
+    metadata = made(pool="rented, h100", terms={"min-runtime": "1h"})[0]["metadata"]
+
+    assert metadata["labels"]["kueue.x-k8s.io/queue-name"] == "evals.rented"
+    assert metadata["annotations"]["fairtime.dev/pools"] == "rented,h100"
+
+
+def test_one_pool_from_a_flag_replaces_a_templates_list():
+    job = made("metadata: {annotations: {fairtime.dev/pools: 'h100,rented'}}", pool="h100")[0]
+
+    assert "fairtime.dev/pools" not in str(job)
+
+
+def test_a_job_is_split_for_the_first_of_its_pools_that_can_hold_it():
+    hosts = {"h100": [Host("a", 8)], "rented": [Host(name, 4) for name in "bcde"]}
+
+    limits = [main(made(pool="h100,rented", hosts=hosts, gpus=gpus))["resources"]["limits"][GPU] for gpus in (8, 16)]
+
+    assert limits == [8, 4]
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ({"pool": "h100,rentd"}, "there is no pool 'rentd'. Fix: write rented"),
+        ({"pool": "h100,h100"}, "it names 'h100' twice"),
+        ({"pool": "h100,"}, "has an empty name"),
+        ({"pool": "h100,amd"}, "pool amd has amd.com/gpu, and the job asks for the nvidia.com/gpu of pool h100"),
+        ({"pool": "h100,rented", "rack": "any"}, "pool rented has no level rack"),
+        ({"pool": "h100,rented", "terms": {"min-runtime": "4h"}}, "the most allowed is 2h"),
+        ({"pool": "h100,rented", "queue": "evals.rented"}, "leads to another pool"),
+    ],
+)
+def test_a_list_of_pools_is_refused_unless_each_could_take_the_job(flags, said):
+    with pytest.raises(InputError, match=said):
+        made(**flags)

@@ -728,6 +728,13 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - create
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -1105,6 +1112,16 @@ metadata:
   name: fairtime-controller
 preemptionPolicy: Never
 value: 1000000000
+---
+apiVersion: scheduling.k8s.io/v1
+description: For the pods with which fairtime asks an autoscaler for hosts.
+kind: PriorityClass
+metadata:
+  labels:
+    app.kubernetes.io/name: fairtime
+  name: fairtime-placeholder
+preemptionPolicy: Never
+value: -1
 ---
 apiVersion: apps/v1
 kind: Deployment

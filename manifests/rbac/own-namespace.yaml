@@ -16,6 +16,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch, create, patch, delete]
+  # The placeholders that ask an autoscaler for hosts.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

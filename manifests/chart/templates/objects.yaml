@@ -6,7 +6,7 @@ The Namespace is left out: as part of the release, it would take the daily total
 */}}
 {{- $leftOut := list "Namespace" }}
 {{- if .Values.priorityClassName }}
-  {{- $leftOut = append $leftOut "PriorityClass" }}
+  {{- $leftOut = append $leftOut "fairtime-controller" }}
 {{- end }}
 {{- if not .Values.admission.defaultUser }}
   {{- $leftOut = concat $leftOut (list "MutatingAdmissionPolicy" "MutatingAdmissionPolicyBinding") }}
@@ -18,7 +18,7 @@ The Namespace is left out: as part of the release, it would take the daily total
 {{- range .Files.Get "base.yaml" | splitList "\n---\n" }}
   {{- /* Through JSON, which quotes a namespace such as 2030 or no. */}}
   {{- $object := fromYaml . | toJson | replace "fairtime-system" $.Release.Namespace | fromJson }}
-  {{- if not (has $object.kind $leftOut) }}
+  {{- if not (or (has $object.kind $leftOut) (has $object.metadata.name $leftOut)) }}
     {{- $_ := include "fairtime.overlay" (dict "object" $object "Values" $.Values "Chart" $.Chart "Capabilities" $.Capabilities) }}
 ---
 {{ toYaml $object }}

@@ -134,6 +134,7 @@ def test_each_value_reaches_its_place(render):
     assert metadata["annotations"] == {"note": "yes"}
     assert {field: pod[field] for field in as_given} == as_given
     assert ("PriorityClass", "fairtime-controller") not in objects
+    assert ("PriorityClass", "fairtime-placeholder") in objects
     assert (container["image"], container["imagePullPolicy"]) == ("registry.example.com:5000/fairtime:1.10", "Always")
     assert (container["args"][0], container["args"][-1]) == ("run", selector)
     assert container["env"][1:] == [{"name": "PROMETHEUS_URL", "value": "http://[::1]:9090/prefix"}, variable]

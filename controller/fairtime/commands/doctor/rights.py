@@ -60,6 +60,7 @@ ESSENTIAL = (
     *_rule("get update", "coordination.k8s.io", "leases", name="fairtime", local=True),
     *_rule("create", "coordination.k8s.io", "leases", local=True),
     *_rule("list watch create patch delete", "", "configmaps", local=True),
+    *_rule("create delete", "", "pods", local=True),
 )
 ON_JOBS = tuple(right for group, kinds in _OWNERS.items() for right in _rule("list watch", group, kinds))
 """Without these, only the annotations on a job's pod templates count."""

@@ -9,11 +9,11 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ValidationError, ValidationInfo
 from pydantic.fields import FieldInfo
@@ -55,6 +55,13 @@ class Reading:
         if len(self.problems) == MAX_PROBLEMS:
             raise refusal(self.path, "there are more problems", "mend these first")
         self.problems.append(Problem(cause, fix, str(self.path), self.line))
+
+
+class Header(NamedTuple):
+    at: int
+    """Its line, from 0."""
+    delimiter: str
+    titles: list[str]
 
 
 def refusal(path: Path, cause: str, fix: str, line: int | None = None) -> InputError:
@@ -105,7 +112,7 @@ def columns_of(model: type[BaseModel]) -> dict[str, FieldInfo]:
 def read_table(model: type[Row], reading: Reading) -> Iterator[Row]:
     """Yields the sound rows, and notes what is wrong with the others."""
     columns, lines = columns_of(model), read_lines(reading.path)
-    delimiter, titles = _header(lines, columns, reading)
+    _, delimiter, titles = _header(lines, columns, reading)
     places = dict(_places(titles, columns, reading))
     numeric = {title for title in places if columns[title].annotation not in (str, str | None)}
     optional = {title for title in numeric if not columns[title].is_required()}
@@ -150,18 +157,31 @@ def title_key(title: str) -> str:
     return re.sub(r"[\W_]", "", title.casefold())
 
 
-def _header(lines: Sequence[str], columns: Mapping[str, FieldInfo], reading: Reading) -> tuple[str, list[str]]:
-    """Moves on to the early line that names most columns, past any title. Gives its delimiter and its cells."""
-    known, most, header = set(map(title_key, columns)), 1, None
-    for number, line in enumerate(lines[:_SEARCHED_LINES], 1):
+def find_header(
+    path: Path, lines: Sequence[str], wanted: Iterable[str], splits: Callable[[int], Iterable[Header]], fix: str
+) -> Header:
+    """The early line that names most of the wanted columns, past any title. `splits` gives the ways to read a line."""
+    keys = set(map(title_key, wanted))
+
+    def named(header: Header) -> int:
+        return len(keys.intersection(map(title_key, header.titles)))
+
+    best = max((each for at in range(len(lines[:_SEARCHED_LINES])) for each in splits(at)), key=named)
+    if named(best) < 2:
+        raise refusal(path, "it has no header row" if any(map(str.strip, lines)) else "it is empty", fix)
+    return best
+
+
+def _header(lines: Sequence[str], columns: Mapping[str, FieldInfo], reading: Reading) -> Header:
+    """Moves on to its line."""
+
+    def splits(at: int) -> Iterator[Header]:
         for delimiter in ",;\t|":
-            titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            if (named := len(known.intersection(map(title_key, titles)))) > most:
-                most, header, reading.line = named, (delimiter, titles), number
-    if not header:
-        required = ",".join(title for title, column in columns.items() if column.is_required())
-        cause = "it has no header row" if any(map(str.strip, lines)) else "it is empty"
-        raise refusal(reading.path, cause, f"start it with the line {required}")
+            yield Header(at, delimiter, next(csv.reader([lines[at]], delimiter=delimiter, skipinitialspace=True)))
+
+    required = ",".join(title for title, column in columns.items() if column.is_required())
+    header = find_header(reading.path, lines, columns, splits, f"start it with the line {required}")
+    reading.line = header.at + 1
     return header
 
 

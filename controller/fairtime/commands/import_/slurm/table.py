@@ -16,7 +16,7 @@ from typing import Any
 from fairtime.commands.import_.slurm.cells import TRES_ITEM
 from fairtime.model.errors import InputError, RefusedError, show
 from fairtime.model.wording import plural
-from fairtime.simulator.tables import Reading, read_lines, refusal, title_key
+from fairtime.simulator.tables import Header, Reading, find_header, read_lines, title_key
 
 COMMAND = (
     "TZ=UTC sacct --allusers --allocations --duplicates --parsable2 --starttime now-30days --format "
@@ -30,7 +30,6 @@ _FREE_TEXT = {
 }
 _LISTS = {"partition", "nodelist", "flags", "licenses", "qosreq"}
 """Of values with commas between them."""
-_SEARCHED_LINES = 20
 _MOST_LINES = 500
 """In one row."""
 
@@ -45,12 +44,8 @@ class Table:
         self._lines, self._reading, self._readers = read_lines(path), Reading(path), readers
         self._told: set[tuple[str, str]] = set()
         wanted = {title_key(title): title for title in readers}
-        self._top = max(range(len(self._lines[:_SEARCHED_LINES])), key=lambda at: len(wanted.keys() & self._header(at)))
-        self._keys = self._header(self._top)
-        if len(wanted.keys() & self._keys) < 2:
-            cause = "it has no header row with sacct's columns" if any(map(str.strip, self._lines)) else "it is empty"
-            raise refusal(path, cause, AGAIN)
-        self._delimiter, self._spans = _delimiter(self._lines[self._top]), self._ruler(self._top)
+        self._top, self._delimiter, titles = find_header(path, self._lines, readers, self._as_header, AGAIN)
+        self._keys, self._spans = [*map(title_key, titles)], self._ruler(self._top)
         self.places = {title: self._keys.index(key) for key, title in wanted.items() if key in self._keys}
         self.header_line = self._top + 1
         self.stray_lines = 0
@@ -76,10 +71,10 @@ class Table:
         if self._reading.problems:
             raise InputError(self._reading.problems)
 
-    def _header(self, at: int) -> list[str]:
-        line = self._lines[at]
-        spans = self._ruler(at)
-        return [*map(title_key, [line[span] for span in spans] if spans else line.split(_delimiter(line)))]
+    def _as_header(self, at: int) -> list[Header]:
+        line, spans = self._lines[at], self._ruler(at)
+        delimiter = _delimiter(line)
+        return [Header(at, delimiter, [line[span] for span in spans] if spans else line.split(delimiter))]
 
     def _ruler(self, at: int) -> list[slice]:
         """Without --parsable, dashes under the titles show where the columns are."""

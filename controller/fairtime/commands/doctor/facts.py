@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from fairtime.commands.doctor.rights import Right
 from fairtime.kube.kinds import Key, Object
+from fairtime.kube.lease import LeaseState
 from fairtime.kueue.observe.cluster import Configured, TreeObject
 from fairtime.kueue.observe.nodes import Node, Pools
 from fairtime.kueue.observe.pods import Pod
@@ -90,8 +91,7 @@ class Facts:
     """The jobs on hosts of Kueue's choosing that have a pod with only limits."""
 
     controller: Deployment | UnknownError | None = _UNREAD
-    lease_end: float | UnknownError | None = _UNREAD
-    """None if no replica holds the Lease."""
+    lease: LeaseState | UnknownError | None = _UNREAD
     denied: Sequence[Right] | UnknownError = _UNREAD
     """The rights that the controller lacks."""
     policies: frozenset[str] | UnknownError = _UNREAD

@@ -36,6 +36,7 @@ from fairtime.kube.kinds import (
     Kind,
     Object,
 )
+from fairtime.kube.lease import LeaseState
 from fairtime.kueue.names import LEASE_NAME
 from fairtime.kueue.observe.cluster import (
     LAST_GOOD,
@@ -52,7 +53,7 @@ from fairtime.kueue.observe.environment import states_requests
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.pods import ON_A_NODE, read_pod
 from fairtime.kueue.observe.workloads import Workload, read_workload
-from fairtime.kueue.reader import INSTALL, find, held_until, list_devices
+from fairtime.kueue.reader import INSTALL, find, list_devices
 from fairtime.model.errors import Problem
 from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
@@ -101,7 +102,7 @@ def ask_cluster(api: Api, namespace: str, now: float) -> Facts:
         waiting=_attempt("the waiting jobs", lambda: _waiting(api, known(workloads))),
         without_requests=_attempt("the jobs", lambda: _without_requests(known(workloads))),
         controller=controller,
-        lease_end=_attempt("the Lease", lambda: _lease_end(api, namespace)),
+        lease=_attempt("the Lease", lambda: _lease(api, namespace)),
         denied=_attempt("its rights", lambda: _denied_rights(api, namespace, known(controller))),
         policies=_attempt(
             "admission policies", lambda: frozenset(Key.of(obj).name for obj in api.items(ADMISSION_POLICY))
@@ -256,8 +257,8 @@ def _find_controller(api: Api, namespace: str) -> Deployment | None:
     return _read_deployment(obj) if obj else None
 
 
-def _lease_end(api: Api, namespace: str) -> float | None:
-    return held_until(find(api, LEASE, Key(namespace, LEASE_NAME)) or {})
+def _lease(api: Api, namespace: str) -> LeaseState | None:
+    return LeaseState.read(obj) if (obj := find(api, LEASE, Key(namespace, LEASE_NAME))) else None
 
 
 def _denied_rights(api: Api, namespace: str, controller: Deployment | None) -> list[Right]:

@@ -26,6 +26,7 @@ from fairtime.kueue.observe.cluster import Configured
 from fairtime.model.durations import format_duration, parse_duration
 from fairtime.model.pools import Pool
 from fairtime.model.tree import Rules
+from fairtime.model.wording import format_time
 
 _ERROR, _WARNING = Severity.ERROR, Severity.WARNING
 
@@ -210,10 +211,20 @@ def _release(kueue: Kueue) -> Release | None:
 
 
 def controller(facts: Facts) -> Iterator[Finding]:
-    lease_end = known(facts.lease_end)
-    if lease_end is None or facts.now > lease_end + _CLOCK_SKEW:
-        fix = f"check --namespace, then read `kubectl -n {facts.namespace} describe pods` and the controller's log"
-        yield error(f"no replica holds the Lease {facts.namespace}/{LEASE_NAME}, so no job starts", fix)
+    lease, pods = known(facts.lease), f"read `kubectl -n {facts.namespace} describe pods` and the controller's log"
+    working = bool(lease and lease.working(facts.now - _CLOCK_SKEW))
+    seen = f"; it was last seen at {format_time(lease.cycled_at)}" if lease and lease.cycled_at else ""
+    if lease and (bypass := lease.bypass):
+        cause = f"a bypass has been on since {format_time(bypass.since)} ({bypass.reason}), so teams take no turns"
+        if working:
+            yield error(f"{cause}, although a controller stands by", "run `fairtime bypass off`")
+        else:
+            yield error(f"{cause}, and the controller is down{seen}", f"{pods}, then run `fairtime bypass off`")
+    elif not lease or facts.now > lease.held_until + _CLOCK_SKEW:
+        cause = f"no replica holds the Lease {facts.namespace}/{LEASE_NAME}, so no job starts{seen}"
+        yield error(cause, f"check --namespace, then {pods}. To start jobs meanwhile, run `fairtime bypass on`")
+    elif not working:
+        yield error(f"the controller holds its Lease and finishes no cycle{seen}", pods)
     elif (deployment := known(facts.controller)) and deployment.ready == 1:
         cause = f"Deployment {deployment.key} has one ready replica, so no job starts while that one restarts"
         yield warning(cause, "run two" if deployment.replicas < 2 else "read the other pod's Events and log")

@@ -50,6 +50,7 @@ def explain(
     from fairtime.commands.explain.gather import gather
     from fairtime.commands.explain.lookup import JobName
     from fairtime.commands.explain.manifests import foresee, read_manifests
+    from fairtime.commands.outage import in_json, warn_of_outage
     from fairtime.kube.caller import Caller
     from fairtime.kueue.reader import advising
 
@@ -60,13 +61,15 @@ def explain(
     with advising():
         caller = Caller(kubeconfig, context)
         namespace = job_namespace(caller, namespace)
+        outage = warn_of_outage(caller, home)
         if isinstance(asked, JobName):
             explanations = [explain_job(gather(caller, namespace, asked, home))]
         else:
             explanations = foresee(caller, asked, namespace, home)
     if output is Format.JSON:
         items = [each.model_dump(by_alias=True, mode="json") for each in explanations]
-        print(json.dumps(items[0] if filename is None else {"items": items}, indent=2, ensure_ascii=False))
+        result = items[0] if filename is None else {"items": items}
+        print(json.dumps(result | in_json(outage), indent=2, ensure_ascii=False))
     else:
         width = min(max(shutil.get_terminal_size().columns, _NARROWEST), _WIDEST) if sys.stdout.isatty() else None
         say(*"\n\n".join(render(each, width) for each in explanations).splitlines())

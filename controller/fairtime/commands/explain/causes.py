@@ -33,7 +33,7 @@ from fairtime.model.wording import abridged, format_time, plural
 _WORST_FIRST = list(Outlook)
 _FOR_WANT_OF_PODS = ("NoReasonYet", Code.NOT_ADMISSIBLE, Code.PODS_DID_NOT_START)
 """The waits that a refusal of its pods can cause. To any other, an old refusal is beside the point."""
-_NOTHING_IS_DECIDED = ("ControllerDown", "PoolFailed")
+_NOTHING_IS_DECIDED = ("ControllerDown", "Bypassed", "PoolFailed")
 _SPARE = 'With `min-runtime: "0"` it costs nothing and may use free GPUs, but can be stopped at any moment.'
 _RESERVED_AWAY = "If it is resumable, it goes back in line by itself. `fairtime status` says when the reservation ends."
 _WHILE_RUNNING = (
@@ -210,6 +210,10 @@ def _unless_down(answer: Answer, facts: JobFacts, queue: Queue | None = None) ->
 def _outage(facts: JobFacts) -> Answer | None:
     if not (outage := facts.outage):
         return None
+    if outage.bypass:
+        message = f"fairtime is bypassed, since {format_time(outage.bypass.since)}. Kueue starts jobs, and stops none."
+        advice = "A job starts when GPUs are free and Kueue picks it. Its place in line counts again afterwards."
+        return found(Outlook.NOT_YET, Layer.CONTROLLER, "Bypassed", message, advice)
     since = f" It was last seen at {format_time(outage.last_seen)}." if outage.last_seen else ""
     message = f"fairtime's controller is down.{since} Running jobs stay protected, and no job starts."
     advice = "Tell an operator. The job keeps its place in line."

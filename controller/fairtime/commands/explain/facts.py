@@ -10,7 +10,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from fairtime.commands.explain.answer import ComingStop
-from fairtime.commands.line import Outage, Prospect
+from fairtime.commands.line import Prospect
+from fairtime.commands.outage import Outage
 from fairtime.kube.caller import Gap
 from fairtime.kube.kinds import Key
 from fairtime.kueue import names

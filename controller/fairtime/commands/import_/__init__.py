@@ -84,15 +84,17 @@ def import_(
         "--time-format": time_format,
     }
     _refuse(for_slurm, "it is for a Slurm export", "add --sacct FILE, or leave it out")
+    from fairtime.commands.outage import in_json, warn_of_outage
     from fairtime.kueue.reader import connected
 
     if dry_run and not take_over:
         raise InputError([Problem("a draft writes nothing anyway", "add --take-over, or leave it out", "--dry-run")])
     with connected(kubeconfig, context) as api:
+        outage = in_json(warn_of_outage(api, namespace))
         if take_over:
-            _take_over(api, namespace, dry_run, output)
+            _take_over(api, namespace, dry_run, outage, output)
         else:
-            _draft(api, output)
+            _draft(api, outage, output)
 
 
 def _refuse(flags: Mapping[str, object], cause: str, fix: str) -> None:
@@ -100,20 +102,20 @@ def _refuse(flags: Mapping[str, object], cause: str, fix: str) -> None:
         raise InputError(Problem(cause, fix, flag) for flag in given)
 
 
-def _draft(api: "Api", output: Format) -> None:
+def _draft(api: "Api", outage: dict[str, object], output: Format) -> None:
     from fairtime.commands.import_.draft import draft_tree
     from fairtime.commands.import_.stock import read_stock
 
     draft = draft_tree(read_stock(api))
     if output is Format.JSON:
-        print(json.dumps({"tree": draft.obj, "notCarriedOver": draft.notes}, indent=2))
+        print(json.dumps({"tree": draft.obj, "notCarriedOver": draft.notes} | outage, indent=2))
         return
     print(draft.text)
     if draft.notes:
         warn("Not carried over:", *(f"- {note}" for note in draft.notes))
 
 
-def _take_over(api: "Api", namespace: str, dry_run: bool, output: Format) -> None:
+def _take_over(api: "Api", namespace: str, dry_run: bool, outage: dict[str, object], output: Format) -> None:
     from fairtime.commands.import_.take_over import classed_jobs, take_over_queue, takeovers
 
     def tell(text: str) -> None:
@@ -137,7 +139,7 @@ def _take_over(api: "Api", namespace: str, dry_run: bool, output: Format) -> Non
             "priorityClassJobs": [{"job": job, "class": name, "running": running} for job, name, running in classed],
             "queues": [*map(_as_json, due)],
         }
-        print(json.dumps(result, indent=2))
+        print(json.dumps(result | outage, indent=2))
 
 
 def _describe_refused(jobs: "list[RefusedJob]") -> str:

@@ -20,6 +20,7 @@ from fairtime.commands.options import OWN_NAMESPACE, Context, Kubeconfig, Namesp
 from fairtime.model.errors import InputError, Problem
 
 if TYPE_CHECKING:
+    from fairtime.commands.outage import Outage
     from fairtime.commands.plan.change import Change
     from fairtime.commands.plan.replay import Replay
 
@@ -53,8 +54,8 @@ def plan(
     """Show who gains and loses by a new budget file. Exits 0 for no change, 1 for changes and 2 for errors."""
     try:
         seconds = None if replay is None else positive_duration(replay, "--replay")
-        change, replayed = _compare(file, against, _sizes(gpus or []), seconds, kubeconfig, context, namespace)
-        text = _render(change, replayed, output)
+        change, replayed, outage = _compare(file, against, _sizes(gpus or []), seconds, kubeconfig, context, namespace)
+        text = _render(change, replayed, outage, output)
     except InputError:
         raise
     except Exception:  # Python would exit 1, which a pipeline takes for a plan with changes.
@@ -75,28 +76,31 @@ def _compare(
     kubeconfig: Path | None,
     context: str | None,
     home: str,
-) -> tuple["Change", "Replay | None"]:
+) -> tuple["Change", "Replay | None", "Outage | None"]:
     from fairtime.budget import load_tree
+    from fairtime.commands.outage import warn_of_outage
     from fairtime.commands.plan.change import against_cluster, against_tree
     from fairtime.kueue.reader import connected
 
     new, old, now = load_tree(file), load_tree(against) if against else None, time.time()
     if old and not replay:
-        return against_tree(old, new, gpus, now), None
+        return against_tree(old, new, gpus, now), None, None
     with connected(kubeconfig, context) as api:
+        outage = warn_of_outage(api, home)
         change = against_tree(old, new, gpus, now) if old else against_cluster(api, home, new, gpus, now)
         if not replay:
-            return change, None
+            return change, None, outage
         from fairtime.commands.plan.replay import replay_cluster
 
-        return change, replay_cluster(api, home, old, new, max(0.0, now - replay), now)
+        return change, replay_cluster(api, home, old, new, max(0.0, now - replay), now), outage
 
 
-def _render(change: "Change", replay: "Replay | None", output: PlanFormat) -> str:
+def _render(change: "Change", replay: "Replay | None", outage: "Outage | None", output: PlanFormat) -> str:
+    from fairtime.commands.outage import in_json
     from fairtime.commands.plan.text import as_json, as_markdown, as_text
 
     if output is PlanFormat.JSON:
-        return json.dumps(as_json(change, replay), indent=2)
+        return json.dumps(as_json(change, replay) | in_json(outage), indent=2)
     return as_markdown(change, replay) if output is PlanFormat.MARKDOWN else as_text(change, replay)
 
 

@@ -7,6 +7,7 @@ from fairtime.commands.doctor.diagnosis import examine
 from fairtime.commands.doctor.facts import Deployment, Facts, Kueue, PriorityClass
 from fairtime.commands.doctor.installation import POLICIES
 from fairtime.kube.kinds import Key
+from fairtime.kube.lease import LeaseState
 from fairtime.kueue.observe.cluster import Configured, Draft, TreeObject
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.pods import Pod
@@ -64,7 +65,7 @@ SOUND = Facts(
     waiting={},
     without_requests=[],
     controller=Deployment(Key("fairtime-system", "fairtime"), 2, 2, {}),
-    lease_end=NOW + 10,
+    lease=LeaseState("one", NOW - 5, 15, NOW - 6, None),
     denied=[],
     policies=POLICIES,
     enforced_policies=POLICIES,

@@ -26,7 +26,7 @@ def test_a_check_that_cannot_finish_keeps_what_it_found():
 
 
 def test_a_skipped_check_is_shown_and_finds_nothing():
-    results = diagnose(replace(SOUND, lease_end=None), {"controller": "left out"})
+    results = diagnose(replace(SOUND, lease=None), {"controller": "left out"})
 
     assert "skipped    controller: left out" in as_text(results)
     assert as_json(results)["clean"]

@@ -11,6 +11,7 @@ from fairtime.commands.doctor.facts import PriorityClass, UnknownError
 from fairtime.commands.doctor.gather import config_path, mounted_at, parse_settings
 from fairtime.commands.doctor.installation import POLICIES, TESTED
 from fairtime.commands.doctor.rights import ESSENTIAL, ON_JOBS, Right
+from fairtime.kube.lease import Bypass, LeaseState
 from fairtime.model.errors import Problem
 from fairtime.model.tree import Rules
 from tests.unit.commands.doctor.support import DAY, GPU, NOW, SOUND, assert_found, configured, followed, kueue, pod
@@ -90,8 +91,11 @@ def below(parent):
             settings(resources={"transformations": [{"input": GPU, "strategy": "Replace"}]}),
             f"error: count {GPU}",
         ),
-        ("controller", {"lease_end": None}, "error: no replica holds"),
-        ("controller", {"lease_end": NOW - 60}, "error: no replica holds"),
+        ("controller", {"lease": None}, "error: no replica holds"),
+        ("controller", {"lease": SOUND.lease._replace(renewed_at=NOW - 75)}, "error: it was last seen at"),
+        ("controller", {"lease": SOUND.lease._replace(cycled_at=NOW - 90)}, "error: finishes no cycle"),
+        ("controller", {"lease": SOUND.lease._replace(bypass=Bypass(NOW, False, "why", NOW))}, "error: stands by"),
+        ("controller", {"lease": LeaseState("", 1, 15, 1, Bypass(NOW, True, "why", 1))}, "error: controller is down"),
         ("controller", {"controller": replace(SOUND.controller, ready=1)}, "warning: the other pod's"),
         ("controller", {"controller": None}, None),
         ("rbac", {"denied": [ESSENTIAL[2]]}, "error: may not patch budgettrees.fairtime.dev/status"),

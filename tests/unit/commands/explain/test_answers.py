@@ -8,6 +8,7 @@ from fairtime.commands.explain.answer import render
 from fairtime.commands.explain.causes import explain_job
 from fairtime.commands.explain.facts import Gap, JobFacts, Outage, PodRecord, Queue, Remark, WorkloadRecord
 from fairtime.commands.line import Place, Prospect
+from fairtime.kube.lease import Bypass
 from fairtime.kueue.state import ExtensionRecord
 from fairtime.model.health import HostState
 from fairtime.model.pools import Pool
@@ -206,6 +207,15 @@ def test_the_autoscaler_is_always_relayed_and_blamed_only_for_its_own_refusals(e
 
     assert (explanation.answers[0].outlook, explanation.answers[0].layer) == (outlook, layer)
     assert f"{event.message} [{event.code}, from the autoscaler]" in render(explanation)
+
+
+def test_in_a_bypass_no_start_is_promised_and_none_is_ruled_out():
+    outage = Outage(NOW - 60, Bypass(NOW - 30, False, "a bad release", NOW - 60))
+
+    waiting = answer(workload(verdict=RESERVED, reserved_for=NOW + 60), outage=outage)
+
+    assert (waiting.reason.code, waiting.start) == ("Bypassed", None)
+    assert "Kueue starts jobs" in waiting.reason.message
 
 
 def test_an_outage_voids_a_reserved_start_and_leaves_never_and_running_as_they_are():

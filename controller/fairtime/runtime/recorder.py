@@ -6,12 +6,13 @@ number of stops before it, which all replicas agree on, and which a restart does
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fairtime.kueue.lifecycle import Contract
+from fairtime.kueue.observe.changes import differing
 from fairtime.kueue.observe.devices import Devices
 from fairtime.kueue.observe.jobs import WorkloadInfo
 from fairtime.kueue.observe.owners import Goal, read_contract, read_goal
@@ -83,10 +84,16 @@ class Recorder:
         self._ending_of = ending_of
         self._followed: dict[str, _Followed] = {}
         self._last_cycle = 0.0
+        self._infos: Mapping[str, WorkloadInfo] = {}
+        self._left_out: set[str] = set()
+        """Followed jobs that a cycle no longer shows, although their Workloads may still be there."""
 
     def follow(self, observation: Observation, plan: Plan) -> RunNews:
+        """Looks only at the jobs that are awake, or differ from when it last looked: it is not shown every cycle."""
         news, infos, pools = RunNews(), observation.workloads, observation.pools.by_name
-        for uid, info in infos.items():
+        changed, self._infos = differing(self._infos, infos), infos
+        self._left_out = {uid for uid in self._left_out | changed if uid in self._followed and uid not in infos}
+        for uid, info in ({uid: infos[uid] for uid in sorted(changed) if uid in infos} | {**observation.awake}).items():
             job = self._followed.get(uid)
             if info.pool in pools and not job:
                 job = self._followed[uid] = _Followed(info, pools[info.pool])
@@ -96,7 +103,7 @@ class Recorder:
             if job and (job.run or info.workload.reserved or info.workload.state.turn):
                 with _apart(job, news):
                     _advance(job, info, observation, news)
-        for uid in self._followed.keys() - infos.keys():
+        for uid in self._left_out:
             still_there = observation.cluster.workloads.get(self._followed[uid].info.workload.key)
             if not (still_there and still_there.uid == uid):
                 with _apart(job := self._followed.pop(uid), news):

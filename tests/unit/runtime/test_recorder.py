@@ -311,3 +311,18 @@ def test_a_job_that_cannot_be_recorded_costs_no_other_its_record_or_refund_and_t
     replica.cycle(10)
     replica.cycle(10)
     assert replica.totals().runs.covered == 10
+
+
+def test_a_job_that_came_in_a_cycle_which_the_recorder_was_not_shown_is_on_record(cluster):
+    replica = Replica(cluster)
+    replica.cycle(20)
+    cluster.submit("queued", pod_set(gpus=4))
+    cluster.look(1)
+    assert not cluster.look(1).awake
+    replica.cycle(1)
+    cluster.workloads.clear()
+    cluster.look(1)
+
+    replica.cycle(1)
+
+    assert only_job(replica.totals()).end.ending is Ending.DELETED

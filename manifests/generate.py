@@ -33,7 +33,7 @@ def prometheus_rule() -> str:
 def chart_base() -> str:
     """What kustomize builds. The Helm chart is an overlay on this, so that no object is written twice."""
     kubectl = ensure_control_plane() / "kubectl"
-    paths = (FOLDER, FOLDER / "monitoring", FOLDER / "default-user")
+    paths = (FOLDER, FOLDER / "monitoring", FOLDER / "default-user", FOLDER / "watchdog")
     built = (subprocess.check_output([kubectl, "kustomize", path], text=True) for path in paths)
     return _header("the kustomize tree") + "---\n".join(built)
 

@@ -11,11 +11,12 @@ spec:
     resourceRules:
       - {operations: [UPDATE], apiGroups: [kueue.x-k8s.io], apiVersions: ["*"], resources: [workloads/status]}
   matchConditions:
-    # In that JSON a quote within a text is escaped, so these can only be keys.
+    # In that JSON a quote within a text is escaped, so these can only be keys. In a bypass our queues have no check.
     - name: has-its-turn
       expression: >-
         oldObject.metadata.?annotations[?'fairtime.dev/state'].orValue('').contains('"turn":{') &&
-        oldObject.?status.?admissionChecks.orValue([]).exists(check, check.name == 'fairtime')
+        (oldObject.?status.?admissionChecks.orValue([]).exists(check, check.name == 'fairtime') ||
+          oldObject.?status.?admission.?clusterQueue.orValue('').startsWith('fairtime.'))
   variables:
     - name: named
       expression: oldObject.metadata.annotations['fairtime.dev/state'].contains('"stop":{')

@@ -2676,9 +2676,10 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-  - expression: oldObject.metadata.?annotations[?'fairtime.dev/state'].orValue('').contains('"turn":{')
-      && oldObject.?status.?admissionChecks.orValue([]).exists(check, check.name ==
-      'fairtime')
+  - expression: |-
+      oldObject.metadata.?annotations[?'fairtime.dev/state'].orValue('').contains('"turn":{') && (oldObject.?status.?admissionChecks.orValue([]).exists(check, check.name == 'fairtime') ||
+
+        oldObject.?status.?admission.?clusterQueue.orValue('').startsWith('fairtime.'))
     name: has-its-turn
   matchConstraints:
     resourceRules:
@@ -4250,3 +4251,272 @@ spec:
     parameterNotFoundAction: Allow
     selector: {}
   policyName: fairtime-default-user
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fairtime-watchdog
+  namespace: fairtime-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fairtime-watchdog
+  namespace: fairtime-system
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - fairtime
+  resources:
+  - leases
+  verbs:
+  - get
+  - update
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fairtime-watchdog
+rules:
+- apiGroups:
+  - fairtime.dev
+  resources:
+  - budgettrees
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  - nodes
+  verbs:
+  - list
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - deviceclasses
+  - resourceclaims
+  - resourceclaimtemplates
+  - resourceslices
+  verbs:
+  - list
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - admissionchecks
+  - localqueues
+  - resourceflavors
+  - topologies
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - clusterqueues
+  - cohorts
+  - workloads
+  verbs:
+  - list
+  - patch
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - workloads/status
+  verbs:
+  - patch
+- apiGroups:
+  - fairtime.dev
+  resources:
+  - budgettrees/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - patch
+- apiGroups:
+  - kueue.x-k8s.io
+  - scheduling.k8s.io
+  resources:
+  - workloadpriorityclasses
+  - priorityclasses
+  verbs:
+  - get
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  - replicasets
+  - statefulsets
+  verbs:
+  - get
+- apiGroups:
+  - batch
+  resources:
+  - cronjobs
+  - jobs
+  verbs:
+  - get
+- apiGroups:
+  - jobset.x-k8s.io
+  resources:
+  - jobsets
+  verbs:
+  - get
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - jaxjobs
+  - mpijobs
+  - paddlejobs
+  - pytorchjobs
+  - tfjobs
+  - xgboostjobs
+  verbs:
+  - get
+- apiGroups:
+  - leaderworkerset.x-k8s.io
+  resources:
+  - leaderworkersets
+  verbs:
+  - get
+- apiGroups:
+  - ray.io
+  resources:
+  - rayclusters
+  - rayjobs
+  - rayservices
+  verbs:
+  - get
+- apiGroups:
+  - sparkoperator.k8s.io
+  resources:
+  - sparkapplications
+  verbs:
+  - get
+- apiGroups:
+  - trainer.kubeflow.org
+  resources:
+  - trainjobs
+  verbs:
+  - get
+- apiGroups:
+  - workload.codeflare.dev
+  resources:
+  - appwrappers
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fairtime-watchdog
+  namespace: fairtime-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: fairtime-watchdog
+subjects:
+- kind: ServiceAccount
+  name: fairtime-watchdog
+  namespace: fairtime-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fairtime-watchdog
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: fairtime-watchdog
+subjects:
+- kind: ServiceAccount
+  name: fairtime-watchdog
+  namespace: fairtime-system
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/name: fairtime-watchdog
+  name: fairtime-watchdog
+  namespace: fairtime-system
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fairtime-watchdog
+  strategy:
+    type: Recreate
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: fairtime-watchdog
+    spec:
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: fairtime
+              topologyKey: kubernetes.io/hostname
+            weight: 100
+      containers:
+      - args:
+        - watchdog
+        - --namespace=$(POD_NAMESPACE)
+        command:
+        - fairtime
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        image: fairtime:0.2.0
+        imagePullPolicy: IfNotPresent
+        name: watchdog
+        resources:
+          limits:
+            memory: 2Gi
+          requests:
+            cpu: 10m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /tmp
+          name: tmp
+      enableServiceLinks: false
+      priorityClassName: fairtime-controller
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      serviceAccountName: fairtime-watchdog
+      volumes:
+      - emptyDir:
+          medium: Memory
+          sizeLimit: 16Mi
+        name: tmp

@@ -10,6 +10,13 @@ image:
 # No queued job starts while no replica holds the Lease, so a second one stands by.
 replicas: 2
 
+# Lets jobs start on plain Kueue quotas while the controller is down: see docs/tasks/outages.md.
+watchdog:
+  enabled: false
+  # How long the controller may be silent, by default 5m, and how long it must then work again, by default 2m.
+  after: ""
+  steady: ""
+
 prometheus:
   # The Prometheus that scrapes fairtime. Put an IPv6 address in brackets.
   url: http://prometheus-operated.monitoring.svc:9090
@@ -33,14 +40,14 @@ admission:
   # Makes each new job its submitter's. It needs Kubernetes 1.36, or 1.34 with the gate MutatingAdmissionPolicy.
   defaultUser: false
 
-# For the controller's container. The lists are added to its own, and `resources` is laid over its own.
+# For the controller alone. The lists are added to its own, and `resources` is laid over its own.
 extraArgs: [] # such as --prometheus-token-file=/etc/prometheus/token
 extraEnv: []
 extraVolumeMounts: []
 resources: {}
-
-# For the controller's pods.
 extraVolumes: []
+
+# For the controller's pods, and the watchdog's.
 imagePullSecrets: []
 podAnnotations: {}
 podLabels: {}

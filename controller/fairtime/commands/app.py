@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from fairtime.commands.bypass import bypass, watchdog
 from fairtime.commands.display import warn
 from fairtime.commands.doctor import doctor
 from fairtime.commands.drain import drain
@@ -55,7 +56,7 @@ def _fairtime(
 _COMMANDS = {
     "Researchers": (submit, shell, jobs, explain, extend, status),
     "Managers": (validate, plan, report, simulate),
-    "Operators": (run, doctor, drain, pause, resume, import_, uninstall),
+    "Operators": (run, doctor, drain, pause, resume, bypass, watchdog, import_, uninstall),
 }
 for audience, commands in _COMMANDS.items():
     for command in commands:

@@ -9,12 +9,22 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from fairtime.commands.display import say
-from fairtime.commands.options import Context, Format, Kubeconfig, Output, future_time, one_line
+from fairtime.commands.options import (
+    OWN_NAMESPACE,
+    Context,
+    Format,
+    Kubeconfig,
+    Namespace,
+    Output,
+    future_time,
+    one_line,
+)
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.health import BrokenWindow, PlannedDrain
 from fairtime.model.wording import abridged, format_time, plural
 
 if TYPE_CHECKING:
+    from fairtime.commands.outage import Outage
     from fairtime.health.requests import Receipt, Request
 
 _NEVER_EMPTY = "Warning: it may return without having been empty, since a job can stay until {}. Give a later --until."
@@ -40,9 +50,11 @@ def drain(
     cancel: Annotated[bool, typer.Option("--cancel", help="Return them, and dismiss the faults they show.")] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    namespace: Namespace = OWN_NAMESPACE,
     output: Output = Format.TEXT,
 ) -> None:
     """Empty hosts as the windows on them end, and keep them out of service until --until or --cancel."""
+    from fairtime.commands.outage import in_json, warn_of_outage
     from fairtime.health import requests
     from fairtime.kueue.reader import connected
 
@@ -56,12 +68,14 @@ def drain(
             receipts = requests.cancel_drains(api, found)
         else:
             receipts = requests.request_drains(api, found, request, asked_at, selected=bool(selector))
-    reports = [_cancelled(each) if cancel else _requested(each, request) for each in receipts]
+        outage = warn_of_outage(api, namespace)
+    reports = [_cancelled(each, outage) if cancel else _requested(each, request, outage) for each in receipts]
     done = [each.node.name for each in receipts]
     skipped = sorted({node.name for node in found}.difference(done))
     if output is Format.JSON:
         results = [{"node": name} | report.result for name, report in zip(done, reports, strict=True)]
-        print(json.dumps(results[0] if len(nodes or ()) == 1 else {"nodes": results, "skipped": skipped}, indent=2))
+        result = results[0] if len(nodes or ()) == 1 else {"nodes": results, "skipped": skipped}
+        print(json.dumps(result | in_json(outage), indent=2))
         return
     lines = [line for report in reports for line in report.lines]
     lines += [f"Left alone, being in no pool: {abridged(skipped)}."] if skipped else []
@@ -96,18 +110,18 @@ def _span(at: str | None, until: str | None, now: float) -> tuple[float | None, 
     return start, end
 
 
-def _requested(receipt: "Receipt", request: "Request") -> Report:
+def _requested(receipt: "Receipt", request: "Request", outage: "Outage | None") -> Report:
     from fairtime.health.requests import windows_beyond
 
     drain, plan = receipt.record.drain, receipt.record.planned
-    times = {"emptyBy": receipt.empty_by, "at": request.at, "until": request.until}
+    times = {"emptyBy": None if outage else receipt.empty_by, "at": request.at, "until": request.until}
     if plan and request.at:
         late = windows_beyond(receipt.tenants, plan.start)
         result = {"reason": plan.reason, "now": False, "brokenWindows": [], "lateWindows": _windows(late)}
-        return Report(result | times, list(_plan_lines(receipt, plan, late)))
+        return Report(result | times, list(_plan_lines(receipt, plan, late, outage)))
     assert drain
     result = {"reason": drain.reason, "now": drain.dead, "brokenWindows": _windows(drain.broken), "lateWindows": []}
-    return Report(result | times, list(_drain_lines(receipt)))
+    return Report(result | times, list(_deferred(receipt, outage) if outage else _drain_lines(receipt)))
 
 
 def _windows(windows: Sequence[BrokenWindow]) -> list[dict[str, object]]:
@@ -135,12 +149,28 @@ def _drain_lines(receipt: "Receipt") -> Iterator[str]:
         yield f"Its drain {_when(plan)} stays planned."
 
 
-def _plan_lines(receipt: "Receipt", plan: PlannedDrain, late: Sequence[BrokenWindow]) -> Iterator[str]:
+def _deferred(receipt: "Receipt", outage: "Outage") -> Iterator[str]:
+    """It is the controller that taints a host and stops its jobs."""
+    drain, name = receipt.record.drain, receipt.node.name
+    assert drain
+    yield f"Node {name} will be drained {outage.when_over}: {drain.reason}"
+    if drain.dead:
+        yield f"No job stops before then. To evict its pods yourself: kubectl drain {name} --ignore-daemonsets"
+    elif outage.bypass and not receipt.node.tainted:
+        yield f"Until then Kueue starts jobs on it. To prevent that: kubectl cordon {name}"
+
+
+def _plan_lines(
+    receipt: "Receipt", plan: PlannedDrain, late: Sequence[BrokenWindow], outage: "Outage | None"
+) -> Iterator[str]:
     from fairtime.health.drains import describe_windows
 
     yield f"Node {receipt.node.name} will be drained {_when(plan)}: {plan.reason}"
     if (earlier := receipt.node.record.planned) and earlier != plan:
         yield f"That replaces its drain {_when(earlier)}."
+    if outage:
+        yield f"That counts only {outage.when_over}, so it may not be empty in time."
+        return
     if drain := receipt.node.drain:
         lasts = " until --cancel" if drain.manual and not drain.until else ""
         yield f"It is out of service already, and that goes on{lasts}: {drain.reason}"
@@ -171,7 +201,7 @@ def _way_back(names: Sequence[str], selector: str | None, request: "Request") ->
     return f"To {aim}: {shlex.join(['fairtime', 'drain', *(['-l', selector] if selector else names), '--cancel'])}"
 
 
-def _cancelled(receipt: "Receipt") -> Report:
+def _cancelled(receipt: "Receipt", outage: "Outage | None") -> Report:
     node, returns = receipt.node, receipt.record.cancelled
     dismissed, plan = node.record.complaints, node.record.planned
     reservation = node.record.drain.reservation if node.record.drain else ""
@@ -179,7 +209,8 @@ def _cancelled(receipt: "Receipt") -> Report:
     if reservation:
         lines = [f"Node {node.name} stays out for reservation {reservation}. To end that, take it out of the tree."]
     else:
-        lines = [f"Node {node.name} returns to service." if returns else f"Node {node.name} is not draining."]
+        when = f" {outage.when_over}" if outage else ""
+        lines = [f"Node {node.name} returns to service{when}." if returns else f"Node {node.name} is not draining."]
     lines += [f"Its drain {_when(plan)} is called off."] if plan else []
     lines += [f"Dismissed until it clears and comes back: {fault}" for fault in dismissed]
     lines += [f"It keeps {other}, which fairtime did not set." for other in others]

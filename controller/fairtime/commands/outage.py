@@ -7,6 +7,7 @@ from the controller's Lease, which anyone who is logged in may read.
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -64,11 +65,19 @@ def find_outage(api: Api, namespace: str, cluster: str = "") -> Outage | None:
     state = LeaseState.read(lease)
     working = state.working(time.time())
     if not (working or state.bypass):
-        # This machine's clock may be off, or a standby may be taking over. Either shows in two renewals' time.
-        time.sleep(min(state.term / 5, _LONGEST_WAIT))
-        before, state = state, LeaseState.read(find(api, LEASE, Key.of(lease)) or lease)
+        before, state = state, _second_look(api, Key.of(lease), state)
         working = state.renewed_at != before.renewed_at and not state.stalled
     return None if working and not state.bypass else Outage(state.cycled_at, state.bypass, working, cluster)
+
+
+@lru_cache(maxsize=16)
+def _second_look(api: Api, key: Key, first: LeaseState) -> LeaseState:
+    """This machine's clock may be off, or a standby may be taking over. Either shows in two renewals' time.
+
+    A command that asks again, and finds the Lease as it was, need not wait again.
+    """
+    time.sleep(min(first.term / 5, _LONGEST_WAIT))
+    return LeaseState.read(lease) if (lease := find(api, LEASE, key)) else first
 
 
 def in_json(outage: Outage | None) -> Object:

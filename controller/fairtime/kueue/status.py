@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from fairtime.kube.api import Api
 from fairtime.kube.kinds import BUDGET_TREE, Key, Object
 from fairtime.kueue.observe.cluster import Draft, TreeObject
 from fairtime.kueue.writer import Writer
@@ -62,6 +63,19 @@ class StatusReporter:
         whole = {key: value for key, value in status.items() if value is not None}
         patch = [{"op": "add", "path": "/status", "value": whole}]
         self._writer.patch(BUDGET_TREE, Key("", obj.draft.name), patch, "status")
+
+
+def report_bypass(api: Api, obj: TreeObject, on: bool) -> None:
+    """In the controller's stead, whose next report replaces it. The rest stays as the controller left it."""
+    begun = "False", "Bypassed", "Jobs start on plain Kueue quotas until `fairtime bypass off`."
+    ended = "Unknown", "ControllerDown", "The bypass is off, and no controller has reported since."
+    news = dict(zip(("status", "reason", "message"), begun if on else ended, strict=True))
+    before = obj.status.get("conditions", [])
+    after = [each | news if each["type"] == "Ready" else each for each in before]
+    if after != before:
+        since = {"lastTransitionTime": format_time(time.time())}
+        conditions = [each if each in before else each | since for each in after]
+        api.patch(BUDGET_TREE, Key("", obj.draft.name), {"status": {"conditions": conditions}}, "status")
 
 
 def _readiness(latest: Draft, in_force: Draft | None, problems: Sequence[str]) -> _Finding:

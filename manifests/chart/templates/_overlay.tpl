@@ -10,7 +10,10 @@
 {{- define "fairtime.overlay" }}
   {{- $kind := .object.kind }}
   {{- if eq $kind "CustomResourceDefinition" }}{{ include "fairtime.crd" . }}{{ end }}
-  {{- if eq $kind "Deployment" }}{{ include "fairtime.pods" . }}{{ include "fairtime.container" . }}{{ end }}
+  {{- if eq $kind "Deployment" }}
+    {{- include "fairtime.pods" . }}
+    {{- include (eq .object.metadata.name "fairtime-watchdog" | ternary "fairtime.watchdog" "fairtime.controller") . }}
+  {{- end }}
   {{- if eq $kind "ValidatingAdmissionPolicy" }}{{ include "fairtime.policy" . }}{{ end }}
   {{- if hasPrefix "MutatingAdmissionPolicy" $kind }}{{ include "fairtime.stable" . }}{{ end }}
   {{- if has $kind (list "PrometheusRule" "ServiceMonitor") }}{{ include "fairtime.selected" . }}{{ end }}
@@ -25,20 +28,33 @@
 
 {{- define "fairtime.pods" }}
   {{- $pod := .object.spec.template }}
-  {{- $_ := set .object.spec "replicas" .Values.replicas }}
+  {{- $container := first $pod.spec.containers }}
+  {{- $image := .Values.image }}
+  {{- $_ := set $container "image" (printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion)) }}
+  {{- $_ = set $container "imagePullPolicy" $image.pullPolicy }}
   {{- with .Values.podLabels }}{{ $_ = merge $pod.metadata.labels . }}{{ end }}
   {{- with .Values.podAnnotations }}{{ $_ = set $pod.metadata "annotations" . }}{{ end }}
-  {{- with .Values.extraVolumes }}{{ $_ = set $pod.spec "volumes" (concat $pod.spec.volumes .) }}{{ end }}
   {{- range $field := list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
     {{- with get $.Values $field }}{{ $_ = set $pod.spec $field . }}{{ end }}
   {{- end }}
 {{- end }}
 
-{{- define "fairtime.container" }}
+{{/* With no controller wanted, as before an uninstall, it has nothing to watch. */}}
+{{- define "fairtime.watchdog" }}
   {{- $container := first .object.spec.template.spec.containers }}
-  {{- $image := .Values.image }}
-  {{- $_ := set $container "image" (printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion)) }}
-  {{- $_ = set $container "imagePullPolicy" $image.pullPolicy }}
+  {{- $_ := set .object.spec "replicas" (min 1 .Values.replicas) }}
+  {{- range $flag := list "after" "steady" }}
+    {{- with get $.Values.watchdog $flag }}
+      {{- $_ = set $container "args" (append $container.args (printf "--%s=%s" $flag .)) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- define "fairtime.controller" }}
+  {{- $pod := .object.spec.template }}
+  {{- $container := first $pod.spec.containers }}
+  {{- $_ := set .object.spec "replicas" .Values.replicas }}
+  {{- with .Values.extraVolumes }}{{ $_ = set $pod.spec "volumes" (concat $pod.spec.volumes .) }}{{ end }}
   {{- range $container.env }}
     {{- if eq .name "PROMETHEUS_URL" }}{{ $_ = set . "value" $.Values.prometheus.url }}{{ end }}
   {{- end }}

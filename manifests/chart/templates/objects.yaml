@@ -8,6 +8,9 @@ The Namespace is left out: as part of the release, it would take the daily total
 {{- if .Values.priorityClassName }}
   {{- $leftOut = append $leftOut "fairtime-controller" }}
 {{- end }}
+{{- if not (.Values.watchdog).enabled }}
+  {{- $leftOut = append $leftOut "fairtime-watchdog" }}
+{{- end }}
 {{- if not .Values.admission.defaultUser }}
   {{- $leftOut = concat $leftOut (list "MutatingAdmissionPolicy" "MutatingAdmissionPolicyBinding") }}
 {{- end }}

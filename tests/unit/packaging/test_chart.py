@@ -57,7 +57,7 @@ def test_it_is_the_kustomize_tree_less_the_namespace_and_keeps_the_crd(render, h
     del built["Namespace", "fairtime-system"]
     built[CRD]["metadata"]["annotations"] = {"helm.sh/resource-policy": "keep"}
 
-    assert render(OPERATOR, admission={"defaultUser": True}) == built
+    assert render(OPERATOR, admission={"defaultUser": True}, watchdog={"enabled": True}) == built
     assert "0 chart(s) failed" in helm("lint", "--strict", CHART).stdout
 
 
@@ -158,6 +158,7 @@ def test_each_value_reaches_its_place(render):
         ("prometheus.url=http://user:password@prometheus", "/prometheus/url"),
         ("monitoring.enabled=maybe", "/monitoring/enabled"),
         ("monitoring.runbookUrl=docs/tasks/runbook.md", "/monitoring/runbookUrl"),
+        ("watchdog.after=soon", "/watchdog/after"),
         ("extraArgs=--verbose", "/extraArgs"),
     ],
 )
@@ -192,3 +193,17 @@ def test_users_are_filled_in_on_request_at_the_version_that_the_cluster_serves(r
 
     assert {objects[key]["apiVersion"] for key in DEFAULT_USER} == {f"admissionregistration.k8s.io/{version}"}
     assert not render(*served).keys() & DEFAULT_USER
+
+
+def test_the_watchdog_comes_on_request_with_the_controllers_image_and_none_of_its_flags(render):
+    def watchdog(**values):
+        objects = render(watchdog={"enabled": True, "after": "10m"}, extraArgs=["--verbose"], **values)
+        return objects["Deployment", "fairtime-watchdog"]["spec"]
+
+    spec = watchdog(image={"repository": "ours", "tag": "1"}, nodeSelector={"role": "system"})
+
+    (container,) = spec["template"]["spec"]["containers"]
+    assert (container["image"], container["args"][2:]) == ("ours:1", ["--after=10m"])
+    assert spec["template"]["spec"]["nodeSelector"] == {"role": "system"}
+    assert (spec["replicas"], watchdog(replicas=0)["replicas"]) == (1, 0)
+    assert "fairtime-watchdog" not in json.dumps(list(render().values()))

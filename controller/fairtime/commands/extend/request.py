@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from fairtime.commands.explain.gather import ref_to, workloads_of
 from fairtime.commands.explain.lookup import JobName, find_subject
+from fairtime.commands.outage import Outage
 from fairtime.commands.signals import exit_on_signals
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.caller import Caller
@@ -64,7 +65,7 @@ def find_running(caller: Caller, namespace: str, asked: JobName) -> Running:
         subject = caller.get(queued.kind, Key(namespace, queued.name))
         found = workloads_of(caller, subject, everyones, pods)
     ref, key = ref_to(subject), Key.of(subject)
-    if not (workloads := [each for each in map(read_workload, found) if each and each.owner and _window_end(each)]):
+    if not (workloads := [each for each in map(read_workload, found) if each and each.owner and each.running]):
         fix = f"see `fairtime explain {asked.name} -n {namespace}`; if it waits, edit its {names.PREFIX}min-runtime"
         raise InputError([Problem(f"{ref.kind.name} {key} is not running", fix, "JOB")])
     return Running(ref.kind, key, workloads)
@@ -96,6 +97,12 @@ def ask(api: Api, job: Running, more: float, patience: float) -> Result:
         settled.get(each.key) or _answered(each.key, _window_end(each), _SILENCE, None) for each in job.workloads
     ]
     return Result(job=f"{job.kind.name} {job.key}", granted=all(each.granted for each in answers), answers=answers)
+
+
+def unasked(job: Running, outage: Outage) -> Result:
+    message = f"Its window is not extended: only the controller can do that. Ask again {outage.when_over}."
+    answers = [_answered(each.key, _window_end(each), message, None) for each in job.workloads]
+    return Result(job=f"{job.kind.name} {job.key}", granted=False, answers=answers)
 
 
 def request_time(window_ends: Sequence[float], more: float, now: float) -> str:

@@ -1,7 +1,4 @@
-"""`fairtime uninstall`: hand the cluster back to Kueue, with the caller's own rights.
-
-`steps` decides what must change on each object, and `procedure` takes those steps in a safe order.
-"""
+"""`fairtime uninstall`: hand the cluster back to Kueue for good, with the caller's own rights."""
 
 import json
 from typing import Annotated
@@ -26,14 +23,11 @@ def uninstall(
     with connected(kubeconfig, context) as api:
         outcome = Uninstall(api, namespace, dry_run).run()
     if output is Format.JSON:
-        changes = [{"object": subject, "actions": actions} for subject, actions in outcome.changes.items()]
-        rest = {"warnings": outcome.warnings, "unfinished": outcome.unfinished, "remains": REMAINS}
-        print(json.dumps({"dryRun": dry_run, "changes": changes} | rest, indent=2))
+        print(json.dumps({"dryRun": dry_run} | outcome.as_json() | {"remains": REMAINS}, indent=2))
     else:
         lines = [("It would:" if dry_run else "Done:") if outcome.changes else "There is nothing to undo."]
         lines += [f"  {subject}: {', '.join(actions)}" for subject, actions in outcome.changes.items()]
-        lines += [f"Warning: {warning}" for warning in outcome.warnings]
-        lines += [f"Not finished: {each} Run this again." for each in outcome.unfinished]
+        lines += outcome.caveats()
         lines += ["", "What remains, in this order:"]
         for number, step in enumerate(REMAINS, 1):
             lines += f"  {number}. {step}".replace("\n", "\n       ").split("\n")

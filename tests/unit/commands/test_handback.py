@@ -1,11 +1,11 @@
-"""What an uninstall decides for each object."""
+"""What an uninstall or a bypass decides for each object."""
 
 import json
 from fractions import Fraction
 
 import pytest
 
-from fairtime.commands.uninstall.steps import host_step, job_step, must_leave_first, with_guarantees
+from fairtime.commands.handback.steps import host_step, job_step, must_leave_first, with_guarantees
 from fairtime.kube.kinds import CLUSTER_QUEUE, Key
 from fairtime.kueue import pins
 from fairtime.kueue.desired import Desired, apportion
@@ -34,8 +34,8 @@ def workload(state=None, true=(), check="Pending", affinity=None, **spec):
     }
 
 
-def changes(obj):
-    step = job_step(obj, read_workload(obj), lambda _: OWN)
+def changes(obj, for_good=True):
+    step = job_step(obj, read_workload(obj), lambda _: OWN, for_good)
     return [patch.change for patch in step.patches] if step else []
 
 
@@ -111,3 +111,22 @@ def test_a_guarantee_is_left_as_quota_that_is_not_lent(costs, quotas, guarantee,
 def test_static_quotas_add_up_to_the_pool():
     assert apportion(8, dict.fromkeys("abc", 1 / 3)) == {"a": 3, "b": 3, "c": 2}
     assert apportion(10, {"none": 0, "a": 0.26, "b": 0.74}) == {"none": 0, "a": 3, "b": 7}
+
+
+def test_a_bypass_takes_back_a_turn_and_keeps_the_history():
+    history = {"lastStop": {"at": 1.0, "code": "TurnOver", "message": ""}, "ran": 60.0, "stops": 1}
+
+    [change] = changes(workload(history | {"turn": TURN, "held": True}, priority=TOP, active=False), for_good=False)
+
+    assert json.loads(change["metadata"]["annotations"][STATE]) == history
+    assert change["spec"] == {"priority": OWN, "active": True}
+    assert changes(workload(history, priority=OWN), for_good=False) == []
+
+
+def test_a_bypass_records_a_stop_that_the_controller_did_not_live_to_see():
+    stop = {"at": 1, "code": "TurnOver", "message": ""}
+    stopped = workload({"turn": TURN, "stop": stop}, ["Evicted", "fairtime.dev/Turn"], priority=LOW)
+
+    state = json.loads(changes(stopped, for_good=False)[0]["metadata"]["annotations"][STATE])
+
+    assert (state["lastStop"]["code"], state["stops"], state.keys() & {"turn", "stop"}) == ("TurnOver", 1, set())

@@ -1,10 +1,11 @@
-"""What an uninstall must change on each Workload, Node, pod and queue.
+"""What a hand-back must change on each Workload, Node, pod and queue, and what the end of a bypass changes back.
 
-A step is decided apart from taking it, so that a dry run can show it. It follows from the object as it is now, so an
-uninstall that was cut short can be run again.
+A step is decided apart from taking it, so that a dry run can show it. It follows from the object as it is now, so a
+command that was cut short can be run again.
 """
 
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
@@ -14,16 +15,18 @@ from fairtime.kube.api import Api
 from fairtime.kube.kinds import CLUSTER_QUEUE, COHORT, FLAVOR, NODE, POD, WORKLOAD, Key, Kind, Object
 from fairtime.kueue import names
 from fairtime.kueue.desired import Objects
-from fairtime.kueue.lifecycle import LOW, TOP
+from fairtime.kueue.lifecycle import LOW, TOP, Decision, transition
 from fairtime.kueue.observe.cluster import ClusterSnapshot, Configured
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.pods import Pod
 from fairtime.kueue.observe.workloads import Workload
-from fairtime.kueue.state import ANNOTATION
+from fairtime.kueue.state import ANNOTATION, State
 from fairtime.kueue.sync import satisfies, without_nulls
 from fairtime.model.tree import Tree
 
 _OWN_CONDITIONS = (names.CONDITION, names.DETAILS)
+_NO_PREEMPTION = {"reclaimWithinCohort": "Never", "withinClusterQueue": "Never"}
+"""Kueue knows no windows. In a bypass it keeps them all by stopping nobody."""
 
 OwnPriority = Callable[[Object | None], int]
 """From a Workload's `priorityClassRef`."""
@@ -56,10 +59,10 @@ class Step:
             version = written["metadata"]["resourceVersion"]
 
 
-def job_step(obj: Object, workload: Workload, own_priority: OwnPriority) -> Step | None:
+def job_step(obj: Object, workload: Workload, own_priority: OwnPriority, for_good: bool) -> Step | None:
     """A job that holds quota and is not leaving runs or is about to, and keeps the priority that protects it."""
     if not workload.reserved:
-        found = _free(obj, workload, own_priority)
+        found = _free(obj, workload, own_priority, for_good)
     elif workload.leaving:
         found = _lower(obj, workload, own_priority)
     else:
@@ -70,6 +73,14 @@ def job_step(obj: Object, workload: Workload, own_priority: OwnPriority) -> Step
     return Step(workload.job_name, tuple(found), WORKLOAD, workload.key, workload.version, (*filter(None, patches),))
 
 
+def protection_steps(cluster: ClusterSnapshot, workloads: Iterable[Workload]) -> Iterator[Step]:
+    """For the jobs that Kueue started by itself. At a lower priority, it would stop them in place of a named victim."""
+    for each in workloads:
+        if each.running and each.priority != TOP and cluster.is_ours(each.cluster_queue or ""):
+            patch = _state_patch(each.state, priority=TOP)
+            yield Step(each.job_name, ("protect it",), WORKLOAD, each.key, each.version, (patch,))
+
+
 def must_leave_first(workload: Workload) -> bool:
     """Kueue refuses to change the pods of a job that holds quota, and a hold must outlast the quota."""
     return workload.leaving and bool(workload.pin or workload.state.deactivated or workload.state.turn)
@@ -78,8 +89,7 @@ def must_leave_first(workload: Workload) -> bool:
 def _reprieve(workload: Workload) -> dict[str, Patch]:
     if not (workload.state.stop or workload.state.stop_at):
         return {}
-    state = workload.state.but(stop=None, stop_at=None).write()
-    return {"call off its stop": Patch({"metadata": {"annotations": {ANNOTATION: state}}, "spec": {"priority": TOP}})}
+    return {"call off its stop": _state_patch(workload.state.but(stop=None, stop_at=None), priority=TOP)}
 
 
 def _lower(obj: Object, workload: Workload, own_priority: OwnPriority) -> dict[str, Patch]:
@@ -89,7 +99,7 @@ def _lower(obj: Object, workload: Workload, own_priority: OwnPriority) -> dict[s
     return {} if own == workload.priority else {f"set its priority back to {own}": Patch({"spec": {"priority": own}})}
 
 
-def _free(obj: Object, workload: Workload, own_priority: OwnPriority) -> dict[str, Patch]:
+def _free(obj: Object, workload: Workload, own_priority: OwnPriority, for_good: bool) -> dict[str, Patch]:
     found, turn = _lower(obj, workload, own_priority), workload.state.turn
     if workload.pin:
         found["unpin it"] = Patch({"spec": {"podSets": _unpinned(obj, workload)}})
@@ -97,8 +107,10 @@ def _free(obj: Object, workload: Workload, own_priority: OwnPriority) -> dict[st
         found["release its hold"] = Patch({"spec": {"active": True}})
     elif workload.active and workload.interrupted and turn and not turn.resumable:
         found["keep it stopped, as it is not resumable"] = Patch({"spec": {"active": False}})
-    if _marked(obj):
-        found["clear its state"] = Patch({"metadata": {"annotations": {ANNOTATION: None}}})
+    if for_good and _marked(obj):
+        found["clear its state"] = _state_patch(None)
+    elif (history := _history(workload)) != workload.state:
+        found["take back its turn or reservation"] = _state_patch(history)
     if workload.verdict or (workload.check and workload.check.state != "Pending"):
         status = obj["status"]
         rest = {
@@ -107,6 +119,17 @@ def _free(obj: Object, workload: Workload, own_priority: OwnPriority) -> dict[st
         }
         found["free it at the gate"] = Patch({"status": rest}, "status")
     return found
+
+
+def _history(workload: Workload) -> State:
+    """What the controller needs when it is back: the job's stops, and its place in line."""
+    state = transition(workload, Decision(), time.time()).state if workload.interrupted else workload.state
+    return state.but(turn=None, stop=None, stop_at=None, reservation=None, deactivated=False)
+
+
+def _state_patch(state: State | None, **spec: object) -> Patch:
+    metadata = {"metadata": {"annotations": {ANNOTATION: state.write() if state else None}}}
+    return Patch(metadata | ({"spec": spec} if spec else {}))
 
 
 def _marked(obj: Object) -> bool:
@@ -166,7 +189,7 @@ def with_guarantees(desired: Objects, tree: Tree) -> Objects:
     return objects
 
 
-def queue_steps(cluster: ClusterSnapshot, desired: Objects) -> Iterator[Step]:
+def queue_steps(cluster: ClusterSnapshot, desired: Objects, for_good: bool) -> Iterator[Step]:
     """The root Cohorts come last: they give up the GPUs that the teams have been given by then."""
     for kind in (CLUSTER_QUEUE, COHORT):
         for key, found in sorted(cluster.configured[kind].items()):
@@ -174,8 +197,18 @@ def queue_steps(cluster: ClusterSnapshot, desired: Objects) -> Iterator[Step]:
             flavors = {Key("", group["flavors"][0]["name"]) for group in static.get("resourceGroups") or ()}
             if not flavors <= cluster.configured[FLAVOR].keys():  # A queue with a missing flavor admits nothing.
                 static = {}
+            if kind == CLUSTER_QUEUE and not for_good:
+                static = static | {"preemption": _NO_PREEMPTION}
             if found.ours and (step := _queue_step(kind, key, found, static)):
                 yield step
+
+
+def gate_steps(cluster: ClusterSnapshot) -> Iterator[Step]:
+    """Jobs that run already are left running by this."""
+    for key, found in cluster.configured[CLUSTER_QUEUE].items():
+        if found.ours and all(check["name"] != names.GATE for check in checks_of(found)):
+            spec = {"admissionChecksStrategy": {"admissionChecks": [*checks_of(found), {"name": names.GATE}]}}
+            yield Step(f"ClusterQueue {key}", ("put the check back",), CLUSTER_QUEUE, key, "", (Patch({"spec": spec}),))
 
 
 def checks_of(queue: Configured) -> list[Object]:
@@ -199,6 +232,9 @@ def _queue_step(kind: Kind, key: Key, found: Configured, static: Object) -> Step
     if (sharing := static.get("fairSharing")) and not satisfies(found.spec.get("fairSharing"), sharing):
         spec["fairSharing"] = sharing
         actions.append(f"set its weight to {sharing['weight']}")
+    if (preemption := static.get("preemption")) and not satisfies(found.spec.get("preemption"), preemption):
+        spec["preemption"] = preemption
+        actions.append("let it preempt nobody" if preemption == _NO_PREEMPTION else "let it preempt again")
     others = [check for check in checks_of(found) if check["name"] != names.GATE]
     if others != checks_of(found):
         spec["admissionChecksStrategy"] = {"admissionChecks": others} if others else None

@@ -28,7 +28,7 @@ def faults(
     with Stack(out) as stack, LoadWatch() as load:
         install(stack)
         began = time.monotonic()
-        evidence = run_trial(stack, Programme(seed, kills, default_lease_first=True))
+        evidence = run_trial(stack, Programme(seed, kills, default_lease_first=True, watchdog=True))
         seconds = time.monotonic() - began
         print("", *describe(evidence), sep="\n")
         print(f"\nIt took {seconds:.0f}s, at a load average of {load.mean:.1f}.")

@@ -3,6 +3,8 @@
 import re
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
@@ -43,7 +45,7 @@ class Crew:
         self.traffic = Traffic()
         self.kills: list[Kill] = []
         self.members: dict[str, Replica] = {}
-        self._stack, self._folder, self._random, self._lease = stack, folder, Random(seed), lease
+        self._stack, self._folder, self._random, self.lease = stack, folder, Random(seed), lease
         self._token_file = folder / "token"
         self._logs: list[Path] = []
 
@@ -76,10 +78,22 @@ class Crew:
 
     def roll(self, lease: float) -> None:
         """Restarts all with another Lease duration, the leader last."""
-        self._lease, leader = lease, self.leader()
+        self.lease, leader = lease, self.leader()
         for batch in ([each for each in self.members.values() if each is not leader], [leader]):
             for replica in batch:
                 replica.process.stop()
+                self._replace(replica)
+            self.until_ready()
+
+    @contextmanager
+    def all_stopped(self) -> Iterator[None]:
+        stopped = list(self.members.values())
+        for replica in stopped:
+            replica.process.stop()
+        try:
+            yield
+        finally:
+            for replica in stopped:
                 self._replace(replica)
             self.until_ready()
 
@@ -110,8 +124,9 @@ class Crew:
             f"--namespace={NAMESPACE}",
             f"--listen={LOOPBACK}:{port}",
             f"--prometheus-url={stack.prometheus_url}",
-            f"--lease-duration={self._lease:g}s",
+            f"--lease-duration={self.lease:g}s",
+            "--totals-interval=4s",
         ]
         process = stack.spawn(name, [sys.executable, "-m", "fairtime", "run", *flags])
-        self.members[name] = Replica(port, self._lease, process, proxy)
+        self.members[name] = Replica(port, self.lease, process, proxy)
         self._logs.append(process.log)

@@ -7,6 +7,9 @@ from typing import NamedTuple
 from e2e.lab.history import Run
 from e2e.stack.access import Object
 
+BYPASS = "bypass"
+"""The Lease's holder while one is on."""
+
 
 @dataclass
 class Write:
@@ -63,6 +66,23 @@ class Charge(NamedTuple):
         return abs(self.charged - self.true) / max(self.true, 1.0)
 
 
+class Outage(NamedTuple):
+    """Of all replicas, with a bypass."""
+
+    silent: Sequence[str]
+    """The commands that did not say when the controller was last seen."""
+    charges: Mapping[str, Charge]
+    """What the daily totals gained over it."""
+
+
+class Refill(NamedTuple):
+    """One team's GPU-seconds, once nothing is left of its usage but the daily totals."""
+
+    stored: float
+    charged: float
+    held: float
+
+
 @dataclass(frozen=True)
 class Evidence:
     windows: Mapping[str, float]
@@ -77,6 +97,8 @@ class Evidence:
     kills: Sequence[Kill]
     recoveries: Sequence[Recovery]
     charges: Mapping[str, Charge]
+    outages: Sequence[Outage]
+    refills: Mapping[str, Refill]
     tracebacks: Sequence[str]
     """The last line of each, from the replicas' logs."""
     stall_noticed: float | None

@@ -20,6 +20,10 @@ def figures(evidence: Evidence) -> dict[str, object]:
         "takeover_s_by_lease": _takeovers(evidence),
         "recovery_s": _recoveries(evidence),
         "usage_error_pct": {team: 100 * charge.error for team, charge in evidence.charges.items()},
+        "outage_gpu_seconds": [
+            {team: each._asdict() for team, each in one.charges.items()} for one in evidence.outages
+        ],
+        "refilled_gpu_seconds": {team: each._asdict() for team, each in evidence.refills.items()},
         "oldest_view_written_from_s": _oldest_snapshot(evidence),
         "stall_noticed_s": evidence.stall_noticed,
         "breaches": breaches(evidence),
@@ -35,6 +39,12 @@ def describe(evidence: Evidence) -> Iterator[str]:
         yield f"Takeovers with a Lease of {lease:g}s: {len(times)}, median {median:.1f}s, longest {longest:.1f}s."
     for team, charge in evidence.charges.items():
         yield f"{team} was charged {charge.charged:.0f} GPU-seconds and held {charge.true:.0f}: {charge.error:.1%} off."
+    for outage in evidence.outages:
+        charged, held = map(sum, zip(*outage.charges.values(), strict=True))
+        yield f"For a bypassed outage, the teams were charged {charged:.0f} GPU-seconds and held {held:.0f}."
+    if evidence.refills:
+        stored, charged, held = map(sum, zip(*evidence.refills.values(), strict=True))
+        yield f"From totals of {stored:.0f} GPU-seconds alone, usage read {charged:.0f}, of {held:.0f} that were held."
     yield f"The longest that a replica went on writing with a watch cut off: {_oldest_snapshot(evidence):.1f}s."
     if evidence.stall_noticed is not None:
         yield f"Liveness failed {evidence.stall_noticed:.0f}s after the loop hung."

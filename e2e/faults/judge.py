@@ -12,6 +12,8 @@ LONGEST_TAKEOVER = 20.0
 USAGE_TOLERANCE = 0.02
 USAGE_GRAIN = 20.0
 """In GPU-seconds, about one scrape of the largest team. It matters only in a run too short to charge a team 1,000."""
+GAP_GRAIN = 50.0
+"""In GPU-seconds, about three seconds of the largest team. Kueue's times and the totals' own are whole seconds."""
 SILENCE_TRUSTED = 15.0
 """A silent watch looks like a quiet one until it overstays its timeout."""
 SILENCE_HEEDED = 5.0
@@ -106,6 +108,27 @@ def _wrong_charges(evidence: Evidence) -> Iterator[str]:
             yield f"{team} was charged {charge.charged:.0f} GPU-seconds, and held {charge.true:.0f}"
 
 
+def _untold_outages(evidence: Evidence) -> Iterator[str]:
+    return (f"`fairtime {command}` did not" for outage in evidence.outages for command in outage.silent)
+
+
+def _wrong_gaps(evidence: Evidence) -> Iterator[str]:
+    if not evidence.outages:
+        yield "no outage was measured"
+    for team, charge in (each for outage in evidence.outages for each in outage.charges.items()):
+        if abs(charge.charged - charge.true) > GAP_GRAIN:
+            yield f"{team} was charged {charge.charged:.0f} GPU-seconds for an outage, and held {charge.true:.0f}"
+
+
+def _wrong_refills(evidence: Evidence) -> Iterator[str]:
+    """The totals lack the moments at which no replica led, so the truth is only a ceiling."""
+    if not any(each.stored for each in evidence.refills.values()):
+        yield "no usage was filled in"
+    for team, (stored, charged, held) in evidence.refills.items():
+        if not stored * (1 - USAGE_TOLERANCE) <= charged <= held * (1 + USAGE_TOLERANCE) + USAGE_GRAIN:
+            yield f"{team} was charged {charged:.0f} GPU-seconds, with {stored:.0f} stored and {held:.0f} held"
+
+
 def _slow_takeovers(evidence: Evidence) -> Iterator[str]:
     for kill in evidence.kills:
         if (seconds := takeover(evidence, kill)) is None:
@@ -134,6 +157,9 @@ _CHECKS: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "Only the Lease's holder writes": _writes_without_the_lease,
     "No write comes from a stale snapshot": _stale_writes,
     "Usage is within 2% of the truth": _wrong_charges,
+    "Commands tell of an outage": _untold_outages,
+    "A bypass is charged for": _wrong_gaps,
+    "Lost usage is filled in": _wrong_refills,
     "A standby takes over in time": _slow_takeovers,
     "Jobs start after every fault": _failed_recoveries,
     "No replica logs a traceback": _tracebacks,

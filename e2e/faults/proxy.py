@@ -13,7 +13,7 @@ from http.client import HTTPException, HTTPResponse, HTTPSConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from e2e.faults.evidence import Claim, Write
+from e2e.faults.evidence import BYPASS, Claim, Write
 from e2e.faults.traffic import Traffic
 from e2e.stack.access import Access, Object
 from e2e.stack.ports import LOOPBACK
@@ -108,7 +108,7 @@ class _Relay(BaseHTTPRequestHandler):
         write.refused = response.status >= HTTPStatus.BAD_REQUEST
         if response.status == HTTPStatus.OK and body:
             change = json.loads(body)
-            if to_lease and change["spec"].get("holderIdentity"):
+            if to_lease and change["spec"].get("holderIdentity") not in (None, BYPASS):
                 traffic.claims.append(Claim(replica, time.time()))
             elif "/workloads/" in path and isinstance(change, list) and (trap := traffic.trap):
                 trap(replica, change)

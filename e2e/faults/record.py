@@ -80,7 +80,7 @@ class Holdings:
     def see_workload(self, workload: Object, deleted: bool, now: float) -> None:
         true = {name for name, each in conditions(workload).items() if each["status"] == "True"}
         gate_open = any(each["state"] == "Ready" for each in workload.get("status", {}).get("admissionChecks", ()))
-        holds = gate_open and "QuotaReserved" in true and not true & {"Evicted", "Finished"}
+        holds = (gate_open or "Admitted" in true) and "QuotaReserved" in true and not true & {"Evicted", "Finished"}
         self._note(job_name(workload), workload["metadata"]["uid"], holds and not deleted, now)
 
     def see_pod(self, pod: Object, deleted: bool, now: float) -> None:

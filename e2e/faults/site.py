@@ -4,7 +4,7 @@ import json
 import math
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
@@ -32,6 +32,7 @@ _MISSED_AGO = 8.0
 _LAST_SCRAPE = "max(timestamp(up) and up == 1)"
 """While Prometheus is down, its last scrape stands in. While every scrape fails, it has no data."""
 _SHARES = {"large": 45, "medium": 30, "small": 20}
+TEAMS = tuple(_SHARES)
 _DEMAND = {"large": 22, "medium": 16, "small": 12, "spare": 4}
 _MIX = Mix(gpus=(1, 2, 2, 4), windows=(3, 5, 8), seconds=(10, 25))
 
@@ -85,15 +86,17 @@ class Site:
         while not stopped.is_set():
             load.sustain(_DEMAND, seconds=0.25)
 
-    def until_a_job_starts(self) -> None:
-        """One whose gate opens from now on. A canary that needs no GPU makes sure that there is one to start."""
+    def until_a_job_starts(self, gated: bool = True) -> None:
+        """One whose gate opens from now on, or with no gate any. A canary that needs no GPU is there to start."""
         history = self.lab.history
         said, begun = len(history.verdicts), len(history.runs)
         self._submit_canary()
-        eventually(
-            lambda: {each.job for each in history.verdicts[said:]} & {run.job for run in history.runs[begun:]},
-            "a job to start",
-        )
+
+        def started() -> set[str]:
+            jobs = {run.job for run in history.runs[begun:]}
+            return jobs & {each.job for each in history.verdicts[said:]} if gated else jobs
+
+        eventually(started, "a job to start")
 
     def provoke_a_hold(self) -> None:
         """Kueue reserves for a canary at once. One that has just missed a turn must wait, so it gets held."""
@@ -116,19 +119,28 @@ class Site:
 
     def charges(self) -> Mapping[str, Charge]:
         """The next usage that the leader reports, beside what was held in the time that Prometheus has data for."""
+        measured_at, used = self.reading()
+        seconds = self._scraped(int(measured_at))
+        return {
+            team: Charge(used[team], sum(self.held(team, end) - self.held(team, end - 1) for end in seconds))
+            for team in TEAMS
+        }
+
+    def reading(self, awaited: Callable[[Object], object] = bool) -> tuple[float, Mapping[str, float]]:
+        """When the leader next measures usage and reports a summary that is `awaited`, and each budget's in that."""
         asked = time.time()
 
         def fresh() -> Object | None:
             summary: Object = self.lab.status().get("summary", {})
-            return summary if summary.get("measuredAt", 0) > asked else None
+            return summary if summary.get("measuredAt", 0) > asked and awaited(summary) else None
 
         summary = eventually(fresh, "a reading of usage")
         used = {row["name"]: row.get("usedGpuSeconds", 0) for row in summary["pools"][0]["budgets"]}
-        seconds = self._scraped(int(summary["measuredAt"]))
-        return {
-            team: Charge(used[team], sum(self._held(team, end) - self._held(team, end - 1) for end in seconds))
-            for team in _SHARES
-        }
+        return summary["measuredAt"], used
+
+    def held(self, team: str, until: float) -> float:
+        jobs = [work for work in list(self.lab.submitted.values()) if work.queue == team]
+        return sum(work.gpus * self._holdings.seconds(work.name, until) for work in jobs)
 
     def _submit_canary(self) -> str:
         name = f"canary-{len(self.annex.submitted)}"
@@ -140,10 +152,6 @@ class Site:
         answer = direct_session().get(f"{self.lab.stack.prometheus_url}/api/v1/query_range", params=query, timeout=30)
         answer.raise_for_status()
         return [math.ceil(float(at)) for series in answer.json()["data"]["result"] for _, at in series["values"]]
-
-    def _held(self, team: str, until: float) -> float:
-        jobs = [work for work in list(self.lab.submitted.values()) if work.queue == team]
-        return sum(work.gpus * self._holdings.seconds(work.name, until) for work in jobs)
 
 
 def _waiting(lab: Lab) -> set[str]:

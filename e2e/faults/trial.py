@@ -17,6 +17,7 @@ from e2e.faults.crew import Crew
 from e2e.faults.evidence import Evidence, Recovery
 from e2e.faults.judge import DEFAULT_LEASE
 from e2e.faults.kills import RANDOM
+from e2e.faults.outages import Outages
 from e2e.faults.site import Site
 from e2e.faults.stall import time_a_stall
 from e2e.stack import Stack, StackError
@@ -38,6 +39,8 @@ class Programme:
     """The first kill is of a leader with the default Lease, just after it renewed."""
     late: tuple[str, ...] = ()
     """Faults that are dealt only after usage has been read."""
+    watchdog: bool = False
+    """A second outage is left to the watchdog."""
 
 
 def run_trial(stack: Stack, programme: Programme) -> Evidence:
@@ -78,6 +81,8 @@ def run_trial(stack: Stack, programme: Programme) -> Evidence:
             kills=crew.kills,
             recoveries=dealer.recoveries,
             charges=charges,
+            outages=dealer.outages.outages,
+            refills=dealer.outages.refills,
             tracebacks=crew.tracebacks(),
             stall_noticed=stall.result(),
         )
@@ -87,6 +92,7 @@ class _Dealer:
     def __init__(self, site: Site, crew: Crew, programme: Programme) -> None:
         self._site, self._crew, self._programme = site, crew, programme
         self._catalog = Catalog(site, crew, Random(programme.seed))
+        self.outages = Outages(site, crew)
         self.recoveries: list[Recovery] = []
 
     def deal_until_the_reading(self) -> None:
@@ -105,7 +111,11 @@ class _Dealer:
         for name in self._programme.late:
             self._deal(name, self._catalog.each_once()[name])
         self._deal("queues come back", self._catalog.until_queues_are_back)
+        self._deal("an outage, bypassed by hand", self.outages.bypass_by_hand)
+        if self._programme.watchdog:
+            self._deal("an outage, left to the watchdog", self.outages.bypass_by_watchdog)
         self._deal("wipe Prometheus", self._catalog.wipe_prometheus)
+        self._deal("lose all usage but the totals", self.outages.forget_usage)
 
     def _deal(self, name: str, fault: Fault) -> None:
         began = time.monotonic()

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from e2e.faults.evidence import Blackout, Charge, Claim, Evidence, Kill, Recovery, Write
+from e2e.faults.evidence import BYPASS, Blackout, Charge, Claim, Evidence, Kill, Outage, Recovery, Refill, Write
 from e2e.faults.figures import describe, figures
 from e2e.faults.judge import breaches
 from e2e.lab.history import Run
@@ -38,6 +38,8 @@ CLEAN = Evidence(
     kills=[Kill("one", 100, "random", 15)],
     recoveries=[Recovery("a 410", 1.5)],
     charges={"a": Charge(1019, 1000)},
+    outages=[Outage([], {"a": Charge(340, 300)})],
+    refills={"a": Refill(900, 890, 1000)},
     tracebacks=[],
     stall_noticed=61,
 )
@@ -68,6 +70,14 @@ BREACHES = [
     ("Usage is within 2% of the truth", {"charges": {"a": Charge(1021, 1000)}}),
     ("Usage is within 2% of the truth", {"charges": {"a": Charge(979, 1000), "b": Charge(1021, 1021)}}),
     ("Usage is within 2% of the truth", {"charges": {"a": Charge(0, 0)}}),
+    ("Only the Lease's holder writes", {"claims": [*CLEAN.claims, Claim(BYPASS, 125)]}),
+    ("Commands tell of an outage", {"outages": [Outage(["status"], {"a": Charge(300, 300)})]}),
+    ("A bypass is charged for", {"outages": [Outage([], {"a": Charge(240, 300)})]}),
+    ("A bypass is charged for", {"outages": [Outage([], {"a": Charge(360, 300)})]}),
+    ("A bypass is charged for", {"outages": []}),
+    ("Lost usage is filled in", {"refills": {"a": Refill(900, 870, 1000)}}),
+    ("Lost usage is filled in", {"refills": {"a": Refill(900, 1050, 1000)}}),
+    ("Lost usage is filled in", {"refills": {}}),
     ("A standby takes over in time", {"kills": [Kill("one", 98, "random", 15)]}),
     ("A standby takes over in time", {"kills": [Kill("two", 140, "mid-stop", 3)]}),
     ("Jobs start after every fault", {"recoveries": [Recovery("malformed Workloads", None, "no job started")]}),

@@ -1,4 +1,4 @@
-# What the controller may do anywhere. It stops jobs only through Kueue, so it cannot edit a job or delete a pod.
+# What the controller may do anywhere. It stops jobs only through Kueue, so it cannot edit a job or delete its pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -43,7 +43,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
 
-  # Why a job's pods were refused, and when a changed quota lets it try again.
+  # Why a job's pods were refused, when a changed quota lets it try again, and what an autoscaler says.
   - apiGroups: [""]
     resources: [events, resourcequotas]
     verbs: [list, watch]
@@ -60,7 +60,7 @@ rules:
     resources: [pods]
     verbs: [patch]
 
-  # The record, taint and label of a sick host.
+  # The record, taint and label of a sick host, and the annotations that keep an autoscaler from a busy one.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]

@@ -156,7 +156,7 @@ def test_a_caller_with_no_rights_passes_no_check(stack):
     result = subprocess.run(argv, capture_output=True, text=True, check=False)
 
     assert (result.returncode, result.stderr) == (1, "")
-    assert result.stdout.endswith("21 checks: 16 unchecked, 5 skipped.\n")
+    assert result.stdout.endswith("22 checks: 17 unchecked, 5 skipped.\n")
     assert 'cannot list resource "priorityclasses"' in result.stdout
 
 

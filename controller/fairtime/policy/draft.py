@@ -21,6 +21,9 @@ from fairtime.policy.reservations import Reservations
 from fairtime.policy.targets import Accounts
 from fairtime.policy.users import Users
 
+_MOST_TRIAL_STARTS = 5 * tuning.MOST_STARTS
+"""On a pool at its largest. None is carried out, and the jobs behind them wait minutes for the next round of hosts."""
+
 
 class Suspects(NamedTuple):
     """The running jobs that one kind of claim might stop."""
@@ -77,7 +80,8 @@ class Draft:
     @property
     def tired(self) -> bool:
         """The cycle has done enough. It always makes some progress first, so no job is hidden for ever."""
-        return self._moves >= (1 if self.looks > tuning.MOST_LOOKS else tuning.MOST_STARTS)
+        most = _MOST_TRIAL_STARTS if self.state.unborn else tuning.MOST_STARTS
+        return self._moves >= (1 if self.looks > tuning.MOST_LOOKS else most)
 
     @property
     def turns(self) -> list[Start]:

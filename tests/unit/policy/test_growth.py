@@ -252,3 +252,11 @@ def test_with_hosts_that_come_one_by_one_each_is_used_and_the_largest_size_is_ke
 
     assert plan.growth.kept == lab.state.hosts.keys()
     assert bool(lab.running()) == any(pods * gpus <= 8 * most for _, pods, gpus in jobs)
+
+
+def test_a_sweep_gets_more_hosts_at_once_than_one_cycle_could_fill():
+    lab = growing(100)
+    for _ in range(400):
+        lab.submit("a", 1)
+
+    assert lab.plan().growth.hosts == 50

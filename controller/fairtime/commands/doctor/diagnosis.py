@@ -21,6 +21,7 @@ _ON_THE_CLUSTER: dict[str, Check] = {
     "priority-classes": hosts.priority_classes,
     "foreign-pods": hosts.foreign_pods,
     "nodes": hosts.node_capacity,
+    "autoscaling": hosts.autoscaling,
     "levels": hosts.levels,
     "prices": hosts.prices,
     "mig": hosts.mig_layouts,

@@ -36,6 +36,7 @@ def foreign_pods(facts: Facts) -> Iterator[Finding]:
     for pool in pools.by_name.values():
         hosts = {node.name for node in pools.nodes[pool.name]}
         unqueued = [pod for pod in pods if pod.node in hosts and not (pod.local_queue or pod.workload)]
+        unqueued = [pod for pod in unqueued if not _is_placeholder(pod, facts)]
         if holding := [pod for pod in unqueued if pool.units_of(pod.requests)]:
             gpus = pool.describe(sum(pool.units_of(pod.requests) for pod in holding))
             cause = f"pods that skipped Kueue hold {gpus} of pool {pool.name}, for free"
@@ -50,7 +51,7 @@ def node_capacity(facts: Facts) -> Iterator[Finding]:
         if nodes := pools.nodes[pool.name]:
             yield from _offers(pool, nodes)
             yield from _taints(pool, nodes)
-        else:
+        elif not pool.autoscaling:
             labels = ",".join(f"{key}={value}" for key, value in pool.node_labels.items())
             yield warning(f"pool {pool.name} has no node", f"label some {labels}, or correct its nodeLabels")
     if pools.contested:
@@ -59,6 +60,35 @@ def node_capacity(facts: Facts) -> Iterator[Finding]:
     if nameless := [node.name for nodes in pools.nodes.values() for node in nodes if HOSTNAME not in node.labels]:
         yield warning(f"Kueue places no job on nodes without the label {HOSTNAME}: {some(nameless)}", "add it")
     yield from _namesakes(known(facts.nodes), {node.host for nodes in pools.nodes.values() for node in nodes})
+
+
+def autoscaling(facts: Facts) -> Iterator[Finding]:
+    """Whether the pools that grow can ask for hosts, and get what the tree says."""
+    pools = facts.pools()
+    growing = [pool for pool in pools.by_name.values() if pool.autoscaling]
+    if growing and names.PLACEHOLDER_PRIORITY not in {each.name for each in known(facts.priority_classes)}:
+        cause = f"the PriorityClass {names.PLACEHOLDER_PRIORITY} is missing, so no pool can ask for hosts"
+        yield error(cause, "apply fairtime's manifests again")
+    for pool in growing:
+        yield from _unlike_its_shape(pool, pools.nodes[pool.name], known(facts.pods), facts)
+
+
+def _unlike_its_shape(pool: Pool, nodes: Sequence[Node], pods: Sequence[Pod], facts: Facts) -> Iterator[Finding]:
+    assert pool.autoscaling
+    if passing := [node for node in nodes if node.ready and not (node.cordoned or node.drain) and node.in_transit]:
+        cause = f"nodes of pool {pool.name} have no GPUs, or a taint that it does not tolerate, and take no job"
+        fix = "unless they are just coming or going, check their device plugin and the pool's tolerations"
+        yield warning(f"{cause}: {some(node.name for node in passing)}", fix)
+    lasting = (pod for pod in pods if not (pod.workload or _is_placeholder(pod, facts)))
+    stated, room = pool.autoscaling.host_resources, _free_devices(nodes, lasting)
+    short = {name for free in room.values() for name, amount in stated.items() if free[name] < amount}
+    if short and all(any(free[name] < stated[name] for name in short) for free in room.values()):
+        cause = f"no node of pool {pool.name} has as much {some(short)} left for jobs as its hostResources say"
+        yield warning(f"{cause}, so the autoscaler may find no host to add", "lower them, to allow for DaemonSets")
+
+
+def _is_placeholder(pod: Pod, facts: Facts) -> bool:
+    return bool(pod.placeholder) and pod.key.namespace == facts.namespace
 
 
 def _namesakes(nodes: Sequence[Node], hosts: set[str]) -> Iterator[Finding]:

@@ -22,6 +22,7 @@ from fairtime.commands.explain.answer import (
 )
 from fairtime.commands.explain.facts import JobFacts, PodRecord, Queue, Remark, WorkloadRecord, details_in, lacks_hosts
 from fairtime.commands.line import Prospect
+from fairtime.kueue.observe.autoscaler import TRYING
 from fairtime.model.durations import format_duration
 from fairtime.model.health import HostState
 from fairtime.model.pools import format_cards
@@ -507,7 +508,7 @@ def _unschedulable(pods: Sequence[PodRecord], total: int, facts: JobFacts) -> An
         failure = facts.failed_scale_up
         return answer.but(also=(quote(failure, "the autoscaler, of the whole cluster"),)) if failure else answer
     relayed = quote(pod.autoscaler, "the autoscaler")
-    if relayed.code in _SCALING_UP:
+    if relayed.code in TRYING:
         return answer.overruled_by(Answer(outlook=Outlook.NOT_YET, layer=Layer.CLOUD, reason=relayed))
     if relayed.code == "NotTriggerScaleUp" and not any(word in relayed.message for word in ("max ", "backoff")):
         return answer.but(also=(relayed,))  # A new node would not help, so the cloud is not the cause.

@@ -23,7 +23,9 @@ from fairtime.kube.api import ApiError
 from fairtime.kube.caller import Caller
 from fairtime.kube.kinds import DEPLOYMENT, EVENT, POD, WORKLOAD, Key, Kind, Object
 from fairtime.kueue import names
-from fairtime.kueue.observe.fields import Ref, owner, seconds
+from fairtime.kueue.observe.autoscaler import AUTOSCALERS, GROUP_FAILURES, source_of
+from fairtime.kueue.observe.fields import Ref, owner
+from fairtime.kueue.observe.pods import last_seen
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.reasons import Details
 from fairtime.model.wording import format_time
@@ -35,7 +37,6 @@ _USUAL = (JOB, Kind("batch/v1", "CronJob"), DEPLOYMENT, STATEFUL_SET, POD, WORKL
 _CUSTOM = re.compile(r"\w+Job|JobSet|RayCluster|RayService|LeaderWorkerSet|AppWrapper|SparkApplication")
 _TIMEOUT = 30.0
 """For the whole search. kr8s sets none, and makes its first request before one can be given."""
-_AUTOSCALERS = ("cluster-autoscaler", "karpenter")
 _AUTOSCALER_NAMESPACE = "kube-system"
 _FAILED_CREATE = ("FailedCreate", "JobCreationFailed", "FailedToCreateHeadPod", "FailedToCreateWorkerPod")
 """As Kubernetes, JobSet and KubeRay call it."""
@@ -180,11 +181,11 @@ def events_about_uid(caller: Caller, namespace: str, uid: str) -> list[Object]:
 
 
 def told_by_controller(events: Iterable[Object]) -> Remark | None:
-    return _latest(event for event in events if _source(event) == "fairtime")
+    return _latest(event for event in events if source_of(event) == "fairtime")
 
 
 def told_by_autoscaler(events: Iterable[Object]) -> Remark | None:
-    return _latest(event for event in events if _source(event) in _AUTOSCALERS)
+    return _latest(event for event in events if source_of(event) in AUTOSCALERS)
 
 
 def latest_event(events: Iterable[Object], *reasons: str) -> Remark | None:
@@ -200,11 +201,7 @@ def failed_create(caller: Caller, namespace: str, uids: Collection[str]) -> Rema
 def failed_scale_up(caller: Caller) -> Remark | None:
     """The Cluster Autoscaler reports a cloud's refusal on a ConfigMap of its own, and names no pod."""
     failures = caller.listing(EVENT, _AUTOSCALER_NAMESPACE, {"fieldSelector": "source=cluster-autoscaler"})
-    return latest_event(failures or (), "ScaleUpFailed", "FailedToScaleUpGroup", "ScaleUpTimedOut")
-
-
-def _source(event: Object) -> str:
-    return str(event.get("source", {}).get("component") or event.get("reportingComponent"))
+    return latest_event(failures or (), *GROUP_FAILURES)
 
 
 def _latest(events: Iterable[Object]) -> Remark | None:
@@ -213,9 +210,4 @@ def _latest(events: Iterable[Object]) -> Remark | None:
 
 def _remark(event: Object) -> Remark:
     details = Details.read(event["metadata"].get("annotations", {}).get(names.DETAILS))
-    return Remark(event.get("reason", ""), event.get("message", ""), _event_time(event), details)
-
-
-def _event_time(event: Object) -> float:
-    repeated = (event.get("series") or {}).get("lastObservedTime") or event.get("lastTimestamp")
-    return seconds(repeated or event.get("eventTime") or event["metadata"]["creationTimestamp"])
+    return Remark(event.get("reason", ""), event.get("message", ""), last_seen(event), details)

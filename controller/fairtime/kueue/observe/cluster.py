@@ -39,6 +39,7 @@ from fairtime.kube.kinds import (
     Object,
 )
 from fairtime.kueue.names import DAY_LABEL, MANAGED_BY, PAUSED, SHIELD, digest
+from fairtime.kueue.observe.autoscaler import AutoscalerEvent, read_autoscaler_event
 from fairtime.kueue.observe.devices import DEVICE_READERS, Devices
 from fairtime.kueue.observe.environment import READERS, Environment
 from fairtime.kueue.observe.fields import conditions
@@ -162,6 +163,9 @@ class ClusterSnapshot:
     """The admission policy that refuses Kueue's late evictions is in force."""
     devices: Devices = field(default_factory=Devices)
     """Commands read these too. `nodes` and `pods` include theirs already."""
+    placeholders: list[Pod] = field(default_factory=list)
+    """They are not among the other pods."""
+    autoscaler_events: list[AutoscalerEvent] = field(default_factory=list)
 
     @cached_property
     def node_named(self) -> Mapping[str, Node]:
@@ -240,14 +244,16 @@ class Informers:
                 Informer(api, NAMESPACE, _namespace_labels, on_change),
                 Informer(api, NODE, read_node, on_change),
                 Informer(api, POD, read_relevant_pod, on_change, only=UNFINISHED),
-                Informer(api, EVENT, read_refused_pod, on_change, only=WARNINGS),
+                Informer(api, EVENT, _read_warning, on_change, only=WARNINGS),
                 *(Informer(api, kind, read, on_change) for kind, read in READERS.items()),
                 *(Informer(api, kind, read, on_change, optional=True) for kind, read in DEVICE_READERS.items()),
                 Informer(api, WORKLOAD, self.owners.endings.noting(read_workload), on_change),
                 *(Informer(api, kind, read_configured, on_change) for kind in QUEUE_KINDS),
             )
         }
-        for informer in self.by_kind.values():
+        # What placeholders are told only explains a wait, so nothing waits for this one to be synced.
+        self._own_events = Informer(api, EVENT, read_autoscaler_event, on_change, namespace)
+        for informer in (*self.by_kind.values(), self._own_events):
             informer.start(stopped)
 
     def unsynced(self) -> list[str]:
@@ -261,7 +267,10 @@ class Informers:
     def snapshot(self) -> ClusterSnapshot:
         items = defaultdict(dict, {kind: informer.items() for kind, informer in self.by_kind.items()})
         stored = items[CONFIG_MAP].get(Key(self.namespace, LAST_GOOD), {}).get(LAST_GOOD_KEY)
-        namespaces, pods = {key.name: labels for key, labels in items[NAMESPACE].items()}, items[POD].values()
+        namespaces = {key.name: labels for key, labels in items[NAMESPACE].items()}
+        asking = [key for key, pod in items[POD].items() if pod.placeholder and key.namespace == self.namespace]
+        placeholders, pods = [items[POD].pop(key) for key in asking], items[POD].values()
+        failures = [each for each in items[EVENT].values() if isinstance(each, AutoscalerEvent)]
         devices = Devices({kind: items[kind] for kind in DEVICE_READERS})
         return ClusterSnapshot(
             trees=list(items[BUDGET_TREE].values()),
@@ -273,10 +282,16 @@ class Informers:
             configured={kind: items[kind] for kind in QUEUE_KINDS},
             environment=Environment(namespaces, {kind: items[kind] for kind in READERS}),
             waiting_pods=[pod for pod in pods if not pod.node],
-            refused_pods=items[EVENT],
+            refused_pods={key: each for key, each in items[EVENT].items() if isinstance(each, RefusedPod)},
             shielded=bool(items[ADMISSION_POLICY]) and any(items[ADMISSION_POLICY_BINDING].values()),
             devices=devices,
+            placeholders=placeholders,
+            autoscaler_events=[*failures, *self._own_events.items().values()],
         )
+
+
+def _read_warning(event: Object) -> RefusedPod | AutoscalerEvent | None:
+    return read_refused_pod(event) or read_autoscaler_event(event)
 
 
 def open_namespace(obj: Object) -> str | None:

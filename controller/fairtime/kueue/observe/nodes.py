@@ -15,7 +15,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
 from fairtime.kube.kinds import Object
-from fairtime.kueue.names import DRAINED, DRAINING, HEALTH, HOSTNAME
+from fairtime.kueue.names import DRAINED, DRAINING, HEALTH, HOSTNAME, KEEPING, KEPT, OUTSIDE_LABELS
 from fairtime.kueue.observe.fields import Requirement, amounts
 from fairtime.kueue.pins import required_terms
 from fairtime.model.health import Drain, HostRecord
@@ -61,6 +61,13 @@ class Node:
     """The labels of its pool's topology that it lacks, as `Pools` finds. Kueue places nothing on such a node."""
     withheld: Mapping[str, int] = field(default_factory=dict)
     """What it has, and does not offer. That is how a device plugin shows a failed GPU."""
+    in_transit: bool = False
+    """Its pool grows, and it has no GPUs or a taint that the pool does not expect: it is on its way in or out."""
+    unborn: bool = False
+    """It stands for the hosts that its pool could add, and has only the labels that those are sure to have."""
+    kept_by: frozenset[str] = field(default=frozenset(), compare=False)
+    """Its annotations that keep an autoscaler from removing it. They bear on no job, so they are no news."""
+    kept_by_us: frozenset[str] = field(default=frozenset(), compare=False)
 
     @cached_property
     def taints(self) -> tuple[Taint, ...]:
@@ -70,7 +77,7 @@ class Node:
 
     @cached_property
     def usable(self) -> bool:
-        troubled = self.cordoned or any(taint.key.startswith(_OF_TROUBLE) for taint in self.taints)
+        troubled = self.cordoned or self.in_transit or any(taint.key.startswith(_OF_TROUBLE) for taint in self.taints)
         labelled = HOSTNAME in self.labels and not self.missing_levels
         return self.ready and labelled and not (troubled or self.tainted or self.record.drain)
 
@@ -96,6 +103,7 @@ class Node:
 def read_node(obj: Object) -> Node:
     metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
     taints, allocatable = spec.get("taints") or (), amounts(status.get("allocatable"))
+    annotations = metadata.get("annotations", {})
     return Node(
         name=metadata["name"],
         uid=metadata.get("uid", ""),
@@ -107,9 +115,18 @@ def read_node(obj: Object) -> Node:
         withheld=Counter(amounts(status.get("capacity"))) - Counter(allocatable),
         cordoned=bool(spec.get("unschedulable")),
         foreign_taints=tuple(each for each in taints if each["key"] != DRAINING),
-        record=read_record(metadata.get("annotations", {}).get(HEALTH)),
+        record=read_record(annotations.get(HEALTH)),
         tainted=any(each["key"] == DRAINING for each in taints),
+        kept_by=frozenset(key for key in KEEPING if annotations.get(key) == "true"),
+        kept_by_us=frozenset(annotations.get(KEPT, "").split(",")).intersection(KEEPING),
     )
+
+
+def _unborn(pool: Pool) -> Node:
+    assert pool.autoscaling
+    name = pool.new_hosts[0]
+    labels, offer = OUTSIDE_LABELS | pool.new_host_labels | {HOSTNAME: name}, pool.autoscaling.allocatable
+    return Node(name, "", "", labels, (), {"Ready": "True"}, offer, False, (), _BLANK, False, unborn=True)
 
 
 def read_record(text: str | None) -> HostRecord:
@@ -152,6 +169,8 @@ def allowed_hosts(rules: str, nodes: list[Node], added: Sequence[Toleration] = (
 
 def meets(node: Node, term: Object) -> bool:
     tests = [(each, node.labels.get(each["key"])) for each in term.get("matchExpressions") or ()]
+    if node.unborn and any(value is None for _, value in tests):  # It may turn out to have any value.
+        return False
     tests += [(each, node.name) for each in term.get("matchFields") or ()]
     return bool(tests) and all(Requirement.read(expression).holds(value) for expression, value in tests)
 
@@ -186,6 +205,10 @@ class Pools:
         """Its narrowest, in a pool with a topology."""
         self._usable: dict[str, frozenset[str]] = {}
         self._allowed: dict[tuple[str, str], frozenset[str] | None] = {}
+        self.unborn = {pool.name: _unborn(pool) for pool in tree.pools if pool.new_hosts}
+        """By pool, for those that grow. Jobs are matched against it as against the pool's nodes."""
+        self.node_of_host |= {node.host: node for node in self.unborn.values()}
+        self._with_new: dict[frozenset[str], frozenset[str]] = {}
         for node in sorted(nodes, key=lambda node: node.name):
             self.node_of_host[node.host] = node
             if matches := pools_for(tree.pools, node.labels, node.taints):
@@ -194,6 +217,10 @@ class Pools:
                 self.contested.append(node.name)
 
     def _add(self, node: Node, pool: Pool) -> None:
+        expected = not pool.autoscaling or all(pool.tolerates(*taint) for taint in node.taints)
+        bare = node.allocatable and not pool.units_of(node.allocatable)  # A published host has no such list.
+        if not expected or (pool.autoscaling and bare):
+            node = self.node_of_host[node.host] = replace(node, in_transit=True)
         if missing := tuple([level for level in pool.topology if level not in node.labels]):
             node = self.node_of_host[node.host] = replace(node, missing_levels=missing)
         elif pool.topology:
@@ -207,6 +234,10 @@ class Pools:
 
     def group(self, pool: str, pods: int, requests: Mapping[str, int], hosts: frozenset[str] | None) -> PodSet:
         extras = tuple(sorted(self.by_name[pool].extras_of(requests).items()))
+        if hosts and pool in self.unborn and self.unborn[pool].host in hosts:
+            if hosts not in self._with_new:
+                self._with_new[hosts] = hosts.union(self.by_name[pool].new_hosts)
+            hosts = self._with_new[hosts]
         return PodSet(pods, self.by_name[pool].units_of(requests), extras, hosts)
 
     def not_offered(self, pool: str, requests: Iterable[tuple[str, int]]) -> list[str]:
@@ -218,13 +249,16 @@ class Pools:
     def usable(self, pool: str, hosts: frozenset[str] | None) -> frozenset[str]:
         """Spells out a None, which stands for all of the pool's usable hosts."""
         if hosts is None and pool not in self._usable:
-            self._usable[pool] = frozenset(node.host for node in self.nodes[pool] if node.usable)
+            self._usable[pool] = frozenset(node.host for node in self._candidates(pool) if node.usable)
         return self._usable[pool] if hosts is None else hosts
 
     def allowed(self, pool: str, rules: str) -> frozenset[str] | None:
         if (pool, rules) not in self._allowed:
-            self._allowed[pool, rules] = allowed_hosts(rules, self.nodes[pool], self.by_name[pool].tolerations)
+            self._allowed[pool, rules] = allowed_hosts(rules, self._candidates(pool), self.by_name[pool].tolerations)
         return self._allowed[pool, rules]
+
+    def _candidates(self, pool: str) -> list[Node]:
+        return [*self.nodes[pool], self.unborn[pool]] if pool in self.unborn else self.nodes[pool]
 
 
 def tolerations(pool: Pool) -> list[Object]:

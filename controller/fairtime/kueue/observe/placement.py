@@ -79,7 +79,8 @@ class Placer:
         """`limits` stands in for `Environment.limits`, where that is all of it that is known."""
         self._cluster, self._pools, self._environment = cluster, pools, cluster.environment
         self._limits = cluster.environment.limits if cluster.environment else limits
-        self._volumes = cluster.environment and Volumes(cluster.environment.objects, cluster.nodes)
+        nodes = [*cluster.nodes, *pools.unborn.values()]
+        self._volumes = cluster.environment and Volumes(cluster.environment.objects, nodes)
         self._other_hosts = OtherHosts(cluster, pools)
         self._devices, self._all_pools = cluster.devices, list(pools.by_name.values())
         self._sizes: dict[Hashable, Size] = {}
@@ -288,9 +289,11 @@ class Placer:
         def counts(other: Resident) -> bool:
             return (other.affinity.namespace, other.workload) != workload.key and other.turn < turn
 
-        job = [
-            Applicant(each.affinity, each.pod_set.pods, self._nodes(pool, each.hosts), each.together) for each in drafts
-        ]
+        def candidates(draft: _Draft) -> list[Node]:
+            levels = {term.level for term in draft.affinity.away}
+            return [node for node in self._nodes(pool, draft.hosts) if not node.unborn or levels <= node.labels.keys()]
+
+        job = [Applicant(each.affinity, each.pod_set.pods, candidates(each), each.together) for each in drafts]
         self.neighbours.narrow(job, counts, partial(self._pick, workload, pool, drafts))
         for draft, applicant in zip(drafts, job, strict=True):
             draft.hosts, draft.together = frozenset(node.host for node in applicant.nodes), applicant.together
@@ -316,10 +319,11 @@ class Placer:
         wanted = sum(draft.pod_set.pods * units_of(draft.requests) for draft in drafts)
         pod = max(1, *(units_of(draft.requests) for draft in drafts))
 
-        def cost(nodes: list[Node]) -> tuple[int, bool, bool, int]:
+        def cost(nodes: list[Node]) -> tuple[int, bool, bool, bool, int]:
             hosts, gpus = {node.host for node in nodes}, [self._gpus(pool, node) for node in nodes]
             short = max(0, wanted - sum(within_reach // pod * pod for within_reach, _ in gpus))
-            return short, hosts.isdisjoint(promised), hosts.issubset(tried), -sum(idle for _, idle in gpus)
+            unborn = all(node.unborn for node in nodes)
+            return short, unborn, hosts.isdisjoint(promised), hosts.issubset(tried), -sum(idle for _, idle in gpus)
 
         return min(domains, key=cost)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fairtime.kube.informer import Filter
 from fairtime.kube.kinds import Key, Object
-from fairtime.kueue.names import HOSTNAME, PROTECTED_UNTIL, STOP_AT
+from fairtime.kueue.names import HOSTNAME, PLACEHOLDER, PROTECTED_UNTIL, STOP_AT
 from fairtime.kueue.observe.affinity import Affinity, read_affinity
 from fairtime.kueue.observe.fields import conditions, host_ports, pod_requests, seconds
 from fairtime.kueue.observe.volumes import claims_of, ephemeral_of
@@ -58,6 +58,10 @@ class Pod:
     unschedulable: str | None = None
     """The scheduler's words."""
     ready: bool = False
+    placeholder: str = ""
+    """The pool for which it asks for a host, if it is in the controller's namespace. Anyone can set the label."""
+    uid: str = ""
+    """Only of such a one."""
 
     @property
     def budgeted(self) -> bool:
@@ -65,9 +69,10 @@ class Pod:
 
 
 def read_relevant_pod(obj: Object) -> Pod | None:
-    """None for one that is on no node and is nothing to Kueue."""
+    """None for one that is on no node and is neither Kueue's nor a placeholder."""
     pod = read_pod(obj)
-    return pod if pod.node or pod.workload or any(gate.startswith(_KUEUE) for gate in pod.gates) else None
+    queued = pod.workload or any(gate.startswith(_KUEUE) for gate in pod.gates)
+    return pod if pod.node or queued or pod.placeholder else None
 
 
 def read_pod(obj: Object) -> Pod:
@@ -103,6 +108,8 @@ def read_pod(obj: Object) -> Pod:
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
         unschedulable=scheduled.message if scheduled and scheduled.reason in _UNSCHEDULABLE else None,
         ready="Ready" in found and found["Ready"].true,
+        placeholder=labels.get(PLACEHOLDER, ""),
+        uid=metadata["uid"] if PLACEHOLDER in labels else "",
     )
 
 
@@ -120,14 +127,21 @@ class RefusedPod(NamedTuple):
 def read_refused_pod(event: Object) -> RefusedPod | None:
     if not _REFUSED.match(event.get("reason", "")):
         return None
-    about, series = event["involvedObject"], event.get("series") or {}
-    first = event.get("firstTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
-    last = series.get("lastObservedTime") or event.get("lastTimestamp") or first
+    about = event["involvedObject"]
     return RefusedPod(
         about.get("kind", ""),
         about.get("name", ""),
         about.get("uid", ""),
-        seconds(first),
-        seconds(last),
+        _first_seen(event),
+        last_seen(event),
         event.get("message", ""),
     )
+
+
+def last_seen(event: Object) -> float:
+    repeated = (event.get("series") or {}).get("lastObservedTime") or event.get("lastTimestamp")
+    return seconds(repeated) if repeated else _first_seen(event)
+
+
+def _first_seen(event: Object) -> float:
+    return seconds(event.get("firstTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"])

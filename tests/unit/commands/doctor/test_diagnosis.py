@@ -12,7 +12,7 @@ def test_a_sound_cluster_is_clean():
     results = diagnose(SOUND, {})
 
     assert as_json(results)["clean"]
-    assert as_text(results)[-1] == "21 checks: 21 ok."
+    assert as_text(results)[-1] == "22 checks: 22 ok."
 
 
 def test_no_check_passes_without_its_facts():

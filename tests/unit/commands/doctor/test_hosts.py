@@ -6,7 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from fairtime.model.pools import Pool, Toleration
+from fairtime.commands.doctor.facts import PriorityClass
+from fairtime.kube.kinds import Key
+from fairtime.model.pools import Autoscaling, Pool, Toleration
 from tests.unit.commands.doctor.support import GPU, POOL, SOUND, assert_found, node, pod, tree
 
 SMALL, BIG = "nvidia.com/mig-1g.10gb", "nvidia.com/mig-3g.40gb"
@@ -26,6 +28,17 @@ def named(name, host):
 def tainted(*tolerations, **taint):
     taints = ({"key": "model", "value": "new", "effect": "NoSchedule"} | taint,)
     return {"tree": tree(tolerations=tolerations), "nodes": [replace(node(), foreign_taints=taints)]}
+
+
+def growing(cpus=60, **changes):
+    """Its nodes have 64 CPUs."""
+    classes = [PriorityClass("fairtime-placeholder", -1, preempts=False)]
+    grows = tree(autoscaling=Autoscaling(4, {GPU: 8, "cpu": 1000 * cpus}))
+    return {"tree": grows, "priority_classes": classes, "pods": []} | changes
+
+
+def placeholder(namespace):
+    return replace(pod(requests={GPU: 8}, queue=""), key=Key(namespace, "one"), placeholder="training")
 
 
 def mig(small_held, big_held=1, queue="fairtime.training.evals"):
@@ -57,6 +70,13 @@ def mig(small_held, big_held=1, queue="fairtime.training.evals"):
         ("nodes", tainted(Toleration("model")), None),
         ("nodes", tainted(effect="PreferNoSchedule"), None),
         ("nodes", tainted(key="node.kubernetes.io/disk-pressure"), None),
+        ("nodes", growing(nodes=[]), None),
+        ("autoscaling", growing(pods=[placeholder("fairtime-system")]), None),
+        ("autoscaling", growing(priority_classes=[]), "error: fairtime-placeholder is missing"),
+        ("autoscaling", growing(pods=[pod(requests={"cpu": 5000}, queue="")]), "warning: has as much cpu left"),
+        ("autoscaling", growing(nodes=tainted()["nodes"]), "warning: and take no job: gpu-1"),
+        ("foreign-pods", growing(pods=[placeholder("fairtime-system")]), None),
+        ("foreign-pods", growing(pods=[placeholder("evals")]), "warning: for free: evals/one"),
         ("prices", priced(1, replicas="4"), "error: perCard: 4"),
         ("prices", priced("1/4", replicas="4"), None),
         ("prices", priced("1/2", f"{GPU}.shared", replicas="4"), "error: charges 1/2 of a card"),

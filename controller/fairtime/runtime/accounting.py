@@ -77,6 +77,8 @@ class Accountant:
         """Totals go along with other writes if they can, so a cluster that falls quiet is left alone for a while."""
         if not self._books.days:
             return False
+        if not self._last:  # It leads no more, and a bypass charges for whatever is not stored.
+            return True
         if self._opened_at is None:
             self._opened_at = now
         return now - self._opened_at >= (self._interval / 2 if busy else self._interval)

@@ -8,10 +8,11 @@ both, so they agree, and a release that knows only the totals leaves the other a
 import gzip
 import logging
 import math
+import re
 import zlib
 from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from typing import Literal, NamedTuple
@@ -40,6 +41,7 @@ OLD_RUNS_BYTES = 20_000
 _KEY = "totals.json.gz"
 _RUNS_KEY = "runs.json.gz"
 _KEPT_BATCHES = 32
+_GAP = re.compile(r"gap-(\d+)-(\d+)")
 
 
 class Page(NamedTuple):
@@ -149,7 +151,7 @@ class TotalsStore:
         if page is None:
             log.warning("ConfigMap %s is damaged or from a newer fairtime, so nothing is added to it.", _name(day))
             return
-        if batch in page.batches:
+        if is_counted(batch, totals.through, page.batches):
             return
         runs = _runs(stored or {})
         page.totals.runs = runs or RunLog()
@@ -188,6 +190,21 @@ class TotalsStore:
             if (day := numbered_day(obj["metadata"]["labels"][DAY_LABEL])) and obj["metadata"]["name"] == _name(day):
                 found[day] = obj
         return dict(sorted(found.items()))
+
+
+def gap_batch(since: float, until: float) -> str:
+    """The name of a batch that a bypass has worked out afterwards."""
+    return f"gap-{since:.0f}-{until:.0f}"
+
+
+def is_counted(batch: str, through: float, stored: Sequence[str]) -> bool:
+    """A bypass also charges for what the last leader had not stored, and one that was only frozen sends that later.
+
+    Two commands that charge at once begin at the same moment.
+    """
+    own = _GAP.fullmatch(batch)
+    gaps = filter(None, map(_GAP.fullmatch, stored))
+    return batch in stored or any(own[1] == gap[1] if own else int(gap[1]) < through <= int(gap[2]) for gap in gaps)
 
 
 def expired(sizes: Mapping[date, int], today: date, kept_bytes: int = KEPT_BYTES) -> Iterator[date]:

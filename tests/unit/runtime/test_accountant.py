@@ -45,3 +45,7 @@ def test_totals_go_with_other_writes_from_half_the_interval_and_alone_at_its_end
     asked = [(0, True), (149, True), (150, True), (299, False), (300, False)]
 
     assert [accountant.due(now, busy) for now, busy in asked] == [False, False, True, False, True]
+
+
+def test_a_replica_that_has_ceased_to_lead_writes_at_once():
+    assert after((0, 1), (1, 1), (2, None)).due(0, busy=False)

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import pytest
 
 from fairtime.model.totals import PoolTotals, Tally, Totals
-from fairtime.runtime.totals_store import KEPT_BYTES, KEPT_DAYS, Page, decode, encode, expired
+from fairtime.runtime.totals_store import KEPT_BYTES, KEPT_DAYS, Page, decode, encode, expired, gap_batch, is_counted
 
 TODAY = date(2030, 1, 31)
 STORED = """{"version": 1, "through": 1896134400, "trimmed": false, "batches": ["3f9c0a7e51b2"],
@@ -66,3 +66,18 @@ def test_the_oldest_days_go_for_age_or_for_room(size, kept):
     days = [TODAY - timedelta(age) for age in range(500)]
 
     assert list(expired(dict.fromkeys(days, size), TODAY)) == days[kept:]
+
+
+@pytest.mark.parametrize(
+    ("batch", "through", "counted"),
+    [
+        ("first", 90, True),
+        ("late", 100, False),
+        ("thawed", 150, True),
+        ("next", 210, False),
+        (gap_batch(100, 205), 205, True),
+        (gap_batch(200, 300), 300, False),
+    ],
+)
+def test_time_that_a_bypass_has_charged_for_is_not_added_again(batch, through, counted):
+    assert is_counted(batch, through, ["first", gap_batch(100, 200)]) is counted

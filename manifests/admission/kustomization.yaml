@@ -16,6 +16,8 @@ resources:
   - deletions.yaml
   # This keeps Kueue from breaking a window.
   - shield.yaml
+  # This keeps the controller to the one change that it makes to a job.
+  - moves.yaml
 components:
   - scope
 patches:

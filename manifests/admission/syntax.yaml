@@ -10,7 +10,7 @@ spec:
       expression: >-
         variables.changed.filter(each, each.key.startsWith('fairtime.dev/') && !(each.key.split('/')[1] in [
           'min-runtime', 'resumable', 'deadline', 'expected-runtime', 'notice', 'guaranteed', 'user', 'priority',
-          'extend-until', 'protected-until', 'stop-at']))
+          'pools', 'extend-until', 'protected-until', 'stop-at']))
     - name: badDurations
       expression: >-
         variables.changed.filter(each,
@@ -23,6 +23,10 @@ spec:
     - name: badNumbers
       expression: >-
         variables.changed.filter(each, each.key == 'fairtime.dev/priority' && !each.value.matches(r'^[+-]?[0-9]{1,9}$'))
+    - name: badLists
+      expression: >-
+        variables.changed.filter(each,
+          each.key == 'fairtime.dev/pools' && !each.value.matches(r'^ *[a-z0-9-]+ *(, *[a-z0-9-]+ *)*$'))
     # Values are quoted by now, so a backslash comes before a quote, a backslash, or the letter for a control character.
     - name: badNames
       expression: >-
@@ -42,7 +46,7 @@ spec:
     - expression: size(variables.unknown) == 0
       messageExpression: >-
         variables.unknown[0].key + ' is not an annotation that fairtime knows, so it is probably misspelt: ' +
-        'use min-runtime, resumable, deadline, expected-runtime, notice, guaranteed, user, priority or extend-until'
+        'use min-runtime, resumable, deadline, expected-runtime, notice, guaranteed, user, priority, pools or extend-until'
     - expression: size(variables.badDurations) == 0
       message: a fairtime.dev/ annotation is not a duration; write a number with its unit, such as 30m, 4h or 1h30m
       messageExpression: >-
@@ -55,6 +59,8 @@ spec:
       message: fairtime.dev/priority is not a whole number; write up to 9 digits, such as "10" or "-1"
       messageExpression: >-
         variables.badNumbers[0].line + ' is not a whole number: write up to 9 digits, such as "10" or "-1"'
+    - expression: size(variables.badLists) == 0
+      message: fairtime.dev/pools is not a list of pools; write their names with commas between, such as "owned,rented"
     - expression: size(variables.badNames) == 0
       message: >-
         fairtime.dev/user is not a name of 1 to 512 characters on one line:

@@ -914,10 +914,17 @@ rules:
   - batch
   resources:
   - cronjobs
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - batch
+  resources:
   - jobs
   verbs:
   - list
   - watch
+  - patch
 - apiGroups:
   - jobset.x-k8s.io
   resources:
@@ -925,6 +932,7 @@ rules:
   verbs:
   - list
   - watch
+  - patch
 - apiGroups:
   - kubeflow.org
   resources:
@@ -937,6 +945,7 @@ rules:
   verbs:
   - list
   - watch
+  - patch
 - apiGroups:
   - leaderworkerset.x-k8s.io
   resources:
@@ -953,6 +962,7 @@ rules:
   verbs:
   - list
   - watch
+  - patch
 - apiGroups:
   - sparkoperator.k8s.io
   resources:
@@ -960,6 +970,7 @@ rules:
   verbs:
   - list
   - watch
+  - patch
 - apiGroups:
   - trainer.kubeflow.org
   resources:
@@ -967,6 +978,7 @@ rules:
   verbs:
   - list
   - watch
+  - patch
 - apiGroups:
   - workload.codeflare.dev
   resources:
@@ -974,6 +986,7 @@ rules:
   verbs:
   - list
   - watch
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -2384,6 +2397,44 @@ kind: ValidatingAdmissionPolicy
 metadata:
   labels:
     app.kubernetes.io/name: fairtime
+  name: fairtime-moves
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:fairtime$')
+    name: by-the-controller
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - batch
+      - jobset.x-k8s.io
+      - kubeflow.org
+      - ray.io
+      - sparkoperator.k8s.io
+      - trainer.kubeflow.org
+      - workload.codeflare.dev
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - '*'
+  validations:
+  - expression: |-
+      object.spec == oldObject.spec && ['annotations', 'finalizers', 'ownerReferences'].all(field, object.metadata[?field] == oldObject.metadata[?field]) && variables.labels.all(labels, 'kueue.x-k8s.io/queue-name' in labels && labels.all(key,
+
+        key == 'kueue.x-k8s.io/queue-name' || variables.labels[0][?key] == variables.labels[1][?key]))
+    message: a ServiceAccount named fairtime may change nothing of a job but its queue
+    reason: Forbidden
+  variables:
+  - expression: '[object, oldObject].map(whole, whole.metadata.?labels.orValue({}))'
+    name: labels
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: fairtime
   name: fairtime-pods
 spec:
   failurePolicy: Ignore
@@ -2832,7 +2883,7 @@ spec:
   - expression: size(variables.unknown) == 0
     messageExpression: 'variables.unknown[0].key + '' is not an annotation that fairtime
       knows, so it is probably misspelt: '' + ''use min-runtime, resumable, deadline,
-      expected-runtime, notice, guaranteed, user, priority or extend-until'''
+      expected-runtime, notice, guaranteed, user, priority, pools or extend-until'''
   - expression: size(variables.badDurations) == 0
     message: a fairtime.dev/ annotation is not a duration; write a number with its
       unit, such as 30m, 4h or 1h30m
@@ -2848,6 +2899,9 @@ spec:
       as "10" or "-1"
     messageExpression: 'variables.badNumbers[0].line + '' is not a whole number: write
       up to 9 digits, such as "10" or "-1"'''
+  - expression: size(variables.badLists) == 0
+    message: fairtime.dev/pools is not a list of pools; write their names with commas
+      between, such as "owned,rented"
   - expression: size(variables.badNames) == 0
     message: 'fairtime.dev/user is not a name of 1 to 512 characters on one line:
       write the one that `kubectl auth whoami` shows, or remove it'
@@ -2910,7 +2964,7 @@ spec:
       variables.changed.filter(each, each.key.startsWith('fairtime.dev/') && !(each.key.split('/')[1] in [
 
         'min-runtime', 'resumable', 'deadline', 'expected-runtime', 'notice', 'guaranteed', 'user', 'priority',
-        'extend-until', 'protected-until', 'stop-at']))
+        'pools', 'extend-until', 'protected-until', 'stop-at']))
     name: unknown
   - expression: |-
       variables.changed.filter(each,
@@ -2926,6 +2980,11 @@ spec:
   - expression: variables.changed.filter(each, each.key == 'fairtime.dev/priority'
       && !each.value.matches(r'^[+-]?[0-9]{1,9}$'))
     name: badNumbers
+  - expression: |-
+      variables.changed.filter(each,
+
+        each.key == 'fairtime.dev/pools' && !each.value.matches(r'^ *[a-z0-9-]+ *(, *[a-z0-9-]+ *)*$'))
+    name: badLists
   - expression: |-
       variables.changed.filter(each,
 
@@ -3297,6 +3356,17 @@ spec:
     parameterNotFoundAction: Allow
     selector: {}
   policyName: fairtime-marks
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: fairtime
+  name: fairtime-moves
+spec:
+  policyName: fairtime-moves
   validationActions:
   - Deny
 ---

@@ -1,4 +1,4 @@
-# What the controller may do anywhere. It stops jobs only through Kueue, so it cannot edit a job or delete its pods.
+# What the controller may do anywhere. It stops jobs only through Kueue, so it cannot suspend one or delete its pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -83,34 +83,38 @@ rules:
     resources: [admissionchecks, clusterqueues, cohorts, localqueues, resourceflavors, topologies]
     verbs: [list, watch, create, patch, delete]
 
-  # The owners of Workloads, because Kueue does not copy a job's annotations to its Workload.
+  # The owners of Workloads, because Kueue does not copy a job's annotations to its Workload. A job that lists
+  # pools is moved by its queue label, and the policy fairtime-moves refuses any other patch.
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
     verbs: [list, watch]
   - apiGroups: [batch]
-    resources: [cronjobs, jobs] # a CronJob's annotations count for its Jobs
+    resources: [cronjobs] # its annotations count for its Jobs
     verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch, patch]
   - apiGroups: [jobset.x-k8s.io]
     resources: [jobsets]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [kubeflow.org]
     resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [leaderworkerset.x-k8s.io]
     resources: [leaderworkersets]
     verbs: [list, watch]
   - apiGroups: [ray.io]
     resources: [rayclusters, rayjobs, rayservices]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [sparkoperator.k8s.io]
     resources: [sparkapplications]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [trainer.kubeflow.org]
     resources: [trainjobs]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [workload.codeflare.dev]
     resources: [appwrappers]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,8 +1,12 @@
 """Pools of slices, time shares and other makers' cards, and pools that lose hosts or have no GPUs."""
 
+import json
+
 import pytest
 
 from e2e.lab.load import broken_windows
+from e2e.lab.manifests import QUEUE
+from e2e.stack.controller import NAMESPACE, SERVICE_ACCOUNT
 from e2e.stack.waiting import eventually
 from e2e.stack.web import direct_session
 
@@ -180,3 +184,43 @@ def test_a_job_with_no_gpu_on_a_gpu_host_is_free_and_yields_to_a_reserved_start(
     assert [stop.job for stop in lab.stops()] == ["prep"]
     assert "StartReserved" in {verdict.reason for verdict in lab.verdicts("training")}
     assert not broken_windows(lab)
+
+
+def test_a_job_that_lists_pools_runs_in_the_first_with_room_also_after_a_stop(lab):
+    second = f"{lab.name}-second"
+    (own,), (other,) = lab.add_hosts(1), lab.add_hosts(1, pool=second)
+    lab.commit({"a": 1, "b": 99}, [lab.pool(), lab.pool(second)])
+    listed = {"pools": f"{lab.name},{second}"}
+    lab.until_running(lab.submit("first", "a", 8, LONG, terms=listed))
+    lab.until_running(lab.submit("overflow", "a", 8, "1s", terms=listed))
+    assert (hosts_of(lab, "first"), hosts_of(lab, "overflow")) == ({own}, {other})
+    until_charged(lab, "a", 8)
+    eventually(lambda: f"It moves to pool {second}, where it can start now" in lab.describe("overflow"), "the Event")
+
+    lab.until_running(lab.submit("owed", f"b.{second}", 8, LONG))
+    eventually(lambda: lab.workload("overflow")["spec"]["queueName"] == f"a.{lab.name}", "it to wait in its first pool")
+    lab.delete("first")
+
+    lab.until_running("overflow")
+    assert hosts_of(lab, "overflow") == {own}
+    assert lab.get("overflow")["metadata"]["labels"][QUEUE] == f"a.{lab.name}"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"spec": {"activeDeadlineSeconds": 1}},
+        {"metadata": {"labels": {"more": "yes"}}},
+        {"metadata": {"labels": {QUEUE: None}}},
+        {"metadata": {"annotations": {"more": "yes"}}},
+    ],
+)
+def test_the_controller_can_change_nothing_of_a_job_but_its_queue(lab, change):
+    def patch(change):
+        flags = f"--namespace={lab.name}", f"--as=system:serviceaccount:{NAMESPACE}:{SERVICE_ACCOUNT}"
+        return lab.stack.kubectl("patch", "job", "job", *flags, f"--patch={json.dumps(change)}", check=False)
+
+    lab.submit("job", "nowhere")
+
+    assert patch({"metadata": {"labels": {QUEUE: "elsewhere"}}}).returncode == 0
+    assert "may change nothing of a job but its queue" in patch(change).stderr

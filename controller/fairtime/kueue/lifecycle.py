@@ -78,6 +78,7 @@ class Request(NamedTuple):
     user: str = ""
     priority: int = 0
     extend_to: float | None = None
+    pools: tuple[str, ...] = ()
 
 
 def as_job(workload: Observed, request: Request, placements: tuple[Placement, ...], now: float, settle: float) -> Job:
@@ -139,6 +140,7 @@ def as_job(workload: Observed, request: Request, placements: tuple[Placement, ..
         timed=request.expected_runtime is not None,
         user=request.user,
         priority=request.priority,
+        pools=request.pools,
         extend_to=request.extend_to and _unanswered(workload, request.extend_to, now),
     )
 

@@ -19,7 +19,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 
-from fairtime.kube.kinds import CONFIG_MAP, POD, Key, Object
+from fairtime.kube.kinds import CONFIG_MAP, POD, WORKLOAD, Key, Object
 from fairtime.kueue import names
 from fairtime.kueue.desired import Desired, frozen
 from fairtime.kueue.lifecycle import Answer, Decision, Step, Transition, decide, in_line, transition
@@ -33,7 +33,7 @@ from fairtime.kueue.sync import Sync
 from fairtime.kueue.writer import Events, Handle, Task, Writer
 from fairtime.model.durations import format_duration
 from fairtime.model.jobs import Job, Phase
-from fairtime.model.plan import Plan, Start
+from fairtime.model.plan import Move, Plan, Start
 from fairtime.model.pools import Pool, format_cards
 from fairtime.model.reasons import NEXT, Code, Reason
 from fairtime.model.summary import Summary
@@ -136,6 +136,7 @@ class _Jobs:
         self._starts = {start.job.id: start for start in self._takeable(plan)}
         self._reasons: dict[str, Reason] = {}
         self._planned: dict[str, Decision] = {}
+        self._moves = {uid: move for pool in plan.values() for uid, move in pool.moves.items() if self._may_move(uid)}
         for pool in plan.values():
             self._reasons |= pool.reasons
             self._planned |= decide(replace(pool, starts=[each for each in pool.starts if each.job.id in self._starts]))
@@ -149,7 +150,7 @@ class _Jobs:
     def before_quotas(self) -> None:
         self._writer.run([*self._tell_pods(), *self._end_abandoned_pods(), *self._ask_for_replacements()])
         under_way = []
-        for uid in (uid for uid in self._due if uid not in self._starts):
+        for uid in (uid for uid in self._due if uid not in self._starts and uid not in self._moves):
             if (uid in self._awake or uid in self._planned) and not self._only_waits(uid):
                 under_way += [uid] if self._has_writes(uid) else []
             else:
@@ -163,10 +164,28 @@ class _Jobs:
 
     def line(self) -> Iterator[Task]:
         """Jobs that Kueue could still place come before those whose reason has changed."""
+        yield from (partial(self._move, self._infos[uid], move) for uid, move in self._moves.items())
         for parked in (False, True):
             for uid in self._in_line:
                 if self._infos[uid].workload.parked is parked and self._has_writes(uid):
                     yield partial(self._advance, uid)
+
+    def _may_move(self, uid: str) -> bool:
+        """Only once it is parked, or Kueue could place it in the new pool unasked."""
+        workload = self._infos[uid].workload
+        return workload.parked and in_line(workload, _UNPLANNED)
+
+    def _move(self, info: WorkloadInfo, move: Move) -> None:
+        """Kueue would undo a change to the Workload alone, and does not copy the label of a job that it has evicted."""
+        workload, queue = info.workload, f"{info.queue}.{move.pool}"
+        if self._writer.outdated(workload):
+            return
+        if owner := workload.owner:
+            relabelled = {"metadata": {"uid": owner.uid, "labels": {names.QUEUE_LABEL: queue}}}
+            self._writer.patch(owner.kind, Key(workload.key.namespace, owner.name), relabelled)
+        self._events.tell(info, move.reason)
+        requeued = {"metadata": {"resourceVersion": workload.version}, "spec": {"queueName": queue}}
+        self._writer.patch(WORKLOAD, workload.key, requeued)
 
     def _unsettled(self) -> list[str]:
         settled, reasons, always = self._settled, self._reasons, self._planned.keys() | self._observation.podless

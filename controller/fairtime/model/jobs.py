@@ -198,6 +198,8 @@ class Job:
     """Among its user's own jobs, the highest goes first."""
     extend_to: float | None = None
     """Its owner asks for its window to last until then, and has had no answer."""
+    pools: tuple[str, ...] = ()
+    """Those in which it may run, the best first, if it lists any."""
     timed: bool = False
     """Its owner gave an expected runtime. If not, `remaining` is only what is left of its first window."""
 

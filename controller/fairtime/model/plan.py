@@ -109,6 +109,12 @@ class Allotment:
 
 
 @dataclass(frozen=True)
+class Move:
+    pool: str
+    reason: Reason
+
+
+@dataclass(frozen=True)
 class Standing:
     used: float
     """GPU-seconds in the usage window."""
@@ -152,6 +158,8 @@ class PoolPlan:
     """Every notice that should stand, by job id."""
     extensions: dict[str, Extension] = field(default_factory=dict)
     """By job id."""
+    moves: dict[str, Move] = field(default_factory=dict)
+    """The waiting jobs that go to another pool on their lists, by id."""
     covered: set[str] = field(default_factory=set)
     """The ids of the running jobs that are within their teams' guarantees."""
     replacing: set[str] = field(default_factory=set)

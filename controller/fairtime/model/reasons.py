@@ -49,6 +49,7 @@ class Code(StrEnum):
     CLOUD_CAPACITY = "CloudCapacity"
     AUTOSCALER_LIMIT = "AutoscalerLimit"
     NO_NEW_HOSTS = "NoNewHosts"
+    MOVED = "MovedToPool"
     PAUSED = "Paused"
     NO_IDLE_GPUS = "NoIdleGPUs"
     KUEUE_REFUSED = "KueueRefused"

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TypeVar
@@ -316,6 +316,14 @@ class PoolState:
         by_id = {each.id: each for each in (*self.jobs(), *jobs) if each not in without}
         return self._twin(self.hosts.values(), by_id.values())
 
+    def with_waiting(self, jobs: Iterable[Job]) -> "PoolState":
+        """A copy with more jobs in line."""
+        twin = self._twin(self.hosts.values(), ())
+        twin.take_line(self)
+        for job in (*self.running.values(), *self.starting.values(), *jobs):
+            twin.add(job)
+        return twin
+
     def hosts_to_add(self) -> list[Host]:
         """Up to the pool's largest size. A node on its way in or out, with no job and nothing to offer, is no host.
 
@@ -379,7 +387,7 @@ class PoolState:
 
 def _lane(job: Job) -> Hashable:
     alone = job.placements or job.miss or job.reservation or job.anchors or job.last_hosts or job.replaces
-    terms = job.window, job.notice, job.grace, job.guaranteed, job.user, job.priority
+    terms = job.window, job.notice, job.grace, job.guaranteed, job.user, job.priority, job.pools
     return job.id if alone else (job.pod_sets, terms, job.has_run, job.was_stopped)
 
 
@@ -400,6 +408,17 @@ def _window_end(job: Job) -> tuple[float, str]:
 
 
 @dataclass(frozen=True)
+class Chooser:
+    """A waiting job that lists pools."""
+
+    id: str
+    pool: str
+    """Where it waits now."""
+    as_in: Mapping[str, Job]
+    """What it would be in each pool that could queue it, the best first."""
+
+
+@dataclass(frozen=True)
 class Snapshot:
     now: float
     tree: Tree
@@ -409,6 +428,10 @@ class Snapshot:
     """How long Kueue gets to place a chosen job before its turn passes on."""
     paused: bool = False
     """An operator has stopped all stops. Jobs start only on free GPUs."""
+    choosers: Sequence[Chooser] = ()
+    """The first few of each lane."""
+    refusing: Container[str] = ()
+    """The pools whose requests for hosts have lately not been met."""
 
     def tree_in(self, pool: str) -> Tree:
         """As it holds there now."""

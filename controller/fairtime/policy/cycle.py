@@ -9,6 +9,7 @@ walk the line for jobs that a host has failed, for debug jobs, for owed jobs, th
     if the search finds room now, start the job; if it finds room later, reserve that
 give notice to the jobs that will have to go
 fill what is left with spare jobs
+send the jobs that still wait, and that list other pools, to one that would take them
 """
 
 from functools import partial
@@ -22,6 +23,7 @@ from fairtime.policy.extensions import with_extension
 from fairtime.policy.growth import Hopes, await_hosts, growth, hopes_in, unneeded_hosts
 from fairtime.policy.handovers import follow_through, next_try
 from fairtime.policy.line import Line
+from fairtime.policy.moves import moves
 from fairtime.policy.order import spare_order
 from fairtime.policy.preemption import claim_of
 from fairtime.policy.quotas import issue_starts, set_quotas
@@ -40,7 +42,7 @@ from fairtime.policy.users import LinesInOrder
 
 
 def plan(snapshot: Snapshot, explain: bool = True) -> Plan:
-    """The same snapshot always gives the same plan. Pools do not affect one another, even by failing.
+    """The same snapshot always gives the same plan. No pool's starts depend on another pool, even if that fails.
 
     Without `explain`, the decisions are the same and waiting jobs get no reasons.
     """
@@ -50,6 +52,11 @@ def plan(snapshot: Snapshot, explain: bool = True) -> Plan:
             plans[name] = with_extension(snapshot, state, partial(_plan_pool, snapshot), explain)
         except Exception as error:
             plans[name] = PoolPlan(failure=describe_failure(error))
+    try:
+        for chooser, move in moves(snapshot, plans, partial(_plan_pool, snapshot, explain=False)):
+            plans[chooser.pool].moves[chooser.id] = move
+    except Exception as error:
+        plans |= {each.pool: PoolPlan(failure=describe_failure(error)) for each in snapshot.choosers}
     return plans
 
 

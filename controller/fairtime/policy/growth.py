@@ -10,10 +10,9 @@ from itertools import chain
 
 from fairtime.model.jobs import Job, Placement
 from fairtime.model.plan import Growth
-from fairtime.model.snapshot import HOSTS_TAKE, Snapshot
+from fairtime.model.snapshot import HOSTS_TAKE
 from fairtime.policy.draft import Draft
-from fairtime.policy.placement import all_open, could_ever_fit
-from fairtime.policy.search import on_free_gpus
+from fairtime.policy.placement import could_ever_fit
 
 Hopes = dict[Job, tuple[Placement, ...]]
 """Waiting jobs, each with where it would run once the pool has grown."""
@@ -77,12 +76,3 @@ def unneeded_hosts(draft: Draft) -> set[str]:
     return {
         host for host in others if not state.hosts[host].outsiders and all(job.spare for job in state.tenants[host])
     }
-
-
-def could_grow_for(snapshot: Snapshot, pool: str, job: Job) -> bool:
-    """Whether the pool at its largest has free room for a job, within its limits. Others may be ahead of it in line."""
-    state = snapshot.pools[pool]
-    if job.spare or state.supply.trouble or not state.hosts_to_add():
-        return False
-    trial = Draft(snapshot, state.at_largest())
-    return trial.may_start(job) and on_free_gpus(trial, job, all_open) is not None

@@ -11,7 +11,6 @@ from fairtime.model.pools import Autoscaling
 from fairtime.model.reasons import Code
 from fairtime.model.snapshot import Host, Supply
 from fairtime.model.tree import Budget
-from fairtime.policy.growth import could_grow_for
 from tests.unit.policy.harness import POOL, Lab, hosts, tree
 
 SHAPE = {"nvidia.com/gpu": 8, "cpu": 64_000, "memory": 2**39}
@@ -224,15 +223,6 @@ def test_hosts_are_kept_for_windows_guarantees_and_gangs_only():
     lab.wait(hours=2)
 
     assert lab.settle().growth.kept == {"h1", "h2", "h3", "h4"}
-
-
-def test_whether_a_pool_could_grow_for_a_job():
-    lab = growing(2, Budget("a", 1), Budget("b", 1, pool_monthly_gpu_hours={POOL.name: 1}))
-    jobs = [lab.submit("a", gang(2)), lab.submit("a", gang(3)), lab.submit("a", 8, hours=0), lab.submit("b", 8)]
-
-    answers = [could_grow_for(lab.snapshot(), POOL.name, lab.jobs[job]) for job in jobs]
-
-    assert answers == [True, False, False, False]
 
 
 @settings(max_examples=60, deadline=None)

@@ -16,7 +16,7 @@ import yaml
 
 from fairtime.commands.doctor.facts import Deployment, Facts, Kueue, PriorityClass, UnknownError, known, some
 from fairtime.commands.doctor.monitoring import METRICS
-from fairtime.commands.doctor.rights import ESSENTIAL, ON_JOBS, SERVICE_ACCOUNT, Right
+from fairtime.commands.doctor.rights import ESSENTIAL, ON_JOBS, SERVICE_ACCOUNT, TO_MOVE, Right
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import (
     ADMISSION_POLICY,
@@ -275,7 +275,7 @@ def _denied_rights(api: Api, namespace: str, controller: Deployment | None) -> l
         review = api.request("POST", api.path(_REVIEW), {"spec": subject | {"resourceAttributes": what | where}})
         return bool(review["status"]["allowed"])
 
-    return [right for right in (*ESSENTIAL, *ON_JOBS) if not allowed(right)]
+    return [right for right in (*ESSENTIAL, *ON_JOBS, *TO_MOVE) if not allowed(right)]
 
 
 def _find_followed(api: Api) -> TreeObject | None:

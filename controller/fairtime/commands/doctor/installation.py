@@ -19,7 +19,7 @@ from fairtime.commands.doctor.facts import (
     unchecked,
     warning,
 )
-from fairtime.commands.doctor.rights import ON_JOBS
+from fairtime.commands.doctor.rights import ON_JOBS, TO_MOVE
 from fairtime.kube.kinds import WORKLOAD, Object
 from fairtime.kueue.names import LEASE_NAME, SHIELD
 from fairtime.kueue.observe.cluster import Configured
@@ -37,7 +37,7 @@ _MERGE = "merge manifests/kueue/settings.yaml into Kueue's configuration, and re
 
 POLICIES = frozenset(
     f"fairtime-{name}"
-    for name in ("syntax", "limits", "workloads", "pods", "marks", "users", "custody", "deletions", "shield")
+    for name in ("syntax", "limits", "workloads", "pods", "marks", "users", "custody", "deletions", "shield", "moves")
 )
 
 _CLOCK_SKEW = 30.0
@@ -232,11 +232,13 @@ def controller(facts: Facts) -> Iterator[Finding]:
 
 def rights(facts: Facts) -> Iterator[Finding]:
     denied = known(facts.denied)
-    if essential := [right for right in denied if right not in ON_JOBS]:
+    if essential := [right for right in denied if right not in (*ON_JOBS, *TO_MOVE)]:
         yield error(f"the controller may not {some(essential)}", _APPLY)
     if on_jobs := [right for right in denied if right in ON_JOBS]:
         cause = f"the controller may not {some(on_jobs)}, so it reads only the pod templates of such jobs"
         yield warning(cause, _APPLY)
+    if to_move := [right for right in denied if right in TO_MOVE]:
+        yield warning(f"the controller may not {some(to_move)}, so such jobs never move to another pool", _APPLY)
 
 
 def admission(facts: Facts) -> Iterator[Finding]:
@@ -248,7 +250,9 @@ def admission(facts: Facts) -> Iterator[Finding]:
 def _unenforced(lack: str, policies: frozenset[str]) -> Iterator[Finding]:
     if SHIELD in policies:
         yield error(f"{lack} {SHIELD}, so Kueue can evict a job inside its window", _APPLY)
-    if others := policies - {SHIELD}:
+    if "fairtime-moves" in policies:
+        yield warning(f"{lack} fairtime-moves, so the controller could change more of a job than its queue", _APPLY)
+    if others := policies - {SHIELD, "fairtime-moves"}:
         yield warning(f"{lack} {some(others)}, so bad jobs are not refused at `kubectl apply`", _APPLY)
 
 

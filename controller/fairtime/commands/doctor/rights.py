@@ -64,3 +64,10 @@ ESSENTIAL = (
 )
 ON_JOBS = tuple(right for group, kinds in _OWNERS.items() for right in _rule("list watch", group, kinds))
 """Without these, only the annotations on a job's pod templates count."""
+TO_MOVE = tuple(
+    right
+    for group, kinds in _OWNERS.items()
+    for right in _rule("patch", group, kinds)
+    if right.resource not in ("cronjobs", "deployments", "replicasets", "statefulsets", "leaderworkersets")
+)
+"""Without these, a job that lists pools stays in the one that it was submitted to."""

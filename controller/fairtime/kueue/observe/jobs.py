@@ -17,11 +17,11 @@ from fairtime.kueue.lifecycle import Contract, Request, as_job
 from fairtime.kueue.observe.cluster import ClusterSnapshot
 from fairtime.kueue.observe.fields import Ref
 from fairtime.kueue.observe.nodes import Pools, UnplaceableError
-from fairtime.kueue.observe.owners import Goal, Owner, Owners, Terms, read_contract, read_goal, read_user
+from fairtime.kueue.observe.owners import Goal, Owner, Owners, Terms, read_contract, read_goal, read_pools, read_user
 from fairtime.kueue.observe.placement import Needs, Placer
 from fairtime.kueue.observe.workloads import Workload
 from fairtime.kueue.state import SetbackRecord
-from fairtime.model.errors import InputError
+from fairtime.model.errors import InputError, Problem
 from fairtime.model.jobs import Job, Phase, Replacement, shared
 from fairtime.model.reasons import NEXT, Code, Reason
 from fairtime.model.tree import SPARE_QUEUE, Rules, Tree
@@ -51,6 +51,8 @@ class WorkloadInfo:
     needs: Needs = _NO_NEEDS
     setback: SetbackRecord | None = None
     """To be recorded with its stop."""
+    pools: tuple[str, ...] = ()
+    """Those that it lists, while it waits."""
 
     @property
     def subject(self) -> Ref:
@@ -91,7 +93,7 @@ class WorkloadInfo:
         """It is lasting, holds nothing, and bears on no other job but by its place in line."""
         state = self.workload.state
         under_way = self.workload.reserved or state.turn or state.deactivated or state.setback
-        return self.lasting and not (under_way or self.series or (self.job and self.job.guaranteed))
+        return self.lasting and not (under_way or self.series or (self.job.guaranteed if self.job else self.pools))
 
     @property
     def due_at(self) -> float:
@@ -254,6 +256,7 @@ class WorkloadReader:
         if info.queue not in (SPARE_QUEUE, team):  # Its team was renamed, and its queue is being moved.
             return replace(info, obstacle=NEXT)
         try:
+            info = replace(info, pools=pools) if (pools := self._pools_of(info)) else info
             contract = self._contract(info)
             read_goal(info.layers)
         except InputError as error:
@@ -268,6 +271,22 @@ class WorkloadReader:
         in_pool = any(group.pods for group in needs.pod_sets)
         job = self._job(replace(info, needs=needs), contract) if in_pool else None
         return replace(info, contract=shared(contract), job=job, needs=info.needs if workload.leaving else needs)
+
+    def _pools_of(self, info: WorkloadInfo) -> tuple[str, ...]:
+        pools = shared(read_pools(info.layers, list(self._pools.by_name), info.pool))
+        if len(pools) > 1 and info.workload.of_pods:
+            cause = f"{names.PREFIX}pools lists several pools, but a {info.subject.kind.name} cannot change its queue"
+            raise InputError([Problem(cause, "remove the annotation, or run it as a Job")])
+        return pools
+
+    def as_in(self, info: WorkloadInfo, pool: str) -> Job | None:
+        """A waiting job, as it would be in another pool's line. None if it would be kept out of that."""
+        try:
+            job = self._waiting(WorkloadInfo(info.workload, info.lineage, pool, info.queue)).job
+        except Exception:  # As in `read`.
+            log.exception("Leaving Workload %s out of pool %s", info.workload.key, pool)
+            return None
+        return job and replace(job, placements=(), reservation=None, miss=(info.job or job).miss)
 
     def _wrong_pool(self, info: WorkloadInfo) -> Reason | None:
         if not (missing := self._pools.not_offered(info.pool, self._placer.requests(info.workload))):
@@ -302,6 +321,7 @@ class WorkloadReader:
             user=goal.user,
             priority=self._class_priority(workload) if goal.priority is None else goal.priority,
             extend_to=goal.extend_to,
+            pools=info.pools,
         )
         return as_job(workload, request, info.needs.placements, self._now, self._settle)
 

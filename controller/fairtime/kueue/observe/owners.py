@@ -79,6 +79,19 @@ def read_goal(layers: Sequence[Iterable[Terms]]) -> Goal:
     )
 
 
+def read_pools(layers: Sequence[Iterable[Terms]], known: Sequence[str], queued_in: str) -> tuple[str, ...]:
+    """Empty if it lists none. Raises `InputError`."""
+    if (text := _stated(layers, "pools")) is None:
+        return ()
+    pools = tuple(dict.fromkeys(name.strip() for name in text.split(",")))
+    if (unknown := next((name for name in pools if name not in known), None)) is not None:
+        raise _refuse("pools", f"has {_quoted(unknown)}, which is not a pool", f"choose from {', '.join(known)}")
+    if queued_in not in pools:
+        fix = f"submit it to a queue of pool {pools[0]}, or add {queued_in} to the list"
+        raise _refuse("pools", f"does not have {queued_in}, the pool that its queue leads to", fix)
+    return pools
+
+
 def read_user(layers: Sequence[Iterable[Terms]]) -> str:
     """Empty for nobody. Raises `InputError`."""
     if (name := _stated(layers, "user")) is not None and not re.fullmatch(USER_NAME, name):

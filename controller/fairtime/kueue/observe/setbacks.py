@@ -45,6 +45,13 @@ class Memory:
         self._since[state] = self._before.get(state, self._now)
         return self._since[state]
 
+    def lately(self, state: Hashable, holds: bool, seconds: float) -> bool:
+        """Whether it holds, or did so within that time."""
+        last = self._now if holds else self._before.get(state, -math.inf)
+        if recent := not self.passed(last + seconds):
+            self._since[state] = last
+        return recent
+
     def passed(self, at: float) -> bool:
         """No event announces a time, so whoever waits for one asks here, and a cycle is made then."""
         if self._now < at:

@@ -26,7 +26,7 @@ from fairtime.kueue.observe.setbacks import Memory, Setbacks
 from fairtime.model.errors import describe_failure
 from fairtime.model.jobs import Phase
 from fairtime.model.pools import Pool
-from fairtime.model.snapshot import Host, Leaver, Outsider, PoolState, Snapshot
+from fairtime.model.snapshot import HOSTS_TAKE, Chooser, Host, Leaver, Outsider, PoolState, Snapshot
 from fairtime.model.tree import DatedReservation, Tree
 from fairtime.model.usage import Usage
 from fairtime.model.wording import format_time
@@ -35,6 +35,7 @@ _TIME_TO_START = 600.0
 _TIME_TO_END = 5.0
 """A job's last pod ends a moment before the job does."""
 _SLACK = 30.0
+_MOST_CHOOSERS = 100
 
 IdlePods = Mapping[tuple[str, str], int]
 """Idle devices, by namespace and pod."""
@@ -132,7 +133,10 @@ def observe(
     for name, team, gpus in () if observing else inherited(cluster, tree, pools):
         states[name].inherited[team] += gpus
     paused = bool(cluster.followed and cluster.followed.pause is not None)
-    snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused)
+    choosers = [] if paused else _choosers(workloads, infos, awake, states)
+    troubled = ((name, bool(state.supply.trouble)) for name, state in states.items())
+    refusing = {name for name, trouble in troubled if memory.lately(("refuses", name), trouble, HOSTS_TAKE)}
+    snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused, choosers, refusing)
     podless = _podless(cluster, awake, memory)
     return Observation(
         cluster, pools, infos, snapshot, podless, memory, reading, abandoned, failures, restarting, users, awake
@@ -163,6 +167,23 @@ class _Lines:
         for info in awake:
             if info.pool == pool and info.job:
                 state.add(info.job)
+
+
+def _choosers(
+    reader: WorkloadReader,
+    infos: Mapping[str, WorkloadInfo],
+    awake: Mapping[str, WorkloadInfo],
+    states: Mapping[str, PoolState],
+) -> list[Chooser]:
+    """The first jobs of each lane that lists pools, and those that their own pool keeps out of line."""
+    lines = (line for state in states.values() for line in (*state.lines.values(), *state.spare_lines.values()))
+    lanes = [lane for line in lines for lane in line.values() if len(lane[0].pools) > 1]
+    first = [infos[job.id] for lane in lanes for job in lane[: max(1, _MOST_CHOOSERS // len(lanes))]]
+    choosers = []
+    for info in (*first, *(each for each in awake.values() if len(each.pools) > 1 and each.obstacle)):
+        jobs = {pool: info.job if pool == info.pool else reader.as_in(info, pool) for pool in info.pools}
+        choosers.append(Chooser(info.workload.uid, info.pool, {pool: job for pool, job in jobs.items() if job}))
+    return choosers
 
 
 def _users(cluster: ClusterSnapshot, infos: Iterable[WorkloadInfo], before: Mapping[Key, str]) -> dict[Key, str]:

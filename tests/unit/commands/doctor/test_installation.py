@@ -10,7 +10,7 @@ from e2e.stack.tools import CHECKOUT
 from fairtime.commands.doctor.facts import PriorityClass, UnknownError
 from fairtime.commands.doctor.gather import config_path, mounted_at, parse_settings
 from fairtime.commands.doctor.installation import POLICIES, TESTED
-from fairtime.commands.doctor.rights import ESSENTIAL, ON_JOBS, Right
+from fairtime.commands.doctor.rights import ESSENTIAL, ON_JOBS, TO_MOVE, Right
 from fairtime.kube.lease import Bypass, LeaseState
 from fairtime.model.errors import Problem
 from fairtime.model.tree import Rules
@@ -157,7 +157,7 @@ def test_the_rights_that_are_checked_are_those_that_are_shipped():
         for name in rule.get("resourceNames", [""])
     }
 
-    assert {*ESSENTIAL, *ON_JOBS} == shipped, "bring doctor/rights.py into line"
+    assert {*ESSENTIAL, *ON_JOBS, *TO_MOVE} == shipped, "bring doctor/rights.py into line"
 
 
 def test_the_admission_policies_that_are_checked_are_those_that_are_shipped():

@@ -1,0 +1,66 @@
+"""Jobs that list several pools: which of them should wait in another.
+
+Such a job stands in one pool's line at a time. It goes to the first on its list that would start it now, or would ask
+for hosts for it. To learn that, the other pool's cycle is played with the job in its line, so it gets there just what a
+job submitted there would. If no pool would, it waits in the first that can hold it, where a start can be reserved.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+
+from fairtime.model.jobs import Job
+from fairtime.model.plan import Move, Plan, PoolPlan
+from fairtime.model.reasons import Code, Reason
+from fairtime.model.snapshot import HOSTS_TAKE, Chooser, PoolState, Snapshot
+from fairtime.policy.draft import Draft
+from fairtime.policy.placement import could_ever_fit
+
+
+def moves(snapshot: Snapshot, plan: Plan, cycle: Callable[[PoolState], PoolPlan]) -> Iterator[tuple[Chooser, Move]]:
+    """First choices are settled first, so a job that one of them takes displaces nobody in the trial of a second."""
+    starting = {start.job.id for each in plan.values() for start in each.starts}
+    undecided = [each for each in snapshot.choosers if each.id not in starting and not plan[each.pool].failure]
+    homeless: list[Chooser] = []
+    for rank in range(len(plan) + 1):
+        by_pool: dict[str, list[Chooser]] = defaultdict(list)
+        for chooser in undecided:
+            (by_pool[list(chooser.as_in)[rank]] if rank < len(chooser.as_in) else homeless).append(chooser)
+        undecided = []
+        for pool, choosers in by_pool.items():
+            visitors = [each.as_in[pool] for each in choosers if each.pool != pool]
+            usable = visitors and not plan[pool].failure
+            trial = cycle(snapshot.pools[pool].with_waiting(visitors)) if usable else plan[pool]
+            for chooser in choosers:
+                answer = plan[pool] if chooser.pool == pool else trial
+                if not (offer := _offer(snapshot, plan, chooser, pool, answer)):
+                    undecided += [] if answer.unfinished else [chooser]  # The next cycle may yet start it there.
+                elif pool != chooser.pool:
+                    yield chooser, Move(pool, Reason(Code.MOVED, f"It moves to pool {pool}, {offer}."))
+    yield from _back_home(snapshot, homeless)
+
+
+def _offer(snapshot: Snapshot, plan: Plan, chooser: Chooser, pool: str, answer: PoolPlan) -> str | None:
+    """No host is asked for a job whose reserved start may come before that host does."""
+    if any(start.job.id == chooser.id for start in answer.starts):
+        return "where it can start now"
+    reserved = plan[chooser.pool].reservations.get(chooser.id)
+    soon = reserved and reserved.at <= snapshot.now + HOSTS_TAKE
+    grows = chooser.id in answer.growth.jobs and pool not in snapshot.refusing and not soon
+    return "which can grow for it" if grows else None
+
+
+def _back_home(snapshot: Snapshot, choosers: Sequence[Chooser]) -> Iterator[tuple[Chooser, Move]]:
+    draft = cache(lambda pool: Draft(snapshot, snapshot.pools[pool]))
+    for chooser in choosers:
+        home = next((pool for pool, job in chooser.as_in.items() if _could_hold(draft(pool), job)), chooser.pool)
+        if home != chooser.pool:
+            said = snapshot.pools[chooser.pool].supply.said
+            summary = f"None of its pools can start it now, so it waits in pool {home}."
+            yield chooser, Move(home, Reason(Code.MOVED, summary, said and f"The autoscaler said: {said}"))
+
+
+def _could_hold(draft: Draft, job: Job) -> bool:
+    """With the hosts that the pool has now, and within the job's limits."""
+    within = all(job.gpus <= limit.gpus for limit in draft.limits_on(job)) and draft.may_start(job)
+    return within and could_ever_fit(draft.state, job) and draft.guarantees.leave_room_for(job)

@@ -27,7 +27,7 @@ from fairtime.kueue.observe.snapshot import Observation
 from fairtime.model.jobs import Job, Phase, Placement, PodSet
 from fairtime.model.snapshot import Host, PoolState, Snapshot
 from fairtime.model.tree import Tree
-from fairtime.model.usage import Usage
+from fairtime.model.usage import Fleet, Usage
 
 FORMAT = "snapshot.v1.json.gz"
 """Its key in the ConfigMap."""
@@ -159,8 +159,8 @@ def encode(observation: Observation, tree_text: str) -> bytes | None:
     entries = [entry_of(info, snapshot.tree) for info in observation.workloads.values()]
     under_way = [each for each in entries if _has_hosts(each)]
     waiting = _fairly_ordered(each for each in entries if (each.job or each.code) and not _has_hosts(each))
-    # The policy reads none of these three, and the first would be news at each reading.
-    usage = replace(snapshot.usage, measured_at=None, problem=None, users_problem=None)
+    # The policy reads none of these, and their times would be news at each reading.
+    usage = replace(snapshot.usage, measured_at=None, problem=None, users_problem=None, fleet=Fleet())
     pools = {name: _ground(observation, name) for name in snapshot.pools if name not in observation.failures}
     environment = observation.cluster.environment
     classes = environment.objects[WORKLOAD_PRIORITY_CLASS] if environment else {}

@@ -40,6 +40,7 @@ from fairtime.model.tree import Tree
 from fairtime.model.wording import format_time
 from fairtime.policy.timers import next_change
 from fairtime.runtime.accounting import Accountant, TotalsWriter
+from fairtime.runtime.recent_totals import RecentTotals
 from fairtime.runtime.recorder import Recorder, RunNews
 from fairtime.runtime.refunds import Refunds, RefundStore, with_credited
 from fairtime.runtime.summary import summarize
@@ -109,7 +110,8 @@ class Loop:
         self._recorder = Recorder(self.informers.owners.endings.get)
         self._refunds = Refunds(self.writer, settings.namespace)
         self._observer_log = ObserverLog()
-        self._meter = UsageMeter(settings.prometheus, self._changed.set)
+        self._totals = RecentTotals(TotalsStore(api, settings.namespace), settings.totals_interval, self._changed.set)
+        self._meter = UsageMeter(settings.prometheus, self._changed.set, totals=self._totals.read)
         self._idle = IdleMeter(settings.prometheus)
         self._poller = AlertPoller(settings.prometheus, self._changed.set)
         self._alive_at = time.monotonic()
@@ -134,7 +136,7 @@ class Loop:
             log.info("Observing: nothing will be written to the cluster.")
         else:
             election.start()
-        pollers = (self._meter, self._poller, self._idle)
+        pollers = (self._meter, self._totals, self._poller, self._idle)
         for poller in pollers:
             poller.start()
         while not self._stopped.wait(_GATHER):
@@ -229,6 +231,7 @@ class Loop:
         if not self.latest and cluster.followed and (earlier := cluster.followed.summary):
             self._meter.remember(earlier.usage(), earlier.usage_window_seconds)
         pools = self.latest.summary.pools if self.latest else ()
+        self._totals.follow(tree, time.time(), self._spell)
         self._meter.follow(tree.rules.usage_window, {pool.name: pool.gpus for pool in pools})
         self._idle.period = tree.rules.idle_after
         measured, idle, settings, now = self._meter.usage, self._idle.idle, self._settings, time.time()

@@ -40,7 +40,7 @@ from fairtime.model.tree import Tree
 from fairtime.model.wording import format_time
 from fairtime.policy.timers import next_change
 from fairtime.runtime.accounting import Accountant, TotalsWriter
-from fairtime.runtime.recent_totals import RecentTotals
+from fairtime.runtime.recent_totals import MonthMeter, RecentTotals
 from fairtime.runtime.recorder import Recorder, RunNews
 from fairtime.runtime.refunds import Refunds, RefundStore, with_credited
 from fairtime.runtime.summary import summarize
@@ -111,6 +111,7 @@ class Loop:
         self._refunds = Refunds(self.writer, settings.namespace)
         self._observer_log = ObserverLog()
         self._totals = RecentTotals(TotalsStore(api, settings.namespace), settings.totals_interval, self._changed.set)
+        self._month = MonthMeter()
         self._meter = UsageMeter(settings.prometheus, self._changed.set, totals=self._totals.read)
         self._idle = IdleMeter(settings.prometheus)
         self._poller = AlertPoller(settings.prometheus, self._changed.set)
@@ -231,7 +232,8 @@ class Loop:
         if not self.latest and cluster.followed and (earlier := cluster.followed.summary):
             self._meter.remember(earlier.usage(), earlier.usage_window_seconds)
         pools = self.latest.summary.pools if self.latest else ()
-        self._totals.follow(tree, time.time(), self._spell)
+        limited = [name for name, there in tree.in_pool.items() if there.monthly_limits]
+        self._totals.follow(tree, time.time(), self._spell, month=bool(limited))
         self._meter.follow(tree.rules.usage_window, {pool.name: pool.gpus for pool in pools})
         self._idle.period = tree.rules.idle_after
         measured, idle, settings, now = self._meter.usage, self._idle.idle, self._settings, time.time()
@@ -240,6 +242,10 @@ class Loop:
         usage = credited(measured, tree, now, self._refunds.stored.values())
         owners, previous = self.informers.owners, self.latest.observation if self.latest else None
         observation = observe(cluster, tree, owners, usage, idle, now, settings.timing, settings.observing, previous)
+        if self.latest:
+            self._month.count(self.latest.summary, limited, self.latest.observation.snapshot.now, now)
+        for name in limited:
+            observation.snapshot.pools[name].spent = self._month.spent(name, self._totals.at_hand, now)
         plan, desired = _plan(observation)
         review, health = self._examine(observation)
         summary = with_credited(summarize(observation.snapshot, plan, health), tree, measured, usage)

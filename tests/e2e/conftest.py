@@ -49,11 +49,12 @@ def west(tmp_path_factory):
 
 
 @pytest.fixture
-def fleet(replicas, history, west, tmp_path):
+def fleet(replicas, history, west, tmp_path, request):
     """Two empty labs, `east` on the usual stack and `west`, each with a controller. The store is west's Prometheus."""
     clusters, labs = {"east": (replicas, history), "west": west}, {}
+    flags = request.node.get_closest_marker("flags")
     for name, (own, past) in clusters.items():
-        own.only(*join(west[0].stack, name, own.stack.port_for("controller")))
+        own.only(*join(west[0].stack, name, own.stack.port_for("controller")), *flags.args if flags else ())
         labs[name] = Lab(own.stack, past, labs["east"].name if labs else None)
     yield Fleet(labs, tmp_path / "kubeconfig")
     for name, (own, _) in clusters.items():

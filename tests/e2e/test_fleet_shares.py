@@ -8,6 +8,8 @@ import pytest
 from e2e.lab.load import Load, Mix, broken_windows, percent_held
 from e2e.stack.waiting import eventually
 
+pytestmark = pytest.mark.flags("--totals-interval=2s")
+
 MIX = Mix(gpus=(2,), windows=(3,), seconds=(15, 25))
 LONG = "10m"
 
@@ -19,6 +21,10 @@ def clusters(lab):
 def used_in(lab, cluster, team):
     pools = clusters(lab).get(cluster, {}).get("pools", [{}])
     return pools[0].get("usedGpuSeconds", {}).get(team, 0)
+
+
+def fleet_use(lab):
+    return {each["name"]: 100 * each.get("use", 0) for each in lab.status()["summary"]["fleet"]["budgets"]}
 
 
 def test_a_team_that_can_use_one_of_two_equal_clusters_gets_its_quarter_of_both(fleet):
@@ -36,9 +42,12 @@ def test_a_team_that_can_use_one_of_two_equal_clusters_gets_its_quarter_of_both(
     print(f"held {held}")
     assert held["tied"] == pytest.approx(25, abs=5)  # With each cluster for itself it would be 12.5.
     assert broken_windows(east) == broken_windows(west) == []
+
     for lab in (east, west):
-        use = {each["name"]: 100 * each["use"] for each in lab.status()["summary"]["fleet"]["budgets"]}
-        assert use == pytest.approx(held, abs=3)
+        lab.clear()
+    eventually(lambda: not (east.running() or west.running()), "the jobs to go")
+    held = percent_held([*east.runs(), *west.runs()], began, time.time())
+    eventually(lambda: fleet_use(east) == pytest.approx(held, abs=2) == fleet_use(west), "both to have measured that")
 
 
 def test_no_cluster_waits_for_another_or_for_the_store(fleet, replicas, west):
@@ -70,3 +79,20 @@ def test_no_cluster_waits_for_another_or_for_the_store(fleet, replicas, west):
         assert (here.runs()[0].job, used_in(here, "west", "heavy")) == ("owed", last)
     finally:
         far.stack.start_component("prometheus")
+
+
+def test_what_the_store_loses_is_filled_in_from_a_clusters_totals_and_read_by_the_other(fleet):
+    east, west = fleet.labs.values()
+    east.add_hosts(1)
+    fleet.commit({"a": 1}, usageWindow="10m")
+    east.until_running(east.submit("long", "a", 8, LONG))
+    eventually(lambda: used_in(west, "east", "a") >= 8 * 15, "some usage")
+
+    west.stack.wipe_prometheus()
+    wiped = time.time()
+
+    # Remembered figures would lack the time until the first new scrape, and would not be called filled.
+    eventually(lambda: used_in(west, "east", "a") >= 8 * (wiped + 10 - east.runs()[0].start), "usage to go on")
+    summary, held_for = east.status()["summary"], time.time() - east.runs()[0].start
+    assert 15 <= summary["filled"] * 600 <= summary["coverage"] * 600
+    assert 8 * (held_for - 6) <= east.standing("a")["usedGpuSeconds"] <= 8 * (held_for + 2)

@@ -1,11 +1,12 @@
 """A meter that has read before gives what one query over the whole window gives, and asks for far less."""
 
+import math
 import random
 import re
 
 import pytest
 
-from fairtime.usage import HELD_METRIC, PrometheusSettings, blocks
+from fairtime.usage import HELD_METRIC, USER_METRIC, PrometheusSettings, blocks
 from fairtime.usage.prometheus import ask
 from fairtime.usage.reading import Grid, fetch, judge, read_users
 from tests.prometheus.remote_write import encode_samples
@@ -76,6 +77,19 @@ def test_a_change_that_no_scrape_tells_of_is_seen_within_a_reading_for_each_bloc
 
     assert_as_a_full_read(cluster, meter, WEEK)
     assert gpu_hours(meter.usage) == 8 * 6
+
+
+def test_a_refusal_ends_as_soon_as_the_bad_series_are_deleted(cluster):
+    cluster.scrape({"evals": 8}, -12 * HOUR + 7, users={"ann": 8})
+    cluster.scrape({"evals": math.inf}, -4 * HOUR + 7, -2 * HOUR, users={"ann": math.inf}, instance="wrong")
+    meter, problems = cluster.meter(), []
+    for metric in (HELD_METRIC, USER_METRIC):
+        meter.refresh()
+        problems.append((bool(meter.usage.problem), bool(meter.usage.users_problem)))
+        cluster.delete("wrong", metric)
+
+    assert problems == [(True, False), (False, True)]
+    assert_as_a_full_read(cluster, meter, WEEK)
 
 
 def test_a_later_reading_asks_about_the_teams_over_two_hours_of_the_week(cluster, monkeypatch):

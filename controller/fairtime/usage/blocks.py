@@ -62,6 +62,10 @@ class Blocks:
         if len(self._labels) > _MOST_LABELS:
             self._labels.clear()
 
+    def drop(self, query: Query) -> None:
+        """For blocks whose sum was refused. They would go on being refused after their series were mended."""
+        self._kept.pop(query, None)
+
     def _ask(self, query: Query, part: range, scrapes: tuple[float, ...], found: Survey) -> _Block:
         settings, grid = self._settings, self.grid
         rows = ask(settings, query(grid.over(part), settings.selector), grid.instant(part))

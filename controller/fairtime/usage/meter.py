@@ -22,7 +22,19 @@ from fairtime.usage.blocks import Blocks
 from fairtime.usage.fill import filled, gaps
 from fairtime.usage.fleet import other_clusters, read_cluster
 from fairtime.usage.prometheus import PrometheusSettings, ReadingError
-from fairtime.usage.reading import POOL_METRIC, Answers, Grid, Survey, fetch, judge, read_users, survey
+from fairtime.usage.reading import (
+    POOL_METRIC,
+    Answers,
+    Grid,
+    RefusedError,
+    Survey,
+    fetch,
+    judge,
+    read_users,
+    survey,
+    usage_query,
+    users_query,
+)
 
 log = logging.getLogger(__name__)
 
@@ -286,6 +298,8 @@ class UsageMeter:
             reading = judge(answers, grid, capacity, now)
             whole, found = self._fill_in(reading, answers.survey, blocks, now)
         except Exception as error:
+            if isinstance(error, RefusedError):
+                blocks.drop(usage_query)
             problem = _in_words(error)
             self._update(grid, lambda known: replace(known, teams=known.teams.after_failure(problem, now)))
             return
@@ -312,6 +326,8 @@ class UsageMeter:
         try:
             accounts = _as_accounts(reading, read_users(self._settings, answers, grid, capacity, now, blocks.read))
         except Exception as error:
+            if isinstance(error, RefusedError):
+                blocks.drop(users_query)
             problem = _in_words(error)
             self._update(grid, lambda known: replace(known, users=known.users.after_failure(problem, now)))
         else:

@@ -27,6 +27,10 @@ _MARGIN = 1.05
 """Room above a full pool, for a job that is counted while it hands its GPUs to the next."""
 
 
+class RefusedError(ReadingError):
+    """Prometheus has answered, and the answer cannot be believed."""
+
+
 @dataclass(frozen=True)
 class Grid:
     """A usage window, cut into steps of whole seconds: five minutes for seven days."""
@@ -183,9 +187,9 @@ def judge(answers: Answers, grid: Grid, capacity: Mapping[str, float], now: floa
     _check_label_clash([*answers.usage, *answers.peaks])
     if not answers.usage:
         fix = f"check that {HELD_METRIC} is kept, and that any --usage-query matches series"
-        raise ReadingError("the usage query returned nothing", fix)
+        raise RefusedError("the usage query returned nothing", fix)
     if not (coverage := len(found.scrapes) / grid.steps):
-        raise ReadingError(f"Prometheus has no {POOL_METRIC}", "have it scrape the controller and keep that metric")
+        raise RefusedError(f"Prometheus has no {POOL_METRIC}", "have it scrape the controller and keep that metric")
 
     gpu_seconds = by_team(answers.usage)
     peaks = {series.labels.get("pool"): series.value for series in answers.peaks if math.isfinite(series.value)}
@@ -221,7 +225,7 @@ def _check_label_clash(answer: Sequence[Series]) -> None:
     for label in ("pool", "budget", "user"):
         if any(f"exported_{label}" in series.labels for series in answer):
             cause = f"Prometheus renamed the label {label} to exported_{label}, as the scrape target has one too"
-            raise ReadingError(cause, "set honor_labels on the scrape job, or drop the target's label")
+            raise RefusedError(cause, "set honor_labels on the scrape job, or drop the target's label")
 
 
 def by_team(answer: Sequence[Series]) -> dict[str, dict[str, float]]:
@@ -238,15 +242,15 @@ def _by_user(answer: Sequence[Series]) -> ByUser:
         pool, budget = series.labels.get("pool"), series.labels.get("budget")
         if not pool or not budget:
             cause = f"a usage series has no {'budget' if pool else 'pool'} label"
-            raise ReadingError(cause, "keep pool and budget in --usage-query and in relabelling rules")
+            raise RefusedError(cause, "keep pool and budget in --usage-query and in relabelling rules")
         users, user = gpu_seconds.setdefault(pool, {}).setdefault(budget, {}), series.labels.get("user", "")
         if user in users:
             cause = f"there are several usage series for budget {budget} in pool {pool}"
-            raise ReadingError(cause, "merge replicas in --usage-query with avg by (pool, budget)")
+            raise RefusedError(cause, "merge replicas in --usage-query with avg by (pool, budget)")
         if not 0 <= series.value < math.inf:
             kind = "negative" if series.value < 0 else "not a finite number"
             fix = "correct --usage-query, or leave the bad series out with --prometheus-selector"
-            raise ReadingError(f"the usage of budget {budget} in pool {pool} is {kind}", fix)
+            raise RefusedError(f"the usage of budget {budget} in pool {pool} is {kind}", fix)
         users[user] = series.value
     return gpu_seconds
 
@@ -256,7 +260,7 @@ def _check_possible(pool: str, teams: Mapping[str, float], ceiling: float) -> No
         return
     culprit = next((f"budget {team}" for team, used in teams.items() if used > ceiling), "all budgets together")
     fix = "pick one cluster with --prometheus-selector, and check that --usage-query counts each GPU-second once"
-    raise ReadingError(f"the usage of {culprit} is more than pool {pool} could have given", fix)
+    raise RefusedError(f"the usage of {culprit} is more than pool {pool} could have given", fix)
 
 
 def expected_coverage(window: float, installed_at: float, now: float) -> float:

@@ -25,7 +25,7 @@ from fairtime.kueue.observe.jobs import WorkloadInfo
 from fairtime.kueue.observe.nodes import Taint
 from fairtime.kueue.observe.snapshot import Observation
 from fairtime.model.jobs import Job, Phase, Placement, PodSet
-from fairtime.model.snapshot import Host, PoolState, Snapshot
+from fairtime.model.snapshot import Host, PoolState, Snapshot, Supply
 from fairtime.model.tree import Tree
 from fairtime.model.usage import Fleet, Usage
 
@@ -82,6 +82,7 @@ class Published:
         state = PoolState(self.tree.in_pool[pool].pools[0], ground.hosts, (_turn_by(job, now) for job in jobs))
         state.inherited.update(ground.inherited)
         state.returning, state.disruptions = ground.returning, ground.disruptions
+        state.spent, state.supply = ground.spent, ground.supply
         for host in state.tenants.keys() - state.hosts.keys():  # A job may be newer than the list of hosts.
             state.put_host(Host(host, 0, usable=False))
         return Snapshot(now, self.tree, {pool: state}, self.usage, self.handover_timeout, self.paused)
@@ -97,6 +98,9 @@ class Ground:
     inherited: dict[str, int] = field(default_factory=dict)
     returning: list[Job] = field(default_factory=list)
     disruptions: dict[str, int] = field(default_factory=dict)
+    spent: dict[str, float] | None = field(default_factory=dict)
+    """To three digits, or it would be news in each cycle."""
+    supply: Supply = field(default_factory=Supply)
 
 
 class _Member(NamedTuple):
@@ -216,7 +220,9 @@ def _fairly_ordered(entries: Iterable[Entry]) -> list[Entry]:
 def _ground(observation: Observation, pool: str) -> Ground:
     state = observation.snapshot.pools[pool]
     taints = {node.host: node.taints for node in observation.pools.nodes[pool] if node.taints}
-    return Ground(list(state.hosts.values()), taints, dict(state.inherited), state.returning, state.disruptions)
+    spent = None if state.spent is None else {name: float(f"{seconds:.3g}") for name, seconds in state.spent.items()}
+    hosts, inherited = list(state.hosts.values()), dict(state.inherited)
+    return Ground(hosts, taints, inherited, state.returning, state.disruptions, spent, state.supply)
 
 
 def _fold(entries: Iterable[Entry], now: float) -> tuple[list[tuple[PodSet, ...]], list[_Lane]]:

@@ -21,6 +21,7 @@ from itertools import chain
 
 from fairtime.kube.kinds import CONFIG_MAP, POD, WORKLOAD, Key, Object
 from fairtime.kueue import names
+from fairtime.kueue.autoscaling import tend_autoscaled_hosts
 from fairtime.kueue.desired import Desired, frozen
 from fairtime.kueue.lifecycle import Answer, Decision, Step, Transition, decide, in_line, transition
 from fairtime.kueue.observe.cluster import LAST_GOOD, LAST_GOOD_KEY, ClusterSnapshot, Draft
@@ -57,6 +58,10 @@ _WARNINGS = (
     Code.PODS_DID_NOT_START,
     Code.IDLE_GPUS,
     Code.DEADLINE_OUT_OF_REACH,
+    Code.CLOUD_QUOTA,
+    Code.CLOUD_CAPACITY,
+    Code.AUTOSCALER_LIMIT,
+    Code.NO_NEW_HOSTS,
 )
 _GUARANTEED = Reason(
     Code.GUARANTEED, "It is within its team's guarantee: it is charged, and is never stopped for another job."
@@ -90,6 +95,7 @@ class Reconciler:
         queues = Sync(observation, desired, self._writer, untouched_pools=failed)
         problems = queues.run()
         jobs.after_quotas()
+        problems += tend_autoscaled_hosts(observation, plan, self._writer, self._namespace)
         rest = chain(jobs.line(), queues.reweighings)
         self.cut_short = not self._writer.run_for(_SECONDS_FOR_A_STEP, rest, _LINE_AT_ONCE) or jobs.cut_short
         self._events.give_way(self.cut_short)

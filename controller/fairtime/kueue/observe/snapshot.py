@@ -23,6 +23,7 @@ from fairtime.kueue.observe.placement import Placer
 from fairtime.kueue.observe.pods import Pod
 from fairtime.kueue.observe.services import Restart, restarts, with_disruptions, with_replacements
 from fairtime.kueue.observe.setbacks import Memory, Setbacks
+from fairtime.kueue.observe.supply import read_supply
 from fairtime.model.errors import describe_failure
 from fairtime.model.jobs import Phase
 from fairtime.model.pools import Pool
@@ -119,6 +120,9 @@ def observe(
             own, disruptions = with_disruptions(with_replacements(own, cluster), cluster)
             state = states[pool.name] = PoolState(pool, (reader.host(node, pool) for node in nodes))
             lines.fill(state, own.values())
+            if pool.autoscaling:
+                before = earlier.snapshot.pools.get(pool.name, state) if earlier else state
+                state.supply = read_supply(cluster, pools, pool.name, before.supply, memory)
             restarting[pool.name] = _restarts(earlier, pool.name, own, infos, now)
             state.disruptions, state.returning = disruptions, [each.job for each in restarting[pool.name]]
             abandoned += [pod for node in nodes for pod in reader.abandoned(node, pool)]

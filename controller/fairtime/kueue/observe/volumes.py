@@ -39,7 +39,7 @@ class Reach(NamedTuple):
         terms = json.loads(self.terms)
         if terms and not any(meets(node, term) for term in terms):
             return False
-        if not _ZONE_LABELS.keys() & node.labels.keys():
+        if not node.unborn and not _ZONE_LABELS.keys() & node.labels.keys():
             return True
         return all(node.labels.get(old, node.labels.get(new)) in zones.split("__") for old, new, zones in self.zones)
 

@@ -1,7 +1,5 @@
 """Pools of slices, time shares and other makers' cards, and pools that lose hosts or have no GPUs."""
 
-import json
-
 import pytest
 
 from e2e.lab.load import broken_windows
@@ -217,10 +215,11 @@ def test_a_job_that_lists_pools_runs_in_the_first_with_room_also_after_a_stop(la
 )
 def test_the_controller_can_change_nothing_of_a_job_but_its_queue(lab, change):
     def patch(change):
-        flags = f"--namespace={lab.name}", f"--as=system:serviceaccount:{NAMESPACE}:{SERVICE_ACCOUNT}"
-        return lab.stack.kubectl("patch", "job", "job", *flags, f"--patch={json.dumps(change)}", check=False)
+        account = f"system:serviceaccount:{NAMESPACE}:{SERVICE_ACCOUNT}"
+        headers = {"Content-Type": "application/merge-patch+json", "Impersonate-User": account}
+        return lab.admin.session.patch(lab.admin.server + lab.path("Job", "job"), json=change, headers=headers)
 
     lab.submit("job", "nowhere")
 
-    assert patch({"metadata": {"labels": {QUEUE: "elsewhere"}}}).returncode == 0
-    assert "may change nothing of a job but its queue" in patch(change).stderr
+    assert patch({"metadata": {"labels": {QUEUE: "elsewhere"}}}).ok
+    assert "may change nothing of a job but its queue" in patch(change).text

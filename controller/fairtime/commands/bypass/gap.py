@@ -29,9 +29,11 @@ from fairtime.model.tree import ROOT, Tree
 from fairtime.model.wording import format_time, plural
 from fairtime.runtime.accounting import Books
 from fairtime.runtime.recorder import Holding, RunNews, describe
-from fairtime.runtime.totals_store import TotalsStore
+from fairtime.runtime.totals_store import TotalsStore, gap_batch
 
 _REVIEW = Kind("authentication.k8s.io/v1", "SelfSubjectReview")
+_UNSTORED = 600
+"""How far back from its last cycle a leader is taken to have counted hours that it never stored, at most."""
 
 
 class LastRun(NamedTuple):
@@ -65,7 +67,7 @@ class Charged(NamedTuple):
 def charge_gap(api: Api, namespace: str, cluster: ClusterSnapshot, tree: Tree, last_cycle: float) -> Charged | None:
     """From wherever the totals have got to. None if that leaves no time."""
     store, until = TotalsStore(api, namespace), _server_time(api)
-    start = max(last_cycle // 1, seconds(cluster.followed.created) if cluster.followed else 0)
+    start = max(last_cycle // 1 - _UNSTORED, seconds(cluster.followed.created) if cluster.followed else 0)
     since = max([start, *(totals.through for _, totals in store.read(day_of(start), day_of(until)) if totals)])
     if since >= until:
         return None
@@ -75,7 +77,7 @@ def charge_gap(api: Api, namespace: str, cluster: ClusterSnapshot, tree: Tree, l
     observation = observe_once(replace(cluster, workloads=workloads), tree, owners, until)
     days = gap_totals(observation, runs, since, until)
     for day in sorted(days):
-        store.add(day, days[day], f"gap-{since:.0f}")
+        store.add(day, days[day], gap_batch(since, until))
     jobs = {key[0] for totals in days.values() for key in totals.runs.jobs}
     charged = sum(pool.budgets[ROOT].delivered for totals in days.values() for pool in totals.pools.values())
     return Charged(since, until, len(jobs), charged)

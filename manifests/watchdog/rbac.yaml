@@ -101,6 +101,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, create, patch]
+  # The placeholders that ask an autoscaler for hosts.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

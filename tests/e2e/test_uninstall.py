@@ -72,6 +72,8 @@ def test_it_frees_every_job_stops_none_and_leaves_quotas_by_share(lab, replicas)
     lab.patch_workload("held", {"metadata": {"annotations": {STATE: '{"held":true}'}}, "spec": {"active": False}})
     lab.patch_workload("paused", {"spec": {"active": False}})
     leave_mid_handover(lab, "chosen", "runner", busy)
+    kept = {"karpenter.sh/do-not-disrupt": "true", "fairtime.dev/kept": "karpenter.sh/do-not-disrupt"}
+    lab.patch(f"/api/v1/nodes/{busy}", {"metadata": {"annotations": kept}})
     before = versions(lab)
     dry = lab.fairtime("uninstall", "--dry-run")
     assert dry.returncode == 0, dry.stderr
@@ -89,6 +91,7 @@ def test_it_frees_every_job_stops_none_and_leaves_quotas_by_share(lab, replicas)
     assert lending_limits(lab) == ["10"]
     assert (lab.quota("a"), lab.quota("b"), lab.quota()) == (12, 4, 0)
     assert taints(lab, sick) == [THEIRS]
+    assert not kept.keys() & lab.admin.call("GET", f"/api/v1/nodes/{busy}")["metadata"].get("annotations", {}).keys()
     assert lab.workload("paused")["spec"]["active"] is False
     chosen = lab.workload("chosen")
     assert (chosen["spec"]["priority"], lab.workload("runner")["spec"]["priority"]) == (0, TOP)

@@ -60,6 +60,7 @@ class Switch:
         handback.free_jobs()
         handback.open_queues(cluster, desired)
         handback.withdraw_notices()
+        handback.delete_placeholders(self._namespace)
         self._report(cluster, on=True)
         if not handback.free_leavers():
             handback.outcome.unfinished.append("Some Workloads keep changing.")

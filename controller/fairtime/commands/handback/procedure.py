@@ -96,6 +96,13 @@ class Handback:
     def withdraw_notices(self) -> None:
         self.settle(lambda: pod_steps(map(read_pod, self._api.items(POD, query=ON_A_NODE))))
 
+    def delete_placeholders(self, namespace: str) -> None:
+        """They would go on renting hosts, and Kueue would take their room for used."""
+        for pod in list(self._api.items(POD, namespace, {"labelSelector": names.PLACEHOLDER})):
+            if not self._dry_run:
+                self._api.delete(POD, Key.of(pod), pod["metadata"]["uid"])
+            self.outcome.record(f"Pod {Key.of(pod)}", ["delete it"])
+
     def open_queues(self, cluster: ClusterSnapshot, desired: Objects) -> None:
         """These writes also make Kueue look again at the jobs that it had set aside."""
         for step in queue_steps(cluster, desired, self._for_good):

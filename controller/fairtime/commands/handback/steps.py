@@ -14,6 +14,7 @@ from typing import NamedTuple
 from fairtime.kube.api import Api
 from fairtime.kube.kinds import CLUSTER_QUEUE, COHORT, FLAVOR, NODE, POD, WORKLOAD, Key, Kind, Object
 from fairtime.kueue import names
+from fairtime.kueue.autoscaling import letting_go
 from fairtime.kueue.desired import Objects
 from fairtime.kueue.lifecycle import LOW, TOP, Decision, transition
 from fairtime.kueue.observe.cluster import ClusterSnapshot, Configured
@@ -164,6 +165,14 @@ def host_step(obj: Object) -> Step | None:
         change["spec"] = {"taints": list(node.foreign_taints)}
         actions.insert(0, f"remove the taint {names.DRAINING}")
     return Step(f"Node {node.name}", tuple(actions), NODE, Key("", node.name), node.version, (Patch(change),))
+
+
+def kept_host_step(obj: Object) -> Step | None:
+    """Nothing else would ever let the autoscaler remove it."""
+    node = read_node(obj)
+    if not (change := letting_go(node)):
+        return None
+    return Step(f"Node {node.name}", ("let the autoscaler remove it",), NODE, Key("", node.name), "", (Patch(change),))
 
 
 def pod_steps(pods: Iterable[Pod]) -> Iterator[Step]:

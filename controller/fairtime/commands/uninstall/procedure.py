@@ -7,7 +7,7 @@ the admission check last.
 import time
 
 from fairtime.commands.handback.procedure import Handback, Outcome
-from fairtime.commands.handback.steps import checks_of, host_step
+from fairtime.commands.handback.steps import checks_of, host_step, kept_host_step
 from fairtime.kube.api import Api
 from fairtime.kube.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, CONFIG_MAP, DEPLOYMENT, LEASE, NODE, POD, Key
 from fairtime.kube.lease import LeaseState, without_bypass
@@ -54,6 +54,8 @@ class Uninstall:
         handback.withdraw_notices()
         if not handback.settle(lambda: filter(None, map(host_step, self._api.items(NODE)))):
             self._outcome.unfinished.append("Some Nodes keep changing.")
+        handback.settle(lambda: filter(None, map(kept_host_step, self._api.items(NODE))))
+        handback.delete_placeholders(self._namespace)
         handback.open_queues(cluster, desired)
         self._delete_snapshot()
         self._delete_gate(cluster)

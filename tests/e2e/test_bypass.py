@@ -86,7 +86,7 @@ def evict(lab, job):
     return lab.admin.session.patch(url, json=patch, headers={"Content-Type": "application/json-patch+json"})
 
 
-def test_a_frozen_controller_is_told_of_bypassed_and_takes_over_again(lab, replicas):
+def test_a_frozen_controller_is_told_of_bypassed_and_takes_over_again(lab, replicas, tmp_path):
     (busy,) = lab.add_hosts(1)
     lab.commit({"a": 3, "b": 1})
     pushy = {"metadata": {"name": lab.name}, "value": TOP - 1, "kind": "WorkloadPriorityClass"}
@@ -116,9 +116,18 @@ def test_a_frozen_controller_is_told_of_bypassed_and_takes_over_again(lab, repli
         assert froze_at - 15 < datetime.fromisoformat(last_seen).timestamp() <= froze_at
         assert (extended.exit_code, json.loads(extended.stdout)["granted"]) == (1, False)
         assert "was last seen at" in extended.stderr
-        for command in (["status"], ["jobs"], ["report"], ["pause"], ["resume"]):
+        (tree := tmp_path / "tree.yaml").write_text(json.dumps(lab.tree({"a": 1, "b": 1})))
+        for command in (
+            *([each] for each in ("status", "jobs", "report", "pause", "resume")),
+            ["explain", "parked", "-n", lab.name],
+            ["submit", "--name=sent", "--image=none", "--queue=a", "--gpus=1", "--min-runtime=1h", "-n", lab.name],
+            ["plan", str(tree)],
+            ["import", "--take-over", "--dry-run"],
+        ):
             told = CliRunner().invoke(app, [*command, "-o", "json", f"--kubeconfig={lab.stack.kubeconfig}"])
-            assert (json.loads(told.stdout)["outage"]["lastSeen"], "last seen" in told.stderr) == (last_seen, True)
+            assert "was last seen at" in told.stderr, (command, told.exception)
+            assert json.loads(told.stdout)["outage"]["lastSeen"] == last_seen
+        lab.admin.call("DELETE", f"{lab.path('Job', 'sent')}?propagationPolicy=Background")
         assert "was last seen at" in drained.stderr
         assert "will be drained once the controller is back" in drained.stdout
         assert "stop now" not in drained.stdout
@@ -145,7 +154,7 @@ def test_a_frozen_controller_is_told_of_bypassed_and_takes_over_again(lab, repli
     lab.until_running(lab.submit("spare", "spare"), lab.submit("late", "b", 2, "1h"))
     replicas.after_cycles(1)
     assert [each for each in replicas.writes()[written:] if "/configmaps" not in each] == []
-    assert (gated(lab), "stands by" in lab.fairtime("resume").stderr) == (False, True)
+    assert (gated(lab), "although a controller stands by" in lab.fairtime("doctor").stdout) == (False, True)
 
     interrupt(lab, "off", once=lambda: gated(lab))
     off = succeeds(lab, "bypass", "off")
@@ -182,6 +191,14 @@ def test_the_watchdog_does_both_with_its_own_rights_and_leaves_an_operators_bypa
     request.addfinalizer(dog.stop)
 
     replicas.kill()
+    placeholder = f"/api/v1/namespaces/{NAMESPACE}/pods/placeholder"
+    pod = stack.admin.call("GET", f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments/fairtime")["spec"]["template"][
+        "spec"
+    ]
+    metadata = {"name": "placeholder", "labels": {"fairtime.dev/placeholder": lab.name}}
+    stack.admin.call(
+        "POST", placeholder.rpartition("/")[0], {"metadata": metadata, "spec": pod | {"nodeSelector": {"no": "host"}}}
+    )
     lab.until_running(lab.submit("job", "a", 8, "1h", terms={"user": "ann"}))
     assert lease(lab).bypass.by_watchdog
     replicas.usual()
@@ -190,6 +207,7 @@ def test_the_watchdog_does_both_with_its_own_rights_and_leaves_an_operators_bypa
     assert (lease(lab).bypass, gated(lab), lab.stops()) == (None, True, [])
     (job,) = (job for job in stored(lab).runs.jobs.values() if job.facts.name == f"Job {lab.name}/job")
     assert (job.facts.terms.user, job.charged > 0) == ("ann", True)
+    assert stack.admin.request("GET", placeholder).status_code == 404
     assert "forbidden" not in dog.log.read_text()
     for verb, resource in (("patch", "nodes"), ("delete", "pods"), ("patch", "jobs.batch"), ("list", "secrets")):
         assert not may(stack, verb, resource, user=who)

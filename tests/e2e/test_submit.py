@@ -2,12 +2,15 @@
 
 import json
 import signal
+import time
 from datetime import datetime
 
 import pytest
 import yaml
 
+from e2e.faults.outages import LEASE
 from e2e.stack.waiting import eventually
+from fairtime.model.wording import format_time
 from tests.e2e.tenant import Editor
 from tests.e2e.test_devices import GPUS, driver  # noqa: F401
 
@@ -180,7 +183,10 @@ def test_each_replica_is_answered_and_a_request_that_nobody_answers_is_taken_bac
     assert lab.running_pods("serve", 2)[1]["metadata"]["uid"] == pods[1]["metadata"]["uid"]
 
     replicas.stop()
+    # A controller that has only just hung is not known to be down.
+    lab.patch(LEASE, {"spec": {"holderIdentity": "hung", "renewTime": f"{format_time(time.time() + 30)[:-1]}.000000Z"}})
     silence = me.call("extend", "serve", "1h", "--timeout=0.5s")
+    lab.patch(LEASE, {"spec": {"holderIdentity": None}})
     assert (silence.returncode, silence.stdout.count("did not answer")) == (1, 2)
     left = lab.stack.kubectl("get", "deployments,replicasets,pods", f"--namespace={lab.name}", "--output=json").stdout
     assert "fairtime.dev/extend-until" not in left

@@ -29,7 +29,6 @@ from fairtime.kueue.observe.cluster import (
     reported_on,
 )
 from fairtime.kueue.observe.devices import DEVICE_READERS, Devices
-from fairtime.kueue.observe.fields import seconds
 from fairtime.kueue.observe.nodes import Pools, read_node
 from fairtime.kueue.observe.owners import Owners
 from fairtime.kueue.observe.snapshot import Observation, Timing, observe
@@ -76,14 +75,6 @@ def followed_tree(api: Api) -> TreeObject:
     if not found:
         raise InputError([Problem("the cluster has no BudgetTree", "apply one, such as policies/minimal.yaml")])
     return found
-
-
-def held_until(lease: Object) -> float | None:
-    """When a Lease runs out unless it is renewed. None if nobody holds it."""
-    spec = lease.get("spec", {})
-    if not (spec.get("holderIdentity") and spec.get("renewTime")):
-        return None
-    return seconds(spec["renewTime"]) + int(spec.get("leaseDurationSeconds", 0))
 
 
 def leases(api: Api) -> list[Object]:

@@ -5,7 +5,7 @@ other teams' jobs. That goes for a fleet's usage too: each controller reports it
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from fairtime.kueue.observe.cluster import TreeObject
     from fairtime.model.summary import (
         BudgetSummary,
+        FleetBudgetSummary,
         FleetSummary,
         GuaranteeSummary,
         HostSummary,
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
         Summary,
     )
 
+    Budgets = Sequence[BudgetSummary | FleetBudgetSummary]
     Trees = Mapping[str, Reply[TreeObject]]
     """By context."""
 
@@ -152,25 +154,20 @@ def _remarks(trees: "Trees", roll: "Roll") -> Iterator[str]:
 
 
 def _shared_pools(summary: "Summary | None", whose: str = "") -> Iterator[str]:
-    from fairtime.model.tree import ROOT
-
     if not (summary and (fleet := summary.fleet)):
         return
-    window, depth, rows = format_duration(summary.usage_window_seconds), {ROOT: -1}, []
-    total = sum(budget.used_gpu_seconds for budget in fleet.budgets if budget.parent == ROOT)
-    for budget in fleet.budgets:
-        depth[budget.name] = depth[budget.parent] + 1
-        name, use = "  " * depth[budget.name] + budget.name, f"{budget.use:.1%}" if total else "-"
-        rows.append((name, f"{budget.share:.1%}", use, _hours(budget.used_gpu_seconds, total)))
+    window, total = format_duration(summary.usage_window_seconds), _used_by_all(fleet.budgets)
+    rows = [
+        (name, f"{budget.share:.1%}", f"{budget.use:.1%}" if total else "-", _hours(budget.used_gpu_seconds, total))
+        for name, budget in zip(_indented(fleet.budgets), fleet.budgets, strict=True)
+    ]
     yield from ("", f"All shared pools, weighted by price{whose}")
     yield from table(("BUDGET", "SHARE", f"USE ({window})", "GPU-HOURS"), rows, figures=range(1, 4))
     for cluster in (each for each in fleet.clusters if each.name):
         old = f" They are not current: {cluster.problem}" if cluster.problem else ""
         yield f"The figures of {cluster.name} cover {cluster.coverage:.0%} of the last {window}.{old}"
-
-
-def _hours(gpu_seconds: int, total: int) -> str:
-    return f"{gpu_seconds / HOUR:,.{1 if total > 100 * HOUR else 2}f}"
+    if fleet.problem:
+        yield f"Clusters may be missing: {fleet.problem}"
 
 
 def summary_lines(summary: "Summary") -> list[str]:
@@ -264,23 +261,34 @@ def _idle(team: "BudgetSummary") -> str:
 
 
 def _table(pool: "PoolSummary", window: str) -> list[str]:
-    from fairtime.model.tree import ROOT
-
     header = ("BUDGET", "SHARE", f"USE ({window})", "GPU-HOURS", "TARGET", "HELD", "WAITING", "QUOTA", "SPARE")
-    total = sum(budget.used_gpu_seconds for budget in pool.budgets if budget.parent == ROOT)
-    depth, rows = {ROOT: -1}, []
-    for budget in pool.budgets:
-        depth[budget.name] = depth[budget.parent] + 1
-        rows.append(
-            (
-                "  " * depth[budget.name] + budget.name,
-                f"{budget.share:.1%}",
-                f"{budget.used_gpu_seconds / total:.1%}" if total else "-",
-                _hours(budget.used_gpu_seconds, total),
-                _target(budget.target),
-                *map(format_cards, (budget.held, budget.waiting)),
-                "-" if pool.failure else format_cards(budget.quota),
-                format_cards(budget.spare),
-            )
+    total = _used_by_all(pool.budgets)
+    rows = [
+        (
+            name,
+            f"{budget.share:.1%}",
+            f"{budget.used_gpu_seconds / total:.1%}" if total else "-",
+            _hours(budget.used_gpu_seconds, total),
+            _target(budget.target),
+            *map(format_cards, (budget.held, budget.waiting)),
+            "-" if pool.failure else format_cards(budget.quota),
+            format_cards(budget.spare),
         )
+        for name, budget in zip(_indented(pool.budgets), pool.budgets, strict=True)
+    ]
     return table(header, rows, figures=range(1, len(header)))
+
+
+def _indented(budgets: "Budgets") -> Iterator[str]:
+    depth: dict[str, int] = {}
+    for budget in budgets:
+        depth[budget.name] = depth.get(budget.parent, -1) + 1
+        yield "  " * depth[budget.name] + budget.name
+
+
+def _used_by_all(budgets: "Budgets") -> int:
+    return sum(budget.used_gpu_seconds for budget in budgets if not budget.parent)
+
+
+def _hours(gpu_seconds: int, total: int) -> str:
+    return f"{gpu_seconds / HOUR:,.{1 if total > 100 * HOUR else 2}f}"

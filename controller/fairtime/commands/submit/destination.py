@@ -8,7 +8,7 @@ from fairtime.commands.options import listed
 from fairtime.commands.submit.request import Request, refusal
 from fairtime.model.errors import InputError, Problem, closest, show
 from fairtime.model.pools import MIG_PREFIX, Pool
-from fairtime.model.snapshot import Host
+from fairtime.model.snapshot import Host, PoolState
 from fairtime.model.tree import SPARE_QUEUE, Rules, Tree
 from fairtime.model.wording import abridged, plural
 
@@ -45,7 +45,7 @@ class Shape(NamedTuple):
 
 def choose_destination(tree: Tree, namespace: str, queue: str | None, pools: str | None) -> Destination:
     """The job is queued in the first of `pools`, which have commas between them."""
-    first, *others = [None] if pools is None else listed(pools, "--pool")
+    first, *others = listed(pools, "--pool") if pools else [None]
     where = _in_one_pool(tree, namespace, queue, first)
     queue = where.queue.partition(".")[0]
     return where._replace(fallbacks=tuple(_in_one_pool(tree, namespace, queue, each) for each in others))
@@ -81,12 +81,13 @@ def _split(tree: Tree, teams: Sequence[str], queue: str, pool: str | None) -> tu
 def choose_layout(
     request: Request, where: Destination, hosts: Mapping[str, Sequence[Host]]
 ) -> tuple[Shape, str | None]:
-    """Its shape and its rack's level, for the first of its pools that can hold it. `hosts` are by pool."""
+    """Its shape and its rack's level, for the first of its pools that can hold it, with the hosts that it could add."""
     pools, refusals = [each.pool for each in where.choices], list[Problem]()
     for pool in pools:
+        there = hosts.get(pool.name, ())
         try:
-            shape = _shape(request, pool, hosts.get(pool.name, ()))
-            level = _level(request, pool, hosts.get(pool.name, ()))
+            shape = _shape(request, pool, [*there, *PoolState(pool, there, ()).hosts_to_add()])
+            level = _level(request, pool, there)
         except InputError as error:
             refusals += error.problems
             continue
@@ -163,7 +164,8 @@ def _level(request: Request, pool: Pool, hosts: Sequence[Host]) -> str | None:
         raise refusal("--rack", f"pool {pool.name} has no racks", "leave the flag out, or ask for its `topology`")
     if (level := request.rack_level or pool.topology[-1]) not in pool.topology:
         raise refusal("--rack-level", f"pool {pool.name} has no level {show(level)}", _offer(level, pool.topology))
-    racks = sorted({host.labels[level] for host in hosts if level in host.labels})
+    labels = (pool.new_host_labels if pool.autoscaling else {}, *(host.labels for host in hosts))
+    racks = sorted({each[level] for each in labels if level in each})
     if request.rack not in (choices := ["any", "prefer", *racks]):
         raise refusal(
             "--rack", f"no host of pool {pool.name} is in {show(request.rack)}", _offer(request.rack, choices)

@@ -8,18 +8,20 @@ from typing import NamedTuple
 
 from fairtime.commands.display import warn
 from fairtime.commands.line import JOB
+from fairtime.commands.submit.manifests import POOLS
 from fairtime.kube.api import Api
 from fairtime.kube.informer import Filter, Informer
 from fairtime.kube.kinds import POD, WORKLOAD, Key, Object
 from fairtime.kueue import names
 from fairtime.kueue.observe.fields import conditions
+from fairtime.kueue.observe.owners import terms_on
 from fairtime.kueue.observe.workloads import details_of
 from fairtime.kueue.state import ANNOTATION, State
 from fairtime.model.reasons import Code
 
 _TICK_SECONDS = 0.5
 _PATIENCE_SECONDS = 15.0
-_HOPELESS = (Code.BAD_REQUEST, Code.NO_SUCH_QUEUE, Code.NOT_OFFERED, Code.NOT_REQUEUED)
+_HOPELESS = (Code.BAD_REQUEST, Code.NO_SUCH_QUEUE, Code.NOT_REQUEUED)
 _USUAL_WAITS = (None, "ContainerCreating", "PodInitializing")
 
 
@@ -41,9 +43,13 @@ class Progress(NamedTuple):
     def _hopeless(self) -> bool:
         found = conditions(self.workload)
         verdict, details = found.get(names.CONDITION), details_of(found)
-        return bool(
-            (verdict and verdict.reason in _HOPELESS) or (details and (details.too_big or details.over_max_gpus))
+        if verdict and verdict.reason in _HOPELESS:
+            return True
+        may_move = "," in dict(terms_on(self.job or {})).get(POOLS, "")
+        misfit = (verdict and verdict.reason == Code.NOT_OFFERED) or (
+            details and (details.too_big or details.over_max_gpus)
         )
+        return bool(misfit) and not may_move
 
     @property
     def state(self) -> State:

@@ -41,6 +41,8 @@ def test_nobody_waits_for_a_job_that_no_new_host_would_start(code, details, endi
         {"type": "fairtime.dev/Details", "status": "True", "message": details},
     ]
     assert Progress({"metadata": {}}, {"status": {"conditions": said}}, []).ending == ending
+    listing = {"metadata": {"annotations": {"fairtime.dev/pools": "owned,rented"}}}
+    assert Progress(listing, {"status": {"conditions": said}}, []).ending == (ending if code == "BadRequest" else None)
 
 
 def initializing(helper, fetch):

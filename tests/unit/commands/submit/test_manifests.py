@@ -14,7 +14,7 @@ from fairtime.commands.submit.manifests import manifests
 from fairtime.commands.submit.request import Mount, Request, environment, fresh_name
 from fairtime.commands.submit.template import read_template
 from fairtime.model.errors import InputError
-from fairtime.model.pools import Pool, class_resource
+from fairtime.model.pools import Autoscaling, Pool, class_resource
 from fairtime.model.snapshot import Host, Outsider
 from fairtime.model.sweeps import fold
 from fairtime.model.tree import Budget, Tree
@@ -30,6 +30,7 @@ TREE = Tree(
         Pool("dra", costs={class_resource("gpu.nvidia.com"): Fraction(1)}),
         Pool("cpu", costs={}),
         Pool("rented", max_window=7200),
+        Pool("cloud", topology=("zone",), autoscaling=Autoscaling(3, {GPU: 4}, {"zone": "z1"})),
     ),
     (
         Budget("evals", 1, namespaces=("own", "shared"), former_names=("tests",), queue_aliases=("default",)),
@@ -338,3 +339,12 @@ def test_a_job_is_split_for_the_first_of_its_pools_that_can_hold_it():
 def test_a_list_of_pools_is_refused_unless_each_could_take_the_job(flags, said):
     with pytest.raises(InputError, match=said):
         made(**flags)
+
+
+@pytest.mark.parametrize("hosts", [[], [Host("up", 4)]])
+def test_a_pool_that_grows_is_taken_at_its_largest(hosts):
+    objects = made(pool="cloud", hosts=hosts, gpus=12, rack="z1")
+
+    assert (objects[0]["spec"]["parallelism"], pod(objects)["nodeSelector"]) == (3, {"zone": "z1"})
+    with pytest.raises(InputError, match="pool cloud has only 12"):
+        made(pool="cloud", hosts=hosts, gpus=16)

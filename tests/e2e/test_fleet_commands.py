@@ -20,6 +20,7 @@ from tests.e2e.researcher import published
 from tests.e2e.tenant import Editor
 
 BILLED = day_of(time.time() - 300 * DAY)
+EVEN = {"a": 1, "b": 1}
 JOB = ("--image=x", "--queue=a", "--gpus=8")
 
 
@@ -57,8 +58,8 @@ def jobs(lab):
     return [each["metadata"]["name"] for each in lab.admin.call("GET", lab.path("Job"))["items"]]
 
 
-def commit(lab, **shares):
-    tree = lab.tree(shares, [lab.pool(shared=True, costPerGpuHour=2)])
+def commit(lab, shares, **policy):
+    tree = lab.tree(shares, [lab.pool(shared=True, costPerGpuHour=2)], **policy)
     tree["spec"]["credits"] = [{"to": "a", "gpuHours": 12, "date": str(BILLED), "reason": "Outage"}]
     assert lab.apply(tree)["status"] == "True"
 
@@ -73,7 +74,7 @@ def test_a_fleet_is_shown_billed_and_submitted_to_through_outages(fleet, me, rep
     east, west = fleet.labs.values()
     for lab, hours in ((east, 10), (west, 5)):
         lab.add_hosts(1)
-        commit(lab, a=1, b=1)
+        commit(lab, EVEN)
         bill(lab, hours)
     east.until_running(east.submit("holder", "b", 8, "4h"))
     eventually(lambda: published(east).entries and published(west).pools.get(west.name, None), "the snapshots")
@@ -83,7 +84,6 @@ def test_a_fleet_is_shown_billed_and_submitted_to_through_outages(fleet, me, rep
     dry = me.call("submit", "--fleet=east,west", *JOB, "--dry-run")
     assert (yaml.safe_load(dry.stdout)["kind"], jobs(west)) == ("Job", []), dry.stderr
     short = me.call("submit", "--fleet=east,west,alias", *JOB, "--name=short", "--wait", "-o=json", "sleep", "0.2")
-    print(short.stderr)
     receipt = json.loads(short.stdout)
     assert (short.returncode, receipt["context"], receipt["outcome"]) == (0, "west", "Complete")
     assert short.stderr.startswith("Chose west, where it would start first.\n  west would start now.\n  east would")
@@ -101,10 +101,12 @@ def test_a_fleet_is_shown_billed_and_submitted_to_through_outages(fleet, me, rep
     west.until_running("long")
     assert f"Job {west.name}/long is" in me.call(*advice).stdout
     later = me.call("submit", "--fleet=west,east", *JOB, "--name=later", "--queue=b")
-    print(later.stderr)
-    assert (jobs(east), jobs(west)) == (["holder", "later"], ["long", "short"])
+    assert (jobs(east), jobs(west)) == (["holder", "later"], ["long", "short"]), later.stderr
 
     # Each cluster counts once, and so does the credit that both have.
+    for lab in (east, west):
+        commit(lab, EVEN, usageWindow="10m")  # Usage is then read each second.
+
     def all_have_used():
         status = json.loads(me.call("status", "--fleet=east,alias,west", "-o=json").stdout)
         return status if all(each["use"] for each in status["sharedPools"]["budgets"]) else None
@@ -120,7 +122,7 @@ def test_a_fleet_is_shown_billed_and_submitted_to_through_outages(fleet, me, rep
     assert [(row["cluster"], float(row["cost"])) for row in rows] == [("east", 0), ("west", 6)]
     assert (report.returncode, report.stderr) == (0, "alias is the same cluster as east, and counts once.\n")
 
-    commit(west, a=1, b=2)
+    commit(west, {"a": 1, "b": 2})
     replicas.stop()
     text = me.call("status", "--fleet=east,west")
     print(text.stdout)
@@ -132,7 +134,7 @@ def test_a_fleet_is_shown_billed_and_submitted_to_through_outages(fleet, me, rep
 
     # A real process must also exit while a thread still waits for the frozen server.
     with frozen(west.stack.processes["apiserver"]):
-        flags = ("--fleet=west,east", "--fleet-timeout=6s", "-o=json")
+        flags = ("--fleet=west,east", "--fleet-timeout=8s", "-o=json")
         commands = ("status", *flags), ("report", *flags, *days), ("submit", *flags, "--image=x", "--queue=a")
         clients = [me.start(*each) for each in commands]
         results = [json.loads(each.stdout.read()) for each in clients]

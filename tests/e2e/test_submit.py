@@ -110,6 +110,21 @@ def test_a_job_claims_its_gpus_and_its_exit_code_is_the_commands(lab, me, driver
     assert plain.stdout.startswith(f"Submitted Job {lab.name}/{name}: 1 GPU in queue a.")
 
 
+def test_a_job_that_only_its_second_pool_can_hold_is_followed_there(lab, me):
+    second = f"{lab.name}-second"
+    lab.add_hosts(1, 4)
+    (large,) = lab.add_hosts(1, pool=second)
+    lab.commit({"a": 1}, [lab.pool(), lab.pool(second)])
+    until_hosts_are_known(me, f"--pool={second}", "--gpus=8")
+    flags = (f"--pool={lab.name},{second}", "--gpus=8", "--image=x", "--name=big", "--wait", "-o=json")
+
+    result = me.call("submit", *flags, "sleep", "0.2")
+
+    assert result.returncode == 0, result.stderr
+    assert [json.loads(result.stdout)[key] for key in ("queue", "pools")] == [f"a.{lab.name}", [lab.name, second]]
+    assert [pod["spec"]["nodeName"] for pod in lab.admin.call("GET", lab.path("Pod"))["items"]] == [large]
+
+
 def test_a_shell_cleans_up_however_it_ends(lab, me, tmp_path):
     lab.add_hosts(1, 3)
     lab.commit({"a": 1})

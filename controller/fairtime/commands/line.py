@@ -15,8 +15,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from fairtime import policy
-from fairtime.commands.outage import Outage as Outage
-from fairtime.commands.outage import find_outage, warn_of_outage
+from fairtime.commands.outage import Outage, find_outage, warn_of_outage
 from fairtime.kube.caller import Caller
 from fairtime.kube.kinds import BUDGET_TREE, CONFIG_MAP, LEASE, LIMIT_RANGE, LOCAL_QUEUE, WORKLOAD, Key, Kind, Object
 from fairtime.kube.lease import LeaseState
@@ -28,7 +27,7 @@ from fairtime.kueue.observe.jobs import WorkloadInfo
 from fairtime.kueue.observe.workloads import Workload, read_workload
 from fairtime.kueue.published import FORMAT, Entry, Published, decode, entry_of
 from fairtime.kueue.reader import find
-from fairtime.kueue.submissions import MALFORMED, QUEUE_LABEL, read_beside, workloads_for
+from fairtime.kueue.submissions import MALFORMED, read_beside, workloads_for
 from fairtime.model.jobs import Job, Phase
 from fairtime.model.plan import PoolPlan
 from fairtime.model.reasons import Code, Reason
@@ -147,7 +146,7 @@ class LineReader:
         """Up to date in those namespaces, where "" is all of them. None if not even a tree is known."""
         with ThreadPoolExecutor() as threads:  # The API server lists while the snapshot is decoded.
             queued = [threads.submit(self._rows, WORKLOAD, each) for each in namespaces]
-            submitted = [threads.submit(self._rows, JOB, each, QUEUE_LABEL) for each in namespaces]
+            submitted = [threads.submit(self._rows, JOB, each, names.QUEUE_LABEL) for each in namespaces]
             line = self._published()
         for namespace, workloads, jobs in zip(namespaces, queued, submitted, strict=True):
             if line and (rows := workloads.result()) is not None:

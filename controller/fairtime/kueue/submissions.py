@@ -25,7 +25,6 @@ from fairtime.model.snapshot import Host
 from fairtime.model.wording import format_time
 
 _KUEUE = "kueue.x-k8s.io/"
-QUEUE_LABEL = f"{_KUEUE}queue-name"
 GROUP_LABEL = f"{_KUEUE}pod-group-name"
 MOST_REPLICAS = 500
 """Of a kind whose replicas are queued one by one. Any more would stand behind these."""
@@ -47,7 +46,7 @@ def queue_label(obj: Object) -> str | None:
     """A CronJob's own labels do not reach its Jobs, and Kueue takes a replica's from its pod."""
     spec = obj.get("spec") or {}
     holders = {"CronJob": [spec.get("jobTemplate")], "Deployment": [obj, spec.get("template")]}.get(obj["kind"], [obj])
-    return next(filter(None, (_metadata(each, "labels").get(QUEUE_LABEL) for each in holders)), None)
+    return next(filter(None, (_metadata(each, "labels").get(names.QUEUE_LABEL) for each in holders)), None)
 
 
 def is_job(obj: Object) -> bool:

@@ -1,12 +1,16 @@
-"""The racks that `fairtime report --scenario` writes."""
+"""The hosts and racks that `fairtime report --scenario` writes."""
 
 from dataclasses import replace
 
+import pytest
+
 from fairtime.commands.report.racks import with_racks
+from fairtime.commands.report.scenario import host_groups
 from fairtime.kueue.observe.devices import Devices
 from fairtime.kueue.observe.jobs import WorkloadInfo
 from fairtime.kueue.observe.nodes import Pools, read_node
 from fairtime.kueue.observe.workloads import read_workload
+from fairtime.model.pools import Autoscaling
 from fairtime.runtime.recorder import describe
 from fairtime.simulator.files import load_scenario, write_scenario
 from fairtime.simulator.scenario import HostGroup, RackNeed, Scenario, Submission
@@ -53,3 +57,14 @@ def test_a_cluster_with_no_levels_has_no_racks(tmp_path):
     scenario = written(tmp_path)
 
     assert (scenario.hosts_per_rack, {job.rack for job in scenario.jobs}) == (None, {None})
+
+
+@pytest.mark.parametrize(("today", "groups"), [(0, [(3, 4)]), (1, [(2, 4), (1, 8)]), (4, [(4, 8)])])
+def test_a_pool_that_grows_is_at_its_largest(today, groups):
+    cluster, pool = Cluster(), replace(TREE.pools[0], autoscaling=Autoscaling(3, {"nvidia.com/gpu": 4}))
+    for number in range(today):
+        cluster.host(f"h{number}")
+
+    found = host_groups(Pools(replace(TREE, pools=(pool,)), map(read_node, cluster.nodes)))
+
+    assert found == [HostGroup("gpu", *each) for each in groups]

@@ -220,9 +220,11 @@ def _devices(api: Api, tree: Tree) -> Devices:
 
 
 def host_groups(pools: Pools) -> list[HostGroup]:
-    """Those of the pools that a scenario can play."""
+    """Those of the pools that a scenario can play. One that grows is at its largest."""
     groups = []
     for pool in (pool for pool in pools.by_name.values() if not unplayable(pool)):
         sizes = Counter(sum(node.allocatable.get(name, 0) for name in pool.costs) for node in pools.nodes[pool.name])
+        if (grows := pool.autoscaling) and (more := grows.max_hosts - (sizes.total() - sizes[0])) > 0:
+            sizes[pool.units_of(grows.host_resources)] += more
         groups += [HostGroup(pool.name, hosts, gpus) for gpus, hosts in sorted(sizes.items()) if gpus]
     return groups

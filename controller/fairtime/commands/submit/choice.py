@@ -18,8 +18,8 @@ from fairtime.commands.submit.request import refusal
 from fairtime.commands.submit.submission import Submission
 from fairtime.kube.caller import Caller
 from fairtime.kube.kinds import Key
+from fairtime.kueue.names import QUEUE_LABEL
 from fairtime.kueue.reader import find
-from fairtime.kueue.submissions import QUEUE_LABEL
 from fairtime.model.durations import format_roughly
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.reasons import Code
@@ -51,12 +51,12 @@ class Offer(Record):
         if self.reason.code == Code.STARTING:
             return "would start now."
         if self.start is None:
-            outlook = "has no estimate" if self.possible else "cannot run it"
+            outlook = f"{'has no estimate' if self.possible else 'cannot run it'}. {self.reason.message}"
         elif self.wait_seconds:
-            outlook = f"would start in about {format_roughly(self.wait_seconds)}, at {format_time(self.start)}"
+            outlook = f"would start in about {format_roughly(self.wait_seconds)}, at {format_time(self.start)}."
         else:
-            outlook = "would start about now, unless others go first"
-        return f"{outlook}. {self.reason.message} [{self.reason.code}]"
+            outlook = "would start about now, unless others go first."
+        return f"{outlook} [{self.reason.code}]"
 
 
 class Choice(Record):
@@ -84,7 +84,7 @@ class _Bid(NamedTuple):
     caller: Caller
     draft: Submission | InputError
     explanations: list[Explanation]
-    """One for each pool that the job lists. None in an outage."""
+    """One for each pool that the job lists, and none in an outage."""
     namesake: Key | None
 
 

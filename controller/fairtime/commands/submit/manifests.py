@@ -14,7 +14,6 @@ from fairtime.commands.submit.request import SECRET, Mount, Request, refusal
 from fairtime.kube.kinds import CONFIG_MAP, DEVICE_TEMPLATE, VOLUME_CLAIM, Key, Kind, Object
 from fairtime.kueue import names
 from fairtime.kueue.observe.owners import read_contract, read_goal, terms_on
-from fairtime.kueue.submissions import QUEUE_LABEL
 from fairtime.model.durations import PATTERN, parse_duration
 from fairtime.model.pools import ACCELERATOR, Pool
 
@@ -48,7 +47,7 @@ def manifests(request: Request, template: Object, where: Destination, shape: Sha
             pod.setdefault("nodeSelector", {})[level] = request.rack
     marks = {part: each for part, each in (("labels", metadata.get("labels")), ("annotations", annotations)) if each}
 
-    job = JOB.envelope(key, labels={QUEUE_LABEL: where.queue}, annotations=_terms(request, template, where))
+    job = JOB.envelope(key, labels={names.QUEUE_LABEL: where.queue}, annotations=_terms(request, template, where))
     job["spec"] = {
         # When one pod of a gang fails, so do the others. A stop suspends the Job, which counts no pod as failed.
         "backoffLimit": request.retries * shape.pods,

@@ -13,8 +13,8 @@ from fairtime.budget.document import read_documents, read_text
 from fairtime.commands.submit.request import refusal
 from fairtime.kube.api import Api
 from fairtime.kube.kinds import CONFIG_MAP, Key, Object
+from fairtime.kueue.names import QUEUE_LABEL
 from fairtime.kueue.reader import find
-from fairtime.kueue.submissions import QUEUE_LABEL
 from fairtime.model.errors import InputError, Problem, show
 
 _PREFIX = "fairtime-template-"

@@ -15,10 +15,11 @@ from fairtime.kueue.observe.fields import seconds
 from fairtime.kueue.observe.jobs import WorkloadInfo
 from fairtime.model.durations import HOUR
 from fairtime.model.health import HostState
-from fairtime.model.plan import PoolPlan
+from fairtime.model.plan import Plan, PoolPlan
 from fairtime.model.reasons import Code, Reason
 from fairtime.model.snapshot import PoolState, Snapshot
 from fairtime.model.summary import FleetSummary
+from fairtime.policy.allowance import Allowance
 from fairtime.runtime.loop import Loop, Outcome
 from fairtime.runtime.summary import held_by_user
 from fairtime.usage import HELD_METRIC, POOL_METRIC, USER_METRIC
@@ -51,6 +52,8 @@ _STOP_CODES = (
     Code.SPARE_NEEDED,
     Code.TURN_OVER,
     Code.RESERVATION_BEGINS,
+    Code.MONTHLY_LIMIT_REACHED,
+    Code.HOST_RELEASED,
     Code.HOST_SICK,
     Code.HOST_LOST,
     Code.DRAINED_NOW,
@@ -63,6 +66,7 @@ _NO_TURN_HELPS = {
     Code.HOSTS_OUT_OF_SERVICE,
     Code.OUTSIDE_JOBS,
     Code.AT_MAX_GPUS,
+    Code.AT_MONTHLY_LIMIT,
     Code.GUARANTEED_JOBS,
     Code.DATED_RESERVATION,
     Code.PREFERS_DOMAIN,
@@ -97,6 +101,7 @@ class Metrics(Collector):
             yield from _figures(outcome)
             yield from _users(outcome)
             yield from _commitments(outcome)
+            yield from growth(outcome.observation.snapshot, outcome.plan)
             yield from _usage(outcome)
             yield from _fleet(outcome.summary.fleet) if outcome.summary.fleet else ()
             yield from _troubles(outcome)
@@ -136,6 +141,19 @@ def _commitments(outcome: Outcome) -> Iterator[Metric]:
     short = (((pool.name, each.name), not each.whole) for pool in pools for each in pool.reservations)
     text = "1 while a dated reservation is not whole, or will not be at its start."
     yield _gauge("fairtime_reservation_not_whole", text, ("pool", "name"), short)
+
+
+def growth(snapshot: Snapshot, plan: Plan) -> Iterator[Metric]:
+    wanted = (([name], plan[name].growth.hosts) for name, state in snapshot.pools.items() if state.pool.autoscaling)
+    yield _gauge("fairtime_hosts_wanted", "How many more hosts a pool asks its autoscaler for.", ["pool"], wanted)
+    limits, used = [], []
+    for pool, state in snapshot.pools.items():
+        if (tree := snapshot.tree.in_pool[pool]).monthly_limits:
+            limits += [((pool, budget), limit) for budget, limit in tree.monthly_limits.items()]
+            if (allowance := Allowance(snapshot, tree, state)).known:
+                used += [((pool, budget), gpu_seconds) for budget, gpu_seconds in allowance.used.items()]
+    yield _gauge("fairtime_monthly_limit_gpu_seconds", "A budget's limit for a month.", ("pool", "budget"), limits)
+    yield _gauge("fairtime_monthly_used_gpu_seconds", "What it has used of that so far.", ("pool", "budget"), used)
 
 
 def _usage(outcome: Outcome) -> Iterator[Metric]:

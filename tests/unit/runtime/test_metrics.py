@@ -6,10 +6,11 @@ import pytest
 from fairtime.kueue.state import State, StopRecord
 from fairtime.model.durations import HOUR
 from fairtime.model.jobs import Job, Phase, PodSet, Reservation, Spread
+from fairtime.model.pools import Autoscaling
 from fairtime.model.reasons import Code
 from fairtime.model.snapshot import Host
 from fairtime.model.tree import Budget, DatedReservation, Grant
-from fairtime.runtime.metrics import late_starts, owed_gpus, recent_stops
+from fairtime.runtime.metrics import growth, late_starts, owed_gpus, recent_stops
 from tests.unit.policy.harness import MIDNIGHT, POOL, Lab, hosts, tree
 
 
@@ -130,3 +131,16 @@ def test_stops_are_shown_once_for_each_name_and_only_while_recent():
     cases = [stopped("twin", 7), stopped("twin", 2), stopped("old", 9, ago=2 * HOUR), stopped("spare", 9, window=0)]
 
     assert recent_stops(cases, MIDNIGHT) == {"twin": 7}
+
+
+def test_a_pool_that_grows_shows_the_hosts_it_wants_and_each_month_so_far():
+    pool = replace(POOL, autoscaling=Autoscaling(8, {"nvidia.com/gpu": 8}))
+    lab = Lab(replace(tree(Budget("a", 1, pool_monthly_gpu_hours={POOL.name: 100}), b=1), pools=(pool,)), ())
+    lab.submit("b", 8)
+
+    def figures(spent):
+        lab.state.spent = spent
+        return [[each.value for each in metric.samples] for metric in growth(lab.snapshot(), {POOL.name: lab.plan()})]
+
+    assert figures({"a": 7 * HOUR, "b": HOUR}) == [[1], [100 * HOUR], [7 * HOUR]]
+    assert figures(None) == [[1], [100 * HOUR], []]

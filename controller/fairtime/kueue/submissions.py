@@ -24,8 +24,7 @@ from fairtime.model.health import HostRecord
 from fairtime.model.snapshot import Host
 from fairtime.model.wording import format_time
 
-_KUEUE = "kueue.x-k8s.io/"
-GROUP_LABEL = f"{_KUEUE}pod-group-name"
+GROUP_LABEL = f"{names.KUEUE}pod-group-name"
 MOST_REPLICAS = 500
 """Of a kind whose replicas are queued one by one. Any more would stand behind these."""
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
@@ -62,17 +61,17 @@ def workloads_for(objects: Sequence[Object], now: float) -> list[Object]:
     apart = first["kind"] in ("Deployment", "LeaderWorkerSet")
     own, group = first["metadata"], _metadata(first, "labels").get(GROUP_LABEL)
     owner = {"apiVersion": first["apiVersion"], "kind": first["kind"], "name": own["name"], "uid": own["uid"]}
-    passed_on = {key: value for key, value in _metadata(first, "annotations").items() if key.startswith(_KUEUE)}
+    passed_on = {key: value for key, value in _metadata(first, "annotations").items() if key.startswith(names.KUEUE)}
     metadata = {
         "namespace": own["namespace"],
-        "annotations": passed_on | ({f"{_KUEUE}is-group-workload": "true"} if group else {}),
+        "annotations": passed_on | ({f"{names.KUEUE}is-group-workload": "true"} if group else {}),
         "ownerReferences": [owner],
         "creationTimestamp": own.get("creationTimestamp") or format_time(now),
         "resourceVersion": "",
         "generation": 1,
     }
     queued: Object = {"queueName": queue_label(first) or "", "podSets": _pod_sets(parts)}
-    if priority := _metadata(first, "labels").get(f"{_KUEUE}priority-class"):
+    if priority := _metadata(first, "labels").get(f"{names.KUEUE}priority-class"):
         queued["priorityClassRef"] = {"kind": "WorkloadPriorityClass", "name": priority}
     copies = min(_count(spec, "replicas"), MOST_REPLICAS) if apart else 1
     uids = [f"{own['uid']}-{number:03}" for number in range(copies)]
@@ -101,7 +100,7 @@ def _topology_request(annotations: Mapping[str, str]) -> Object:
         "slice-required-topology-constraints": ("podsetSliceRequiredTopologyConstraints", json.loads),
         "group-name": ("podSetGroupName", str),
     }
-    stated = ((key, read, annotations.get(f"{_KUEUE}podset-{name}")) for name, (key, read) in fields.items())
+    stated = ((key, read, annotations.get(f"{names.KUEUE}podset-{name}")) for name, (key, read) in fields.items())
     return {key: read(text) for key, read, text in stated if text is not None}
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fairtime.kube.informer import Filter
 from fairtime.kube.kinds import Key, Object
-from fairtime.kueue.names import HOSTNAME, PLACEHOLDER, PROTECTED_UNTIL, STOP_AT
+from fairtime.kueue.names import HOSTNAME, KUEUE, PLACEHOLDER, PROTECTED_UNTIL, STOP_AT
 from fairtime.kueue.observe.affinity import Affinity, read_affinity
 from fairtime.kueue.observe.fields import conditions, host_ports, pod_requests, seconds
 from fairtime.kueue.observe.volumes import claims_of, ephemeral_of
@@ -21,7 +21,6 @@ ON_A_NODE = Filter(fields=f"spec.nodeName!=,{UNFINISHED.fields}").query
 WARNINGS = Filter(fields="type=Warning,reason!=Pending,reason!=FailedScheduling")
 """Each operator has its own word for a refused pod, so only the commonest other warnings can be left out."""
 
-_KUEUE = "kueue.x-k8s.io/"
 _UNSCHEDULABLE = ("Unschedulable", "SchedulerError")
 _NO_AFFINITY = Affinity("", {})
 _REFUSED = re.compile(r"Failed(To)?Create(?!PodSandBox|PodContainer)")
@@ -71,7 +70,7 @@ class Pod:
 def read_relevant_pod(obj: Object) -> Pod | None:
     """None for one that is on no node and is neither Kueue's nor a placeholder."""
     pod = read_pod(obj)
-    queued = pod.workload or any(gate.startswith(_KUEUE) for gate in pod.gates)
+    queued = pod.workload or any(gate.startswith(KUEUE) for gate in pod.gates)
     return pod if pod.node or queued or pod.placeholder else None
 
 
@@ -79,8 +78,8 @@ def read_pod(obj: Object) -> Pod:
     metadata, spec, key = obj["metadata"], obj["spec"], Key.of(obj)
     annotations, labels = metadata.get("annotations", {}), metadata.get("labels", {})
     marks, affinity = annotations | labels, read_affinity(key.namespace, obj)
-    workload, rank = annotations.get(f"{_KUEUE}workload"), marks.get(f"{_KUEUE}pod-group-pod-index", "")
-    loose = f"{_KUEUE}pod-group-name" in marks and not any(
+    workload, rank = annotations.get(f"{KUEUE}workload"), marks.get(f"{KUEUE}pod-group-pod-index", "")
+    loose = f"{KUEUE}pod-group-name" in marks and not any(
         each.get("controller") for each in metadata.get("ownerReferences", ())
     )
     grace = metadata.get("deletionGracePeriodSeconds", 0)
@@ -92,14 +91,14 @@ def read_pod(obj: Object) -> Pod:
         requests=pod_requests(spec) + host_ports(spec) + affinity.sole_uses,
         running=obj.get("status", {}).get("phase") == "Running",
         workload=Key(key.namespace, workload) if workload else None,
-        local_queue=labels.get(f"{_KUEUE}local-queue-name", ""),
+        local_queue=labels.get(f"{KUEUE}local-queue-name", ""),
         grace=grace,
         deleted_at=seconds(metadata["deletionTimestamp"]) - grace if "deletionTimestamp" in metadata else None,
         stop_at=annotations.get(STOP_AT),
         protected_until=annotations.get(PROTECTED_UNTIL),
         created_at=seconds(metadata["creationTimestamp"]),
-        pod_set=marks.get(f"{_KUEUE}podset") or marks.get(f"{_KUEUE}role-hash") or "",
-        group=marks.get(f"{_KUEUE}pod-group-name", ""),
+        pod_set=marks.get(f"{KUEUE}podset") or marks.get(f"{KUEUE}role-hash") or "",
+        group=marks.get(f"{KUEUE}pod-group-name", ""),
         rank=int(rank) if rank.isdecimal() else 0,
         affinity=affinity,
         claims=() if "nodeName" in spec else (*claims_of(spec), *(f"{key.name}-{each}" for each in ephemeral_of(spec))),

@@ -27,8 +27,7 @@ from fairtime.model.reasons import Code, Details, Reason
 from fairtime.model.wording import format_time
 
 _DEFAULT_GRACE = 30
-_IS_GROUP = "kueue.x-k8s.io/is-group-workload"
-_KUEUE = "kueue.x-k8s.io/"
+_IS_GROUP = f"{names.KUEUE}is-group-workload"
 _REQUEUED_BY_KUEUE = ("Deactivated", "AdmissionCheck", "PodsReadyTimeout")
 """After these evictions `Requeued` is false only until the job is active and any backoff is over."""
 _REQUEUED_BY_FAIRTIME = ("Preempted", "NodeFailures")
@@ -242,8 +241,8 @@ def withheld(obj: Object, conditions: Mapping[str, Condition]) -> Reason | None:
     requeued, replacements, until = conditions.get("Requeued"), conditions.get("WaitingForReplacementPods"), None
     if on_hold(conditions):
         why = "It is scaled to 0, and joins the line when it has replicas again."
-    elif gates := obj["metadata"].get("annotations", {}).get(f"{_KUEUE}admission-gated-by"):
-        why = f"It is held back by {gates[:200]}, until that is taken out of {_KUEUE}admission-gated-by."
+    elif gates := obj["metadata"].get("annotations", {}).get(f"{names.KUEUE}admission-gated-by"):
+        why = f"It is held back by {gates[:200]}, until that is taken out of {names.KUEUE}admission-gated-by."
     elif replacements and replacements.true:
         why = "Some pods of its group are gone, and it joins the line when their replacements are there."
     elif requeued and not requeued.true and _OF_A_CLAIM.search(requeued.message):
@@ -284,9 +283,9 @@ def needs_requeue(conditions: Mapping[str, Condition]) -> bool:
 def unsupported(obj: Object) -> Reason | None:
     """What it asks for that fairtime cannot give."""
     pod_sets = obj["spec"]["podSets"]
-    if obj["metadata"].get("annotations", {}).get(f"{_KUEUE}elastic-job") == "true":
+    if obj["metadata"].get("annotations", {}).get(f"{names.KUEUE}elastic-job") == "true":
         why = "It is an elastic job, which could grow without a turn."
-        fix = f"remove the annotation {_KUEUE}elastic-job, and submit it at the size that it needs"
+        fix = f"remove the annotation {names.KUEUE}elastic-job, and submit it at the size that it needs"
     elif any("resourceClaimName" in claim for each in pod_sets for claim in _device_claims(each)):
         why = "Its pods have resourceClaims that other pods could share, and those can be neither counted nor charged."
         fix = "replace each resourceClaimName with a resourceClaimTemplateName"

@@ -1,1 +1,1 @@
-"""Proves the simulator: replays a scenario on the local stack with time compressed, and compares the two."""
+"""Replays a scenario on real clusters with time compressed: to prove the simulator, and to compare schedulers."""

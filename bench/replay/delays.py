@@ -1,4 +1,4 @@
-"""How long the real control plane took: the only thing that the model is given from a replay.
+"""How long the real control plane took: all that the model is given from a replay, and what the table allows for.
 
 With time compressed, each delay is a good part of a window, and each spares jobs a stop. Until Kueue has placed a
 chosen job, every handover that clashes with it must wait. Between two cycles, other jobs finish and make room. And a
@@ -8,7 +8,7 @@ victim may finish before Kueue gets to it.
 import statistics
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -18,7 +18,7 @@ from e2e.lab.history import TURN, conditions, job_name, state_of
 from e2e.stack.access import Object
 from fairtime.simulator.cluster import Delays, Handover
 from fairtime.simulator.scenario import Scenario
-from fairtime.simulator.schedule import Outcome, Schedule
+from fairtime.simulator.schedule import Outcome, Run, Schedule
 
 
 @dataclass
@@ -86,17 +86,31 @@ def means(delays: Delays) -> dict[str, float]:
 
 
 def typical_handover(scenario: Scenario, schedule: Schedule) -> float:
-    """For Kueue alone: the median time to a start from the job's joining the line, or a run's end on its hosts.
+    """The median time to a start from the job's joining the line, or a run's end on its hosts.
 
     Not the mean, since a few starts follow neither, but a change of standings long after.
     """
+    gaps = [gap for _, gap in _handovers(scenario, schedule)]
+    return statistics.median(gaps) if gaps else scenario.handover_seconds
+
+
+def with_quick_handovers(scenario: Scenario, schedule: Schedule, speedup: float) -> Schedule:
+    """As if each handover had taken no more of the scenario's time than of the wall clock's.
+
+    Only the typical handover is allowed for. What a start took beyond that stays as it was, and so does each run's end.
+    """
+    typical, saved = typical_handover(scenario, schedule), 1 - 1 / speedup
+    runs = [run._replace(start=run.start - saved * min(gap, typical)) for run, gap in _handovers(scenario, schedule)]
+    return Schedule(runs)
+
+
+def _handovers(scenario: Scenario, schedule: Schedule) -> Iterator[tuple[Run, float]]:
     ends: dict[int, list[float]] = defaultdict(lambda: [0.0])
     for run in sorted(schedule.runs, key=lambda run: run.end):
         for host in run.hosts:
             ends[host].append(run.end)
-    in_line_since, gaps = {job.job: job.submit for job in scenario.jobs}, []
+    in_line_since = {job.job: job.submit for job in scenario.jobs}
     for run in sorted(schedule.runs, key=lambda run: run.start):
         freed = max(ends[host][bisect_right(ends[host], run.start) - 1] for host in run.hosts)
-        gaps.append(run.start - max(freed, in_line_since[run.job]))
+        yield run, run.start - max(freed, in_line_since[run.job])
         in_line_since[run.job] = run.end
-    return statistics.median(gaps) if gaps else scenario.handover_seconds

@@ -1,33 +1,47 @@
-"""A scenario on the local stack, with time compressed: the cluster, the player of its jobs, and the record of its runs.
+"""A scenario on a real cluster, with time compressed: the pace, the player of its jobs, and the record of its runs.
 
-The player stands in for researchers and their programs. The stand-in kubelet keeps no progress across stops, so pods
-run for ever, and a job is deleted when its work is done.
+The player stands in for researchers and their programs, and is the same on every cluster. It keeps each job's progress
+across stops, so jobs run for ever, and one is deleted when its work is done.
 """
 
-import sys
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
-from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from e2e.lab import History, Lab
+from e2e.lab import History
 from e2e.lab import Run as LiveRun
-from e2e.lab.stock import StockQueues
-from e2e.stack import Stack, StackError
-from e2e.stack.access import Object
-from e2e.stack.controller import install, start_controller
-from fairtime.model.pools import Pool
-from fairtime.model.tree import SPARE_QUEUE
 from fairtime.simulator.scenario import Scenario, Submission
 from fairtime.simulator.schedule import Outcome, Reservation, Run, Schedule
 
-CYCLES = "cycles.txt"
-"""In the stack's folder: the Unix time of each of the controller's cycles."""
+_TICK = 0.1
+
+
+class Policy(StrEnum):
+    FAIRTIME = "fairtime"
+    KUEUE = "kueue"
+    SLURM = "slurm"
+
+
+class Cluster(Protocol):
+    """As the player sees it. Its times are Unix times, however fast its own clock goes."""
+
+    @property
+    def hosts(self) -> Sequence[str]:
+        """Its names for them, in the order of their numbers."""
+
+    def submit(self, name: str, job: Submission, pace: "Pace") -> None: ...
+
+    def delete(self, name: str) -> None: ...
+
+    def history(self) -> History:
+        """All runs so far, each job's in order."""
+
+    def broken_windows(self) -> int:
+        """By its own record of the times: news of a start that came late would make a kept window look short."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +53,12 @@ class Pace:
     def scenario_time(self, unix: float) -> float:
         return (unix - self.origin) * self.speedup
 
+    def unix_time(self, moment: float) -> float:
+        return self.origin + moment / self.speedup
+
     def timestamp(self, moment: float) -> str:
         """A moment of the scenario, in RFC 3339."""
-        return datetime.fromtimestamp(self.origin + moment / self.speedup, UTC).isoformat(timespec="milliseconds")
+        return datetime.fromtimestamp(self.unix_time(moment), UTC).isoformat(timespec="milliseconds")
 
     def duration(self, seconds: float) -> str:
         """A stretch of the scenario, as an annotation or a tree would give it. Only zero becomes zero."""
@@ -75,28 +92,6 @@ class Pace:
         )
 
 
-class Policy(StrEnum):
-    FAIRTIME = "fairtime"
-    KUEUE = "kueue"
-
-
-@contextmanager
-def cluster_for(scenario: Scenario, policy: Policy, pace: Pace, history: History, folder: Path) -> Iterator[Lab]:
-    """A new stack with the scenario's hosts and queues. The lab lists its hosts in the order of their numbers."""
-    with Stack(folder) as stack:
-        history.follow(stack.admin)
-        lab = Lab(stack, history, "replay")
-        for group in scenario.host_groups:
-            lab.add_hosts(group.count, group.gpus, group.pool)
-        if policy is Policy.FAIRTIME:
-            _set_up_fairtime(lab, scenario, pace, folder / CYCLES)
-        else:
-            for pool in _pools(scenario):
-                capacity = sum(host.gpus for host in scenario.hosts if host.pool == pool.name)
-                StockQueues(lab, scenario.tree, pool).create(capacity)
-        yield lab
-
-
 def replayable(scenario: Scenario) -> tuple[Scenario, list[str]]:
     """Without what the live replay cannot play, and the names of those parts that it had."""
     tree, jobs, cap = scenario.tree, scenario.jobs, scenario.tree.rules.max_window
@@ -121,45 +116,6 @@ def replayable(scenario: Scenario) -> tuple[Scenario, list[str]]:
     return replace(scenario, tree=undated, jobs=plain, faults=(), hosts_per_rack=None), left_out
 
 
-def queue_for(scenario: Scenario, policy: Policy, job: Submission) -> str:
-    """fairtime knows a spare job by its window. Kueue alone knows it only by its queue."""
-    is_set_apart = policy is Policy.KUEUE and not job.window
-    return f"{SPARE_QUEUE if is_set_apart else job.team}.{scenario.pool_of(job)}"
-
-
-def _pools(scenario: Scenario) -> list[Pool]:
-    """With the label and the resource that the lab's hosts have."""
-    return [Pool(pool.name, {"gpu-class": pool.name}) for pool in scenario.tree.pools]
-
-
-def _set_up_fairtime(lab: Lab, scenario: Scenario, pace: Pace, cycles: Path) -> None:
-    install(lab.stack)
-    start_controller(lab.stack, program=[sys.executable, "-m", "bench.replay.timed", str(cycles.resolve())])
-    ready = lab.apply(_tree(lab, scenario, pace))
-    if ready["status"] != "True":
-        raise StackError(f"The controller refused the compressed tree: {ready['message']}")
-
-
-def _tree(lab: Lab, scenario: Scenario, pace: Pace) -> Object:
-    budgets = [
-        {"name": budget.name, "share": budget.share} | ({"parent": budget.parent} if budget.parent else {})
-        for budget in scenario.tree.budgets
-    ]
-    tree = lab.tree(budgets, [{"name": pool.name, "nodeLabels": pool.node_labels} for pool in _pools(scenario)])
-    rules = scenario.tree.rules
-    tree["spec"]["policy"] = {
-        "usageWindow": pace.duration(rules.usage_window),
-        "maxMinRuntime": pace.duration(rules.max_window),
-        "defaultMinRuntime": pace.duration(rules.default_window),
-        "debugMinRuntime": pace.duration(rules.debug_window),
-        "debugGpus": rules.debug_gpus,
-    }
-    return tree
-
-
-_TICK = 0.1
-
-
 def live_names(scenario: Scenario) -> Mapping[str, Submission]:
     """A trace's names need not be valid in Kubernetes. These sort by age, which Kubernetes keeps only to the second."""
     by_age = sorted(scenario.jobs, key=lambda job: job.submit)
@@ -172,38 +128,30 @@ def work_done(stretches: Sequence[float], restart: float) -> float:
 
 
 class Player:
-    def __init__(self, lab: Lab, scenario: Scenario, pace: Pace, queue_for: Callable[[Submission], str]) -> None:
-        self._lab, self._scenario, self._pace, self._queue_for = lab, scenario, pace, queue_for
+    def __init__(self, cluster: Cluster, scenario: Scenario, pace: Pace) -> None:
+        self._cluster, self._scenario, self._pace = cluster, scenario, pace
         self._to_come = deque(live_names(scenario).items())
         self._present: dict[str, Submission] = {}
         self.finished: dict[str, int] = {}
         """For each job that did all its work, the number of runs that it took."""
+        self.lateness = 0.0
+        """Of the submission that came latest, in the scenario's time."""
 
     def play(self, progress: Callable[[float], None]) -> None:
         while (now := self._pace.scenario_time(time.time())) < self._scenario.end:
             self._retire()
-            if self._to_come and self._to_come[0][1].submit <= now:
-                self._submit(*self._to_come.popleft())
-            else:
-                progress(now)
-                time.sleep(_TICK)
-
-    def _submit(self, name: str, job: Submission) -> None:
-        pace, terms = self._pace, {"resumable": str(job.resumable).lower()}
-        if job.deadline is not None:
-            terms["deadline"] = pace.timestamp(job.deadline)
-        if job.expected is not None:
-            terms["expected-runtime"] = pace.duration(job.expected)
-        if job.notice:
-            terms["notice"] = pace.duration(job.notice)
-        window = pace.duration(job.window)
-        self._lab.submit(name, self._queue_for(job), job.gpus_per_pod, window, pods=job.pods, terms=terms)
-        self._present[name] = job
+            while self._to_come and self._to_come[0][1].submit <= now:
+                name, job = self._to_come.popleft()
+                self._cluster.submit(name, job, self._pace)
+                self._present[name] = job
+                self.lateness = max(self.lateness, self._pace.scenario_time(time.time()) - job.submit)
+            progress(now)
+            time.sleep(_TICK)
 
     def _retire(self) -> None:
         """Deletes the jobs that are done, and those that were stopped and cannot resume."""
         careers: dict[str, list[LiveRun]] = defaultdict(list)
-        for run in self._lab.runs():
+        for run in self._cluster.history().runs:
             if run.job in self._present:
                 careers[run.job].append(run)
         now = time.time()
@@ -214,14 +162,13 @@ class Player:
                 self.finished[name] = len(runs)
             elif job.resumable or not runs[0].stopped:
                 continue
-            self._lab.delete(name)
+            self._cluster.delete(name)
             del self._present[name]
 
 
 def schedule_of(
     scenario: Scenario, history: History, hosts: Sequence[str], finished: Mapping[str, int], pace: Pace
 ) -> Schedule:
-    """A run lasts from when its Workload was seen admitted until it was seen evicted or gone."""
     return Schedule(list(_runs(scenario, history, hosts, finished, pace)), list(_reservations(scenario, history, pace)))
 
 
@@ -233,7 +180,7 @@ def _runs(
     for run in history.runs:
         seen[run.job] += 1
         start, last = pace.scenario_time(run.start), finished.get(run.job)
-        # Kueue may stop a job, and even start it again, between the end of its work and its deletion.
+        # The cluster may stop a job, and even start it again, between the end of its work and its deletion.
         if start >= scenario.end or (last and seen[run.job] > last):
             continue
         end = min(pace.scenario_time(run.end), scenario.end) if run.end else scenario.end

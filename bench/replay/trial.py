@@ -1,9 +1,9 @@
-"""One policy's trial: the scenario on the real cluster, then on the model."""
+"""One policy's trial: the scenario on the real cluster, then on the model if it has one."""
 
 import json
 import time
+from collections.abc import Mapping
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -12,8 +12,10 @@ from rich.progress import Progress
 from bench.common.machine import LoadWatch
 from bench.replay.comparison import Comparison, Figures
 from bench.replay.delays import TimedHistory, delays_of, means, typical_handover
-from bench.replay.live import CYCLES, Pace, Player, Policy, cluster_for, queue_for, schedule_of
-from e2e.lab.load import broken_windows
+from bench.replay.kueue import CYCLES, start_kueue
+from bench.replay.live import Cluster, Pace, Player, Policy, schedule_of
+from bench.replay.record import Record
+from bench.replay.slurm import start_slurm
 from fairtime.simulator.cluster import NO_DELAYS
 from fairtime.simulator.engine import play
 from fairtime.simulator.files import write_schedule
@@ -23,20 +25,25 @@ _SEEDS = 9
 """A small change reshuffles a schedule, and moves its stops by a tenth. So the model runs this often."""
 
 
-def run_trial(scenario: Scenario, policy: Policy, speedup: float, seed: int, folder: Path) -> Comparison:
-    """Leaves both schedules, the delays and the stack's logs in `folder`."""
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal, refresh_per_second=1)
-    history = TimedHistory()
-    with cluster_for(scenario, policy, Pace(speedup), history, folder / "stack") as lab, LoadWatch() as load, bar:
-        task, pace = bar.add_task(policy, total=scenario.end), Pace(speedup, origin=time.time())
-        player = Player(lab, scenario, pace, partial(queue_for, scenario, policy))
-        player.play(lambda now: bar.update(task, completed=now))
-        live = schedule_of(scenario, lab.history, lab.hosts, player.finished, pace)
-        # By the Workloads' own times: a watch that brings a start late would make a kept window look short.
-        broken = len(broken_windows(lab))
-    write_schedule(live, folder / "live")
+def slurm_trial(scenario: Scenario, speedup: float, changes: Mapping[str, str], folder: Path) -> Record:
+    """Leaves the record and Slurm's logs in `folder`."""
+    with start_slurm(scenario, speedup, changes, folder / "logs") as cluster:
+        record, _ = _replay(cluster, scenario, Policy.SLURM, speedup)
+    record = replace(record, changes=changes)
+    record.save(folder)
+    return record
 
+
+def kueue_trial(
+    scenario: Scenario, policy: Policy, speedup: float, seed: int, folder: Path
+) -> tuple[Record, Comparison]:
+    """Leaves the record, the model's schedule, the delays and the stack's logs in `folder`."""
+    history = TimedHistory()
+    with start_kueue(scenario, policy, speedup, history, folder / "stack") as cluster:
+        record, pace = _replay(cluster, scenario, policy, speedup)
+    record.save(folder)
+
+    live = record.schedule
     if policy is Policy.FAIRTIME:
         cycles = map(float, (folder / "stack" / CYCLES).read_text().split())
         model, delays = pace.compressed(scenario), delays_of(scenario, pace, history, live, cycles)
@@ -49,10 +56,22 @@ def run_trial(scenario: Scenario, policy: Policy, speedup: float, seed: int, fol
     ranked = sorted(((Figures.of(scenario, each), each) for each in schedules), key=lambda pair: pair[0].preemptions)
     figures, simulated = ranked[_SEEDS // 2]
     write_schedule(simulated, folder / "simulated")
-    return Comparison(
-        live=replace(Figures.of(scenario, live), broken_windows=broken),
+    return record, Comparison(
+        live=replace(Figures.of(scenario, live), broken_windows=record.broken_windows),
         simulated=figures,
         simulated_stops=[each.preemptions for each, _ in ranked],
         delays_wall_s={stage: round(seconds, 3) for stage, seconds in stages.items()},
-        load_average=round(load.mean, 2),
+        load_average=record.load_average,
     )
+
+
+def _replay(cluster: Cluster, scenario: Scenario, policy: Policy, speedup: float) -> tuple[Record, Pace]:
+    console = Console(stderr=True)
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal, refresh_per_second=1)
+    with LoadWatch() as load, bar:
+        task, pace = bar.add_task(policy, total=scenario.end), Pace(speedup, origin=time.time())
+        player = Player(cluster, scenario, pace)
+        player.play(lambda now: bar.update(task, completed=now))
+    schedule = schedule_of(scenario, cluster.history(), cluster.hosts, player.finished, pace)
+    conditions = speedup, round(load.mean, 2), round(player.lateness)
+    return Record(scenario, schedule, policy, *conditions, cluster.broken_windows(), changes={}), pace

@@ -7,11 +7,17 @@ import pytest
 
 from bench.replay.comparison import Comparison, Figures
 from bench.replay.contended import contended_day
-from bench.replay.delays import TimedHistory, delays_of, typical_handover
+from bench.replay.delays import TimedHistory, delays_of, typical_handover, with_quick_handovers
 from bench.replay.live import Pace, replayable, schedule_of, work_done
+from bench.replay.record import Record
+from bench.replay.slurm import read_runs
+from bench.replay.table import markdown, table
 from e2e.lab import History, Run
+from e2e.stack import StackError
+from fairtime.model.errors import InputError
 from fairtime.simulator.cluster import Delays, Handover
 from fairtime.simulator.engine import play
+from fairtime.simulator.figures import figures
 from fairtime.simulator.files import load_scenario
 from fairtime.simulator.scenario import Submission
 from fairtime.simulator.schedule import Outcome, Schedule
@@ -92,6 +98,92 @@ def test_the_handover_that_a_model_was_given_can_be_read_from_its_schedule():
     schedule = play(replace(CONTENDED, handover_seconds=200), "kueue")
 
     assert typical_handover(CONTENDED, schedule) == pytest.approx(200, rel=0.2)
+
+
+def test_the_allowance_for_the_clock_is_the_typical_handover_and_never_more_than_the_real_one():
+    jobs = [Submission(name, "evals", submit, 1000) for name, submit in (("a", 0), ("b", 0), ("c", 0), ("d", 500))]
+    times = {"a": (100, 1000, 0), "b": (1100, 2000, 0), "c": (3000, 4000, 0), "d": (510, 900, 1)}
+    live = Schedule([Stretch(job, start, end, Outcome.FINISHED, (host,)) for job, (start, end, host) in times.items()])
+    scenario = replace(CONTENDED, jobs=jobs)
+
+    allowed = with_quick_handovers(scenario, live, speedup=10)
+
+    assert {run.job: run[1:3] for run in allowed.runs} == {
+        "a": (10, 1000),
+        "b": (1010, 2000),
+        "c": (2910, 4000),
+        "d": (501, 900),
+    }
+    assert sorted(with_quick_handovers(scenario, live, speedup=1).runs) == live.runs
+
+
+def test_the_allowance_takes_back_most_of_what_slow_handovers_cost_and_overfills_no_host():
+    scenario = replace(CONTENDED, handover_seconds=300)
+    slow = play(scenario, "kueue")
+
+    before, after = figures(scenario, slow), figures(scenario, with_quick_handovers(scenario, slow, speedup=300))
+
+    quick = figures(CONTENDED, play(CONTENDED, "kueue"))["occupancy_pct"]
+    assert abs(after["occupancy_pct"] - quick) < abs(before["occupancy_pct"] - quick) / 2
+    assert not {"host overfull", "run out of order"} & after["violations"].keys()
+
+
+def test_slurms_records_become_runs_on_the_wall_clock():
+    def ended(job, state, start, end, nodes):
+        day = "1970-01-01T00"
+        return f"Name={job} JobState={state} StartTime={day}:{start} EndTime={day}:{end} NodeList={nodes} Tres=\n"
+
+    log = (
+        ended("again", "PENDING", "00:10", "01:00", "gpu-[08-10,12]")
+        + ended("never", "CANCELLED", "01:00", "01:00", "(null)")
+        + ended("just-ended", "CANCELLED", "01:10", "03:00", "gpu-00")
+        + "Name=half-writ"
+    )
+
+    runs = read_runs("again 120 gpu-01\njust-ended 70 gpu-00\n", log, Pace(10, origin=1000))
+
+    assert [(run.job, run.start, run.end, run.stopped, run.hosts) for run in runs] == [
+        ("again", 1001, 1006, True, ("gpu-08", "gpu-09", "gpu-10", "gpu-12")),
+        ("just-ended", 1007, 1018, False, ("gpu-00",)),
+        ("again", 1012, None, False, ("gpu-01",)),
+    ]
+    with pytest.raises(StackError, match="Slurm ended lost as NODE_FAIL"):
+        read_runs("", ended("lost", "NODE_FAIL", "00:10", "01:00", "gpu-00"), Pace(10))
+
+
+def saved(folder, policy, scenario=CONTENDED, broken=0, changes=None):
+    record = Record(
+        scenario, play(scenario, "kueue" if broken else "priority"), policy, 120, 1, 0, broken, changes or {}
+    )
+    record.save(folder)
+    return record
+
+
+def test_saved_replays_give_the_table_that_was_printed_with_the_best_of_each_row_in_bold(tmp_path, capsys):
+    changes = {"PreemptMode": "requeue"}
+    records = [saved(tmp_path / "one", "kueue", broken=7), saved(tmp_path / "other", "slurm", changes=changes)]
+
+    table([tmp_path / "one", tmp_path / "other"])
+
+    lines = capsys.readouterr().out.splitlines()
+    assert lines == markdown(records).splitlines()
+    assert lines[:3] == [
+        "|  | Kueue alone | Slurm, `PreemptMode=requeue` |",
+        "|---|---|---|",
+        "| Broken windows | 7 | **0** |",
+    ]
+    assert any(line.startswith("| Preemptions of budgeted jobs") and line.endswith("| **0** |") for line in lines)
+    assert not any("Pointless" in line for line in lines)
+
+
+def test_the_table_refuses_replays_of_different_days_and_a_folder_without_one(tmp_path):
+    saved(tmp_path / "one", "kueue")
+    saved(tmp_path / "other", "slurm", contended_day(seed=1))
+
+    with pytest.raises(InputError, match="another scenario"):
+        table([tmp_path / "one", tmp_path / "other"])
+    with pytest.raises(InputError, match="no whole replay"):
+        table([tmp_path / "one", tmp_path])
 
 
 def test_each_run_but_the_first_pays_for_a_restart():

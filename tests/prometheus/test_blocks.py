@@ -41,9 +41,9 @@ def test_as_the_window_slides_and_samples_come_late_or_go(cluster, window, every
     scrape(-0.4, 2, "a")
     meter = cluster.meter(window)
     changes = {
-        3: lambda: scrape(-0.7, -0.5, "b"),
+        3: lambda: scrape(-0.7, -0.55, "b"),
         5: lambda: scrape(-0.3, 0.1, "c", offset=2.3),
-        7: lambda: cluster.delete("b"),
+        7: lambda: cluster.delete("b"),  # A larger loss would be bridged with remembered figures.
     }
     for reading in range(14):
         changes.get(reading, lambda: None)()

@@ -7,7 +7,7 @@ os.environ["TZ"] = "UTC"  # Commands print times in the local zone, and the test
 time.tzset()
 
 collect_ignore = ["operators"]
-"""It needs four more programs built, and runs only when it is named: `make test-operators`."""
+"""It needs five more programs built, and runs only when it is named: `make test-operators`."""
 
 
 @pytest.hookimpl(tryfirst=True)

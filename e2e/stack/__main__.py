@@ -8,7 +8,7 @@ from e2e.stack.background import down, up
 from e2e.stack.cache import cache_folder, say
 from e2e.stack.errors import StackError
 from e2e.stack.gitops import ensure_argocd
-from e2e.stack.operators import OPERATORS
+from e2e.stack.operators import OPERATORS, Karpenter
 from e2e.stack.promtool import ensure_promtool
 from e2e.stack.tools import CHECKOUT, ensure_control_plane, ensure_helm, ensure_kueue, ensure_prometheus_3
 
@@ -27,7 +27,7 @@ def prepare() -> str:
 def prepare_operators() -> str:
     """The same for `make test-operators`."""
     operators = [operator.ensure for operator in OPERATORS]
-    for ensure in (ensure_control_plane, ensure_helm, ensure_argocd, ensure_kueue, *operators):
+    for ensure in (ensure_control_plane, ensure_helm, ensure_argocd, ensure_kueue, Karpenter.ensure, *operators):
         ensure()
     return f"The programs that those tests run are in {cache_folder()}."
 

@@ -19,10 +19,11 @@ import yaml
 from e2e.stack.access import Access, Object
 from e2e.stack.component import Component
 from e2e.stack.crds import wait_for_crd
+from e2e.stack.helm import Helm
 from e2e.stack.kubectl import Kubectl
 from e2e.stack.ports import LOOPBACK, free_port
 from e2e.stack.process import Argv
-from e2e.stack.tools import Release, go_release
+from e2e.stack.tools import Edit, Release, go_release
 from e2e.stack.web import answers
 
 # An APIService with no server behind it breaks discovery, and with it the deletion of namespaces.
@@ -53,8 +54,8 @@ class Operator(ABC):
 
     def render(self, kubectl: Kubectl) -> list[Object]:
         """Needs no API server."""
-        text = kubectl("kustomize", str(self._kustomization())).stdout
-        return [each for each in yaml.load_all(text, _LOADER) if each["kind"] not in _NOT_INSTALLED]
+        objects = yaml.load_all(self._manifests(kubectl), _LOADER)
+        return [each for each in objects if each and each["kind"] not in _NOT_INSTALLED]
 
     def install(self, kubectl: Kubectl, objects: list[Object]) -> None:
         self._route_webhooks(objects)
@@ -69,6 +70,9 @@ class Operator(ABC):
     @abstractmethod
     def _command(self) -> Argv:
         """By default these programs listen on every interface, so each port must be set or turned off."""
+
+    def _manifests(self, kubectl: Kubectl) -> str:
+        return kubectl("kustomize", str(self._kustomization())).stdout
 
     def _kustomization(self) -> Path:
         return self._release.config / "default"
@@ -156,6 +160,43 @@ class KubeRay(Operator):
             # It asks each RayJob's head how the job is doing. With this flag it asks by way of the API server, which
             # knows no endpoint for the head's Service, and so answers with an error and dials nothing.
             "--use-kubernetes-proxy",
+        ]
+
+
+class Karpenter(Operator):
+    """With its `kwok` provider, which makes a Node where a cloud would start a machine. It has one instance type."""
+
+    name, namespace, service_account = "karpenter", "kube-system", "karpenter"
+    HOST: ClassVar = {"nvidia.com/gpu": "8", "cpu": "64", "memory": "512Gi"}
+
+    @classmethod
+    def ensure(cls) -> Release:
+        """Its two servers take only a port, and would listen on every interface."""
+        return go_release(
+            cls.name, "kwok", Edit("pkg/operator/operator.go", 'Sprintf(":%d"', f'Sprintf("{LOOPBACK}:%d"')
+        )
+
+    def component(self, kubeconfig: Path) -> Component:
+        """It has no flag for a kubeconfig."""
+        return Component(self.name, ["env", f"KUBECONFIG={kubeconfig}", *self._command()], self._ready)
+
+    def _manifests(self, kubectl: Kubectl) -> str:
+        config = self._release.config
+        chart = Helm(self._folder)("template", self.name, config / "charts", f"--namespace={self.namespace}").stdout
+        return "\n---\n".join([*(crd.read_text() for crd in sorted(config.glob("*/crds/*.yaml"))), chart])
+
+    def _command(self) -> Argv:
+        offered = {"karpenter.sh/capacity-type": "on-demand", "topology.kubernetes.io/zone": "a"}
+        terms = [{"key": key, "operator": "In", "values": [value]} for key, value in offered.items()]
+        kind = {"name": "gpu-8", "architecture": "amd64", "operatingSystems": ["linux"], "resources": self.HOST}
+        kinds = self._folder / "instance-types.json"
+        kinds.write_text(json.dumps([kind | {"offerings": [{"Price": 1, "Requirements": terms}]}]))
+        return [
+            self._release.binary,
+            f"--instance-types-file-path={kinds}",
+            f"--health-probe-port={self._health_address.rpartition(':')[2]}",
+            f"--metrics-port={free_port()}",
+            "--disable-leader-election",
         ]
 
 

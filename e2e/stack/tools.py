@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from e2e.stack.cache import cached, run_step
 from e2e.stack.errors import StackError
@@ -24,6 +25,15 @@ class Release:
     binary: Path
     config: Path
     """The program's own kustomize tree, from the same version as the binary."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A change to one file of a program's source, for what it has no setting for."""
+
+    file: str
+    old: str
+    new: str
 
 
 def ensure_control_plane() -> Path:
@@ -53,11 +63,12 @@ def ensure_helm() -> Path:
     return conda_environment("helm", "Helm", ("kubernetes-helm=4.2.0",)) / "helm"
 
 
-def go_release(name: str, config: str | None = "config") -> Release:
+def go_release(name: str, config: str | None = "config", edit: Edit | None = None) -> Release:
     """Builds the tool of `e2e/programs/<name>/go.mod`. `config` is the folder of its module to keep beside it."""
     module = _GO_MODULES / name
     pins = "".join((module / file).read_text() for file in ("go.mod", "go.sum"))
-    entry = cached(name, f"{_platform()} {config} {pins}", lambda entry: _build(module, config, entry))
+    key = f"{_platform()} {config} {pins}{edit or ''}"
+    entry = cached(name, key, lambda entry: _build(module, config, edit, entry))
     return Release(entry / name, entry / "config")
 
 
@@ -84,19 +95,39 @@ def _find_conda(needed_for: str) -> str:
     raise StackError(f"Install micromamba (or mamba, or conda): it is needed to fetch {needed_for} from conda-forge.")
 
 
-def _build(module: Path, config: str | None, entry: Path) -> None:
+def _build(module: Path, config: str | None, edit: Edit | None, entry: Path) -> None:
     go, env = _find_go(module)
     env |= {"GOWORK": "off", "CGO_ENABLED": "0"}  # A go.work above the checkout would replace the pinned versions.
-    build = [go, "build", "-v", *_GO_FLAGS, "-o", str(entry / module.name), "tool"]
-    run_step(f"Building {module.name}, which takes up to 10 minutes on 2 cores", build, entry, env, module)
-    if config is None:
-        return
-    locate = [go, "list", "-f", "{{.Module.Dir}}", "tool"]
-    source = Path(subprocess.check_output(locate, cwd=module, env=os.environ | env, text=True).strip()) / config
-    # Not copytree: it would keep the module cache's read-only modes, and the entry could then not be deleted.
+
+    def about_the_tool(field: str) -> str:
+        ask = [go, "list", "-f", f"{{{{.Module.{field}}}}}", "tool"]
+        return subprocess.check_output(ask, cwd=module, env=os.environ | env, text=True).strip()
+
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch) if edit else module
+        if edit:
+            _copy_edited(module, about_the_tool("Path"), Path(about_the_tool("Dir")), edit, folder)
+        build = [go, "build", "-v", *_GO_FLAGS, "-o", str(entry / module.name), "tool"]
+        run_step(f"Building {module.name}, which takes up to 10 minutes on 2 cores", build, entry, env, folder)
+    if config is not None:
+        _copy(Path(about_the_tool("Dir")) / config, entry / "config")
+
+
+def _copy_edited(module: Path, path: str, source: Path, edit: Edit, folder: Path) -> None:
+    """A copy of the module that builds its tool from an edited copy of the source."""
+    _copy(module, folder)
+    _copy(source, folder / "source")
+    if edit.old not in (text := (source / edit.file).read_text()):
+        raise StackError(f"{edit.file} of {path} no longer has {edit.old!r}. Fit the edit to the pinned version.")
+    (folder / "source" / edit.file).write_text(text.replace(edit.old, edit.new))
+    (folder / "go.mod").write_text(f"{(module / 'go.mod').read_text()}\nreplace {path} => ./source\n")
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Not copytree: it would keep the module cache's read-only modes, and the copy could then not be deleted."""
     for file in source.rglob("*"):
         if file.is_file():
-            copy = entry / "config" / file.relative_to(source)
+            copy = target / file.relative_to(source)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
 

@@ -330,6 +330,9 @@ class _Explainer:
         code, summary = Code.START_RESERVED, f"Its start is reserved for {format_time(reservation.at)} at the latest."
         hosts = plural(len(reservation.hosts), "host") + self._where(reservation)
         gets = f"It gets {self._gpus(job.gpus)} on {hosts}, once the jobs there have had their turn."
+        if job.id in self._draft.plan.growth.jobs:
+            asked = self._awaiting_hosts(job)
+            return replace(asked, summary=f"{asked.summary} {summary}", expected_at=reservation.at)
         if job.id in self._draft.holding_out:
             code, summary = Code.PREFERS_DOMAIN, f"{_prefers(job)} {summary}"
         elif self._only_disruption_budgets(job):

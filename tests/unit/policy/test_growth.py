@@ -151,6 +151,18 @@ def test_an_owed_job_stops_nobody_until_its_hosts_are_refused():
     assert "The autoscaler said: VcpuLimitExceeded" in str(plan.reasons[old])
 
 
+def test_a_job_whose_hosts_are_refused_reserves_a_start_and_is_told_of_both():
+    lab = growing(2, there=1, a=1000)
+    lab.submit("a", 8, on="h0")
+    job = lab.submit("b", 8)
+    lab.state.supply = Supply(Code.CLOUD_CAPACITY)
+
+    plan = lab.settle()
+
+    assert (plan.growth.hosts, plan.reasons[job].code) == (1, Code.CLOUD_CAPACITY)
+    assert "none to give. Its start is reserved for 2026-01-01T01:00:00Z" in plan.reasons[job].summary
+
+
 def test_a_gang_that_needs_both_new_hosts_and_busy_ones_gets_them():
     lab = growing(4, there=2, a=1000)
     for host in ("h0", "h1"):

@@ -13,7 +13,10 @@ spec:
         resources: ["*"]
   matchConditions:
     - name: by-the-controller
-      expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:fairtime$')
+      # Its namespace is the operator's choice, and a team may have an account of the same name.
+      expression: >-
+        request.userInfo.username.endsWith(':fairtime') &&
+        authorizer.group('fairtime.dev').resource('budgettrees').subresource('status').check('patch').allowed()
   variables:
     # [after this request, before it]
     - name: labels
@@ -25,7 +28,7 @@ spec:
         variables.labels.all(labels, 'kueue.x-k8s.io/queue-name' in labels && labels.all(key,
           key == 'kueue.x-k8s.io/queue-name' || variables.labels[0][?key] == variables.labels[1][?key]))
       reason: Forbidden
-      message: a ServiceAccount named fairtime may change nothing of a job but its queue
+      message: fairtime's controller may change nothing of a job but its queue
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

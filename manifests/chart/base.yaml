@@ -2401,7 +2401,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-  - expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:fairtime$')
+  - expression: request.userInfo.username.endsWith(':fairtime') && authorizer.group('fairtime.dev').resource('budgettrees').subresource('status').check('patch').allowed()
     name: by-the-controller
   matchConstraints:
     resourceRules:
@@ -2424,7 +2424,7 @@ spec:
       object.spec == oldObject.spec && ['annotations', 'finalizers', 'ownerReferences'].all(field, object.metadata[?field] == oldObject.metadata[?field]) && variables.labels.all(labels, 'kueue.x-k8s.io/queue-name' in labels && labels.all(key,
 
         key == 'kueue.x-k8s.io/queue-name' || variables.labels[0][?key] == variables.labels[1][?key]))
-    message: a ServiceAccount named fairtime may change nothing of a job but its queue
+    message: fairtime's controller may change nothing of a job but its queue
     reason: Forbidden
   variables:
   - expression: '[object, oldObject].map(whole, whole.metadata.?labels.orValue({}))'

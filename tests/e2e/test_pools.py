@@ -12,6 +12,21 @@ EQUAL = {"a": 1, "b": 1}
 LONG = "10m"
 SMALL, LARGE = "nvidia.com/mig-1g.10gb", "nvidia.com/mig-3g.40gb"
 PROFILES = ["1g.10gb", "3g.40gb"]
+FIXED_LABELS = """
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{name: {name}}}
+spec:
+  matchConstraints:
+    namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {name}}}}}
+    resourceRules: [{{operations: [UPDATE], apiVersions: [v1], apiGroups: [batch], resources: [jobs]}}]
+  validations: [{{expression: object.metadata.labels == oldObject.metadata.labels, message: labels are fixed here}}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{name: {name}}}
+spec: {{policyName: {name}, validationActions: [Deny]}}
+"""
 
 
 def prometheus_says(lab, query):
@@ -202,6 +217,23 @@ def test_a_job_that_lists_pools_runs_in_the_first_with_room_also_after_a_stop(la
     lab.until_running("overflow")
     assert hosts_of(lab, "overflow") == {own}
     assert lab.get("overflow")["metadata"]["labels"][QUEUE] == f"a.{lab.name}"
+
+
+def test_a_job_that_may_not_be_moved_is_told_and_takes_its_turn_where_it_is(lab):
+    second = f"{lab.name}-second"
+    lab.add_hosts(1)
+    lab.add_hosts(1, pool=second)
+    lab.commit(EQUAL, [lab.pool(), lab.pool(second)])
+    lab.until_running(lab.submit("first", "a", 8, LONG))
+    lab.stack.kubectl("apply", "--filename=-", input=FIXED_LABELS.format(name=lab.name))
+    label = "label", "job", "first", f"--namespace={lab.name}", "more=yes", "--dry-run=server"
+    eventually(lambda: lab.stack.kubectl(*label, check=False).returncode, "the lab's own policy to be in force")
+
+    lab.submit("stuck", "b", 8, LONG, terms={"pools": f"{lab.name},{second}"})
+
+    eventually(lambda: "labels are fixed here" in lab.describe("stuck"), "the Event")
+    lab.until_told("stuck", "StartReserved")
+    lab.stack.kubectl("delete", "--filename=-", input=FIXED_LABELS.format(name=lab.name))
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 1. Jobs that have or have had a turn: notices, victims, gates, stops.
 2. The queues and their quotas.
 3. The newly chosen jobs. Their write wakes Kueue, which must then find victims and quotas in place.
-4. The line, and the queues' weights.
+4. Moves to other pools, the line, and the queues' weights.
 
-Each step has a short time. It first makes all the writes for stops, handovers and debug jobs, then as many others as
+Each step has a short time. It first makes all the writes for stops, their turns and debug jobs, then as many others as
 there is time for. The next cycle decides the rest afresh, so an urgent job never waits behind a burst.
 
 What each job is due is `lifecycle`'s to say. This module gives it the facts, makes its writes, and tells the owners.
@@ -14,16 +14,17 @@ What each job is due is `lifecycle`'s to say. This module gives it the facts, ma
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 
-from fairtime.kube.kinds import CONFIG_MAP, POD, WORKLOAD, Key, Object
+from fairtime.kube.kinds import CONFIG_MAP, POD, Key, Object
 from fairtime.kueue import names
 from fairtime.kueue.autoscaling import tend_autoscaled_hosts
 from fairtime.kueue.desired import Desired, frozen
 from fairtime.kueue.lifecycle import Answer, Decision, Step, Transition, decide, in_line, transition
+from fairtime.kueue.mover import Mover
 from fairtime.kueue.observe.cluster import LAST_GOOD, LAST_GOOD_KEY, ClusterSnapshot, Draft
 from fairtime.kueue.observe.fields import Ref
 from fairtime.kueue.observe.jobs import WorkloadInfo
@@ -34,7 +35,7 @@ from fairtime.kueue.sync import Sync
 from fairtime.kueue.writer import Events, Handle, Task, Writer
 from fairtime.model.durations import format_duration
 from fairtime.model.jobs import Job, Phase
-from fairtime.model.plan import Move, Plan, Start
+from fairtime.model.plan import Plan, Start
 from fairtime.model.pools import Pool, format_cards
 from fairtime.model.reasons import NEXT, Code, Reason
 from fairtime.model.summary import Summary
@@ -80,6 +81,7 @@ class Reconciler:
         self._writer, self._namespace = writer, namespace
         self._events = Events(writer)
         self._status = StatusReporter(writer)
+        self._mover = Mover(writer, self._events)
         self.stops: Counter[str] = Counter()
         """By reason."""
         self.cut_short = False
@@ -96,7 +98,8 @@ class Reconciler:
         problems = queues.run()
         jobs.after_quotas()
         problems += tend_autoscaled_hosts(observation, plan, self._writer, self._namespace)
-        rest = chain(jobs.line(), queues.reweighings)
+        moves = self._mover.tasks(observation, plan)
+        rest = chain(moves.values(), jobs.line(moving=moves), queues.reweighings)
         self.cut_short = not self._writer.run_for(_SECONDS_FOR_A_STEP, rest, _LINE_AT_ONCE) or jobs.cut_short
         self._events.give_way(self.cut_short)
         problems += [f"The queues of pool {name} are left as they are" for name in failed]
@@ -142,7 +145,6 @@ class _Jobs:
         self._starts = {start.job.id: start for start in self._takeable(plan)}
         self._reasons: dict[str, Reason] = {}
         self._planned: dict[str, Decision] = {}
-        self._moves = {uid: move for pool in plan.values() for uid, move in pool.moves.items() if self._may_move(uid)}
         for pool in plan.values():
             self._reasons |= pool.reasons
             self._planned |= decide(replace(pool, starts=[each for each in pool.starts if each.job.id in self._starts]))
@@ -156,7 +158,7 @@ class _Jobs:
     def before_quotas(self) -> None:
         self._writer.run([*self._tell_pods(), *self._end_abandoned_pods(), *self._ask_for_replacements()])
         under_way = []
-        for uid in (uid for uid in self._due if uid not in self._starts and uid not in self._moves):
+        for uid in (uid for uid in self._due if uid not in self._starts):
             if (uid in self._awake or uid in self._planned) and not self._only_waits(uid):
                 under_way += [uid] if self._has_writes(uid) else []
             else:
@@ -168,30 +170,12 @@ class _Jobs:
         starts = self._starts.items()
         self._advance_all([uid for uid, start in starts if self._unwritten.isdisjoint(v.id for v in start.victims)])
 
-    def line(self) -> Iterator[Task]:
+    def line(self, moving: Container[str]) -> Iterator[Task]:
         """Jobs that Kueue could still place come before those whose reason has changed."""
-        yield from (partial(self._move, self._infos[uid], move) for uid, move in self._moves.items())
         for parked in (False, True):
             for uid in self._in_line:
-                if self._infos[uid].workload.parked is parked and self._has_writes(uid):
+                if self._infos[uid].workload.parked is parked and uid not in moving and self._has_writes(uid):
                     yield partial(self._advance, uid)
-
-    def _may_move(self, uid: str) -> bool:
-        """Only once it is parked, or Kueue could place it in the new pool unasked."""
-        workload = self._infos[uid].workload
-        return workload.parked and in_line(workload, _UNPLANNED)
-
-    def _move(self, info: WorkloadInfo, move: Move) -> None:
-        """Kueue would undo a change to the Workload alone, and does not copy the label of a job that it has evicted."""
-        workload, queue = info.workload, f"{info.queue}.{move.pool}"
-        if self._writer.outdated(workload):
-            return
-        if owner := workload.owner:
-            relabelled = {"metadata": {"uid": owner.uid, "labels": {names.QUEUE_LABEL: queue}}}
-            self._writer.patch(owner.kind, Key(workload.key.namespace, owner.name), relabelled)
-        self._events.tell(info, move.reason)
-        requeued = {"metadata": {"resourceVersion": workload.version}, "spec": {"queueName": queue}}
-        self._writer.patch(WORKLOAD, workload.key, requeued)
 
     def _unsettled(self) -> list[str]:
         settled, reasons, always = self._settled, self._reasons, self._planned.keys() | self._observation.podless

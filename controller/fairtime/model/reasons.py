@@ -50,6 +50,7 @@ class Code(StrEnum):
     AUTOSCALER_LIMIT = "AutoscalerLimit"
     NO_NEW_HOSTS = "NoNewHosts"
     MOVED = "MovedToPool"
+    NOT_MOVED = "NotMoved"
     PAUSED = "Paused"
     NO_IDLE_GPUS = "NoIdleGPUs"
     KUEUE_REFUSED = "KueueRefused"

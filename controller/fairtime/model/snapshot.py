@@ -416,6 +416,8 @@ class Chooser:
     """Where it waits now."""
     as_in: Mapping[str, Job]
     """What it would be in each pool that could queue it, the best first."""
+    let_down: bool = False
+    """It has waited in a pool whose hosts did not come."""
 
 
 @dataclass(frozen=True)

@@ -37,17 +37,21 @@ def moves(snapshot: Snapshot, plan: Plan, cycle: Callable[[PoolState], PoolPlan]
                     undecided += [] if answer.unfinished else [chooser]  # The next cycle may yet start it there.
                 elif pool != chooser.pool:
                     yield chooser, Move(pool, Reason(Code.MOVED, f"It moves to pool {pool}, {offer}."))
-    yield from _back_home(snapshot, homeless)
+    yield from _back_home(snapshot, [each for each in homeless if not _holds_on(snapshot, plan, each)])
 
 
 def _offer(snapshot: Snapshot, plan: Plan, chooser: Chooser, pool: str, answer: PoolPlan) -> str | None:
-    """No host is asked for a job whose reserved start may come before that host does."""
     if any(start.job.id == chooser.id for start in answer.starts):
         return "where it can start now"
+    grows = chooser.id in answer.growth.jobs and pool not in snapshot.refusing
+    stays = pool != chooser.pool and _holds_on(snapshot, plan, chooser)
+    return "which can grow for it" if grows and not stays else None
+
+
+def _holds_on(snapshot: Snapshot, plan: Plan, chooser: Chooser) -> bool:
+    """A move costs a job its reserved start, which it keeps if that is near, or if new hosts once failed it."""
     reserved = plan[chooser.pool].reservations.get(chooser.id)
-    soon = reserved and reserved.at <= snapshot.now + HOSTS_TAKE
-    grows = chooser.id in answer.growth.jobs and pool not in snapshot.refusing and not soon
-    return "which can grow for it" if grows else None
+    return bool(reserved and (chooser.let_down or reserved.at <= snapshot.now + HOSTS_TAKE))
 
 
 def _back_home(snapshot: Snapshot, choosers: Sequence[Chooser]) -> Iterator[tuple[Chooser, Move]]:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from fairtime import policy
 from fairtime.model.durations import HOUR
@@ -34,11 +36,18 @@ class Site:
                 replace(job, phase=Phase.RUNNING, placements=(Placement(pool, 0, 1),), started_at=started)
             )
 
-    def submit(self, name, waits_in="owned", pods=1, hours=1, pools=LIST):
+    def submit(self, name, waits_in="owned", pods=1, hours=1, pools=LIST, let_down=False, **terms):
         queued_at = MIDNIGHT - 100 + len(self.choosers)
         job = Job(name, name, "a", "a" if hours else "spare", (PodSet(pods, 8),), hours * HOUR, queued_at, pools=pools)
-        self.pools[waits_in].add(job)
-        self.choosers.append(Chooser(name, waits_in, dict.fromkeys(pools, job)))
+        self.pools[waits_in].add(job := replace(job, **terms))
+        self.choosers.append(Chooser(name, waits_in, dict.fromkeys(pools, job), let_down))
+
+    def carry_out(self, moves):
+        for index, chooser in enumerate(self.choosers):
+            if pool := moves.get(chooser.id):
+                self.pools[chooser.pool].remove(chooser.as_in[pool])
+                self.pools[pool].add(chooser.as_in[pool])
+                self.choosers[index] = replace(chooser, pool=pool)
 
     def moves(self):
         snapshot = Snapshot(MIDNIGHT, self.tree, self.pools, Usage(), choosers=self.choosers, refusing=self.refusing)
@@ -89,6 +98,41 @@ def test_no_host_is_rented_for_a_job_whose_start_is_near(hours_left, moves):
     site.submit("job", pools=("owned", "rented"))
 
     assert site.moves() == moves
+
+
+def test_a_job_whose_hosts_once_failed_it_keeps_its_reserved_start():
+    site = Site()
+    site.fill("owned")
+    site.submit("job", pools=("owned", "rented"), let_down=True)
+
+    assert site.moves() == {}
+
+
+JOBS = st.fixed_dictionaries(
+    {
+        "pools": st.permutations(LIST).flatmap(lambda pools: st.sampled_from([tuple(pools), tuple(pools[:2])])),
+        "pods": st.sampled_from([1, 1, 2]),
+        "let_down": st.booleans(),
+        "last_hosts": st.sampled_from([frozenset(), frozenset(["lost"])]),
+    }
+)
+
+
+@settings(max_examples=200, deadline=None)
+@given(st.lists(JOBS, min_size=1, max_size=4), st.tuples(*[st.sampled_from([None, -1, 0.2, 4])] * 3), st.booleans())
+def test_jobs_come_to_rest_while_nothing_else_changes(jobs, hours_left, refusing):
+    site = Site()
+    site.refusing = {"rented"} if refusing else ()
+    site.pools["rented"].put_host(Host("rented", 8))
+    for pool, hours in zip(LIST, hours_left, strict=True):
+        site.fill(*([] if hours is None else [pool]), hours_left=hours)
+    for number, job in enumerate(jobs):
+        site.submit(f"job-{number}", job["pools"][0], **job)
+
+    for _ in range(3 * len(jobs)):
+        site.carry_out(site.moves())
+
+    assert site.moves() == {}
 
 
 def test_while_the_cloud_refuses_they_wait_in_the_first_pool():

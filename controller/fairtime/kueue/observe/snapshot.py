@@ -24,6 +24,7 @@ from fairtime.kueue.observe.pods import Pod
 from fairtime.kueue.observe.services import Restart, restarts, with_disruptions, with_replacements
 from fairtime.kueue.observe.setbacks import Memory, Setbacks
 from fairtime.kueue.observe.supply import read_supply
+from fairtime.model.durations import HOUR
 from fairtime.model.errors import describe_failure
 from fairtime.model.jobs import Phase
 from fairtime.model.pools import Pool
@@ -37,6 +38,8 @@ _TIME_TO_END = 5.0
 """A job's last pod ends a moment before the job does."""
 _SLACK = 30.0
 _MOST_CHOOSERS = 100
+_GRUDGE = 7 * 24 * HOUR
+"""Longer than any start is reserved ahead."""
 
 IdlePods = Mapping[tuple[str, str], int]
 """Idle devices, by namespace and pod."""
@@ -137,7 +140,7 @@ def observe(
     for name, team, gpus in () if observing else inherited(cluster, tree, pools):
         states[name].inherited[team] += gpus
     paused = bool(cluster.followed and cluster.followed.pause is not None)
-    choosers = [] if paused else _choosers(workloads, infos, awake, states)
+    choosers = [] if paused else _choosers(workloads, infos, awake, states, memory)
     troubled = ((name, bool(state.supply.trouble)) for name, state in states.items())
     refusing = {name for name, trouble in troubled if memory.lately(("refuses", name), trouble, HOSTS_TAKE)}
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused, choosers, refusing)
@@ -178,6 +181,7 @@ def _choosers(
     infos: Mapping[str, WorkloadInfo],
     awake: Mapping[str, WorkloadInfo],
     states: Mapping[str, PoolState],
+    memory: Memory,
 ) -> list[Chooser]:
     """The first jobs of each lane that lists pools, and those that their own pool keeps out of line."""
     lines = (line for state in states.values() for line in (*state.lines.values(), *state.spare_lines.values()))
@@ -186,7 +190,9 @@ def _choosers(
     choosers = []
     for info in (*first, *(each for each in awake.values() if len(each.pools) > 1 and each.obstacle)):
         jobs = {pool: info.job if pool == info.pool else reader.as_in(info, pool) for pool in info.pools}
-        choosers.append(Chooser(info.workload.uid, info.pool, {pool: job for pool, job in jobs.items() if job}))
+        uid, as_in = info.workload.uid, {pool: job for pool, job in jobs.items() if job}
+        let_down = memory.lately(("let down", uid), bool(states[info.pool].supply.trouble), _GRUDGE)
+        choosers.append(Chooser(uid, info.pool, as_in, let_down))
     return choosers
 
 

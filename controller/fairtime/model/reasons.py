@@ -49,8 +49,6 @@ class Code(StrEnum):
     CLOUD_CAPACITY = "CloudCapacity"
     AUTOSCALER_LIMIT = "AutoscalerLimit"
     NO_NEW_HOSTS = "NoNewHosts"
-    MOVED = "MovedToPool"
-    NOT_MOVED = "NotMoved"
     PAUSED = "Paused"
     NO_IDLE_GPUS = "NoIdleGPUs"
     KUEUE_REFUSED = "KueueRefused"
@@ -66,6 +64,8 @@ class Code(StrEnum):
     NO_PODS = "NoPods"
     EXTENDED = "Extended"
     NOT_EXTENDED = "NotExtended"
+    MOVED = "MovedToPool"
+    NOT_MOVED = "NotMoved"
     # It stops.
     SPARE_NEEDED = "SpareGPUsNeeded"
     TURN_OVER = "TurnOver"

@@ -1,4 +1,4 @@
-# All that `fairtime bypass` needs. It cannot edit a job or a Node, nor make or delete anything outside its namespace.
+# All that `fairtime bypass` needs. It can patch any pod and Workload, and makes or deletes nothing outside its namespace.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -212,6 +212,9 @@ def test_the_watchdog_does_both_with_its_own_rights_and_leaves_an_operators_bypa
     for verb, resource in (("patch", "nodes"), ("delete", "pods"), ("patch", "jobs.batch"), ("list", "secrets")):
         assert not may(stack, verb, resource, user=who)
 
+    lab.patch(LEASE, {"metadata": {"annotations": {"fairtime.dev/last-cycle": "2999-01-01T00:00:00Z"}}})
+    eventually(lambda: lease(lab).cycled_at < time.time(), "the leader to replace a cycle from a fast clock")
+
     succeeds(lab, "bypass", "on")
     seen = set()
     eventually(lambda: seen.add(lease(lab).cycled_at) or max(seen) - min(seen) > 3, "steady cycles")
@@ -219,6 +222,13 @@ def test_the_watchdog_does_both_with_its_own_rights_and_leaves_an_operators_bypa
     assert lab.fairtime("uninstall").returncode == 2
 
     replicas.stop()
+    day = f"configmap/fairtime-totals-{day_of(time.time())}"
+    stack.kubectl("patch", day, "-n", NAMESPACE, "--patch", '{"immutable": true}')
+    uncharged = lab.fairtime("bypass", "off")
+    stack.kubectl("delete", day, "-n", NAMESPACE)
+    assert (uncharged.returncode, "could not be charged" in uncharged.stdout, lease(lab).bypass) == (1, True, None)
+
+    succeeds(lab, "bypass", "on")
     succeeds(lab, "uninstall")
     queue = lab.admin.call("GET", f"{KUEUE}/clusterqueues/fairtime.{lab.name}.a")["spec"]
     assert (lease(lab).bypass, queue["preemption"]["withinClusterQueue"]) == (None, "LowerPriority")

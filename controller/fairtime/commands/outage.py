@@ -30,17 +30,15 @@ class Outage(NamedTuple):
     bypass: Bypass | None = None
     standing_by: bool = False
     """One is running, and only the bypass keeps it from leading."""
-    cluster: str = ""
 
     @property
     def message(self) -> str:
-        controller = "The controller" + (f" of cluster {self.cluster}" if self.cluster else "")
         seen = f"was last seen at {format_time(self.last_seen)}" if self.last_seen else "has never been seen at work"
         if not (bypass := self.bypass):
-            return f"{controller} {seen}. Until it is back, no job starts or stops, and its figures are out of date."
+            return f"The controller {seen}. Until it is back, no job starts or stops, and its figures are out of date."
         who = "The watchdog" if bypass.by_watchdog else "An operator"
         return (
-            f"{controller} {'stands by' if self.standing_by else seen}. "
+            f"The controller {'stands by' if self.standing_by else seen}. "
             f"{who} bypassed it at {format_time(bypass.since)} ({bypass.reason}). Until that ends, jobs start on "
             "plain Kueue quotas, none is stopped, and its figures are out of date."
         )
@@ -51,14 +49,14 @@ class Outage(NamedTuple):
         return "once the bypass is off" if self.bypass else "once the controller is back"
 
 
-def warn_of_outage(api: Api, namespace: str, cluster: str = "") -> Outage | None:
-    """`namespace` is the controller's. `cluster` is for a command that reads several."""
-    if outage := find_outage(api, namespace, cluster):
+def warn_of_outage(api: Api, namespace: str) -> Outage | None:
+    """`namespace` is the controller's."""
+    if outage := find_outage(api, namespace):
         warn(f"Warning: {outage.message}")
     return outage
 
 
-def find_outage(api: Api, namespace: str, cluster: str = "") -> Outage | None:
+def find_outage(api: Api, namespace: str) -> Outage | None:
     """None too if there is no Lease that the caller may read, as before fairtime is installed."""
     if not (lease := _lease(api, namespace)):
         return None
@@ -67,7 +65,7 @@ def find_outage(api: Api, namespace: str, cluster: str = "") -> Outage | None:
     if not (working or state.bypass):
         before, state = state, _second_look(api, Key.of(lease), state)
         working = state.renewed_at != before.renewed_at and not state.stalled
-    return None if working and not state.bypass else Outage(state.cycled_at, state.bypass, working, cluster)
+    return None if working and not state.bypass else Outage(state.cycled_at, state.bypass, working)
 
 
 @lru_cache(maxsize=16)

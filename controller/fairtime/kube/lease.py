@@ -103,7 +103,7 @@ class Lease:
         self._held_until = 0.0
         self._seen = ("", 0.0)
         self._spells = 0
-        self._cycled_at = self._led_at = 0.0
+        self._cycled_at = self._reported = 0.0
         self.bypass: Bypass | None = None
 
     @property
@@ -116,9 +116,9 @@ class Lease:
         return self._spells if self.held else None
 
     def note_cycle(self, led: bool) -> None:
-        """A standby's cycles are no sign that it could lead: it carries nothing out."""
-        self._cycled_at = time.time()
-        self._led_at = self._cycled_at if led else self._led_at
+        """A standby's cycles are no sign that it could lead, and count only while a bypass lets nobody try."""
+        if led or self.bypass:
+            self._cycled_at = time.time()
 
     def keep(self, stopped: threading.Event) -> None:
         """Competes for the Lease while `able` says that the loop is alive, and hands it over once `stopped`."""
@@ -152,20 +152,23 @@ class Lease:
         if state.holder != self._identity:
             self._held_until = 0.0
             if state.bypass:  # The watchdog waits for this.
-                self._renew(lease, {}, self._cycled_at)
+                self._renew(lease, {})
             if state.bypass or (state.holder and not self._expired(lease)):
                 return
             spec |= {"acquireTime": _stamp(time.time())}
             spec |= {"leaseTransitions": lease.get("spec", {}).get("leaseTransitions", 0) + 1}
-        self._renew(lease, spec, self._led_at)
+        self._renew(lease, spec)
         self._spells += not self.held
         self._held_until = began + self._duration * SAFE_PART
 
-    def _renew(self, lease: Object, spec: Object, cycled_at: float) -> None:
-        latest = max(cycled_at, LeaseState.read(lease).cycled_at or 0.0)
+    def _renew(self, lease: Object, spec: Object) -> None:
+        """A new cycle replaces the stored one, even a later one from a clock that is fast. An old one does not."""
+        own = self._cycled_at
+        latest = LeaseState.read(lease).cycled_at if own == self._reported else own
         notes = {_REPLICA: self._identity, _LAST_CYCLE: _stamp(latest) if latest else None}
         renewed = _changed(lease, spec | {"renewTime": _stamp(time.time())}, notes)
         self._api.replace(LEASE, renewed, timeout=self._duration / 3)
+        self._reported = own
 
     def _expired(self, lease: Object) -> bool:
         version = lease["metadata"]["resourceVersion"]
@@ -177,7 +180,7 @@ class Lease:
         was_held, self._held_until = self.held, 0.0
         with suppress(ApiError):
             if was_held and LeaseState.read(lease := self._api.get(LEASE, self._key)).holder == self._identity:
-                self._renew(lease, {"holderIdentity": None}, self._led_at)
+                self._renew(lease, {"holderIdentity": None})
 
 
 def _changed(lease: Object, spec: Object, notes: Object) -> Object:

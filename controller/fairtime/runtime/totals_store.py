@@ -156,7 +156,7 @@ class TotalsStore:
         runs = _runs(stored or {})
         page.totals.runs = runs or RunLog()
         page.totals.add(totals)
-        files = {_KEY: encode(Page(page.totals, (*page.batches, batch)[-_KEPT_BATCHES:]))}
+        files = {_KEY: encode(Page(page.totals, with_batch(page.batches, batch)))}
         if runs:
             files[_RUNS_KEY] = runs_format.encode(runs)
         else:
@@ -200,11 +200,20 @@ def gap_batch(since: float, until: float) -> str:
 def is_counted(batch: str, through: float, stored: Sequence[str]) -> bool:
     """A bypass also charges for what the last leader had not stored, and one that was only frozen sends that later.
 
-    Two commands that charge at once begin at the same moment.
+    Two commands that charge at once begin at the same moment, and the second counts for nothing.
     """
     own = _GAP.fullmatch(batch)
     gaps = filter(None, map(_GAP.fullmatch, stored))
-    return batch in stored or any(own[1] == gap[1] if own else int(gap[1]) < through <= int(gap[2]) for gap in gaps)
+    moment = int(own[1]) + 1 if own else through
+    return batch in stored or any(int(gap[1]) < moment <= int(gap[2]) for gap in gaps)
+
+
+def with_batch(stored: tuple[str, ...], batch: str) -> tuple[str, ...]:
+    """The charges of one bypass become one, so that however many there are, its start is remembered."""
+    own, last = _GAP.fullmatch(batch), _GAP.fullmatch(stored[-1]) if stored else None
+    if own and last and last[2] == own[1]:
+        return (*stored[:-1], gap_batch(int(last[1]), int(own[2])))
+    return (*stored, batch)[-_KEPT_BATCHES:]
 
 
 def expired(sizes: Mapping[date, int], today: date, kept_bytes: int = KEPT_BYTES) -> Iterator[date]:

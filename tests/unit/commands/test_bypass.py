@@ -8,6 +8,7 @@ import pytest
 
 from fairtime.commands.bypass.gap import gap_totals, read_runs
 from fairtime.commands.bypass.watching import Move, Watchdog
+from fairtime.commands.handback.steps import runtime_steps
 from fairtime.commands.outage import Outage, as_far_as_known, in_json
 from fairtime.kube.lease import Bypass, LeaseState, with_bypass, without_bypass
 from fairtime.kueue.observe.owners import KnownOwners
@@ -57,13 +58,13 @@ def test_a_bypass_outlasts_any_replicas_patience_keeps_its_start_and_leaves_no_t
     assert without_bypass(second)["metadata"] == lease()["metadata"]
 
 
-def test_an_outage_names_its_cluster_and_takes_back_ready():
-    outage, others = Outage(START, cluster="east"), [{"type": "UsageCurrent", "status": "True"}]
+def test_an_outage_says_when_and_takes_back_ready():
+    outage, others = Outage(START), [{"type": "UsageCurrent", "status": "True"}]
     conditions = [{"type": "Ready", "status": "True"}, *others]
 
     ready, *rest = as_far_as_known(conditions, outage)
 
-    assert f"The controller of cluster east was last seen at {format_time(START)}." in outage.message
+    assert f"The controller was last seen at {format_time(START)}." in outage.message
     assert (ready["status"], ready["reason"], rest) == ("Unknown", "ControllerDown", others)
     assert in_json(outage)["outage"]["lastSeen"] == format_time(START)
     assert (in_json(None), as_far_as_known(conditions, None)) == ({}, conditions)
@@ -145,6 +146,23 @@ def test_a_gap_is_cut_at_midnight_and_comes_to_the_same_in_parts(cluster):
     assert (a.delivered, a.waits.total(), b.delivered, b.owed) == pytest.approx((6 * HOUR, 1, 0, b.share))
 
 
+def test_a_run_that_has_been_charged_for_is_no_part_of_the_next(cluster):
+    job(cluster, "job", 1000, 4600, stopped=True)
+    obj = cluster.workloads["job"]
+    obj["metadata"]["annotations"] = {}
+    snapshot = cluster.look().cluster
+    assert not [*runtime_steps(snapshot, [obj], START + 4600)]
+
+    (step,) = runtime_steps(snapshot, [obj], START + 5000)
+    job(cluster, "job", 9000, 9600, stopped=True, lasted=4200)
+    cluster.workloads["job"]["metadata"] |= step.patches[0].change["metadata"]
+
+    totals = Totals()
+    for day in charged(cluster, 5000, 10_000).values():
+        totals.add(day)
+    assert totals.pools["gpu"].budgets["a"].delivered == pytest.approx(1200)
+
+
 def test_a_spare_job_is_on_record_and_free(cluster):
     job(cluster, "job", 120)
     annotations = cluster.workloads["job"]["metadata"]["annotations"]
@@ -187,6 +205,17 @@ def test_a_controller_that_fails_whenever_it_leads_is_tried_less_and_less_often(
 
 def test_time_in_which_the_api_server_was_away_is_not_held_against_the_controller():
     assert switches(lambda now, _: not 100 < now < 1100, 2000, blind=range(110, 1000)) == []
+
+
+def test_a_bypass_that_it_failed_to_turn_off_is_turned_fully_on_again():
+    dog, bypass = Watchdog(after=300, steady=20), Bypass(0, True, "", 0)
+    moves = []
+    for now in range(0, 60, 10):
+        moves.append(move := dog.look(LeaseState("bypass", now, 15, now, bypass), now))
+        if move:
+            dog.made(move, now)
+
+    assert moves == [Move.ON, None, None, Move.OFF, Move.ON, None]
 
 
 def test_an_operators_bypass_is_left_alone():

@@ -7,7 +7,17 @@ from datetime import date, timedelta
 import pytest
 
 from fairtime.model.totals import PoolTotals, Tally, Totals
-from fairtime.runtime.totals_store import KEPT_BYTES, KEPT_DAYS, Page, decode, encode, expired, gap_batch, is_counted
+from fairtime.runtime.totals_store import (
+    KEPT_BYTES,
+    KEPT_DAYS,
+    Page,
+    decode,
+    encode,
+    expired,
+    gap_batch,
+    is_counted,
+    with_batch,
+)
 
 TODAY = date(2030, 1, 31)
 STORED = """{"version": 1, "through": 1896134400, "trimmed": false, "batches": ["3f9c0a7e51b2"],
@@ -81,3 +91,12 @@ def test_the_oldest_days_go_for_age_or_for_room(size, kept):
 )
 def test_time_that_a_bypass_has_charged_for_is_not_added_again(batch, through, counted):
     assert is_counted(batch, through, ["first", gap_batch(100, 200)]) is counted
+
+
+def test_a_long_bypass_does_not_push_its_own_start_out_of_memory():
+    stored = ("first",)
+    for since in range(100, 10_000, 100):
+        stored = with_batch(stored, gap_batch(since, since + 100))
+
+    assert stored == ("first", gap_batch(100, 10_000))
+    assert is_counted(gap_batch(9900, 10_001), 10_001, stored)

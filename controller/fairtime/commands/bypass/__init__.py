@@ -64,7 +64,7 @@ def bypass(
         print(json.dumps(result | done.outcome.as_json() | in_json(outage), indent=2))
     else:
         say(_headline(on, done, outage), *done.describe())
-    if done.outcome.unfinished:
+    if done.outcome.unfinished or done.uncharged:
         raise typer.Exit(1)
 
 

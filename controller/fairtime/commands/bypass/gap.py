@@ -12,6 +12,7 @@ from datetime import date
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
+from fairtime.commands.handback.steps import admitted_seconds
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import WORKLOAD, Key, Kind, Object
 from fairtime.kueue.observe.cluster import ClusterSnapshot
@@ -126,9 +127,9 @@ def _last_run(obj: Object, workload: Workload, since: float, until: float) -> La
         return None
     if admitted.true:
         return LastRun(state.stops, admitted.since, until)
-    # Kueue adds up the runs that have ended. fairtime's own sum has those that ended before the gap, or just in it.
+    # Kueue adds up the runs that have ended. fairtime's own sum has those charged for, and any stop of its own.
     stop = state.last_stop if state.last_stop and state.last_stop.at >= since else None
-    lasted = obj["status"].get("accumulatedPastExecutionTimeSeconds", 0) - (0 if stop else state.ran)
+    lasted = admitted_seconds(obj) - (0 if stop else state.ran)
     code = cause.code if (cause := stop or state.stop) else Code.INTERRUPTED
     return LastRun(state.stops - bool(stop), admitted.since - lasted, admitted.since, code) if lasted > 0 else None
 

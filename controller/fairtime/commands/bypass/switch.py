@@ -11,9 +11,9 @@ from functools import partial
 
 from fairtime.commands.bypass.gap import Charged, charge_gap
 from fairtime.commands.handback.procedure import PATIENCE, Handback, Outcome, tree_of_the_queues
-from fairtime.commands.handback.steps import gate_steps, protection_steps
+from fairtime.commands.handback.steps import gate_steps, protection_steps, runtime_steps
 from fairtime.kube.api import Api, ApiError
-from fairtime.kube.kinds import ADMISSION_CHECK, CONFIG_MAP, LEASE, Key, Object
+from fairtime.kube.kinds import ADMISSION_CHECK, CONFIG_MAP, LEASE, WORKLOAD, Key, Object
 from fairtime.kube.lease import SAFE_PART, Bypass, LeaseState, with_bypass, without_bypass
 from fairtime.kueue import names
 from fairtime.kueue.observe.cluster import LAST_GOOD, ClusterSnapshot
@@ -33,6 +33,8 @@ class Switched:
     was_on: bool
     outcome: Outcome = field(default_factory=Outcome)
     charged: Charged | None = None
+    uncharged: bool = False
+    """The daily totals could not be written."""
 
     def describe(self) -> list[str]:
         changes = self.outcome.changes
@@ -61,11 +63,11 @@ class Switch:
         handback.open_queues(cluster, desired)
         handback.withdraw_notices()
         handback.delete_placeholders(self._namespace)
-        self._report(cluster, on=True)
+        self._report(cluster, handback, on=True)
         if not handback.free_leavers():
             handback.outcome.unfinished.append("Some Workloads keep changing.")
         # Now as well as at the end, since a job that is deleted takes the evidence with it.
-        return Switched(before.bypass is not None, handback.outcome, self._charge(cluster, bypass))
+        return self._charged(before.bypass is not None, handback, cluster, bypass)
 
     def off(self) -> Switched:
         if not (bypass := LeaseState.read(self._lease()).bypass):
@@ -74,18 +76,30 @@ class Switch:
         handback.settle(lambda: gate_steps(cluster))
         if not handback.settle(lambda: protection_steps(cluster, unfinished(self._api))):
             raise InputError([Problem("some Workloads keep changing, so the bypass is half off", "run this again")])
-        charged = self._charge(cluster, bypass)
-        self._report(cluster, on=False)
+        done = self._charged(True, handback, cluster, bypass)
+        self._report(cluster, handback, on=False)
         self._change_lease(partial(_given_back, bypass))
-        return Switched(True, handback.outcome, charged)
+        return done
 
-    def _charge(self, cluster: ClusterSnapshot, bypass: Bypass) -> Charged | None:
-        tree = tree_of_the_queues(cluster)
-        return charge_gap(self._api, self._namespace, cluster, tree, bypass.gap_start) if tree else None
+    def _charged(self, was_on: bool, handback: Handback, cluster: ClusterSnapshot, bypass: Bypass) -> Switched:
+        """Whether jobs start must not depend on the books, here or in the report."""
+        done = Switched(was_on, handback.outcome)
+        if tree := tree_of_the_queues(cluster):
+            try:
+                done.charged = charge_gap(self._api, self._namespace, cluster, tree, bypass.gap_start)
+                if charged := done.charged:
+                    handback.settle(lambda: runtime_steps(cluster, self._api.items(WORKLOAD), charged.until))
+            except ApiError as error:
+                done.uncharged = True
+                done.outcome.warnings.append(f"The gap could not be charged in full: {error}")
+        return done
 
-    def _report(self, cluster: ClusterSnapshot, on: bool) -> None:
-        if cluster.followed:
-            report_bypass(self._api, cluster.followed, on)
+    def _report(self, cluster: ClusterSnapshot, handback: Handback, on: bool) -> None:
+        try:
+            if cluster.followed:
+                report_bypass(self._api, cluster.followed, on)
+        except ApiError as error:
+            handback.outcome.warnings.append(f"The BudgetTree's status does not say so: {error}")
 
     def _lease(self) -> Object:
         if lease := find(self._api, LEASE, self._key):

@@ -62,11 +62,12 @@ class Watchdog:
             return None
         if self._heard_at - self._steady_since >= self._steady * 2**self._relapses:
             return Move.OFF
-        return Move.ON if now - self._on_at >= self.after else None
+        return Move.ON if self._on_at < self._off_at or now - self._on_at >= self.after else None
 
     def made(self, move: Move, now: float) -> None:
+        """Also for an OFF that failed. That may have put the gate back, so an ON follows, as after a relapse."""
         if move is Move.OFF:
-            self._off_at = now
+            self._off_at, self._steady_since = now, math.inf
             return
         if self._on_at < self._off_at:
             self._relapses = min(self._relapses + 1, _MOST_DOUBLINGS) if now - self._off_at < _RELAPSE else 0
@@ -78,7 +79,7 @@ def watch(api: Api, namespace: str, dog: Watchdog) -> NoReturn:
     reason = f"no cycle for {format_duration(dog.after)}"
     log.info("Watching Lease %s. A bypass follows if there is %s.", key, reason)
     while True:
-        state = None
+        state = move = None
         try:
             state = LeaseState.read(api.get(LEASE, key))
             if move := dog.look(state, time.monotonic()):
@@ -89,6 +90,8 @@ def watch(api: Api, namespace: str, dog: Watchdog) -> NoReturn:
         except (ApiError, InputError) as error:
             if not state:
                 dog.look(None, time.monotonic())
+            elif move is Move.OFF:
+                dog.made(move, time.monotonic())
             if str(error) != trouble:
                 log.warning("%s", trouble := str(error))
         time.sleep(dog.after / _LOOKS)

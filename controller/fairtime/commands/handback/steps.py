@@ -18,9 +18,10 @@ from fairtime.kueue.autoscaling import letting_go
 from fairtime.kueue.desired import Objects
 from fairtime.kueue.lifecycle import LOW, TOP, Decision, transition
 from fairtime.kueue.observe.cluster import ClusterSnapshot, Configured
+from fairtime.kueue.observe.fields import conditions
 from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.pods import Pod
-from fairtime.kueue.observe.workloads import Workload
+from fairtime.kueue.observe.workloads import Workload, read_workload
 from fairtime.kueue.state import ANNOTATION, State
 from fairtime.kueue.sync import satisfies, without_nulls
 from fairtime.model.tree import Tree
@@ -80,6 +81,22 @@ def protection_steps(cluster: ClusterSnapshot, workloads: Iterable[Workload]) ->
         if each.running and each.priority != TOP and cluster.is_ours(each.cluster_queue or ""):
             patch = _state_patch(each.state, priority=TOP)
             yield Step(each.job_name, ("protect it",), WORKLOAD, each.key, each.version, (patch,))
+
+
+def admitted_seconds(obj: Object) -> int:
+    """Kueue's sum of a Workload's runs that have ended."""
+    return int(obj.get("status", {}).get("accumulatedPastExecutionTimeSeconds", 0))
+
+
+def runtime_steps(cluster: ClusterSnapshot, objects: Iterable[Object], until: float) -> Iterator[Step]:
+    """Notes the runs that had ended by `until`, and so are charged for. Each would else pass for part of the next."""
+    for obj in filter(admitted_seconds, objects):
+        each, admitted = read_workload(obj), conditions(obj).get("Admitted")
+        if not (each and admitted and cluster.route(each)[1]) or each.state.turn:
+            continue
+        if admitted_seconds(obj) > each.state.ran and (admitted.true or admitted.since < until):
+            patch = _state_patch(each.state.but(ran=float(admitted_seconds(obj))))
+            yield Step(each.job_name, ("note how long it has run",), WORKLOAD, each.key, each.version, (patch,))
 
 
 def must_leave_first(workload: Workload) -> bool:

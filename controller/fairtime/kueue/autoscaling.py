@@ -17,7 +17,7 @@ from fairtime.kueue.observe.pods import Pod
 from fairtime.kueue.observe.snapshot import Observation
 from fairtime.kueue.observe.supply import placeholders
 from fairtime.kueue.writer import Task, Writer
-from fairtime.model.plan import Plan, PoolPlan
+from fairtime.model.plan import Plan
 from fairtime.model.pools import Pool
 
 _IMAGE = "registry.k8s.io/pause:3.10"
@@ -37,16 +37,26 @@ def tend_autoscaled_hosts(observation: Observation, plan: Plan, writer: Writer, 
         if change := _keeping(node) if pool and node.host in plan[pool.name].growth.kept else letting_go(node):
             tasks.append(partial(writer.patch, NODE, Key("", node.name), change))
     doomed = [pod for pod in cluster.placeholders if not _is_current(pod, pools.by_name.get(pod.placeholder), cluster)]
-    for pool in pools.by_name.values():
-        if pool.autoscaling and not plan[pool.name].failure:
-            own = [pod for pod in cluster.placeholders if pod.placeholder == pool.name and pod not in doomed]
+    problems = []
+    for name, state in observation.snapshot.pools.items():
+        if state.pool.autoscaling and not plan[name].failure:
+            own = [pod for pod in cluster.placeholders if pod.placeholder == name and pod not in doomed]
             pending, placed = placeholders(own, pools)
-            missing = min(_MOST_AT_ONCE, plan[pool.name].growth.hosts - len(pending))
-            tasks += [partial(writer.create, POD, placeholder(pool, namespace))] * missing
-            doomed += _surplus(pending, placed, plan[pool.name], cluster)
+            if wanted := plan[name].growth.hosts:
+                state.host_request = _create(state.pool, wanted - len(pending), writer, namespace)
+                problems += [f"Pool {name} cannot ask for hosts: {state.host_request}"] if state.host_request else []
+            # Such a cycle may not have come to all of the jobs that want hosts.
+            in_doubt = plan[name].unfinished or state.spent is None
+            doomed += _surplus(pending, placed, None if in_doubt else wanted, cluster)
     tasks += [partial(writer.delete, POD, pod.key, pod.uid) for pod in doomed if not pod.deleted_at]
     errors = (error for error in writer.run(tasks) if error and not error.outdated)
-    return [f"Cannot ask the autoscaler for hosts, or keep it from one: {error}" for error in errors][:1]
+    return problems + [f"Cannot keep a host from the autoscaler, or let it go: {error}" for error in errors][:1]
+
+
+def _create(pool: Pool, count: int, writer: Writer, namespace: str) -> str:
+    """Returns any error. The first goes alone: if that is refused, so would the rest be."""
+    tasks: list[Task] = [partial(writer.create, POD, placeholder(pool, namespace))] * min(count, _MOST_AT_ONCE)
+    return str(next(filter(None, writer.run(tasks[:1])), None) or next(filter(None, writer.run(tasks[1:])), ""))
 
 
 def _is_current(pod: Pod, pool: Pool | None, cluster: ClusterSnapshot) -> bool:
@@ -56,14 +66,13 @@ def _is_current(pod: Pod, pool: Pool | None, cluster: ClusterSnapshot) -> bool:
     return shaped and not (node and (node.cordoned or node.drain))
 
 
-def _surplus(pending: list[Pod], placed: list[Pod], plan: PoolPlan, cluster: ClusterSnapshot) -> Iterator[Pod]:
-    """A cycle that is unfinished may not have come to all of the jobs that want hosts."""
-    wanted = len(pending) if plan.unfinished else plan.growth.hosts
-    yield from pending[wanted:]
+def _surplus(pending: list[Pod], placed: list[Pod], wanted: int | None, cluster: ClusterSnapshot) -> Iterator[Pod]:
+    """`wanted` is None if that is not known."""
+    yield from () if wanted is None else pending[wanted:]
     sent_to = {pod.host for pod in cluster.waiting_pods} if placed else set()
     for pod in placed:
         taken = any(other.workload for other in cluster.pods_on.get(pod.node, ()))
-        if taken or cluster.node_named[pod.node].host in sent_to or not (wanted or plan.growth.hosts):
+        if taken or cluster.node_named[pod.node].host in sent_to or wanted == 0:
             yield pod
 
 

@@ -86,9 +86,11 @@ class Supply:
     trouble: Code | None = None
     """Why they are not met, once the autoscaler has refused them or they are overdue."""
     said: str = ""
-    """The autoscaler's own words."""
+    """A sentence that quotes the refusal."""
     gangs_from: float = 0.0
     """Part of a gang's hosts came and stood idle for too long, so no gang asks again before this time."""
+    hosts_from: float = 0.0
+    """Likewise for any job, after a host came and was never fit for service. It is no later than `gangs_from`."""
 
 
 Domain = tuple[str, ...]
@@ -167,6 +169,8 @@ class PoolState:
         self.spent: Mapping[str, float] | None = {}
         """Card-seconds charged in this calendar month, by budget, under the name that it had. None if unknown."""
         self.supply = Supply()
+        self.host_request: str | None = None
+        """Set once hosts have been asked for in this cycle: the error if that failed, and otherwise empty."""
         self.unborn: frozenset[str] = frozenset()
         """The hosts that are not there yet. Only a state that `at_largest` has made has any."""
         self._domains: dict[str, dict[Domain, list[str]]] = {}

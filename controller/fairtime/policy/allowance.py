@@ -28,11 +28,16 @@ class Allowance:
         }
         self.left = {name: limit - self.used[name] for name, limit in tree.monthly_limits.items()}
         self.margin = dict.fromkeys(self.left, 0.0)
-        """What the running jobs have put by for their exits. By so much, `left` may dip before their stops are made."""
+        """What is put by for exits. By so much, `left` may dip before their stops are made."""
         self._paid: set[str] = set()
         for jobs in (state.running, state.starting, state.reserving) if self.left else ():
             for job in jobs.values():
                 self.commit(job)
+        # Pods that are exiting are still charged, and nothing says how much of their grace is left.
+        for leaver in (each for host in state.hosts.values() for each in host.leavers) if self.left else ():
+            for name in self.left.keys() & tree.team_paths.get(leaver.charged_to or "", ()):
+                self.left[name] -= (most := state.pool.cards(leaver.gpus) * tree.rules.max_grace)
+                self.margin[name] += most
 
     def commit(self, job: Job) -> None:
         if (budgets := self._limited(job)) and job.id not in self._paid:
@@ -44,8 +49,8 @@ class Allowance:
     def exceeded_by(self, job: Job) -> str | None:
         """The budget that has too little left for a waiting job."""
         for name in self._limited(job):
-            needs = -self.margin[name] if job.id in self._paid else self.cost(job)
-            if not self.known or self.left[name] < needs:
+            paid = job.id in self._paid
+            if not (self.known or paid) or self.left[name] < (-self.margin[name] if paid else self.cost(job)):
                 return name
         return None
 

@@ -4,6 +4,7 @@ The snapshot is never changed. Each start, stop and reservation is entered here,
 against the room and the holdings that those before it have left.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -98,9 +99,13 @@ class Draft:
 
     def may_grow_for(self, job: Job) -> bool:
         """Only for one that pays for its GPUs."""
-        if job.spare or not job.gpus or not (grows := self.state.pool.autoscaling):
-            return False
-        return self.now >= self.state.supply.gangs_from or job.gpus <= self.state.pool.units_of(grows.host_resources)
+        return not job.spare and job.gpus > 0 and self.now >= self.grows_from(job)
+
+    def grows_from(self, job: Job) -> float:
+        pool, supply = self.state.pool, self.state.supply
+        if not pool.autoscaling:
+            return math.inf
+        return supply.hosts_from if job.gpus <= pool.units_of(pool.autoscaling.host_resources) else supply.gangs_from
 
     def start(self, start: Start) -> None:
         self.allowance.commit(start.job)
@@ -163,7 +168,7 @@ class Draft:
         return (overdue or accounts.can_afford(job)) and self.is_largest(job) and accounts.is_owed(job, 0, alone=True)
 
     def over_limit(self, job: Job, victims: Sequence[Job] = ()) -> Limit | None:
-        """The limit that would keep the job from starting, even without those. Reservations come first."""
+        """The limit that would keep the job from starting, even without those. What is promised comes first."""
         reservations = self.reservations
         for limit in self.limits_on(job):
             gone = self.under(limit, [each for each in victims if reservations.named.get(each.id, job) is job])
@@ -172,6 +177,7 @@ class Draft:
                 for other in reservations.standing
                 if other is not job
             )
+            promised += self.under(limit, self.awaiting - {job}) if self.awaiting else 0
             if self.accounts.held_under(limit) + promised + job.gpus - gone > limit.gpus:
                 return limit
         return None

@@ -35,10 +35,11 @@ def hopes_in(trial: Draft, draft: Draft) -> Hopes:
 
 
 def await_hosts(draft: Draft, hopes: Hopes) -> None:
-    """A gang's hosts come one by one. Those behind it in line must not take the first while it waits for the last."""
+    """A gang's hosts come one by one. Meanwhile those behind it must take neither them nor its room under a limit."""
     for job, placements in () if draft.state.supply.trouble else hopes.items():
         if job.id not in draft.starts and job not in draft.reservations.standing:
             draft.awaiting.add(job)
+            draft.allowance.commit(job)
             draft.keep_room(job, placements)
 
 

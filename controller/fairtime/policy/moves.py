@@ -61,7 +61,7 @@ def _back_home(snapshot: Snapshot, choosers: Sequence[Chooser]) -> Iterator[tupl
         if home != chooser.pool:
             said = snapshot.pools[chooser.pool].supply.said
             summary = f"None of its pools can start it now, so it waits in pool {home}."
-            yield chooser, Move(home, Reason(Code.MOVED, summary, said and f"The autoscaler said: {said}"))
+            yield chooser, Move(home, Reason(Code.MOVED, summary, said))
 
 
 def _could_hold(draft: Draft, job: Job) -> bool:

@@ -262,9 +262,10 @@ class _Explainer:
         draft, supply = self._draft, self._draft.state.supply
         code, growth = supply.trouble or Code.AWAITING_HOSTS, draft.plan.growth
         needs = f"It needs {growth.jobs[job.id]} of the {plural(growth.hosts, 'host')} asked for."
-        said = f" The autoscaler said: {supply.said}" if supply.said else ""
         return Reason(
-            code, f"Pool {draft.state.pool.name} has asked for new hosts for it{_SUPPLY[code]}.", needs + said
+            code,
+            f"Pool {draft.state.pool.name} has asked for new hosts for it{_SUPPLY[code]}.",
+            f"{needs} {supply.said}".rstrip(),
         )
 
     def _not_grown_for(self, job: Job) -> Reason:
@@ -277,10 +278,12 @@ class _Explainer:
             return self._at_limit(job, limit)
         if not draft.may_grow_for(job):
             supply = draft.state.supply
-            idle = "Only some of the hosts that gangs needed came, and they were let go"
-            summary = f"{idle}. Pool {pool.name} asks again at {format_time(supply.gangs_from)}."
-            said = supply.said and f"The autoscaler said: {supply.said}"
-            return Reason(supply.trouble or Code.NO_NEW_HOSTS, summary, said, retry_at=supply.gangs_from)
+            came = "Only some of the hosts that gangs needed came"
+            if draft.now < supply.hosts_from:
+                came = "New hosts came but never went into service (`fairtime doctor` may say why)"
+            at = draft.grows_from(job)
+            summary = f"{came}, and they were let go. Pool {pool.name} asks again at {format_time(at)}."
+            return Reason(supply.trouble or Code.NO_NEW_HOSTS, summary, supply.said, retry_at=at)
         summary = f"Pool {pool.name} grows for it when its turn comes, up to {self._gpus(pool.largest_size)}."
         return self.refused(job) or Reason(Code.OTHERS_GO_FIRST, f"{summary} Other jobs are ahead of it.", self._free)
 

@@ -7,6 +7,7 @@ import pytest
 
 from fairtime import policy
 from fairtime.kube import kinds
+from fairtime.kube.api import ApiError
 from fairtime.kube.kinds import Key
 from fairtime.kueue import names
 from fairtime.kueue.autoscaling import placeholder, tend_autoscaled_hosts
@@ -17,7 +18,7 @@ from fairtime.kueue.observe.setbacks import Memory
 from fairtime.kueue.observe.supply import read_supply
 from fairtime.model.pools import Autoscaling
 from fairtime.model.reasons import Code
-from fairtime.model.snapshot import Supply
+from fairtime.model.snapshot import PoolState, Supply
 from fairtime.model.wording import format_time
 from tests.unit.kueue.support import GPU, START, Cluster, pod_set
 
@@ -157,40 +158,76 @@ def test_an_autoscaler_s_own_limit_is_not_the_cloud_s_and_ends_with_its_next_try
     assert event("default-scheduler", pod.key.name, reason, words) is None
 
 
-def test_hosts_are_overdue_after_15_minutes_and_a_part_of_a_gang_is_let_go_after_30(cluster):
-    cluster.host("h")
-    pools, both = (
-        Pools(cluster.tree, map(read_node, cluster.nodes)),
-        [asking(cluster, "one", "h"), asking(cluster, "two")],
-    )
-    supply, memory, seen = Supply(), None, []
+@pytest.mark.parametrize(("gpus", "hosts_from"), [(8, 0), (0, START + 90 * 60)])
+def test_hosts_are_overdue_after_15_minutes_and_let_go_after_30_idle_or_out_of_service(cluster, gpus, hosts_from):
+    cluster.host("h", gpus, **{"class": "gpu"})
+    pools, state = Pools(cluster.tree, map(read_node, cluster.nodes)), PoolState(cluster.tree.pools[0])
+    both, memory, seen = [asking(cluster, "one", "h"), asking(cluster, "two")], None, []
     for minutes, pods in ((0, both), (15, both), (30, both), (31, []), (90, [])):
         memory = Memory(START + 60 * minutes, memory)
-        supply = read_supply(SimpleNamespace(placeholders=pods, autoscaler_events=[]), pools, "gpu", supply, memory)
-        seen.append(supply)
+        state.supply = read_supply(SimpleNamespace(placeholders=pods, autoscaler_events=[]), pools, state, memory)
+        seen.append(state.supply)
 
-    resting = Supply(Code.NO_NEW_HOSTS, gangs_from=START + 90 * 60)
+    resting = Supply(Code.NO_NEW_HOSTS, "", START + 90 * 60, hosts_from)
     assert seen == [Supply(), Supply(Code.NO_NEW_HOSTS), resting, resting, Supply()]
 
 
 class Writes:
-    def __init__(self, cluster, *placeholders):
-        self.created, self.deleted, self.patched = 0, set(), {}
-        observation = cluster.look()
+    """Those of one cycle. No placeholder that it makes is seen by the next."""
+
+    def __init__(self, cluster, *placeholders, after=0, refusal=None, month_known=True):
+        self.created, self.deleted, self.patched, self._refusal = 0, set(), {}, refusal
+        observation = cluster.look(after)
         observation = replace(observation, cluster=replace(observation.cluster, placeholders=list(placeholders)))
-        assert tend_autoscaled_hosts(observation, policy.plan(observation.snapshot), self, "system") == []
+        observation.snapshot.pools["gpu"].spent = {} if month_known else None
+        plan = policy.plan(observation.snapshot)
+        self.reasons, self.problems = plan["gpu"].reasons, tend_autoscaled_hosts(observation, plan, self, "system")
 
     def run(self, tasks):
         return [task() for task in tasks]
 
     def create(self, kind, obj):
         self.created += 1
+        return self._refusal
 
     def delete(self, kind, key, uid):
         self.deleted.add(uid)
 
     def patch(self, kind, key, change):
         self.patched[key] = change["metadata"]["annotations"]
+
+
+def test_a_placeholder_that_is_refused_is_told_to_the_job_and_the_operator(cluster):
+    cluster.submit("gang", pod_set(pods=3, gpus=8))
+
+    first, second = (Writes(cluster, refusal=ApiError(403, "exceeded quota: pods")) for _ in range(2))
+
+    assert (first.created, "exceeded quota: pods" in first.problems[0]) == (1, True)
+    assert (second.reasons["gang"].code, "exceeded quota" in second.reasons["gang"].figures) == (
+        Code.NO_NEW_HOSTS,
+        True,
+    )
+
+
+def test_hosts_are_overdue_even_if_no_placeholder_lasts_until_one_comes(cluster):
+    cluster.submit("gang", pod_set(pods=3, gpus=8))
+    told = [Writes(cluster, after=seconds).reasons["gang"].code for seconds in (0, 1, 899, 1)]
+    assert told == [Code.AWAITING_HOSTS] * 3 + [Code.NO_NEW_HOSTS]
+
+    cluster.host("first")
+
+    assert Writes(cluster).reasons["gang"].code is Code.AWAITING_HOSTS
+
+
+def test_placeholders_stay_while_the_month_is_not_known(cluster):
+    limited = replace(cluster.tree.budgets[0], pool_monthly_gpu_hours={"gpu": 1000})
+    cluster.tree = replace(cluster.tree, budgets=(limited,))
+    cluster.host("first")
+    cluster.submit("gang", pod_set(pods=2, gpus=8))
+
+    writes = Writes(cluster, asking(cluster, "held", "first"), asking(cluster, "waits"), month_known=False)
+
+    assert (writes.reasons["gang"].code, writes.deleted) == (Code.AT_MONTHLY_LIMIT, set())
 
 
 def test_there_is_one_waiting_placeholder_for_each_missing_host(cluster):

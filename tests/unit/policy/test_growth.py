@@ -143,7 +143,7 @@ def test_an_owed_job_stops_nobody_until_its_hosts_are_refused():
     job = lab.submit("b", 8)
     assert (lab.settle().growth.jobs, lab.victims()) == ({job: 1}, [])
 
-    lab.state.supply = Supply(Code.CLOUD_QUOTA, "VcpuLimitExceeded")
+    lab.state.supply = Supply(Code.CLOUD_QUOTA, "The autoscaler said: VcpuLimitExceeded")
     plan = lab.settle()
 
     assert (lab.victims(), lab.running(), plan.growth.jobs) == ([old], {job}, {old: 1})
@@ -202,6 +202,27 @@ def test_while_gangs_rest_single_hosts_are_still_asked_for():
     assert (plan.growth.jobs, plan.reasons[big].retry_at) == ({small: 1}, lab.now + 3600)
     lab.wait(hours=1)
     assert lab.plan().growth.hosts == 5
+
+
+def test_after_hosts_that_never_served_none_is_asked_for():
+    lab = growing(8)
+    job = lab.submit("a", 1)
+    lab.state.supply = Supply(Code.NO_NEW_HOSTS, gangs_from=lab.now + 3600, hosts_from=lab.now + 3600)
+
+    plan = lab.plan()
+
+    assert (plan.growth.hosts, "never went into service" in plan.reasons[job].summary) == (0, True)
+
+
+@pytest.mark.parametrize("limit", [{"max_gpus": 16}, {"pool_monthly_gpu_hours": {POOL.name: 17}}])
+def test_a_later_teammate_does_not_take_a_waiting_gang_s_room_under_a_limit(limit):
+    lab = growing(8, Budget("a", 1, **limit), Budget("b", 1), there=2)
+    lab.submit("b", 4, hours=8, on="h0")
+    big = lab.submit("a", gang(2))
+    lab.wait(seconds=200)
+    small = lab.submit("a", 2)
+
+    assert (lab.settle().growth.jobs, small in lab.running()) == ({big: 1}, False)
 
 
 def test_a_sick_host_counts_towards_the_largest_size_and_one_that_boots_does_not():

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from fairtime.model.durations import HOUR
 from fairtime.model.pools import Autoscaling
 from fairtime.model.reasons import Code
+from fairtime.model.snapshot import Leaver
 from fairtime.model.tree import Budget
 from tests.unit.policy.harness import MIDNIGHT, POOL, Lab, hosts, tree
 
@@ -90,6 +91,29 @@ def test_until_the_month_is_known_nothing_starts_and_nothing_stops():
     plan = lab.settle()
 
     assert (lab.running(), plan.reasons[waiting].code) == ({running}, Code.AT_MONTHLY_LIMIT)
+
+
+def test_a_reserved_start_outlasts_a_moment_in_which_the_month_is_not_known():
+    lab = Lab(tree(limited("a", 1000), b=1), hosts(8))
+    lab.submit("b", 8, on="h0")
+    job = lab.submit("a", 8)
+    reserved = lab.settle().reservations[job]
+
+    lab.state.spent = None
+
+    assert lab.settle().reservations == {job: reserved}
+
+
+def test_the_grace_of_pods_that_are_exiting_is_not_spent_twice():
+    lab = Lab(tree(limited("a", 8.1)), hosts(8, 8))
+    lab.update_host("h0", leavers=(Leaver("Job old", 8, "a", "a"),))
+    job = lab.submit("a", 8)
+    assert lab.settle().reasons[job].code is Code.AT_MONTHLY_LIMIT
+
+    lab.pods_exit()
+    lab.settle()
+
+    assert lab.running() == {job}
 
 
 def test_a_pool_grows_only_for_windows_that_can_be_paid():

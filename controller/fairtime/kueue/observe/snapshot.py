@@ -125,7 +125,7 @@ def observe(
             lines.fill(state, own.values())
             if pool.autoscaling:
                 before = earlier.snapshot.pools.get(pool.name, state) if earlier else state
-                state.supply = read_supply(cluster, pools, pool.name, before.supply, memory)
+                state.supply = read_supply(cluster, pools, before, memory)
             restarting[pool.name] = _restarts(earlier, pool.name, own, infos, now)
             state.disruptions, state.returning = disruptions, [each.job for each in restarting[pool.name]]
             abandoned += [pod for node in nodes for pod in reader.abandoned(node, pool)]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 
 from fairtime.kueue.observe.autoscaler import refusal
 from fairtime.kueue.observe.cluster import ClusterSnapshot
@@ -10,10 +9,10 @@ from fairtime.kueue.observe.nodes import Pools
 from fairtime.kueue.observe.pods import Pod
 from fairtime.kueue.observe.setbacks import Memory
 from fairtime.model.reasons import Code
-from fairtime.model.snapshot import HOSTS_TAKE, Supply
+from fairtime.model.snapshot import HOSTS_TAKE, PoolState, Supply
 
 _LONGEST_IDLE = 2 * HOSTS_TAKE
-"""For the first hosts of a gang. They cost money, and no budget pays for them."""
+"""For the first hosts of a gang, and those that never come into service. No budget pays for them."""
 _REST = 4 * HOSTS_TAKE
 
 
@@ -24,16 +23,28 @@ def placeholders(pods: Iterable[Pod], pools: Pools) -> tuple[list[Pod], list[Pod
     return [pod for pod in pods if pod.node not in serving], [pod for pod in pods if pod.node in serving]
 
 
-def read_supply(cluster: ClusterSnapshot, pools: Pools, pool: str, before: Supply, memory: Memory) -> Supply:
+def read_supply(cluster: ClusterSnapshot, pools: Pools, before: PoolState, memory: Memory) -> Supply:
+    """`before` is the pool in the last cycle."""
+    pool = before.pool.name
     pending, placed = placeholders((pod for pod in cluster.placeholders if pod.placeholder == pool), pools)
-    rest = Supply() if memory.passed(before.gangs_from) else before
-    if not pending:
+    rest = Supply() if memory.passed(before.supply.gangs_from) else before.supply
+    since = [pod.created_at for pod in pending]
+    if before.host_request is not None:  # Placeholders may never be made, or never last. Each host that comes is news.
+        since.append(memory.since(("wants hosts", pool, pools.usable(pool, None))))
+    if not since:
         return rest
-    if event := refusal(pending, cluster.autoscaler_events):
-        supply = Supply(event.cause, event.message)
+    trouble: Code | None
+    if before.host_request:
+        trouble, said = Code.NO_NEW_HOSTS, f"Kubernetes refused the request: {before.host_request}"
+    elif event := refusal(pending, cluster.autoscaler_events):
+        trouble, said = event.cause, f"The autoscaler said: {event.message}"
     else:
-        supply = Supply(
-            Code.NO_NEW_HOSTS if memory.passed(min(pod.created_at for pod in pending) + HOSTS_TAKE) else None
-        )
-    idle_until = min([memory.since(("holds a host", pod.key)) + _LONGEST_IDLE for pod in placed], default=math.inf)
-    return replace(supply, gangs_from=idle_until + _REST if memory.passed(idle_until) else rest.gangs_from)
+        trouble, said = Code.NO_NEW_HOSTS if memory.passed(min(since) + HOSTS_TAKE) else None, ""
+    hosts_from = _rest_until((pod for pod in pending if pod.node), memory) or rest.hosts_from
+    return Supply(trouble, said, max(hosts_from, _rest_until(placed, memory) or rest.gangs_from), hosts_from)
+
+
+def _rest_until(on_hosts: Iterable[Pod], memory: Memory) -> float | None:
+    """If one of them has held its host for too long."""
+    latest = min([memory.since(("holds a host", pod.key)) + _LONGEST_IDLE for pod in on_hosts], default=math.inf)
+    return latest + _REST if memory.passed(latest) else None

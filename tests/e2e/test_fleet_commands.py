@@ -122,11 +122,10 @@ def test_a_fleet_is_shown_billed_and_submitted_to_through_outages(fleet, me, rep
     assert [(row["cluster"], float(row["cost"])) for row in rows] == [("east", 0), ("west", 6)]
     assert (report.returncode, report.stderr) == (0, "alias is the same cluster as east, and counts once.\n")
 
-    commit(west, {"a": 1, "b": 2})
+    commit(west, {"a": 1, "b": 2}, usageWindow="10m")
     replicas.stop()
     text = me.call("status", "--fleet=east,west")
-    print(text.stdout)
-    assert (text.returncode, "The budgets' revisions differ" in text.stdout) == (0, True)
+    assert (text.returncode, "The budgets' revisions differ" in text.stdout) == (0, True), text.stdout
     assert "\neast: The controller was last seen at " in text.stdout
     assert "west: The controller" not in text.stdout
     down = me.call("submit", "--fleet=east,west", "--image=x", "--queue=a", "--dry-run")

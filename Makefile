@@ -49,7 +49,7 @@ bench-policy: $(INSTALLED) ## Time a cycle of the policy, the estimates, the web
 	@$(BIN)/python -m bench.usage_query
 	@$(BIN)/python -m bench.startup
 
-bench-controller: $(INSTALLED) ## Measure admission times, writes, memory and `fairtime jobs` on real Kueue
+bench-controller: $(INSTALLED) ## Measure admission times, CPU, writes, memory and `fairtime jobs` on real Kueue
 	@$(BIN)/python -m bench.controller
 	@$(BIN)/python -m bench.memory
 	@$(BIN)/python -m compileall -q controller
@@ -58,7 +58,7 @@ bench-controller: $(INSTALLED) ## Measure admission times, writes, memory and `f
 bench-faults: $(INSTALLED) ## Kill, freeze and mislead the controller under load, and judge the history
 	@$(BIN)/python -m bench.faults
 
-bench-replay: $(INSTALLED) ## Compare the simulator with real Kueue, with and without fairtime
+bench-replay: $(INSTALLED) ## Replay a day on fairtime, Kueue alone and Slurm, and check the simulator
 	@$(BIN)/python -m bench.replay
 
 $(BIN)/pip:

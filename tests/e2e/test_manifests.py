@@ -66,7 +66,8 @@ def test_the_controller_may_do_its_work(stack, verbs, resource, namespace, name)
         ("create update delete deletecollection", "pods", "default", ""),
         ("get create", "pods/exec", "default", ""),
         ("create", "pods/eviction", "default", ""),
-        ("create patch update delete", "jobs.batch", "default", ""),
+        ("create update delete", "jobs.batch", "default", ""),  # test_pools.py has the bounds on its patches.
+        ("patch", "cronjobs.batch", "default", ""),
         ("create patch update delete", "deployments.apps", NAMESPACE, ""),
         ("create delete", f"workloads.{KUEUE}", "default", ""),
         ("create patch update delete", "budgettrees.fairtime.dev", "", ""),

@@ -233,6 +233,12 @@ class Meter:
         self.usage = Usage()
         """The latest reading, less the credits."""
         self._teams, self._users = _Sums(steps, tree.teams), _Sums[tuple[str, str]](steps)
+        self._offered, self._size = _Sums[str](steps), 0
+
+    def resize(self, gpus: int, now: float) -> None:
+        """The pool has so many in service from now on."""
+        self._offered.hold(self._pool, gpus - self._size, now)
+        self._size = gpus
 
     def hold(self, team: str, gpus: int, now: float, user: str | None = None) -> None:
         """A negative amount gives the GPUs back. What a dated reservation leaves unused is no user's."""
@@ -246,7 +252,9 @@ class Meter:
         by_user: dict[str, dict[str, float]] = {}
         for (team, user), seconds in self._users.read(now).items():
             by_user.setdefault(team, {})[user] = self._price * seconds
-        reading = Usage({self._pool: used}, min(1.0, now / self._window), now, by_user={self._pool: by_user})
+        offered = {pool: self._price * seconds for pool, seconds in self._offered.read(now).items()}
+        coverage = min(1.0, now / self._window)
+        reading = Usage({self._pool: used}, coverage, now, by_user={self._pool: by_user}, offered=offered)
         self.usage = credited(reading, self._tree, now)
 
 

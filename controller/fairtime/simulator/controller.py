@@ -57,6 +57,7 @@ class Controller:
         self._queues = Queues(cluster.pool_tree, Preempt.LOWER_PRIORITY)
         self._budgets = self._queues.departments | self._queues.teams
         self._kueue, self._meter = Kueue(self._queues.root, cluster.gpus), Meter(cluster.tree, cluster.pool)
+        self._meter.resize(self._state.capacity, self._clock.now)
         self._jobs: dict[str, _Job] = {}
         self._outdated: dict[str, _Job] = {}
         """In the snapshot."""
@@ -354,6 +355,7 @@ class Controller:
 
     def _show_host(self, host: str) -> None:
         self._state.put_host(self._host(host))
+        self._meter.resize(self._state.capacity, self._clock.now)
 
     def _host(self, host: str) -> Host:
         cluster = self._cluster

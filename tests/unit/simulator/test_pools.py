@@ -56,10 +56,13 @@ def test_the_price_of_a_device_changes_no_decision_within_its_pool():
 def test_the_meter_reports_whole_cards():
     meter = Meter(THREE_POOLS, THREE_POOLS.pools[2])
     meter.hold("evals", 6, now=0)
+    meter.resize(16, now=0)
+    meter.resize(8, now=100)
 
     meter.read(300)
 
     assert meter.usage.gpu_seconds["dev"]["evals"] == 1.5 * 300
+    assert meter.usage.offered == {"dev": 4 * 100 + 2 * 200}
 
 
 @pytest.mark.parametrize(

@@ -6,20 +6,27 @@ import pytest
 
 from e2e.stack import free_port
 from fairtime.model.usage import Fleet, Usage
-from fairtime.usage.fleet import COVERAGE_METRIC, CURRENT_METRIC, SHARED_OFFERED_METRIC, SHARED_USED_METRIC
+from fairtime.usage.fleet import (
+    COVERAGE_METRIC,
+    CURRENT_METRIC,
+    MEASURED_METRIC,
+    SHARED_OFFERED_METRIC,
+    SHARED_USED_METRIC,
+)
 from tests.prometheus.remote_write import STALE, encode_samples
 from tests.prometheus.support import DAY, HOUR, NOW, WEEK, Cluster, gpu_hours
 
 ODD_NAME = 'we"st\\é.*'
 
 
-def report(home, name, used, start=-HOUR, end=0, coverage=1, current=1, **labels):
+def report(home, name, used, start=-HOUR, end=0, coverage=1, current=1, measured=None, **labels):
     """What one replica of another cluster exports. The label `lab` keeps each test's fleet apart."""
     figures = [
         ({"__name__": SHARED_USED_METRIC, "pool": "training", "budget": "evals"}, used),
         ({"__name__": SHARED_OFFERED_METRIC, "pool": "training"}, 9000),
         ({"__name__": COVERAGE_METRIC}, coverage),
         ({"__name__": CURRENT_METRIC}, current),
+        *([({"__name__": MEASURED_METRIC}, NOW + measured)] if measured else []),
     ]
     times = range(NOW + start + 7, NOW + end, 60)
     Cluster(home.url, name).write(
@@ -31,10 +38,13 @@ def report(home, name, used, start=-HOUR, end=0, coverage=1, current=1, **labels
     )
 
 
+def selector_of(cluster):
+    return f'lab="{cluster.name}", cluster="{cluster.name}"'
+
+
 def meter_of(cluster, more="", **settings):
     cluster.scrape({"evals": 8}, -HOUR, 2 * WEEK, every=300, lab=cluster.name)
-    selector = f'lab="{cluster.name}", cluster="{cluster.name}"{more}'
-    return cluster.meter(selector=selector, fleet_label="cluster", **settings)
+    return cluster.meter(selector=selector_of(cluster) + more, fleet_label="cluster", **settings)
 
 
 def others(meter):
@@ -97,13 +107,38 @@ def test_a_cluster_that_reports_nothing_useful_keeps_its_figures_and_spares_the_
 def test_a_controller_that_starts_with_the_store_away_remembers_the_fleet(cluster):
     west = Usage({"training": {"evals": 500}}, 1, NOW - HOUR, offered={"training": 9000})
     meter = meter_of(cluster, url=f"http://127.0.0.1:{free_port()}")
-    meter.remember(Usage(fleet=Fleet(clusters={"west": west})))
+    meter.remember(Usage(fleet=Fleet(clusters={"west": west}, selector=selector_of(cluster))))
 
     kept = others(meter)["west"]
 
     assert (kept.gpu_seconds, kept.offered, kept.measured_at) == (west.gpu_seconds, west.offered, west.measured_at)
     assert "cannot reach" in kept.problem
     assert "cannot reach" in meter.usage.fleet.problem
+
+
+@pytest.mark.parametrize("more", [',cluster!="old"', ',cluster!~"o.*"', ',tier="new"'])
+def test_a_cluster_that_the_selector_now_leaves_out_is_not_remembered(cluster, more):
+    report(cluster, "old", 500, end=-600)
+    report(cluster, "west", 70, tier="new")
+    before = meter_of(cluster)
+    assert list(others(before)) == ["old", "west"]
+
+    after = cluster.meter(selector=selector_of(cluster) + more, fleet_label="cluster")
+    after.remember(before.usage)
+
+    assert list(others(after)) == ["west"]
+
+
+def test_figures_are_as_old_as_the_reading_behind_them_however_lately_they_were_scraped(cluster):
+    report(cluster, "west", 500, end=3 * DAY, current=0, measured=-5 * DAY)
+    meter = meter_of(cluster)
+
+    west = others(meter)["west"]
+    assert (west.measured_at, west.gpu_seconds["training"]) == (NOW - 5 * DAY, {"evals": 500})
+    assert "its own usage" in west.problem
+
+    cluster.now += 2 * DAY
+    assert (others(meter)["west"].gpu_seconds, others(meter)["west"].coverage) == ({}, 0)
 
 
 def test_without_the_label_no_other_cluster_counts(cluster):

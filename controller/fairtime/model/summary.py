@@ -276,6 +276,11 @@ class FleetSummary(Record):
     """Each directly before its descendants."""
     problem: str | None = None
     """Why clusters may be missing."""
+    selector: str = ""
+    """The one with which the others were found."""
+
+    def others(self, read_at: float | None) -> Fleet:
+        return Fleet(clusters={each.name: each.usage(read_at) for each in self.clusters[1:]}, selector=self.selector)
 
 
 class Summary(Record):
@@ -304,8 +309,7 @@ class Summary(Record):
                 measured = user.used_gpu_seconds + user.credited_gpu_seconds
                 by_user.setdefault(pool.name, {}).setdefault(user.team, {})[user.name] = measured
         offered = {pool.name: pool.offered_gpu_seconds for pool in self.pools if pool.offered_gpu_seconds}
-        others = self.fleet.clusters[1:] if self.fleet else ()
-        fleet = Fleet(clusters={each.name: each.usage(self.measured_at) for each in others})
+        fleet = self.fleet.others(self.measured_at) if self.fleet else Fleet()
         teams = Usage(used, self.coverage, self.measured_at, offered=offered, filled=self.filled)
         return replace(teams, by_user=by_user, fleet=fleet)
 

@@ -25,6 +25,8 @@ class Fleet:
     """Why some may be missing."""
     gpu_seconds: ByTeam = field(default_factory=dict)
     """All of them together, less credits."""
+    selector: str = ""
+    """The one with which the others were found. Another may leave some out."""
 
 
 @dataclass(frozen=True)

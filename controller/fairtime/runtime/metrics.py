@@ -23,7 +23,13 @@ from fairtime.policy.allowance import Allowance
 from fairtime.runtime.loop import Loop, Outcome
 from fairtime.runtime.summary import held_by_user
 from fairtime.usage import HELD_METRIC, POOL_METRIC, USER_METRIC
-from fairtime.usage.fleet import COVERAGE_METRIC, CURRENT_METRIC, SHARED_OFFERED_METRIC, SHARED_USED_METRIC
+from fairtime.usage.fleet import (
+    COVERAGE_METRIC,
+    CURRENT_METRIC,
+    MEASURED_METRIC,
+    SHARED_OFFERED_METRIC,
+    SHARED_USED_METRIC,
+)
 from fairtime.usage.reading import expected_coverage
 
 _BY_TEAM = {
@@ -163,6 +169,8 @@ def _usage(outcome: Outcome) -> Iterator[Metric]:
         yield _single("fairtime_usage_expected_coverage", "The BudgetTree's age in usage windows, up to 1.", expected)
     yield _single(COVERAGE_METRIC, "The fraction of the usage window that is known.", summary.coverage)
     yield _single("fairtime_usage_filled", "The fraction that is known only from the daily totals.", summary.filled)
+    if summary.measured_at is not None:
+        yield _single(MEASURED_METRIC, "When the usage in force was read.", summary.measured_at)
     current = summary.measured_at is not None and not summary.usage_problem
     yield _single(CURRENT_METRIC, "0 while usage is missing, old or partly remembered.", current)
     text = "Likewise for the usage of each user."

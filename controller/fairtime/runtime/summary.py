@@ -57,7 +57,9 @@ def _fleet(snapshot: Snapshot) -> FleetSummary:
         clusters.append(
             ClusterSummary(name=name, coverage=coverage, measured_at=since, problem=each.problem, pools=pools[name])
         )
-    return FleetSummary(clusters=tuple(clusters), budgets=budgets, problem=usage.fleet.problem)
+    return FleetSummary(
+        clusters=tuple(clusters), budgets=budgets, problem=usage.fleet.problem, selector=usage.fleet.selector
+    )
 
 
 @lru_cache(maxsize=1)

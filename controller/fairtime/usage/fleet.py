@@ -18,6 +18,7 @@ SHARED_USED_METRIC = "fairtime_shared_used_gpu_seconds"
 SHARED_OFFERED_METRIC = "fairtime_shared_offered_gpu_seconds"
 COVERAGE_METRIC = "fairtime_usage_coverage"
 CURRENT_METRIC = "fairtime_usage_current"
+MEASURED_METRIC = "fairtime_usage_measured_timestamp_seconds"
 
 _AWAY = Problem("it has stopped reporting to the store", "check its controller, and the Prometheus that scrapes it")
 _STALE = Problem("its own usage is missing, old or partly remembered", "run `fairtime status` there")
@@ -49,7 +50,7 @@ def _selector(settings: PrometheusSettings, operator: str, name: str) -> str:
 
 def _figures(settings: PrometheusSettings, selector: str, at: float) -> Usage | None:
     """Replicas report the same, but for one that has just started and knows less. So the largest counts, once."""
-    names = "|".join((SHARED_USED_METRIC, SHARED_OFFERED_METRIC, COVERAGE_METRIC, CURRENT_METRIC))
+    names = "|".join((SHARED_USED_METRIC, SHARED_OFFERED_METRIC, COVERAGE_METRIC, CURRENT_METRIC, MEASURED_METRIC))
     rows = ask(settings, f'max by (__name__, pool, budget) ({{__name__=~"{names}",{selector}}})', at)
 
     def of(metric: str) -> Sequence[Series]:
@@ -61,5 +62,6 @@ def _figures(settings: PrometheusSettings, selector: str, at: float) -> Usage | 
         raise ReadingError("it reports a figure that is negative or not a finite number", "check what else writes them")
     coverage, current = (max((row.value for row in of(name)), default=0) for name in (COVERAGE_METRIC, CURRENT_METRIC))
     offered = {row.labels.get("pool", ""): row.value for row in of(SHARED_OFFERED_METRIC)}
+    measured_at = min(at, max((row.value for row in of(MEASURED_METRIC)), default=at))
     problem = None if current else str(_STALE)
-    return Usage(by_team(of(SHARED_USED_METRIC)), min(coverage, 1.0), at, problem, offered=offered)
+    return Usage(by_team(of(SHARED_USED_METRIC)), min(coverage, 1.0), measured_at, problem, offered=offered)

@@ -186,15 +186,15 @@ class _Known:
     def failing(self) -> bool:
         return self.teams.failing or bool(self.fleet_problem)
 
-    def usage(self, cluster: str) -> Usage:
+    def usage(self, cluster: str, selector: str) -> Usage:
         by_user: dict[str, dict[str, Mapping[str, float]]] = {}
         for account, figures in self.users.usage.gpu_seconds.items():
             pool, _, team = account.partition("/")
             by_user.setdefault(pool, {})[team] = figures
-        others = {name: each.usage for name, each in sorted(self.clusters.items()) if cluster and name != cluster}
+        others = {name: each.usage for name, each in sorted(self.clusters.items())}
         teams = self.teams.usage
         users_problem = None if teams.problem else self.users.usage.problem
-        fleet = Fleet(cluster, others, self.fleet_problem)
+        fleet = Fleet(cluster, others, self.fleet_problem, selector=selector) if cluster else Fleet()
         return replace(teams, by_user=by_user, users_problem=users_problem, fleet=fleet)
 
 
@@ -274,6 +274,8 @@ class UsageMeter:
 
     def remember(self, usage: Usage, window: float | None = None) -> None:
         """Offers the figures from before a restart. `window` is the one they are for, by default the one followed."""
+        if usage.fleet.selector != self._settings.selector:  # A cluster that is now left out would look merely away.
+            usage = replace(usage, fleet=Fleet())
         with self._lock:
             self._seed = (usage, window)
             if self._known and self._publish(self._seeded(self._known)):
@@ -347,10 +349,9 @@ class UsageMeter:
                 answers[name] = Usage(problem=_in_words(error))
 
         def change(known: _Known) -> _Known:
-            clusters = {name: _latest(known.clusters.get(name), usage, now) for name, usage in answers.items()}
-            kept = {
-                name: History(grid.window, usage) for name, usage in clusters.items() if usage.coverage or name in heard
-            }
+            latest = {name: _latest(known.clusters.get(name), usage, now) for name, usage in answers.items()}
+            clusters = {name: History(grid.window, usage).expire(now) for name, usage in latest.items()}
+            kept = {name: each for name, each in clusters.items() if each.usage.coverage or name in heard}
             return replace(known, clusters=kept, fleet_problem=problem)
 
         self._update(grid, change)
@@ -372,7 +373,7 @@ class UsageMeter:
 
     def _publish(self, known: _Known) -> bool:
         self._known = known
-        before, usage = self._usage, known.usage(self._cluster)
+        before, usage = self._usage, known.usage(self._cluster, self._settings.selector)
         if usage == before:
             return False
         _log_change("Usage", before.problem, usage.problem)

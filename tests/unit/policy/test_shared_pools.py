@@ -30,7 +30,7 @@ def decide(budgets, here, refunds=(), credits=(), **others):
     lab = Lab(Tree("lab", (OWNED, RENTED, PRIVATE), budgets, credits=credits), hosts(*[8] * 8))
     for team in lab.tree.teams * 8:
         lab.submit(team, 8)
-    usage = credited(replace(here, fleet=Fleet("east", others)), lab.tree, MIDNIGHT, refunds)
+    usage = credited(replace(here, fleet=Fleet("east", others, selector='cluster="east"')), lab.tree, MIDNIGHT, refunds)
     snapshot = replace(lab.snapshot(), usage=usage)
     plan = policy.plan(snapshot)
     return plan["training"], summarize(snapshot, plan)
@@ -101,7 +101,7 @@ def test_a_cluster_that_is_away_counts_whole_and_its_coverage_falls_also_after_a
     after, _ = decide(EQUAL, stored, **stored.fleet.clusters)
 
     assert (after.targets, after.standings["a"].used) == (before.targets, 84 * WEEK)
-    assert stored.fleet.clusters["west"].measured_at == MIDNIGHT - DAY
+    assert (stored.fleet.clusters["west"].measured_at, stored.fleet.selector) == (MIDNIGHT - DAY, 'cluster="east"')
 
 
 @pytest.mark.parametrize("size_now", [0, 8, 512])

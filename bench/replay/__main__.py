@@ -27,7 +27,7 @@ def replay(
         typer.Argument(metavar="[SCENARIO]", help="A scenario's folder or .py file. By default, a contended day."),
     ] = None,
     policy: Annotated[list[Policy] | None, typer.Option(help="By default all. kueue is Kueue alone.")] = None,
-    seconds: Annotated[int, typer.Option(min=1, help="How long each replay takes on the wall clock.")] = 600,
+    seconds: Annotated[int, typer.Option(min=1, help="How long each replay takes on the wall clock.")] = 675,
     seed: Annotated[int, typer.Option(help="For the default scenario's jobs, and for the model.")] = 0,
     out: Annotated[Path, typer.Option(help="The folder for figures, schedules and logs.")] = REPLAYS,
     slurm: Annotated[

@@ -8,9 +8,8 @@ victim may finish before Kueue gets to it.
 import statistics
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from bench.replay.live import Pace, live_names, work_done
 from e2e.lab import History
@@ -55,8 +54,8 @@ class TimedHistory(History):
             self._preempting.discard(uid)
 
 
-def delays_of(scenario: Scenario, pace: Pace, history: TimedHistory, live: Schedule, cycles: Iterable[float]) -> Delays:
-    """Under fairtime, in real seconds."""
+def delays_of(scenario: Scenario, pace: Pace, history: TimedHistory, live: Schedule, cycles: str) -> Delays:
+    """Under fairtime, in real seconds. `cycles` are the notes of `bench.replay.timed`."""
     jobs, lengths = live_names(scenario), defaultdict(list)
     for run in sorted(live.runs, key=lambda run: run.start):
         lengths[run.job].append(run.end - run.start)
@@ -73,7 +72,7 @@ def delays_of(scenario: Scenario, pace: Pace, history: TimedHistory, live: Sched
         departures=[max(0.0, seconds / pace.speedup) for seconds in overtime],
         handovers=list(history.handovers),
         preemptions=list(history.preemptions),
-        cycles=[after - before for before, after in pairwise(at for at in cycles if at >= pace.origin)],
+        cycles=[float(took) for at, took in map(str.split, cycles.splitlines()) if float(at) >= pace.origin],
     )
 
 

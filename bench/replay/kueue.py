@@ -18,7 +18,7 @@ from fairtime.model.tree import SPARE_QUEUE
 from fairtime.simulator.scenario import Scenario, Submission
 
 CYCLES = "cycles.txt"
-"""In the stack's folder: the Unix time of each of the controller's cycles."""
+"""In the stack's folder: the notes on the controller's cycles."""
 
 
 @dataclass(frozen=True)

@@ -32,14 +32,17 @@ _PACKAGES = (
     *("slurmctld", "slurmd", "slurmdbd", "slurm-client", "slurm-wlm-basic-plugins", "slurm-wlm-mysql-plugin"),
     *("mariadb-server-core", "mariadb-client-core", "libfaketime"),
 )
-_NAMESPACES = ("--user", "--net", "--mount", "--uts", "--pid")
-_FIRST_PROCESS = (
+_NAMESPACES = ("--user", "--net", "--mount", "--uts")
+_UNSHARE = (
+    *("unshare", *_NAMESPACES, "--pid", "--kill-child"),
+    *("--map-user", slurm_setup.USER, "--map-group", "nogroup", "--keep-caps"),
+)
+_PREPARE = (
     # With 127.0.0.1 as the only address, glibc resolves no name for Slurm.
     "ip link set lo up && ip address add 127.0.0.2/8 dev lo"
     " && hostname localhost"
     # libfaketime leaves files there.
     " && mount -t tmpfs tmpfs /dev/shm"
-    ' && touch "$0" && while :; do sleep 3600; done'
 )
 _JOB = "exec sleep infinity"
 _OUTCOMES = {"CANCELLED": "deleted", "PENDING": "preempted", "PREEMPTED": "preempted"}
@@ -49,7 +52,7 @@ _OUTCOMES = {"CANCELLED": "deleted", "PENDING": "preempted", "PREEMPTED": "preem
 def ensure_slurm() -> Path:
     if missing := [name for name in ("unshare", "nsenter", "ip") if not shutil.which(name)]:
         raise StackError(f"Slurm's replay needs {' and '.join(missing)}: install util-linux and iproute2, on Linux.")
-    if refusal := subprocess.run(["unshare", *_NAMESPACES, "true"], capture_output=True, text=True).stderr:
+    if refusal := subprocess.run([*_UNSHARE, "sh", "-c", _PREPARE], capture_output=True, text=True).stderr:
         raise StackError(f"Slurm's replay needs a machine that allows user namespaces. This one says: {refusal}")
     return debian_root("slurm", "Slurm, MariaDB and libfaketime", _PACKAGES)
 
@@ -74,9 +77,8 @@ class Sandbox:
         # Debian names them slurmd-wlm and so on, and Slurm goes by its program's name.
         for program in (self.root / "usr" / "sbin").glob("*-wlm"):
             (self.folder / program.name.removesuffix("-wlm")).symlink_to(program)
-        ready, user = self.folder / "ready", ("--map-user", slurm_setup.USER, "--map-group", "nogroup", "--keep-caps")
-        unshare = ["unshare", *_NAMESPACES, *user, "--kill-child", "sh", "-c", _FIRST_PROCESS, str(ready)]
-        self._first = self._spawn("namespaces", unshare)
+        ready, script = self.folder / "ready", f'{_PREPARE} && touch "$0" && while :; do sleep 3600; done'
+        self._first = self._spawn("namespaces", [*_UNSHARE, "sh", "-c", script, ready])
         self._first.wait_until(ready.exists)
 
     def start(self, name: str, *argv: str | Path, speedup: float | None = None) -> Process:
@@ -100,7 +102,7 @@ class Sandbox:
     def _inside(self, *argv: str | Path) -> Argv:
         """With none of the caller's environment, where SBATCH_* or SQUEUE_* would change what the commands do."""
         pid = self._first.pid
-        enter = [f"--target={pid}", "--user", "--net", "--mount", "--uts", f"--pid=/proc/{pid}/ns/pid_for_children"]
+        enter = [f"--target={pid}", *_NAMESPACES, f"--pid=/proc/{pid}/ns/pid_for_children"]
         variables = (f"{name}={value}" for name, value in self._environment.items())
         return ["nsenter", *enter, "--preserve-credentials", f"--wd={self.folder}", "env", "-i", *variables, *argv]
 
@@ -184,6 +186,9 @@ def start_slurm(scenario: Scenario, speedup: float, changes: Mapping[str, str], 
         (folder / "slurmdbd.conf").write_text(slurm_setup.slurmdbd_conf(folder, sandbox.plugins))
         for gpu in range(max(host.gpus for host in scenario.hosts)):
             (folder / f"gpu{gpu}").symlink_to("/dev/null")
+        # This reads slurm.conf, and needs no server.
+        if (read := sandbox.attempt("scontrol", "show", "hostnames", "localhost")).returncode:
+            raise StackError(f"Slurm refuses its settings. Check each --slurm against `man slurm.conf`.\n{read.stderr}")
         _start_accounting(sandbox, scenario)
         _start_scheduling(sandbox, scenario, speedup)
         yield SlurmCluster(sandbox, scenario, speedup)

@@ -42,7 +42,8 @@ def _policy(scenario: Scenario) -> dict[str, object]:
         # Usage then has the same mean age as in a sliding window.
         "PriorityDecayHalfLife": _minutes(scenario.tree.rules.usage_window / 2 * math.log(2)),
         "PriorityWeightFairshare": 1_000_000,
-        "PriorityWeightJobSize": 1_000_000,
+        # Without this, large jobs wait for hours, and their teams fall short.
+        "PriorityWeightJobSize": 2_000_000,
         "PriorityWeightQOS": 10_000_000,
         "PreemptType": "preempt/qos",
         "PreemptMode": "requeue,within",
@@ -136,8 +137,6 @@ def sbatch_flags(scenario: Scenario, job: Submission) -> list[str]:
         # A CPU for each GPU, since a job's size and the debug limit are counted in CPUs.
         f"--ntasks-per-node={job.gpus_per_pod}",
         f"--time={_minutes(job.duration)}",
-        # Backfill may then start it wherever its window fits.
-        f"--time-min={_minutes(min(job.window, job.duration))}",
         f"--nice={_NICE if job.deadline is None else 0}",
     ]
 
@@ -162,5 +161,4 @@ def _account(budget: str) -> str:
 
 
 def _minutes(seconds: float) -> int:
-    """To Slurm, a limit of 0 is none."""
-    return max(1, math.ceil(seconds / 60))
+    return math.ceil(seconds / 60)

@@ -1,4 +1,7 @@
-"""`python -m bench.replay.timed FILE ARGS`: fairtime, which also notes in FILE when each cycle makes its plan."""
+"""`python -m bench.replay.timed FILE ARGS`: fairtime, which also notes in FILE when each cycle makes its plan.
+
+Beside that stands how long the controller has worked since the plan before. Its rests do not count: a change ends them.
+"""
 
 import sys
 import time
@@ -9,14 +12,24 @@ from fairtime import policy
 from fairtime.commands.app import main
 from fairtime.model.plan import Plan
 from fairtime.model.snapshot import Snapshot
+from fairtime.runtime.loop import Loop
 
 if __name__ == "__main__":
-    real = policy.plan
+    real_plan, real_rest, since = policy.plan, Loop._rest, time.time()
     with Path(sys.argv.pop(1)).open("w", buffering=1) as notes:
 
         def plan(snapshot: Snapshot) -> Plan:
-            print(time.time(), file=notes)
-            return real(snapshot)
+            global since
+            now = time.time()
+            print(now, now - since, file=notes)
+            since = now
+            return real_plan(snapshot)
 
-        with patch.object(policy, "plan", plan):
+        def rest(loop: Loop, wrote: bool) -> None:
+            global since
+            began = time.time()
+            real_rest(loop, wrote)
+            since += time.time() - began
+
+        with patch.object(policy, "plan", plan), patch.object(Loop, "_rest", rest):
             main()

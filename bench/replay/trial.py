@@ -45,7 +45,7 @@ def kueue_trial(
 
     live = record.schedule
     if policy is Policy.FAIRTIME:
-        cycles = map(float, (folder / "stack" / CYCLES).read_text().split())
+        cycles = (folder / "stack" / CYCLES).read_text()
         model, delays = pace.compressed(scenario), delays_of(scenario, pace, history, live, cycles)
         (folder / "delays.json").write_text(json.dumps(asdict(delays)))
     else:

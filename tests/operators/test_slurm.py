@@ -87,6 +87,11 @@ def test_it_listens_on_loopback_counts_a_broken_window_and_leaves_no_process(tmp
     eventually(lambda: not any(map(is_alive, started)), "every process to end")
 
 
+def test_a_setting_that_slurm_does_not_know_is_named(tmp_path):
+    with pytest.raises(StackError, match="PreemptMood"), start_slurm(SCENARIO, 600, {"PreemptMood": "off"}, tmp_path):
+        pass
+
+
 def is_alive(process):
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

@@ -89,7 +89,7 @@ def test_each_delay_is_timed_but_that_of_a_turn_that_passed():
     scenario = replace(CONTENDED, jobs=[Submission("job", "evals", submit=10, duration=100)], restart_seconds=5)
     live = Schedule([Stretch("job", 0, 60, Outcome.PREEMPTED, (0,)), Stretch("job", 200, 265, Outcome.FINISHED, (0,))])
 
-    delays = delays_of(scenario, Pace(10, origin=98), history, live, cycles=[50, 99, 100, 103])
+    delays = delays_of(scenario, Pace(10, origin=98), history, live, cycles="50 9\n99 1\n103 3\n")
 
     assert delays == Delays([3], [2], [Handover(3, 1)], [Handover(7, 0)], [1, 3])
 

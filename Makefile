@@ -17,7 +17,7 @@ test: lint programs ## Lint, then run every test that needs no operator but Kueu
 	@$(BIN)/python -m compileall -q controller e2e
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
-test-operators: $(INSTALLED) ## Test JobSet, TrainJob, Ray and LeaderWorkerSet on their real operators
+test-operators: $(INSTALLED) ## Test JobSet, TrainJob, Ray, LeaderWorkerSet, Karpenter and Slurm on the real programs
 	@$(BIN)/python -m e2e.stack prepare-operators
 	@$(BIN)/python -m compileall -q controller e2e
 	$(BIN)/python -m pytest tests/operators

@@ -195,7 +195,7 @@ class _PoolObjects:
 
 
 def frozen(objects: Iterable[Desired], cluster: ClusterSnapshot) -> Iterator[Desired]:
-    """During a pause, quotas and weights stay as they are. New queues are still made, and all else repaired."""
+    """Quotas and weights stay as they are, as in a pause. New queues are still made, and all else repaired."""
     for desired in objects:
         found = cluster.configured[desired.kind].get(desired.key)
         actual, spec = found.spec if found else {}, dict(desired.spec)

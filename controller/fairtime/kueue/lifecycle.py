@@ -379,7 +379,8 @@ def _choose(
     turn = TurnRecord(now, *decision.contract, placements, workload.generation + 1, guaranteed=decision.covered)
     state = workload.state.but(turn=turn, stop=None, deactivated=False)
     edit = Edit(state, TOP, True, _nonce(turn, 0))
-    if workload.gate == "Pending" and not (workload.verdict and workload.verdict.true):
+    shut = workload.gate == "Pending" or (workload.reserved and workload.gate is None)
+    if shut and not (workload.verdict and workload.verdict.true):
         return Transition(Step.CHOOSE, state, (edit,))
     return Transition(Step.CHOOSE, state, (Answer("Pending", reason), edit))
 

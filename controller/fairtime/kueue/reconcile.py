@@ -31,7 +31,7 @@ from fairtime.kueue.observe.jobs import WorkloadInfo
 from fairtime.kueue.observe.services import guaranteed_replicas
 from fairtime.kueue.observe.snapshot import Observation
 from fairtime.kueue.status import StatusReporter
-from fairtime.kueue.sync import Sync
+from fairtime.kueue.sync import QuotaPace, Sync
 from fairtime.kueue.writer import Events, Handle, Task, Writer
 from fairtime.model.durations import format_duration
 from fairtime.model.jobs import Job, Phase
@@ -81,7 +81,7 @@ class Reconciler:
         self._writer, self._namespace = writer, namespace
         self._events = Events(writer)
         self._status = StatusReporter(writer)
-        self._mover = Mover(writer, self._events)
+        self._mover, self._pace = Mover(writer, self._events), QuotaPace()
         self.stops: Counter[str] = Counter()
         """By reason."""
         self.cut_short = False
@@ -93,7 +93,7 @@ class Reconciler:
         failed = {name for name, pool in plan.items() if pool.failure}
         jobs = _Jobs(observation, plan, self._writer, self._events, self.stops, self._settled)
         jobs.before_quotas()
-        desired = frozen(desired, observation.cluster) if observation.snapshot.paused else desired
+        desired = frozen(desired, observation.cluster) if self._pace.holds(observation, plan) else desired
         queues = Sync(observation, desired, self._writer, untouched_pools=failed)
         problems = queues.run()
         jobs.after_quotas()
@@ -123,7 +123,7 @@ class Reconciler:
 
     @property
     def unfinished(self) -> bool:
-        return self.cut_short or self._status.behind
+        return self.cut_short or self._status.behind or self._pace.behind
 
 
 class _Jobs:

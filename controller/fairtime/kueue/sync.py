@@ -16,7 +16,33 @@ from fairtime.kueue.observe.cluster import Configured
 from fairtime.kueue.observe.fields import number
 from fairtime.kueue.observe.snapshot import Observation
 from fairtime.kueue.writer import Task, Writer
+from fairtime.model.jobs import Phase
+from fairtime.model.plan import Plan
 from fairtime.model.wording import format_time
+
+_QUOTA_PAUSE = 3.0
+
+
+class QuotaPace:
+    """Quotas follow each start, but in a burst that Kueue places by itself, no start waits for them."""
+
+    def __init__(self) -> None:
+        self._held_until = 0.0
+        self.behind = False
+
+    def holds(self, observation: Observation, plan: Plan) -> bool:
+        """Whether this cycle leaves the quotas as they are."""
+        snapshot, starts = observation.snapshot, [start for pool in plan.values() for start in pool.starts]
+        chosen = (job for state in snapshot.pools.values() for job in state.starting.values())
+        needed = (
+            any(pool.stops for pool in plan.values())
+            or any(start.placements != start.job.placements for start in starts)
+            or any(job.phase is Phase.CHOSEN for job in chosen)
+        )
+        self.behind = not needed and snapshot.now < self._held_until
+        if not self.behind:
+            self._held_until = snapshot.now + _QUOTA_PAUSE if starts and not needed else 0.0
+        return self.behind or snapshot.paused
 
 
 class Sync:

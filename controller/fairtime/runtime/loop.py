@@ -54,7 +54,8 @@ _TICK = 0.5
 """Between cycles while something is under way, unless cycles are slow."""
 _LONGEST_REST = 10.0
 _GATHER = 0.03
-"""Changes come in bursts. This pause lets one cycle take them together."""
+"""Changes come in bursts. This pause lets one cycle take them together. While they keep coming, it grows to twice a
+cycle's own work, which leaves the processor to the watches."""
 _OWNERS_WAIT = 3.0
 _LINES_PER_CYCLE = 100
 
@@ -140,9 +141,10 @@ class Loop:
         pollers = (self._meter, self._totals, self._poller, self._idle)
         for poller in pollers:
             poller.start()
-        while not self._stopped.wait(_GATHER):
+        gather = _GATHER
+        while not self._stopped.wait(gather):
             self._changed.clear()
-            writes = self.writer.count.total()
+            writes, worked = self.writer.count.total(), time.thread_time()
             try:
                 if not self.informers.unsynced():
                     self._timed_cycle()
@@ -156,6 +158,7 @@ class Loop:
             except Exception:
                 log.exception("The cycle failed.")
                 self._stopped.wait(1)
+            gather = min(_TICK, max(_GATHER, 2 * (time.thread_time() - worked))) if self._changed.is_set() else _GATHER
             self._rest(wrote=self.writer.count.total() > writes)
         for poller in pollers:
             poller.stop()

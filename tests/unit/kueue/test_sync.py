@@ -2,13 +2,14 @@
 
 import pytest
 
+from fairtime import policy
 from fairtime.kube.api import ApiError
 from fairtime.kube.kinds import COHORT, Key
 from fairtime.kueue.desired import Desired
 from fairtime.kueue.reader import empty_observation
-from fairtime.kueue.sync import Sync, lowers_a_quota, satisfies, without_nulls
+from fairtime.kueue.sync import QuotaPace, Sync, lowers_a_quota, satisfies, without_nulls
 from fairtime.kueue.writer import Writer
-from tests.unit.kueue.support import TREE
+from tests.unit.kueue.support import TREE, Cluster
 
 
 def spec(*resources):
@@ -89,3 +90,19 @@ def test_a_refused_cohort_holds_up_the_later_ones_of_its_own_pool_only():
 
     assert Sync(empty_observation(TREE), desired, Refusing(None, None, None), ()).run() == ["refused"]
     assert tried == ["fairtime.bad", "fairtime.good", "fairtime.good.language"]
+
+
+def test_quotas_wait_in_a_burst_until_a_job_needs_them():
+    cluster, pace = Cluster(), QuotaPace()
+    cluster.host("n1")
+
+    def holds(after=0):
+        observation = cluster.look(after)
+        return pace.holds(observation, policy.plan(observation.snapshot))
+
+    cluster.reserve("placed-by-kueue", ["n1"])
+    del cluster.workloads["placed-by-kueue"]["metadata"]["annotations"]
+    assert [holds(), holds(after=1), holds(after=5), holds(after=1)] == [False, True, False, True]
+
+    cluster.submit("yet-to-be-placed")
+    assert not holds()

@@ -214,7 +214,8 @@ class WorkloadReader:
             return False
         if self._cluster.environment and workload.of_pods and not self._cluster.waiting_pods_of(workload):
             return self._now < workload.created_at + _FIRST_LOOK  # Its pods are about to be made, or to be seen.
-        if workload.check and workload.answer:
+        # In a burst, Kueue adds the check long after it has reserved quota. The first answer at the gate adds it too.
+        if workload.answer and (workload.check or workload.reserved):
             return False
         heard = max(workload.created_at, self._last_answers.get(workload.local_queue, 0.0))
         return self._now < min(workload.created_at + _FIRST_LOOK, heard + _QUIET if workload.check else math.inf)

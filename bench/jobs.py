@@ -1,18 +1,16 @@
 """How long `fairtime jobs` takes a researcher with 2,000 jobs in their namespace, from its start to its exit."""
 
 import json
-import os
 import statistics
 import subprocess
 import sys
-import time
 from base64 import b64decode
 from pathlib import Path
 
 import typer
 
 from bench.common.command import RESULTS, keep, prepare, run
-from bench.common.machine import LoadWatch
+from bench.common.machine import LoadWatch, time_command
 from bench.controller import crowd
 from bench.controller.gauges import total, writes_once_quiet
 from e2e.lab import History, Lab
@@ -41,14 +39,14 @@ def jobs(out: Path = RESULTS / "jobs") -> None:
         if sum(bool(row["start"] or row["protectedUntil"]) for row in rows) != _JOBS:
             raise StackError(f"Not all of the {_JOBS} jobs are listed with a time.")
         with LoadWatch() as load:
-            seconds, own = zip(*(_time(argv) for _ in range(_RUNS)), strict=True)
+            seconds, own = zip(*(time_command(argv) for _ in range(_RUNS)), strict=True)
         store = lab.admin.call("GET", f"/api/v1/namespaces/{NAMESPACE}/configmaps/{SNAPSHOT}")
     median, cpu, size = statistics.median(seconds), statistics.median(own), len(b64decode(store["binaryData"][FORMAT]))
     print(f"With {_JOBS:,} jobs: {median:.2f} s, and at most {max(seconds):.2f} s. CPU time: {cpu:.2f} s.")
     print(f"The snapshot has {size:,} bytes.")
     times = {"secondsMedian": median, "secondsMost": max(seconds), "cpuSecondsMedian": cpu}
     figures = {name: round(value, 2) for name, value in times.items()} | {"snapshotBytes": size}
-    print(f"Load average {load.mean:.1f}. Kept in {keep(figures | {'loadAverage': round(load.mean, 1)}, out)}")
+    print(f"Load average {load.mean:.1f}. Kept in {keep(figures | {'load_average': round(load.mean, 1)}, out)}")
     raise typer.Exit(int(median > _BOUND))
 
 
@@ -77,15 +75,6 @@ def _researcher(lab: Lab) -> Path:
     kubectl("create", "rolebinding", "researcher", "-n", lab.name, "--clusterrole=view", account)
     kubectl("create", "clusterrolebinding", "researcher", "--clusterrole=fairtime-view", account)
     return lab.stack.kubeconfig_for(lab.name, "researcher")
-
-
-def _time(argv: list[str]) -> tuple[float, float]:
-    """On the clock, and on a processor."""
-    began, before = time.perf_counter(), os.times()
-    subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
-    after = os.times()
-    own = after.children_user + after.children_system - before.children_user - before.children_system
-    return time.perf_counter() - began, own
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def memory(workloads: int = 20_000, out: Path = RESULTS / "memory") -> None:
     median, longest = round(statistics.median(cycles), 2), round(max(cycles), 2)
     print(f"With {workloads:,} Workloads: {megabytes} MB. A cycle after one change: {median} s, at most {longest} s.")
     figures = {"megabytes": megabytes, "passSeconds": median, "passSecondsMost": longest}
-    print(f"Kept in {keep(figures | {'loadAverage': round(load.mean, 1)}, out)}")
+    print(f"Kept in {keep(figures | {'load_average': round(load.mean, 1)}, out)}")
 
 
 def _after_one_more(lab: Lab, running: Controller, number: int) -> float:

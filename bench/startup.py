@@ -1,10 +1,8 @@
 """How long `fairtime --help` takes to answer, and which imports it spends that on."""
 
-import resource
 import statistics
 import subprocess
 import sys
-import time
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -12,17 +10,10 @@ from typing import Annotated
 import typer
 
 from bench.common import command
-from bench.common.machine import LoadWatch
+from bench.common.machine import LoadWatch, time_command
 
 _BOUND = 0.5
 _HELP = (str(Path(sys.executable).with_name("fairtime")), "--help")
-
-
-def time_help() -> tuple[float, float]:
-    """The seconds of one run, by the clock and on the CPU."""
-    began, used = time.perf_counter(), _cpu_of_children()
-    subprocess.run(_HELP, check=True, capture_output=True)
-    return time.perf_counter() - began, _cpu_of_children() - used
 
 
 def slowest_imports() -> dict[str, float]:
@@ -36,24 +27,19 @@ def slowest_imports() -> dict[str, float]:
     return {package: microseconds / 1e6 for package, microseconds in spent.most_common(5)}
 
 
-def _cpu_of_children() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def benchmark(
     runs: Annotated[int, typer.Option(min=1, help="How many runs to take the median of.")] = 15,
     out: Annotated[Path, typer.Option(help="Where to keep the figures.")] = command.RESULTS / "startup",
 ) -> None:
     """Time `fairtime --help`, which must answer in under half a second."""
     command.prepare(out)
-    time_help()  # The first run may have to compile.
+    time_command(_HELP)  # The first run may have to compile.
     with LoadWatch() as load:
-        clock, cpu = map(statistics.median, zip(*(time_help() for _ in range(runs)), strict=True))
+        clock, cpu = map(statistics.median, zip(*(time_command(_HELP) for _ in range(runs)), strict=True))
     imports = slowest_imports()
     print(f"fairtime --help, median of {runs}: {clock:.2f} s, with {cpu:.2f} s of CPU, at a load of {load.mean:.1f}")
     print("  slowest imports:", ", ".join(f"{package} {seconds:.2f} s" for package, seconds in imports.items()))
-    command.keep({"seconds": clock, "cpu_seconds": cpu, "load": load.mean, "imports": imports}, out)
+    command.keep({"seconds": clock, "cpu_seconds": cpu, "load_average": load.mean, "imports": imports}, out)
     if clock >= _BOUND:
         print(f"That is not under {_BOUND} s.", file=sys.stderr)
         raise typer.Exit(1)

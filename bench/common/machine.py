@@ -1,9 +1,13 @@
-"""The conditions under which a figure was measured."""
+"""The conditions under which a figure was measured, and what a command costs there."""
 
 import os
 import platform
+import resource
 import statistics
+import subprocess
 import threading
+import time
+from collections.abc import Sequence
 from typing import Self
 
 _SAMPLE_SECONDS = 5.0
@@ -11,6 +15,18 @@ _SAMPLE_SECONDS = 5.0
 
 def describe_machine() -> dict[str, object]:
     return {"cores": os.cpu_count(), "platform": platform.platform(), "python": platform.python_version()}
+
+
+def time_command(argv: Sequence[str]) -> tuple[float, float]:
+    """The seconds of one run, by the clock and on the CPU."""
+    began, used = time.perf_counter(), _cpu_of_children()
+    subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - began, _cpu_of_children() - used
+
+
+def _cpu_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 class LoadWatch:

@@ -41,7 +41,7 @@ def controller(only: Part | None = None, out: Path = RESULTS / "controller") -> 
                 for name, value in measures[part](Lab(stack, history), running):
                     figures[name] = round(value, 2)
                     print(f"{name}: {figures[name]:g}", flush=True)
-    print(f"Load average {load.mean:.1f}. Kept in {keep(figures | {'loadAverage': round(load.mean, 1)}, out)}")
+    print(f"Load average {load.mean:.1f}. Kept in {keep(figures | {'load_average': round(load.mean, 1)}, out)}")
 
 
 def _times(lab: Lab, _: Controller) -> Figures:

@@ -15,7 +15,7 @@ from tests.e2e.replicas import HASTE
 WITH_A_BUG = """
 import pathlib, runpy, sys
 from fairtime.kueue import desired
-from fairtime.kueue.observe.snapshot import HostReader
+from fairtime.kueue.observe.hosts import HostReader
 from fairtime.policy import cycle
 
 bad, switches = sys.argv.pop(1), pathlib.Path(sys.argv.pop(1))

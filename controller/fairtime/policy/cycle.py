@@ -56,7 +56,8 @@ def plan(snapshot: Snapshot, explain: bool = True) -> Plan:
         for chooser, move in moves(snapshot, plans, partial(_plan_pool, snapshot, explain=False)):
             plans[chooser.pool].moves[chooser.id] = move
     except Exception as error:
-        plans |= {each.pool: PoolPlan(failure=describe_failure(error)) for each in snapshot.choosers}
+        choosing = plans.keys() & {each.pool for each in snapshot.choosers}
+        plans |= {name: PoolPlan(failure=describe_failure(error)) for name in choosing}
     return plans
 
 

@@ -7,6 +7,7 @@ job submitted there would. If no pool would, it waits in the first that can hold
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 from fairtime.model.jobs import Job
@@ -20,7 +21,12 @@ from fairtime.policy.placement import could_ever_fit
 def moves(snapshot: Snapshot, plan: Plan, cycle: Callable[[PoolState], PoolPlan]) -> Iterator[tuple[Chooser, Move]]:
     """First choices are settled first, so a job that one of them takes displaces nobody in the trial of a second."""
     starting = {start.job.id for each in plan.values() for start in each.starts}
-    undecided = [each for each in snapshot.choosers if each.id not in starting and not plan[each.pool].failure]
+    working = {pool for pool, each in plan.items() if not each.failure}
+    undecided = [
+        replace(each, as_in={pool: job for pool, job in each.as_in.items() if pool in working})
+        for each in snapshot.choosers
+        if each.id not in starting and each.pool in working
+    ]
     homeless: list[Chooser] = []
     for rank in range(len(plan) + 1):
         by_pool: dict[str, list[Chooser]] = defaultdict(list)
@@ -29,8 +35,7 @@ def moves(snapshot: Snapshot, plan: Plan, cycle: Callable[[PoolState], PoolPlan]
         undecided = []
         for pool, choosers in by_pool.items():
             visitors = [each.as_in[pool] for each in choosers if each.pool != pool]
-            usable = visitors and not plan[pool].failure
-            trial = cycle(snapshot.pools[pool].with_waiting(visitors)) if usable else plan[pool]
+            trial = cycle(snapshot.pools[pool].with_waiting(visitors)) if visitors else plan[pool]
             for chooser in choosers:
                 answer = plan[pool] if chooser.pool == pool else trial
                 if not (offer := _offer(snapshot, plan, chooser, pool, answer)):

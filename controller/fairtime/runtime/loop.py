@@ -10,13 +10,11 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fairtime import policy
-from fairtime.budget import load_tree
 from fairtime.health.drains import summarize_health, tend_hosts
 from fairtime.health.review import Review, review_hosts
 from fairtime.health.signals import match_alerts, read_health
@@ -25,21 +23,19 @@ from fairtime.kube.kinds import CONFIG_MAP, Key
 from fairtime.kube.lease import STALLED, Lease
 from fairtime.kueue.desired import Desired, desired_now
 from fairtime.kueue.names import LEASE_NAME
-from fairtime.kueue.observe.cluster import ClusterSnapshot, Draft, Informers, TreeObject
+from fairtime.kueue.observe.cluster import ClusterSnapshot, Informers
 from fairtime.kueue.observe.snapshot import Observation, Timing, observe
 from fairtime.kueue.publisher import Publisher
 from fairtime.kueue.reader import wait_for
 from fairtime.kueue.reconcile import Reconciler
 from fairtime.kueue.writer import NotLeaderError, Writer
 from fairtime.model.credits import credited
-from fairtime.model.errors import InputError
 from fairtime.model.plan import Plan, PoolPlan
-from fairtime.model.reasons import Code, Reason
 from fairtime.model.summary import HealthSummary, PoolSummary, Summary
 from fairtime.model.tree import Tree
-from fairtime.model.wording import format_time
 from fairtime.policy.timers import next_change
 from fairtime.runtime.accounting import Accountant, TotalsWriter
+from fairtime.runtime.observer import BudgetFile, ObserverLog
 from fairtime.runtime.recent_totals import MonthMeter, RecentTotals
 from fairtime.runtime.recorder import Recorder, RunNews
 from fairtime.runtime.refunds import Refunds, RefundStore, with_credited
@@ -57,7 +53,6 @@ _GATHER = 0.03
 """Changes come in bursts. This pause lets one cycle take them together. While they keep coming, it grows to twice a
 cycle's own work, which leaves the processor to the watches."""
 _OWNERS_WAIT = 3.0
-_LINES_PER_CYCLE = 100
 
 
 @dataclass(frozen=True)
@@ -119,6 +114,8 @@ class Loop:
         self._alive_at = time.monotonic()
         self._spell: int | None = None
         """The time as the leader in which the latest cycle began."""
+        self._due_at = 0.0
+        """When the next cycle is due, if the last one came to its end."""
         self.latest: Outcome | None = None
         self.cycle_ended_at = 0.0
         self.cycle_seconds = 0.0
@@ -144,7 +141,7 @@ class Loop:
         gather = _GATHER
         while not self._stopped.wait(gather):
             self._changed.clear()
-            writes, worked = self.writer.count.total(), time.thread_time()
+            writes, worked, self._due_at = self.writer.count.total(), time.thread_time(), 0.0
             try:
                 if not self.informers.unsynced():
                     self._timed_cycle()
@@ -169,9 +166,8 @@ class Loop:
     def _rest(self, wrote: bool) -> None:
         """Until the next change or timer. A write may have failed, and no watch tells of the Lease or its own loss."""
         now, spell = time.time(), self._spell
-        until = now if wrote or not self.latest or self.reconciler.unfinished else self.latest.due_at
-        until = min(until, now + min(_LONGEST_REST, self._settings.totals_interval / 2))
-        if until <= now:
+        until = min(self._due_at, now + min(_LONGEST_REST, self._settings.totals_interval / 2))
+        if wrote or until <= now:
             until = now + max(_TICK, 2 * self.cycle_seconds)
         while not self._changed.wait(min(_TICK, until - time.time())) and time.time() < until:
             if self._stopped.is_set() or self.lease.spell != spell or self.informers.unsynced():
@@ -190,6 +186,7 @@ class Loop:
         self._cycle()
         if self._accountant.due(time.monotonic(), busy=self.writer.count.total() > writes):
             self._totals_writer.send(self._accountant.take())
+        self._due_at = self.latest.due_at if self.latest and not self.reconciler.unfinished else 0.0
         self.cycle_ended_at, self.cycle_seconds = time.time(), time.monotonic() - began
         self.lease.note_cycle(led=self._spell is not None)
 
@@ -295,59 +292,3 @@ def _log_failures(before: Iterable[PoolSummary], after: Iterable[PoolSummary]) -
             log.error("%s", pool.describe_failure())
         elif pool.name in failed and not pool.failure:
             log.info("Pool %s works again.", pool.name)
-
-
-class BudgetFile:
-    """A bad file is an error at the start. After that, the last good version stands in for it."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._created = format_time(time.time())
-        self._stamp = self._stat()
-        self._latest = self._good = self._load()
-
-    def over(self, cluster: ClusterSnapshot) -> ClusterSnapshot:
-        if (stamp := self._stat()) != self._stamp:
-            self._stamp = stamp
-            try:
-                self._latest = self._good = self._load()
-                log.info("Following the new %s.", self._path)
-            except InputError as error:
-                self._latest = replace(self._good, tree=None, problems=error.problems)
-                log.warning("Keeping the last good budget. %s", error)
-        return replace(cluster, trees=[TreeObject(self._latest, self._created, 0, {})], last_good=self._good)
-
-    def _load(self) -> Draft:
-        tree = load_tree(self._path)
-        return Draft(tree.name, "", "", tree)
-
-    def _stat(self) -> tuple[int, int] | None:
-        with suppress(OSError):
-            found = self._path.stat()
-            return found.st_mtime_ns, found.st_size
-        return None
-
-
-class ObserverLog:
-    def __init__(self) -> None:
-        self._said: dict[str, tuple[str, Code]] = {}
-
-    def tell(self, observation: Observation, plan: Plan) -> None:
-        """Times in a reason slide while nothing is carried out, so only a new code is news. A long line takes turns."""
-        said, room = {}, _LINES_PER_CYCLE
-        for uid, verb, reason in _intentions(observation, plan):
-            if self._said.get(uid) != (verb, reason.code):
-                if not room:
-                    continue
-                room -= 1
-                log.info("%s would %s (%s). %s", observation.workloads[uid].name, verb, reason.code, reason)
-            said[uid] = (verb, reason.code)
-        self._said = said
-
-
-def _intentions(observation: Observation, plan: Plan) -> Iterator[tuple[str, str, Reason]]:
-    for pool in plan.values():
-        yield from ((stop.job.id, "stop", stop.reason) for stop in pool.stops)
-        starting = {start.job.id for start in pool.starts}
-        yield from ((uid, "start" if uid in starting else "wait", reason) for uid, reason in pool.reasons.items())
-    yield from ((uid, "wait", info.obstacle) for uid, info in observation.workloads.items() if info.obstacle)

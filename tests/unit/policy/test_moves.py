@@ -135,6 +135,16 @@ def test_jobs_come_to_rest_while_nothing_else_changes(jobs, hours_left, refusing
     assert site.moves() == {}
 
 
+def test_a_pool_that_could_not_be_read_is_passed_over():
+    site = Site()
+    site.fill("owned")
+    site.submit("job")
+    site.submit("there", waits_in="old")
+    del site.pools["old"]
+
+    assert site.moves() == {"job": "rented"}
+
+
 def test_while_the_cloud_refuses_they_wait_in_the_first_pool():
     site = Site()
     site.fill("owned", "old")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from fairtime.budget import capacity
 from fairtime.budget.commitments import maintenance_clashes
 from fairtime.commands.doctor.facts import Facts, Finding, known, warning
+from fairtime.kueue.observe.hosts import HostReader
 from fairtime.kueue.observe.setbacks import Memory
-from fairtime.kueue.observe.snapshot import HostReader
 from fairtime.kueue.reader import empty_observation
 from fairtime.model.snapshot import Host
 

@@ -5,5 +5,7 @@
 2. `jobs` turns each Workload into a job, or into the reason why it cannot be one. `placement` and `affinity` find its
    size and its possible hosts, and `setbacks` finds the jobs whose pods did not start. `changes` says which
    Workloads need that again.
-3. `snapshot` adds what each host has to give, and is the way in.
+3. `hosts` works out what each host has to give, and `supply` how requests for new ones fare, from the `autoscaler`'s
+   Events.
+4. `snapshot` puts those together with the `lines`, and is the way in.
 """

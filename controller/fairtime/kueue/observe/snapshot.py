@@ -1,22 +1,21 @@
 """`observe` makes the policy's Snapshot from the cluster's, once in each cycle.
 
-The policy sees only pools, hosts and jobs. So each host's room is worked out here, less the pods that are no running
-job of ours, and idle GPUs are put on the jobs that hold them. The `Observation` keeps the objects behind the Snapshot
-for carrying out the plan, and lets the next cycle reuse what has not changed.
+The policy sees only pools, hosts and jobs. This puts them together pool by pool, with idle GPUs on the jobs that hold
+them. The `Observation` keeps the objects behind the Snapshot for carrying out the plan, and lets the next cycle reuse
+what has not changed.
 """
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from fairtime.kube.kinds import Key
-from fairtime.kueue import names
 from fairtime.kueue.observe.changes import Reading, Sources, read_changes
 from fairtime.kueue.observe.cluster import ClusterSnapshot
-from fairtime.kueue.observe.fields import take
-from fairtime.kueue.observe.jobs import Rehearsal, WorkloadInfo, WorkloadReader, inherited, team_of
+from fairtime.kueue.observe.hosts import HostReader
+from fairtime.kueue.observe.jobs import Rehearsal, WorkloadInfo, WorkloadReader, inherited
+from fairtime.kueue.observe.lines import Lines, read_choosers
 from fairtime.kueue.observe.nodes import Node, Pools
 from fairtime.kueue.observe.owners import Owners
 from fairtime.kueue.observe.placement import Placer
@@ -24,22 +23,16 @@ from fairtime.kueue.observe.pods import Pod
 from fairtime.kueue.observe.services import Restart, restarts, with_disruptions, with_replacements
 from fairtime.kueue.observe.setbacks import Memory, Setbacks
 from fairtime.kueue.observe.supply import read_supply
-from fairtime.model.durations import HOUR
 from fairtime.model.errors import describe_failure
 from fairtime.model.jobs import Phase
 from fairtime.model.pools import Pool
-from fairtime.model.snapshot import HOSTS_TAKE, Chooser, Host, Leaver, Outsider, PoolState, Snapshot
-from fairtime.model.tree import DatedReservation, Tree
+from fairtime.model.snapshot import HOSTS_TAKE, Host, PoolState, Snapshot
+from fairtime.model.tree import Tree
 from fairtime.model.usage import Usage
-from fairtime.model.wording import format_time
 
 _TIME_TO_START = 600.0
 _TIME_TO_END = 5.0
 """A job's last pod ends a moment before the job does."""
-_SLACK = 30.0
-_MOST_CHOOSERS = 100
-_GRUDGE = 7 * 24 * HOUR
-"""Longer than any start is reserved ahead."""
 
 IdlePods = Mapping[tuple[str, str], int]
 """Idle devices, by namespace and pod."""
@@ -112,7 +105,7 @@ def observe(
     on_hosts = (awake | {uid: infos[uid] for uid in uids if uid in infos}).values()
     users = _users(cluster, on_hosts, earlier.users if earlier else {})
     reader = HostReader(tree, on_hosts, users, cluster, now, memory)
-    lines = _Lines(earlier, reading)
+    lines = _lines(earlier, reading)
     states, failures, abandoned, restarting = {}, {}, [], {}
     for pool in tree.pools:
         nodes, own = pools.nodes[pool.name], by_pool[pool.name]
@@ -140,7 +133,7 @@ def observe(
     for name, team, gpus in () if observing else inherited(cluster, tree, pools):
         states[name].inherited[team] += gpus
     paused = bool(cluster.followed and cluster.followed.pause is not None)
-    choosers = [] if paused else _choosers(workloads, infos, awake, states, memory)
+    choosers = [] if paused else read_choosers(workloads, infos, awake, states, memory)
     troubled = ((name, bool(state.supply.trouble)) for name, state in states.items())
     refusing = {name for name, trouble in troubled if memory.lately(("refuses", name), trouble, HOSTS_TAKE)}
     snapshot = Snapshot(now, tree, states, usage, timing.handover_timeout, paused, choosers, refusing)
@@ -150,50 +143,11 @@ def observe(
     )
 
 
-class _Lines:
-    """Puts the jobs in each pool's state. Those that are not awake come with the line of the last cycle."""
-
-    def __init__(self, earlier: Observation | None, reading: Reading) -> None:
-        self._reading = reading
-        self._states: dict[str, PoolState] = {}
-        self._replaced: list[WorkloadInfo] = []
-        if earlier and earlier.reading and earlier.reading.sources.tree is reading.sources.tree:
-            before = earlier.workloads
-            self._states = {name: each for name, each in earlier.snapshot.pools.items() if name not in earlier.failures}
-            self._replaced = [before[uid] for uid in (*reading.awake, *reading.gone) if uid in before]
-
-    def fill(self, state: PoolState, awake: Iterable[WorkloadInfo]) -> None:
-        pool, reading = state.pool.name, self._reading
-        if pool in self._states:
-            state.take_line(self._states[pool])
-            for info in self._replaced:
-                if info.pool == pool and info.job and info.job.phase is Phase.WAITING:
-                    state.remove(info.job)
-        else:
-            awake = [*awake, *(each for uid, each in reading.infos.items() if uid not in reading.awake)]
-        for info in awake:
-            if info.pool == pool and info.job:
-                state.add(info.job)
-
-
-def _choosers(
-    reader: WorkloadReader,
-    infos: Mapping[str, WorkloadInfo],
-    awake: Mapping[str, WorkloadInfo],
-    states: Mapping[str, PoolState],
-    memory: Memory,
-) -> list[Chooser]:
-    """The first jobs of each lane that lists pools, and those that their own pool keeps out of line."""
-    lines = (line for state in states.values() for line in (*state.lines.values(), *state.spare_lines.values()))
-    lanes = [lane for line in lines for lane in line.values() if len(lane[0].pools) > 1]
-    first = [infos[job.id] for lane in lanes for job in lane[: max(1, _MOST_CHOOSERS // len(lanes))]]
-    choosers = []
-    for info in (*first, *(each for each in awake.values() if len(each.pools) > 1 and each.obstacle)):
-        jobs = {pool: info.job if pool == info.pool else reader.as_in(info, pool) for pool in info.pools}
-        uid, as_in = info.workload.uid, {pool: job for pool, job in jobs.items() if job}
-        let_down = memory.lately(("let down", uid), bool(states[info.pool].supply.trouble), _GRUDGE)
-        choosers.append(Chooser(uid, info.pool, as_in, let_down))
-    return choosers
+def _lines(earlier: Observation | None, reading: Reading) -> Lines:
+    if not (earlier and earlier.reading and earlier.reading.sources.tree is reading.sources.tree):
+        return Lines(reading, {}, {})
+    whole = {name: state for name, state in earlier.snapshot.pools.items() if name not in earlier.failures}
+    return Lines(reading, whole, earlier.workloads)
 
 
 def _users(cluster: ClusterSnapshot, infos: Iterable[WorkloadInfo], before: Mapping[Key, str]) -> dict[Key, str]:
@@ -232,125 +186,6 @@ def _podless(cluster: ClusterSnapshot, infos: Mapping[str, WorkloadInfo], memory
         and memory.passed(info.job.started_at + min(_TIME_TO_START, info.job.window or _TIME_TO_START))
         and memory.passed(memory.since(("none running", uid)) + _TIME_TO_END)
     )
-
-
-class HostReader:
-    def __init__(
-        self,
-        tree: Tree,
-        infos: Iterable[WorkloadInfo],
-        users: Mapping[Key, str],
-        cluster: ClusterSnapshot,
-        now: float,
-        memory: Memory,
-    ) -> None:
-        self._tree, self._cluster, self._now, self._memory = tree, cluster, now, memory
-        self._infos = {info.workload.key: info for info in infos if info.queue}
-        self._pods, self._users = cluster.pods_on, users
-        self._leaving: dict[str, list[WorkloadInfo]] = defaultdict(list)
-        for info in self._infos.values():
-            for host in {placement.host for placement in info.needs.placements} if info.workload.leaving else ():
-                self._leaving[host].append(info)
-
-    def host(self, node: Node, pool: Pool) -> Host:
-        room = dict(node.allocatable)
-        leavers = [self._stopping(info, node) for info in self._leaving.get(node.host, ())]
-        outsiders = []
-        for pod in self._pods.get(node.name, ()):
-            info = self._infos.get(pod.workload) if pod.workload else None
-            if info and info.pool != pool.name and info.pool in self._tree.in_pool:
-                info = None  # The pod is a part of its job that runs outside that job's pool.
-            if info and info.workload.accounts_for(pod.deleted_at):
-                continue
-            if info or self._orphaned(pod, pool):
-                leavers.append(self._lingering(pod, info, pool))
-            else:
-                take(room, pod.requests)
-                if pod.workload or pool.units_of(pod.requests):  # The rest, such as a DaemonSet's, stay for good.
-                    outsiders.append(self._outsider(pod, pool))
-        holding = tuple(leaver for leaver in leavers if leaver.gpus or not leaver.overdue)
-        return Host(
-            name=node.host,
-            gpus=pool.units_of(room),
-            extras=pool.extras_of(room),
-            usable=node.usable,
-            leavers=holding,
-            draining=bool(node.drain),
-            dead=bool(node.drain and node.drain.dead),
-            outsiders=tuple(outsiders),
-            labels=node.labels,
-            node="" if node.name == node.host else node.name,
-            draining_since=node.drain.since if node.drain else 0.0,
-            maintenance=_maintenance(node),
-            back_at=_back_at(node, self._tree),
-            failed_gpus=pool.units_of(node.withheld),
-        )
-
-    def abandoned(self, node: Node, pool: Pool) -> list[Pod]:
-        """Pods of a plain group that run on, past their window, after Kueue has taken the group for finished."""
-        return [
-            pod
-            for pod in self._pods.get(node.name, ())
-            if pod.own_until is not None and not pod.deleted_at and self._orphaned(pod, pool)
-            if self._outstays(pod) and pod.own_until <= format_time(self._now)
-        ]
-
-    def _outsider(self, pod: Pod, pool: Pool) -> Outsider:
-        workload = self._cluster.workloads.get(pod.workload) if pod.workload else None
-        name = workload.job_name if workload else f"Pod {pod.key}"
-        return Outsider(name, pool.units_of(pod.requests), pool.extras_of(pod.requests))
-
-    def _orphaned(self, pod: Pod, pool: Pool) -> bool:
-        """Its job was one of ours, and its Workload has gone."""
-        gone = pod.workload is not None and pod.workload not in self._cluster.workloads
-        return gone and self._cluster.queue_of(pod).startswith(f"{names.node(pool.name)}.")
-
-    def _stopping(self, info: WorkloadInfo, node: Node) -> Leaver:
-        """A job that has been told to stop, and whose quota Kueue has not released."""
-        workload = info.workload
-        gpus, extras = 0, Counter[str]()
-        for _, group, pods in (placement for placement in info.needs.placements if placement.host == node.host):
-            gpus += pods * info.needs.pod_sets[group].gpus
-            extras.update({name: pods * amount for name, amount in info.needs.pod_sets[group].extras})
-        since = workload.eviction.since if workload.eviction else self._now
-        overdue = self._overdue(since, max(pod_set.grace for pod_set in workload.pod_sets))
-        budgeted = any(pod.budgeted for pod in self._pods.get(node.name, ()) if pod.workload == workload.key)
-        payer = self._payer(info.queue, workload.key.namespace, budgeted)
-        return Leaver(info.name, gpus, info.queue, payer, overdue, extras, self._users.get(workload.key, ""))
-
-    def _lingering(self, pod: Pod, info: WorkloadInfo | None, pool: Pool) -> Leaver:
-        """A pod of a job that Kueue no longer counts."""
-        overdue = self._outstays(pod)
-        queue = info.queue if info else names.split(self._cluster.queue_of(pod))[1]
-        # One that nothing has told to stop makes way for nobody, so it is spare no longer.
-        payer = self._payer(queue, pod.key.namespace, pod.budgeted or (overdue and not pod.deleted_at))
-        name = info.name if info else f"Pod {pod.key}"
-        user = self._users.get(pod.workload, "") if pod.workload else ""
-        return Leaver(name, pool.units_of(pod.requests), None, payer, overdue, pool.extras_of(pod.requests), user)
-
-    def _outstays(self, pod: Pod) -> bool:
-        """Its Workload may well go a moment before it is told to stop."""
-        return self._overdue(pod.deleted_at or self._memory.since(("lingers", pod.key)), pod.grace)
-
-    def _overdue(self, since: float, grace: float) -> bool:
-        return self._memory.passed(since + min(grace, self._tree.rules.max_grace) + _SLACK)
-
-    def _payer(self, queue: str, namespace: str, charged: bool) -> str | None:
-        return team_of(self._tree, queue, namespace) if charged else None
-
-
-def _maintenance(node: Node) -> DatedReservation | None:
-    if not (planned := node.record.planned) or node.record.cancelled:
-        return None
-    name, end = f"drain of {node.name}", planned.end or math.inf
-    return DatedReservation(name, planned.start, end, nodes=(node.name,), reason=planned.reason)
-
-
-def _back_at(node: Node, tree: Tree) -> float:
-    if not (drain := node.drain) or node.record.complaints:
-        return math.inf
-    ends = [each.end for each in tree.reservations if each.name == drain.reservation]
-    return max(ends + ([drain.until or math.inf] if drain.manual else []), default=math.inf)
 
 
 def with_idle_gpus(

@@ -56,7 +56,7 @@ class Tenant:
         return self.write("DELETE", self.lab.path(kind, obj["metadata"]["name"]), options | {"dryRun": ["All"]})
 
 
-def _heed_signals():
+def heed_signals():
     """As at a terminal, even if the tests run in the background or under nohup."""
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
@@ -78,7 +78,7 @@ class Editor(Researcher):
         env = os.environ | {"KUBECONFIG": str(self.kubeconfig), "PATH": os.pathsep.join(map(str, self.path))}
         env |= {"KUBECACHEDIR": str(self.kubeconfig.with_suffix(".cache"))}
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        self._started.append(subprocess.Popen([*program, *args], env=env, text=True, preexec_fn=_heed_signals, **pipes))
+        self._started.append(subprocess.Popen([*program, *args], env=env, text=True, preexec_fn=heed_signals, **pipes))
         return self._started[-1]
 
     def leave(self):

@@ -14,6 +14,7 @@ from e2e.lab.manifests import Work
 from e2e.stack.waiting import eventually
 from fairtime.model.wording import format_time
 from tests.e2e.researcher import SNAPSHOT, Researcher, published
+from tests.e2e.tenant import heed_signals
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/fairtime-system/leases/fairtime"
 ANN = '="ann":a@lab'
@@ -166,7 +167,8 @@ def test_a_job_that_kueue_has_yet_to_queue_is_listed(lab):
 
 def test_watching_shows_a_new_job_and_ends_quietly(lab, me):
     argv = [sys.executable, "-m", "fairtime", "jobs", "--watch", "--mine", "-ojson", f"--kubeconfig={me.kubeconfig}"]
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watcher:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(argv, **pipes, text=True, preexec_fn=heed_signals) as watcher:
         try:
             first = json.loads(watcher.stdout.readline())
             lab.admin.call("DELETE", SNAPSHOT)

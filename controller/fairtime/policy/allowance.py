@@ -28,7 +28,7 @@ class Allowance:
         }
         self.left = {name: limit - self.used[name] for name, limit in tree.monthly_limits.items()}
         self.margin = dict.fromkeys(self.left, 0.0)
-        """What is put by for exits. By so much, `left` may dip before their stops are made."""
+        """What is put by for exits and running notices. By so much, `left` may dip before their stops are made."""
         self._paid: set[str] = set()
         for jobs in (state.running, state.starting, state.reserving) if self.left else ():
             for job in jobs.values():
@@ -45,6 +45,7 @@ class Allowance:
             for name in budgets:
                 self.left[name] -= self.cost(job)
                 self.margin[name] += self._exit(job) if job.phase is Phase.RUNNING else 0
+                self.margin[name] += self._pool.cards(job.gpus) * job.notice if job.stop_at else 0
 
     def exceeded_by(self, job: Job) -> str | None:
         """The budget that has too little left for a waiting job."""
@@ -55,10 +56,9 @@ class Allowance:
         return None
 
     def cost(self, job: Job) -> float:
-        """From now until it could be gone."""
-        running = job.phase is Phase.RUNNING
-        seconds = max(0.0, job.stoppable_at(self._now) - self._now) if running else job.window + job.notice
-        return self._pool.cards(job.gpus) * seconds + self._exit(job)
+        """From now until it could be gone. A notice that it has may be withdrawn, so a whole one always counts."""
+        window = max(0.0, job.protected_until - self._now) if job.phase is Phase.RUNNING else job.window
+        return self._pool.cards(job.gpus) * (window + job.notice) + self._exit(job)
 
     @property
     def renewed_at(self) -> float:

@@ -113,7 +113,7 @@ def enforce_monthly_limits(draft: Draft) -> None:
         over = (job for team in draft.tree.team_names_under[budget] for job in state.past_window(team, draft.now))
         if not (jobs := [job for job in over if job.gpus and job.id not in draft.leaving]):
             continue
-        if left > (allowance.margin[budget] if any(job.stop_at for job in jobs) else 0):
+        if left > 0:
             draft.wake_at(draft.now + left / state.pool.cards(sum([job.gpus for job in jobs])))
             continue
         hours = draft.tree.monthly_limits[budget] / HOUR

@@ -109,7 +109,7 @@ class Metrics(Collector):
             yield from _commitments(outcome)
             yield from growth(outcome.observation.snapshot, outcome.plan)
             yield from _usage(outcome)
-            yield from _fleet(outcome.summary.fleet) if outcome.summary.fleet else ()
+            yield from _fleet(outcome.summary.fleet)
             yield from _troubles(outcome)
             yield from _health(outcome)
 
@@ -177,21 +177,22 @@ def _usage(outcome: Outcome) -> Iterator[Metric]:
     yield _single("fairtime_user_usage_current", text, current and not summary.users_problem)
 
 
-def _fleet(fleet: FleetSummary) -> Iterator[Metric]:
+def _fleet(fleet: FleetSummary | None) -> Iterator[Metric]:
     """The other clusters read the first two. `member` names a cluster, since the store adds a label of its own."""
-    own = fleet.clusters[0]
-    used = (((pool.name, team), each) for pool in own.pools for team, each in pool.used_gpu_seconds.items())
+    clusters, budgets, problem = (fleet.clusters, fleet.budgets, fleet.problem) if fleet else ([], [], None)
+    own_pools = clusters[0].pools if clusters else []
+    used = (((pool.name, team), each) for pool in own_pools for team, each in pool.used_gpu_seconds.items())
     yield _gauge(SHARED_USED_METRIC, "A team's usage of a shared pool here, before credits.", ("pool", "budget"), used)
-    offered = (([pool.name], pool.offered_gpu_seconds) for pool in own.pools)
+    offered = (([pool.name], pool.offered_gpu_seconds) for pool in own_pools)
     yield _gauge(SHARED_OFFERED_METRIC, "What a shared pool had to give here over the window.", ("pool",), offered)
-    coverage = (([each.name], each.coverage) for each in fleet.clusters)
+    coverage = (([each.name], each.coverage) for each in clusters)
     yield _gauge(
         "fairtime_fleet_coverage", "The fraction of the window that a cluster is known for.", ["member"], coverage
     )
-    current = (([each.name], not (each.problem or (each is own and fleet.problem))) for each in fleet.clusters)
+    current = (([each.name], not (each.problem or (each is clusters[0] and problem))) for each in clusters)
     yield _gauge("fairtime_fleet_current", "0 while a cluster's last figures stand in.", ["member"], current)
-    parents = {each.parent for each in fleet.budgets}
-    teams = [each for each in fleet.budgets if each.name not in parents]
+    parents = {each.parent for each in budgets}
+    teams = [each for each in budgets if each.name not in parents]
     use, shares = (([each.name], each.use) for each in teams), (([each.name], each.share) for each in teams)
     yield _gauge("fairtime_fleet_use", "A team's fraction of what was used in all shared pools.", ["budget"], use)
     yield _gauge("fairtime_fleet_share", "A team's fraction of what they had to give.", ["budget"], shares)

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fairtime.model.durations import HOUR
@@ -132,6 +132,7 @@ def test_a_pool_grows_only_for_windows_that_can_be_paid():
         st.tuples(st.sampled_from("ab"), st.sampled_from([1, 4, 8]), st.integers(1, 3), st.booleans()), max_size=8
     ),
 )
+@example(23, [("a", 4, 1, True), ("a", 8, 1, False), ("a", 8, 1, True)])  # A notice is withdrawn, and given again.
 def test_no_mix_of_jobs_gets_past_the_limit_or_loses_a_window(hours, jobs):
     lab = Lab(tree(limited("a", hours), b=1), hosts(8, 8))
     for team, gpus, window, notice in jobs:

@@ -54,14 +54,15 @@ def _read_once(text):
 
 
 class _Owners:
-    """A Job named `nightly.1` is a run of the CronJob `nightly`."""
+    """A Job named `nightly.1` is a run of the CronJob `nightly`. One named `suspended` is so."""
 
     def known(self):
         return {}
 
     def lineage(self, namespace, ref):
         series, run, _ = ref.name.partition(".")
-        return (Owner(ref, parent=Ref(Kind("batch/v1", "CronJob"), series, series) if run else None),)
+        parent = Ref(Kind("batch/v1", "CronJob"), series, series) if run else None
+        return (Owner(ref, parent=parent, suspended=ref.name == "suspended"),)
 
 
 class Cluster:

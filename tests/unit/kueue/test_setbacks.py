@@ -40,6 +40,14 @@ def test_a_gang_that_starts_short_gives_its_gpus_back_with_the_cause(cluster):
     assert setback(cluster).count == 1
 
 
+def test_kueue_gets_ten_times_as_long_to_resume_a_job_as_that_gets_to_make_its_pods(cluster):
+    cluster.admit("suspended", ["h1"])
+    cluster.admit("resumed", ["h2"])
+
+    assert stops(cluster) == ["It gives its GPUs back, because for 1m none of its pods was made."]
+    assert "It gives its GPUs back, because for 10m Kueue did not resume it." in stops(cluster, after=9 * TIMEOUT)
+
+
 def test_pods_that_are_made_late_or_wait_for_a_volume_or_an_image_are_no_trouble(cluster):
     cluster.admit("job", ["h1", "h1", "h2"])
     cluster.pod("pulling", on="h1", of="job")

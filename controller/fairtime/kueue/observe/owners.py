@@ -185,6 +185,7 @@ class Owner(NamedTuple):
     """A new pod may run beside the one that it replaces."""
     replicas: int = 0
     """How many a Deployment asks for."""
+    suspended: bool = False
 
 
 class Owners:
@@ -252,7 +253,8 @@ def read_owner(kind: Kind, obj: Object) -> Owner:
     overlaps = kind != DEPLOYMENT or spec.get("strategy", {}).get("type") != "Recreate"
     number = int(revision) if revision.isdecimal() else 0
     replicas = spec.get("replicas", 1) if kind == DEPLOYMENT else 0
-    return Owner(ref, terms_on(obj), shared(tuple(_templates(spec))), controller(obj), number, overlaps, replicas)
+    templates, suspended = shared(tuple(_templates(spec))), (spec.get("runPolicy") or spec).get("suspend") is True
+    return Owner(ref, terms_on(obj), templates, controller(obj), number, overlaps, replicas, suspended)
 
 
 def _templates(value: object, field: str = "") -> Iterator[Terms]:

@@ -24,6 +24,8 @@ from fairtime.model.reasons import Code, Reason
 from fairtime.model.wording import format_time
 
 _LONGEST_CAUSE = 600
+_TIMEOUTS_FOR_KUEUE = 10
+"""Kueue resumes an admitted job only after it has queued all that were submitted before. A stop adds to that work."""
 _PARTS = ("Job", "RayCluster", "StatefulSet")
 """What operators make to hold a job's pods."""
 _WHOLE = ("Job", "Pod", "StatefulSet", "Deployment")
@@ -64,6 +66,8 @@ class Trouble(NamedTuple):
     cause: str
     host: str = ""
     may_pass: bool = False
+    timeouts: int = 1
+    """For how many it is borne."""
 
 
 class Setbacks:
@@ -97,7 +101,8 @@ class Setbacks:
             return None
         trouble = min(troubles)
         cause = trouble.cause[:_LONGEST_CAUSE].rstrip(".")
-        reason = Reason(Code.PODS_DID_NOT_START, f"It gives its GPUs back, because for {self._limit} {cause}.")
+        limit = format_duration(trouble.timeouts * self._timeout)
+        reason = Reason(Code.PODS_DID_NOT_START, f"It gives its GPUs back, because for {limit} {cause}.")
         # A job that has run, or whose host has since been closed to it, would not fail the same way again.
         open_to_it = all(
             host in self._pools.usable(info.pool, job.pod_sets[group].hosts) for host, group, _ in job.placements
@@ -128,10 +133,6 @@ class Setbacks:
         missed = job.miss or Miss(1, retry, frozenset(), "")
         return Miss(missed.count, max(retry, missed.at), missed.hosts.union(mark.hosts), told, idle_only=True)
 
-    @property
-    def _limit(self) -> str:
-        return format_duration(self._timeout)
-
     def _mark(self, info: WorkloadInfo) -> SetbackRecord | None:
         of_series = self._memory.series_setbacks
         mark = info.workload.state.setback or (of_series and of_series.get(info.series or ""))
@@ -146,7 +147,10 @@ class Setbacks:
         made_at = max([workload.admitted_at, *(pod.created_at for pod in (*bound, *unbound))])
         refusals = self._refusals(info, made_at) if len(bound) + len(unbound) < expected else []
         refused = f"its pods were refused: {max(refusals, key=attrgetter('last')).message}" if refusals else None
-        if not bound and not unbound:
+        if not (bound or unbound or refused) and info.lineage and info.lineage[-1].suspended:
+            since = self._memory.since(("suspended", workload.uid))
+            yield Trouble(since, "Kueue did not resume it", timeouts=_TIMEOUTS_FOR_KUEUE)
+        elif not bound and not unbound:
             yield Trouble(self._memory.since(("no pods", workload.uid)), refused or "none of its pods was made")
         elif refused:
             yield Trouble(max(made_at, min(each.first for each in refusals)), f"some of {refused}", may_pass=True)
@@ -161,7 +165,7 @@ class Setbacks:
     def _due(self, trouble: Trouble, job: Job) -> float:
         """A job that did start keeps its window through what may pass, such as an outage of the scheduler."""
         keeps_window = trouble.may_pass and not self._at_start(trouble, job)
-        return max(trouble.since + self._timeout, job.protected_until if keeps_window else 0)
+        return max(trouble.since + trouble.timeouts * self._timeout, job.protected_until if keeps_window else 0)
 
     def _at_start(self, trouble: Trouble, job: Job) -> bool:
         return trouble.since <= job.started_at + self._timeout

@@ -1,13 +1,14 @@
 """A lab of 128 hosts that is sent more Jobs than it can run: the debug jobs amid that burst, and the rest after it."""
 
 import itertools
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import psutil
 
-from bench.controller.gauges import scrape_as_shipped, writes_once_quiet
+from bench.controller.gauges import scrape_as_shipped
 from e2e.lab import Lab
 from e2e.stack.controller import Controller
 from e2e.stack.waiting import eventually
@@ -16,7 +17,7 @@ _HOSTS, _TEAMS, _USERS = 128, 10, 5
 _BURST, _JOBS = 1_000, 1_640
 _SIZES = (1, 1, 2, 2, 2)
 _DEBUG_EVERY = 200
-_IDLE_SECONDS = 120
+_QUIET_SECONDS, _IDLE_SECONDS = 15, 120
 _TAINT = {"key": "debug", "effect": "NoSchedule"}
 
 
@@ -32,7 +33,7 @@ def measure(lab: Lab, controller: Controller) -> Iterator[tuple[str, float]]:
         lab.delete(job)
     _submit(lab, range(_BURST, _JOBS))
     eventually(lambda: len(lab.workloads()) == _JOBS, "every job to be queued", timeout=900)
-    writes_once_quiet(controller)
+    eventually(lambda: _at_rest(lab), "the control plane to work off its backlog", timeout=900)
     yield "idleRunning", len(lab.running())
     yield "idleWaiting", _JOBS - len(lab.running())
     yield "idleCpuPercent", psutil.Process(controller.process.pid).cpu_percent(_IDLE_SECONDS)
@@ -49,6 +50,14 @@ def _submit(lab: Lab, numbers: range) -> list[str]:
 
     with ThreadPoolExecutor(8) as threads:
         return list(itertools.chain.from_iterable(threads.map(submit, numbers)))
+
+
+def _at_rest(lab: Lab) -> bool:
+    """Pods start, and Kueue notes that, for a minute or more after the controller's last write."""
+    before = lab.workloads()
+    time.sleep(_QUIET_SECONDS)
+    running = lab.admin.call("GET", f"{lab.path('Pod')}?fieldSelector=status.phase=Running")["items"]
+    return lab.workloads() == before and len(running) == len(lab.running())
 
 
 def _wait(lab: Lab, job: str) -> float:

@@ -203,10 +203,12 @@ class _Jobs:
         return False
 
     def _advance_all(self, uids: list[str]) -> None:
-        urgent = [uid for uid in uids if self._is_urgent(uid)]
+        urgent, others = list[str](), list[str]()
+        for uid in uids:
+            (urgent if self._is_urgent(uid) else others).append(uid)
         errors = self._writer.run(partial(self._advance, uid) for uid in urgent)
         self._unwritten |= {uid for uid, error in zip(urgent, errors, strict=True) if error}
-        rest = (partial(self._advance, uid) for uid in uids if not self._is_urgent(uid))
+        rest = (partial(self._advance, uid) for uid in others)
         self.cut_short |= not self._writer.run_for(_SECONDS_FOR_A_STEP, rest)
 
     def _is_urgent(self, uid: str) -> bool:

@@ -322,11 +322,7 @@ class PoolState:
 
     def with_waiting(self, jobs: Iterable[Job]) -> "PoolState":
         """A copy with more jobs in line."""
-        twin = self._twin(self.hosts.values(), ())
-        twin.take_line(self)
-        for job in (*self.running.values(), *self.starting.values(), *jobs):
-            twin.add(job)
-        return twin
+        return self._twin_with_line(self.hosts.values(), (*self.running.values(), *self.starting.values(), *jobs))
 
     def hosts_to_add(self) -> list[Host]:
         """Up to the pool's largest size. A node on its way in or out, with no job and nothing to offer, is no host.
@@ -350,12 +346,16 @@ class PoolState:
     def at_largest(self) -> "PoolState":
         """A copy with all the hosts that the pool could add, and with no spare job."""
         new = self.hosts_to_add()
-        twin = self._twin([*self.hosts.values(), *new], ())
-        twin.take_line(self)
+        budgeted = (job for job in (*self.running.values(), *self.starting.values()) if not job.spare)
+        twin = self._twin_with_line([*self.hosts.values(), *new], budgeted)
         twin.spare_lines, twin.unborn = {}, frozenset(host.name for host in new)
-        for job in (*self.running.values(), *self.starting.values()):
-            if not job.spare:
-                twin.add(job)
+        return twin
+
+    def _twin_with_line(self, hosts: Iterable[Host], jobs: Iterable[Job]) -> "PoolState":
+        twin = self._twin(hosts, ())
+        twin.take_line(self)
+        for job in jobs:
+            twin.add(job)
         return twin
 
     def _twin(self, hosts: Iterable[Host], jobs: Iterable[Job]) -> "PoolState":

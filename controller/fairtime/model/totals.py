@@ -121,5 +121,9 @@ def day_of(moment: float) -> date:
     return datetime.fromtimestamp(moment, UTC).date()
 
 
+def first_of_month(now: float) -> date:
+    return day_of(now).replace(day=1)
+
+
 def start_of(day: date) -> float:
     return datetime.combine(day, time(), UTC).timestamp()

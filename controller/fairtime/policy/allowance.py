@@ -10,7 +10,7 @@ from datetime import timedelta
 
 from fairtime.model.jobs import Job, Phase
 from fairtime.model.snapshot import PoolState, Snapshot
-from fairtime.model.totals import day_of, start_of
+from fairtime.model.totals import first_of_month, start_of
 from fairtime.model.tree import Tree
 
 
@@ -62,7 +62,7 @@ class Allowance:
 
     @property
     def renewed_at(self) -> float:
-        return start_of((day_of(self._now).replace(day=1) + timedelta(days=31)).replace(day=1))
+        return start_of((first_of_month(self._now) + timedelta(days=31)).replace(day=1))
 
     def _exit(self, job: Job) -> float:
         return self._pool.cards(job.gpus) * (self._handover + job.grace)

@@ -14,7 +14,7 @@ from datetime import date, timedelta
 
 from fairtime.kube.api import ApiError
 from fairtime.model.summary import Summary
-from fairtime.model.totals import DayUse, day_of, start_of
+from fairtime.model.totals import DayUse, day_of, first_of_month, start_of
 from fairtime.model.tree import Tree
 from fairtime.runtime.accounting import LONGEST_GAP
 from fairtime.runtime.totals_store import TotalsStore
@@ -25,10 +25,6 @@ _RETRY_PAUSE = 5.0
 _STRETCH = 5.0
 """In seconds: how finely what was seen is kept."""
 _MOST_STRETCHES = 128
-
-
-def first_of_month(now: float) -> date:
-    return day_of(now).replace(day=1)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,10 @@ def hopes_in(trial: Draft, draft: Draft) -> Hopes:
 
 def await_hosts(draft: Draft, hopes: Hopes) -> None:
     """A gang's hosts come one by one. Meanwhile those behind it must take neither them nor its room under a limit."""
+    refusing = draft.state.pool.name in draft.snapshot.refusing
     for job, placements in () if draft.state.supply.trouble else hopes.items():
+        if refusing and len(job.pools) > 1:  # It neither comes nor stays for these hosts, so it takes turns.
+            continue
         if job.id not in draft.starts and job not in draft.reservations.standing:
             draft.awaiting.add(job)
             draft.allowance.commit(job)

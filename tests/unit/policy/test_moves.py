@@ -135,6 +135,20 @@ def test_jobs_come_to_rest_while_nothing_else_changes(jobs, hours_left, refusing
     assert site.moves() == {}
 
 
+def test_in_a_pool_that_has_refused_it_takes_a_turn_and_does_not_count_on_hosts():
+    site = Site()
+    site.refusing = {"rented"}
+    site.pools["rented"].put_host(Host("rented", 8))
+    site.fill("owned", "old")
+    site.fill("rented", hours_left=-1)
+    site.submit("older")
+    site.submit("newer")
+
+    assert site.moves() == {"older": "rented"}
+    site.carry_out(site.moves())
+    assert site.moves() == {}
+
+
 def test_a_pool_that_could_not_be_read_is_passed_over():
     site = Site()
     site.fill("owned")

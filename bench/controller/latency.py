@@ -1,11 +1,11 @@
 """Times to admission, as a watch on the Workloads sees them."""
 
-import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 from e2e.lab import Lab
 from e2e.stack.waiting import eventually
+from fairtime.simulator.figures import spread
 
 _TRIALS = 20
 _LONG = "1h"
@@ -50,4 +50,4 @@ def burst(lab: Lab, queue: str) -> float:
 
 
 def _p90(values: list[float]) -> float:
-    return sorted(values)[math.ceil(0.9 * len(values)) - 1]
+    return spread(values)["p90"] or 0.0

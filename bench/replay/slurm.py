@@ -130,8 +130,7 @@ class SlurmCluster:
         return History(read_runs(running, (self.sandbox.folder / slurm_setup.RUNS).read_text(), self._clock))
 
     def broken_windows(self) -> int:
-        stops = (run for run in self.history().runs if run.stopped)
-        return sum((run.stated_end or 0) - run.stated_start < self._windows[run.job] for run in stops)
+        return sum(run.stopped and run.stated_length < self._windows[run.job] for run in self.history().runs)
 
     def _zero(self, speedup: float) -> float:
         """The latest Unix time at which slurmctld's clock can have read 0."""

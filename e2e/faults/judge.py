@@ -45,7 +45,7 @@ def blind_writes(evidence: Evidence) -> Iterator[tuple[Write, Blackout]]:
 def _broken_windows(evidence: Evidence) -> Iterator[str]:
     for run in evidence.runs:
         if run.stopped or run.outcome == "deleted":
-            lasted, window = (run.stated_end or run.end or 0) - run.stated_start, evidence.windows[run.job]
+            lasted, window = run.stated_length, evidence.windows[run.job]
             if lasted < window:
                 yield f"{run.job} was stopped ({run.outcome}) {lasted:.0f}s into a window of {window:.0f}s"
 

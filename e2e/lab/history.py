@@ -40,6 +40,11 @@ class Run:
     def stopped(self) -> bool:
         return self.outcome not in ("running", "finished", "deleted")
 
+    @property
+    def stated_length(self) -> float:
+        """Of one that has ended: what its window is judged by."""
+        return (self.stated_end or self.end or 0) - self.stated_start
+
     def gpu_seconds(self, since: float, until: float) -> float:
         return self.gpus * max(0.0, min(self.end or until, until) - max(self.start, since))
 

@@ -50,11 +50,7 @@ class Load:
 
 def broken_windows(lab: Lab) -> list[Run]:
     """Stops that came before the window was over, by the Workload's own times."""
-    return [
-        run
-        for run in lab.stops()
-        if (run.stated_end or run.end or 0) - run.stated_start < parse_duration(lab.submitted[run.job].window or "0")
-    ]
+    return [run for run in lab.stops() if run.stated_length < parse_duration(lab.submitted[run.job].window or "0")]
 
 
 def pointless_stops(lab: Lab, within: float, before: float) -> list[Run]:

@@ -55,6 +55,11 @@ def pods_on_hosts(lab, job):
     return [pod for pod in lab.pods(job) if "nodeName" in pod["spec"] and pod["status"]["phase"] != "Succeeded"]
 
 
+def pods_of(kind, leader=None):
+    """With two workers."""
+    return 2 + {"RayJob": 2, "RayCluster": 1}.get(kind, leader is not None)
+
+
 def has_gpus(pod):
     return pod["spec"]["containers"][0]["resources"].get("limits", {}).get(GPU, "0") != "0"
 
@@ -105,7 +110,7 @@ def take_turns(pool, kind, lab, leader=None):
     """The job needs both hosts of the pool."""
     lab.until_running(early := lab.submit(f"{pool}-early", f"early.{pool}", 8, LONG))
     job = lab.submit(pool, f"research.{pool}", 8, f"{WINDOW}s", pods=2, kind=kind, leader=leader)
-    size = 2 + {"RayJob": 2, "RayCluster": 1}.get(kind, leader is not None)
+    size = pods_of(kind, leader)
     lab.until_told(job, "StartReserved")
     waiting = answer_about(lab, job)
     assert (waiting["outlook"], waiting["reason"]["code"]) == ("notYet", "StartReserved")
@@ -134,6 +139,23 @@ def take_turns(pool, kind, lab, leader=None):
     lab.delete(job)
     eventually(lambda: not lab.pods(job), f"the pods of {job} to go with it")
     until_charged_for(lab, pool, 0)
+
+
+def move_between_pools(pool, kind, lab):
+    """Once before it has ever run, and once after a stop."""
+    second = f"{pool}-second"
+    lab.until_running(early := lab.submit(f"{pool}-early", f"early.{pool}", 8, LONG, pods=2))
+    job = lab.submit(pool, f"research.{pool}", 8, f"{WINDOW}s", pods=2, kind=kind, terms={"pools": f"{pool},{second}"})
+    lab.running_pods(job, size := pods_of(kind))
+    until_charged_for(lab, second, 16)
+
+    until_stopped_for(lab, job, second, submit_a_rival(lab, second))
+    lab.delete(early)
+
+    lab.running_pods(job, size)
+    until_charged_for(lab, pool, 16)
+    assert (len(lab.runs(job)), lab.failures(job)) == (2, [])
+    lab.delete(job)
 
 
 def submit_in_parts(lab, pool, window, first_seconds, in_order):
@@ -240,6 +262,7 @@ def playing(lab, request):
     pools = [name for name in plays if not name.startswith("example-")]
     lab.stack.kubectl("apply", f"--filename={EXAMPLES / 'runtimes'}", "--filename=-", input=HOUSE_RULE)
     lab.add_hosts(2 * (len(plays) - len(pools)) or 1)
+    pools += [f"{name}-second" for name in pools if name.startswith("listed-")]
     for pool in pools:
         lab.add_hosts(2, pool=pool)
     lab.hosts.append(f"{lab.name}-cpu")
@@ -262,6 +285,11 @@ def test_it_starts_as_a_gang_keeps_its_window_is_stopped_and_comes_back(story):
 @stories("led", take_turns, [kind for kind in KINDS if kind != "TrainJob"], leader={"nodeSelector": CPU_HOSTS})
 def test_it_takes_turns_with_its_head_or_launcher_on_a_cpu_host_outside_the_pool(story):
     """A TrainJob's launcher belongs to its runtime, and is among the examples."""
+    story.result()
+
+
+@stories("listed", move_between_pools, [kind for kind in KINDS if kind != "LeaderWorkerSet"])
+def test_one_that_lists_pools_runs_in_the_first_with_room(story):
     story.result()
 
 

@@ -116,6 +116,7 @@ def test_a_frozen_controller_is_told_of_bypassed_and_takes_over_again(lab, repli
         assert froze_at - 15 < datetime.fromisoformat(last_seen).timestamp() <= froze_at
         assert (extended.exit_code, json.loads(extended.stdout)["granted"]) == (1, False)
         assert "was last seen at" in extended.stderr
+        assert me.jobs()["parked"]["reason"] == "ControllerDown"
         (tree := tmp_path / "tree.yaml").write_text(json.dumps(lab.tree({"a": 1, "b": 1})))
         for command in (
             *([each] for each in ("status", "jobs", "report", "pause", "resume")),
@@ -229,7 +230,13 @@ def test_the_watchdog_does_both_with_its_own_rights_and_leaves_an_operators_bypa
     assert (uncharged.returncode, "could not be charged" in uncharged.stdout, lease(lab).bypass) == (1, True, None)
 
     succeeds(lab, "bypass", "on")
+    lab.add_hosts(1)
+    lab.delete("job")
+    lab.until_running(lab.submit("newcomer", "a", 1, "1h"))
+    time.sleep(2)  # Kueue's times are in whole seconds.
     succeeds(lab, "uninstall")
+    assert lab.workload("newcomer")["spec"]["priority"] == TOP
+    assert f"Job {lab.name}/newcomer" in [job.facts.name for job in stored(lab).runs.jobs.values() if job.charged]
     queue = lab.admin.call("GET", f"{KUEUE}/clusterqueues/fairtime.{lab.name}.a")["spec"]
     assert (lease(lab).bypass, queue["preemption"]["withinClusterQueue"]) == (None, "LowerPriority")
     eventually(lambda: not lab.admin.call("GET", f"{KUEUE}/admissionchecks")["items"], "the check to go")

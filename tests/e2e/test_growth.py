@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from e2e.lab.history import conditions
+from e2e.lab.lab import TREE
 from e2e.stack.controller import NAMESPACE
 from e2e.stack.waiting import eventually
 from fairtime.model.wording import format_time
@@ -64,6 +66,35 @@ def test_a_gang_is_told_what_the_cloud_says_and_starts_where_its_placeholders_we
 
     lab.delete("gang")
     eventually(lambda: not kept(lab, host), "the host to be let go")
+
+
+def test_a_pool_that_is_paused_with_no_host_grows_and_starts_its_job(lab):
+    lab.commit({"a": 1}, [lab.pool(autoscaling=GROWS)])
+    assert lab.fairtime("pause", "--reason=storage").returncode == 0
+    eventually(lambda: "TakingTurns" in conditions(lab.admin.call("GET", TREE)), "the pause to hold")
+    lab.until_told(lab.submit("job", "a", 8, "1h"), "AwaitingHosts")
+
+    lab.add_hosts(1)
+
+    lab.until_running("job")
+    assert (lab.quota(""), lab.quota("a")) == (8, 0)
+
+
+def test_an_uninstall_keeps_a_rented_host_for_its_jobs_and_leaves_quota_for_hosts_to_come(lab, replicas):
+    (host,) = lab.add_hosts(1)
+    lab.commit({"a": 1}, [lab.pool(autoscaling=GROWS)])
+    lab.running_pods(lab.submit("runner", "a", 8, "1h"))
+    eventually(lambda: kept(lab, host), "the host to be kept")
+    lab.until_told(lab.submit("waiter", "a", 8, "1h"), "AwaitingHosts")
+    replicas.stop()
+
+    done = lab.fairtime("uninstall")
+
+    assert (done.returncode, f"no longer grow: {lab.name}." in done.stdout) == (0, True)
+    (pod,) = lab.running_pods("runner")
+    assert (kept(lab, host), pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"]) == ([], "true")
+    lab.add_hosts(1)
+    lab.until_running("waiter")
 
 
 @pytest.mark.flags("--totals-interval=2s")

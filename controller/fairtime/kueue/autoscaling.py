@@ -82,8 +82,7 @@ def placeholder(pool: Pool, namespace: str) -> Object:
         "namespace": namespace,
         "labels": names.MANAGED_BY | {names.PLACEHOLDER: pool.name},
         "annotations": {
-            "karpenter.sh/do-not-disrupt": "true",
-            "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+            **names.LASTING,
             # Kueue takes a pod that has this for one that it has placed and counted already.
             "kueue.x-k8s.io/podset-unconstrained-topology": "true",
         },

@@ -6,13 +6,14 @@ fixed at the shares. A None in a spec means that the field must be absent.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from fairtime.kube.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, TOPOLOGY, Key, Kind, Object
 from fairtime.kueue import names
 from fairtime.kueue.observe.cluster import ClusterSnapshot
+from fairtime.kueue.observe.fields import number
 from fairtime.kueue.observe.nodes import tolerations
 from fairtime.kueue.observe.snapshot import Observation
 from fairtime.model.errors import describe_failure
@@ -194,32 +195,54 @@ class _PoolObjects:
         return Key("", names.node(self._pool.name, budget))
 
 
-def frozen(objects: Iterable[Desired], cluster: ClusterSnapshot) -> Iterator[Desired]:
-    """Quotas and weights stay as they are, as in a pause. New queues are still made, and all else repaired."""
-    for desired in objects:
-        found = cluster.configured[desired.kind].get(desired.key)
-        actual, spec = found.spec if found else {}, dict(desired.spec)
-        if "fairSharing" in actual:
-            spec["fairSharing"] = actual["fairSharing"]
-        if actual.get("resourceGroups") and spec.get("resourceGroups"):
-            spec["resourceGroups"] = [_with_quotas_of(actual["resourceGroups"][0], spec["resourceGroups"][0])]
-        yield desired._replace(spec=spec)
+def frozen(objects: Sequence[Desired], cluster: ClusterSnapshot) -> Iterator[Desired]:
+    """Quotas and weights stay as they are, as in a pause. New queues are still made, and all else repaired.
+
+    GPUs that a pool has gained meanwhile go to its root Cohort, from which all may borrow. Or no job could start there.
+    """
+    held = [_as_it_is(each, cluster) for each in objects]
+    gained: dict[tuple[str, str], int] = defaultdict(int)
+    for sign, state in (+1, objects), (-1, held):
+        for each in state:
+            for entry in _own_quotas(each.spec):
+                gained[names.split(each.key.name)[0], entry["name"]] += sign * int(number(entry["nominalQuota"]))
+    for each in held:
+        pool, budget = names.split(each.key.name)
+        raised = [
+            entry | {"nominalQuota": str(int(number(entry["nominalQuota"])) + more)}
+            for entry in (_own_quotas(each.spec) if budget == ROOT else ())
+            if (more := gained[pool, entry["name"]]) > 0
+        ]
+        yield each._replace(spec=_with_quotas(each.spec, raised))
 
 
-def _with_quotas_of(actual: Object, desired: Object) -> Object:
+def _as_it_is(desired: Desired, cluster: ClusterSnapshot) -> Desired:
+    actual = found.spec if (found := cluster.configured[desired.kind].get(desired.key)) else {}
+    weight = {"fairSharing": actual["fairSharing"]} if "fairSharing" in actual else {}
+    return desired._replace(spec=_with_quotas(desired.spec, _own_quotas(actual)) | weight)
+
+
+def _own_quotas(spec: Object) -> list[Object]:
+    """Those in the pool's present flavor."""
+    return list(groups[0]["flavors"][0]["resources"]) if (groups := spec.get("resourceGroups")) else []
+
+
+def _with_quotas(spec: Object, entries: Iterable[Object]) -> Object:
     """Flavors and resources still follow the tree, and come and go with the jobs that need them."""
-    kept = {each["name"]: each for each in actual["flavors"][0]["resources"]}
-    own, *others = desired["flavors"]
-    resources = [kept.get(each["name"], each) for each in own["resources"]]
-    return desired | {"flavors": [own | {"resources": resources}, *others]}
+    if not ((given := {each["name"]: each for each in entries}) and spec.get("resourceGroups")):
+        return spec
+    (group,) = spec["resourceGroups"]
+    own, *others = group["flavors"]
+    resources = [given.get(each["name"], each) for each in own["resources"]]
+    return spec | {"resourceGroups": [group | {"flavors": [own | {"resources": resources}, *others]}]}
 
 
 Objects = Mapping[tuple[Kind, Key], Desired]
 
 
-def objects_by_share(observation: Observation) -> Objects:
+def objects_by_share(observation: Observation, at_largest: bool = False) -> Objects:
     """With quotas fixed at the shares, as if there were no usage and no grant."""
-    plan = {pool.name: _plan(observation, pool) for pool in observation.snapshot.tree.pools}
+    plan = {pool.name: _plan(observation, pool, at_largest) for pool in observation.snapshot.tree.pools}
     return {(each.kind, each.key): each for each in desired_state(observation, plan)}
 
 
@@ -232,14 +255,16 @@ def apportion(total: int, shares: Mapping[str, float]) -> dict[str, int]:
     return parts
 
 
-def _plan(observation: Observation, pool: Pool) -> PoolPlan:
+def _plan(observation: Observation, pool: Pool, at_largest: bool) -> PoolPlan:
     """Sick hosts count too: these quotas stay when they are mended, and Kueue places nothing on them till then."""
     tree, nodes = observation.snapshot.tree.in_pool[pool.name], observation.pools.nodes[pool.name]
-    shares = {team: tree.pool_share[team] for team in tree.teams}
+    shares, offers = {team: tree.pool_share[team] for team in tree.teams}, [node.allocatable for node in nodes]
+    if at_largest and pool.autoscaling:
+        offers += [pool.autoscaling.allocatable] * (pool.autoscaling.max_hosts - len(nodes))
     return PoolPlan(
         quotas=dict.fromkeys(tree.teams, 0),
         profile_quotas={
-            resource: Quotas(apportion(sum(node.allocatable.get(resource, 0) for node in nodes), shares), 0)
+            resource: Quotas(apportion(sum(offer.get(resource, 0) for offer in offers), shares), 0)
             for resource in pool.costs
         },
         standings={name: Standing(0, 0, weight) for name, weight in tree.sibling_share.items()},

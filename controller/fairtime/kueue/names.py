@@ -29,8 +29,10 @@ PLACEHOLDER = f"{PREFIX}placeholder"
 PLACEHOLDER_PRIORITY = "fairtime-placeholder"
 KEEPING = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
 """The annotations that keep an autoscaler from removing a Node."""
+LASTING = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
+"""Those that do so from a pod on it."""
 KEPT = f"{PREFIX}kept"
-"""The annotation that lists those of them that fairtime has set."""
+"""The annotation that lists those of `KEEPING` that fairtime has set."""
 DAY_LABEL = f"{PREFIX}totals-day"
 """On a day's totals, such as 20300131. It is a number, so that the API server can select a range."""
 KUEUE = "kueue.x-k8s.io/"

@@ -14,7 +14,7 @@ What each job is due is `lifecycle`'s to say. This module gives it the facts, ma
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
@@ -88,13 +88,13 @@ class Reconciler:
         """The last cycle had no time for all of its writes."""
         self._settled: Settled = {}
 
-    def carry_out(self, observation: Observation, plan: Plan, desired: Iterable[Desired]) -> list[str]:
+    def carry_out(self, observation: Observation, plan: Plan, desired: Sequence[Desired]) -> list[str]:
         """Returns what stands in the way of the queues being as planned."""
         failed = {name for name, pool in plan.items() if pool.failure}
         jobs = _Jobs(observation, plan, self._writer, self._events, self.stops, self._settled)
         jobs.before_quotas()
-        desired = frozen(desired, observation.cluster) if self._pace.holds(observation, plan) else desired
-        queues = Sync(observation, desired, self._writer, untouched_pools=failed)
+        wanted = frozen(desired, observation.cluster) if self._pace.holds(observation, plan) else desired
+        queues = Sync(observation, wanted, self._writer, untouched_pools=failed)
         problems = queues.run()
         jobs.after_quotas()
         problems += tend_autoscaled_hosts(observation, plan, self._writer, self._namespace)

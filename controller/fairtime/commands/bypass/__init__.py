@@ -19,7 +19,6 @@ from fairtime.commands.options import (
     Kubeconfig,
     Namespace,
     Output,
-    checked_namespace,
     one_line,
     positive_duration,
 )
@@ -51,7 +50,7 @@ def bypass(
     from fairtime.commands.outage import in_json, warn_of_outage
     from fairtime.kueue.reader import connected
 
-    on, namespace = position is Position.ON, checked_namespace(namespace, "--namespace")
+    on = position is Position.ON
     if reason is not None and not on:
         raise InputError([Problem("it is for turning a bypass on", "leave it out", "--reason")])
     reason = None if reason is None else one_line(reason, "--reason")
@@ -97,7 +96,6 @@ def watchdog(
     if dog.after < _SHORTEST_WAIT:
         fix = f"write {_SHORTEST_WAIT:.0f}s or more"
         raise InputError([Problem("an idle controller rests for longer between its cycles", fix, "--after")])
-    namespace = checked_namespace(namespace, "--namespace")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("fairtime").setLevel(logging.INFO)
     with connected(kubeconfig, context) as api, exit_on_signals():

@@ -11,13 +11,13 @@ from functools import partial
 
 from fairtime.commands.bypass.gap import Charged, charge_gap
 from fairtime.commands.handback.procedure import PATIENCE, Handback, Outcome, tree_of_the_queues
-from fairtime.commands.handback.steps import gate_steps, protection_steps, runtime_steps
+from fairtime.commands.handback.steps import gate_steps, runtime_steps
 from fairtime.kube.api import Api, ApiError
 from fairtime.kube.kinds import ADMISSION_CHECK, CONFIG_MAP, LEASE, WORKLOAD, Key, Object
 from fairtime.kube.lease import SAFE_PART, Bypass, LeaseState, with_bypass, without_bypass
 from fairtime.kueue import names
 from fairtime.kueue.observe.cluster import LAST_GOOD, ClusterSnapshot
-from fairtime.kueue.reader import find, list_cluster, unfinished, wait_for
+from fairtime.kueue.reader import find, list_cluster, wait_for
 from fairtime.kueue.status import report_bypass
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.wording import abridged, plural
@@ -67,21 +67,20 @@ class Switch:
         if not handback.free_leavers():
             handback.outcome.unfinished.append("Some Workloads keep changing.")
         # Now as well as at the end, since a job that is deleted takes the evidence with it.
-        return self._charged(before.bypass is not None, handback, cluster, bypass)
+        return self.charge(handback, cluster, bypass, was_on=before.bypass is not None)
 
     def off(self) -> Switched:
         if not (bypass := LeaseState.read(self._lease()).bypass):
             return Switched(was_on=False)
         handback, cluster = Handback(self._api, for_good=False), list_cluster(self._api, self._namespace)
         handback.settle(lambda: gate_steps(cluster))
-        if not handback.settle(lambda: protection_steps(cluster, unfinished(self._api))):
-            raise InputError([Problem("some Workloads keep changing, so the bypass is half off", "run this again")])
-        done = self._charged(True, handback, cluster, bypass)
+        handback.protect_newcomers(cluster)
+        done = self.charge(handback, cluster, bypass)
         self._report(cluster, handback, on=False)
         self._change_lease(partial(_given_back, bypass))
         return done
 
-    def _charged(self, was_on: bool, handback: Handback, cluster: ClusterSnapshot, bypass: Bypass) -> Switched:
+    def charge(self, handback: Handback, cluster: ClusterSnapshot, bypass: Bypass, was_on: bool = True) -> Switched:
         """Whether jobs start must not depend on the books, here or in the report."""
         done = Switched(was_on, handback.outcome)
         if tree := tree_of_the_queues(cluster):

@@ -9,16 +9,28 @@ from functools import cache
 from http import HTTPStatus
 from itertools import chain, zip_longest
 
-from fairtime.commands.handback.steps import Step, job_step, must_leave_first, pod_steps, queue_steps, with_guarantees
+from fairtime.commands.handback.steps import (
+    Step,
+    job_step,
+    kept_host_step,
+    lasting_pod_step,
+    must_leave_first,
+    pod_steps,
+    protection_steps,
+    queue_steps,
+    with_guarantees,
+)
 from fairtime.kube.api import Api, ApiError
-from fairtime.kube.kinds import CLUSTER_QUEUE, POD, WORKLOAD, Key, Kind, Object
+from fairtime.kube.kinds import CLUSTER_QUEUE, NODE, POD, WORKLOAD, Key, Kind, Object
 from fairtime.kueue import names
 from fairtime.kueue.desired import Objects, objects_by_share
 from fairtime.kueue.observe.cluster import ClusterSnapshot
+from fairtime.kueue.observe.nodes import read_node
 from fairtime.kueue.observe.owners import KnownOwners
-from fairtime.kueue.observe.pods import ON_A_NODE, read_pod
+from fairtime.kueue.observe.pods import ON_A_NODE, Pod, read_pod
 from fairtime.kueue.observe.workloads import read_workload
 from fairtime.kueue.reader import find, observe_once, unfinished, wait_for
+from fairtime.model.errors import InputError, Problem
 from fairtime.model.tree import Tree
 from fairtime.model.wording import abridged
 
@@ -71,9 +83,14 @@ class Handback:
         if lost := [each.name for each in tree.reservations if each.end > now]:
             fate = "lapse" if self._for_good else "are not kept meanwhile"
             self.outcome.warnings.append(f"Kueue has no dated reservations, so these {fate}: {abridged(lost)}.")
+        if self._for_good and (growing := [pool.name for pool in tree.pools if pool.autoscaling]):
+            self.outcome.warnings.append(
+                f"Kueue admits jobs only to hosts that are there, so these pools no longer grow: {abridged(growing)}. "
+                "Give their NodePools or node groups a least size."
+            )
         self._warn_of_old_flavors(cluster, tree)
         observation = observe_once(cluster, tree, KnownOwners(lambda *_: None), now)
-        return with_guarantees(objects_by_share(observation), tree)
+        return with_guarantees(objects_by_share(observation, at_largest=self._for_good), tree)
 
     def free_jobs(self) -> bool:
         """Returns whether every job that can be freed at once is."""
@@ -93,8 +110,22 @@ class Handback:
         self.outcome.unfinished += [f"{name} is still stopping." for name in leavers()]
         return self.free_jobs()
 
+    def protect_newcomers(self, cluster: ClusterSnapshot) -> None:
+        """The jobs that began in a bypass, before the queues may preempt again."""
+        if not self.settle(lambda: protection_steps(cluster, unfinished(self._api))):
+            raise InputError([Problem("some Workloads keep changing, so the bypass is half off", "run this again")])
+
     def withdraw_notices(self) -> None:
-        self.settle(lambda: pod_steps(map(read_pod, self._api.items(POD, query=ON_A_NODE))))
+        self.settle(lambda: pod_steps(self._pods()))
+
+    def let_hosts_go(self) -> None:
+        """Their jobs' pods are marked first, so the autoscaler removes each host only once those have ended."""
+        if kept := {node.name for node in map(read_node, self._api.items(NODE)) if node.kept_by_us}:
+            self.settle(lambda: (lasting_pod_step(pod) for pod in self._pods() if pod.workload and pod.node in kept))
+            self.settle(lambda: filter(None, map(kept_host_step, self._api.items(NODE))))
+
+    def _pods(self) -> Iterator[Pod]:
+        return map(read_pod, self._api.items(POD, query=ON_A_NODE))
 
     def delete_placeholders(self, namespace: str) -> None:
         """They would go on renting hosts, and Kueue would take their room for used."""

@@ -192,6 +192,11 @@ def kept_host_step(obj: Object) -> Step | None:
     return Step(f"Node {node.name}", ("let the autoscaler remove it",), NODE, Key("", node.name), "", (Patch(change),))
 
 
+def lasting_pod_step(pod: Pod) -> Step:
+    patch = Patch({"metadata": {"annotations": names.LASTING}})
+    return Step(f"Pod {pod.key}", ("keep the autoscaler from evicting it",), POD, pod.key, "", (patch,))
+
+
 def pod_steps(pods: Iterable[Pod]) -> Iterator[Step]:
     """A job that has been given notice might otherwise exit by itself."""
     patch = Patch({"metadata": {"annotations": {names.STOP_AT: None}}})

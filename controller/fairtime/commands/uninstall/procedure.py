@@ -6,8 +6,9 @@ the admission check last.
 
 import time
 
+from fairtime.commands.bypass.switch import Switch
 from fairtime.commands.handback.procedure import Handback, Outcome
-from fairtime.commands.handback.steps import checks_of, host_step, kept_host_step
+from fairtime.commands.handback.steps import checks_of, host_step
 from fairtime.kube.api import Api
 from fairtime.kube.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, CONFIG_MAP, DEPLOYMENT, LEASE, NODE, POD, Key
 from fairtime.kube.lease import LeaseState, without_bypass
@@ -40,7 +41,7 @@ class Uninstall:
     def __init__(self, api: Api, namespace: str, dry_run: bool) -> None:
         self._api, self._namespace, self._dry_run = api, namespace, dry_run
         self._handback = Handback(api, for_good=True, dry_run=dry_run)
-        self._outcome = self._handback.outcome
+        self._outcome, self._lease = self._handback.outcome, Key(namespace, names.LEASE_NAME)
 
     def run(self) -> Outcome:
         self._check_controller()
@@ -48,13 +49,14 @@ class Uninstall:
         desired = handback.static_objects(cluster)
         self._warn_of_sick_hosts(cluster)
         self._warn_of_loose_replicas()
+        self._wind_up_bypass(cluster)
         if not handback.free_jobs():
             raise InputError([Problem("some Workloads keep changing, so the check is still in place", "run it again")])
         handback.free_leavers()
         handback.withdraw_notices()
         if not handback.settle(lambda: filter(None, map(host_step, self._api.items(NODE)))):
             self._outcome.unfinished.append("Some Nodes keep changing.")
-        handback.settle(lambda: filter(None, map(kept_host_step, self._api.items(NODE))))
+        handback.let_hosts_go()
         handback.delete_placeholders(self._namespace)
         handback.open_queues(cluster, desired)
         self._delete_snapshot()
@@ -111,13 +113,19 @@ class Uninstall:
             self._api.delete(ADMISSION_CHECK, key, gate.uid)
         self._outcome.record(f"AdmissionCheck {key}", ["delete it"])
 
+    def _wind_up_bypass(self, cluster: ClusterSnapshot) -> None:
+        if (lease := find(self._api, LEASE, self._lease)) and (bypass := LeaseState.read(lease).bypass):
+            self._handback.protect_newcomers(cluster)
+            if not self._dry_run:
+                Switch(self._api, self._namespace).charge(self._handback, cluster, bypass)
+            self._outcome.record(f"Lease {self._lease}", ["charge for the bypass"])
+
     def _end_bypass(self) -> None:
         """Helm leaves the Lease behind, and a later install would find itself bypassed."""
-        key = Key(self._namespace, names.LEASE_NAME)
-        if (lease := find(self._api, LEASE, key)) and LeaseState.read(lease).bypass:
+        if (lease := find(self._api, LEASE, self._lease)) and LeaseState.read(lease).bypass:
             if not self._dry_run:
                 self._api.replace(LEASE, without_bypass(lease))
-            self._outcome.record(f"Lease {key}", ["end the bypass"])
+            self._outcome.record(f"Lease {self._lease}", ["end the bypass"])
 
 
 def _live_in(api: Api) -> str | None:

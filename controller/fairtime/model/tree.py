@@ -225,6 +225,16 @@ class Tree:
         stated = {each.name: each.pool_monthly_gpu_hours.get(pool.name) for each in self.budgets}
         return {name: hours * HOUR for name, hours in stated.items() if hours is not None}
 
+    def monthly_use(self, spent: Mapping[str, float]) -> dict[str, float]:
+        """What counts against each monthly limit, from what each name has been charged in the month.
+
+        A department's own figure has the teams that have left it, and its teams' what they used before they came.
+        """
+        return {
+            name: max(spent.get(name, 0), sum([spent.get(team, 0) for team in self.team_names_under[name]]))
+            for name in self.monthly_limits
+        }
+
     def limits_on(self, team: str, user: str) -> list[Limit]:
         """In the tree of one pool, from the top down."""
         if not (self.ceilings or self.user_ceilings):

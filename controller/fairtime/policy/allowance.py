@@ -5,7 +5,6 @@ promised fits in what is left: its window, its notice and its exit. Jobs that ru
 rest, and stop when there is none. A window that reaches into the next month counts in full in both.
 """
 
-from collections import Counter
 from datetime import timedelta
 
 from fairtime.model.jobs import Job, Phase
@@ -20,12 +19,7 @@ class Allowance:
     def __init__(self, snapshot: Snapshot, tree: Tree, state: PoolState) -> None:
         self._tree, self._pool, self._now = tree, state.pool, snapshot.now
         self._handover, self.known = snapshot.handover_timeout, state.spent is not None
-        spent = Counter(state.spent)
-        # A department's own figure has the teams that have left it, and its teams' what they used before they came.
-        self.used = {
-            name: max(spent[name], sum([spent[team] for team in tree.team_names_under[name]]))
-            for name in tree.monthly_limits
-        }
+        self.used = tree.monthly_use(state.spent or {})
         self.left = {name: limit - self.used[name] for name, limit in tree.monthly_limits.items()}
         self.margin = dict.fromkeys(self.left, 0.0)
         """What is put by for exits and running notices. By so much, `left` may dip before their stops are made."""

@@ -22,7 +22,7 @@ from itertools import chain, count
 from fairtime.model.jobs import Job
 from fairtime.model.plan import PoolPlan
 from fairtime.model.reasons import Code
-from fairtime.model.snapshot import Snapshot, seniority
+from fairtime.model.snapshot import HOSTS_TAKE, Snapshot, seniority
 from fairtime.model.tree import Limit, Rules
 from fairtime.policy import tuning
 from fairtime.policy.order import is_debug, urgency
@@ -158,7 +158,7 @@ class _Forecast:
             yield from self._serve(step.teams)
 
     def _line_up(self) -> _Starts:
-        """Gives the times of those that only wait for hosts to come back, or for a new month."""
+        """Gives the times of those that only wait for hosts to come or come back, or for a new month."""
         plan, rank = self._plan, self._accounts.ledger.rank
         budgeted = (plan.lines[team] for team in sorted(plan.lines, key=lambda team: (rank.get(team, ()), team)))
         spare = (job for line in self._state.spare_lines.values() for lane in line.values() for job in lane)
@@ -169,6 +169,8 @@ class _Forecast:
             if job.id in plan.reservations:
                 self._reserved.append(job)
                 self._at(plan.reservations[job.id].at)
+            elif reason.code is Code.AWAITING_HOSTS:
+                yield job, self._now + HOSTS_TAKE
             elif reason.code is Code.AT_MONTHLY_LIMIT or job.id in plan.growth.jobs or not self._accounts.can_run(job):
                 yield from [(job, reason.expected_at)] if reason.expected_at else ()
             elif job.gpus and not job.idle_only and not reason.scarce:  # Otherwise GPUs are not what it waits for.

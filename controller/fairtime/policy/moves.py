@@ -10,12 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from fairtime.model.jobs import Job
 from fairtime.model.plan import Move, Plan, PoolPlan
 from fairtime.model.reasons import Code, Reason
 from fairtime.model.snapshot import HOSTS_TAKE, Chooser, PoolState, Snapshot
 from fairtime.policy.draft import Draft
-from fairtime.policy.placement import could_ever_fit
 
 
 def moves(snapshot: Snapshot, plan: Plan, cycle: Callable[[PoolState], PoolPlan]) -> Iterator[tuple[Chooser, Move]]:
@@ -60,16 +58,10 @@ def _holds_on(snapshot: Snapshot, plan: Plan, chooser: Chooser) -> bool:
 
 
 def _back_home(snapshot: Snapshot, choosers: Sequence[Chooser]) -> Iterator[tuple[Chooser, Move]]:
-    draft = cache(lambda pool: Draft(snapshot, snapshot.pools[pool]))
+    accounts = cache(lambda pool: Draft(snapshot, snapshot.pools[pool]).accounts)
     for chooser in choosers:
-        home = next((pool for pool, job in chooser.as_in.items() if _could_hold(draft(pool), job)), chooser.pool)
+        home = next((pool for pool, job in chooser.as_in.items() if accounts(pool).can_run(job)), chooser.pool)
         if home != chooser.pool:
             said = snapshot.pools[chooser.pool].supply.said
             summary = f"None of its pools can start it now, so it waits in pool {home}."
             yield chooser, Move(home, Reason(Code.MOVED, summary, said))
-
-
-def _could_hold(draft: Draft, job: Job) -> bool:
-    """With the hosts that the pool has now, and within the job's limits."""
-    within = all(job.gpus <= limit.gpus for limit in draft.limits_on(job)) and draft.may_start(job)
-    return within and could_ever_fit(draft.state, job) and draft.guarantees.leave_room_for(job)

@@ -158,7 +158,9 @@ class Accounts:
         return {team: some for team, some in lanes.items() if some}
 
     def can_run(self, job: Job) -> bool:
-        if (limits := self._tree.limits_on(job.team, job.user)) and any(job.gpus > limit.gpus for limit in limits):
+        """Some day, on the hosts that the pool has now. Limits do not hold for spare jobs."""
+        limits = () if job.spare else self._tree.limits_on(job.team, job.user)
+        if limits and any(job.gpus > limit.gpus for limit in limits):
             return False
         return self._may_start(job) and could_ever_fit(self._state, job) and self.guarantees.leave_room_for(job)
 

@@ -8,12 +8,14 @@ import pytest
 from fairtime.model.durations import HOUR
 from fairtime.model.jobs import PodSet
 from fairtime.model.plan import PoolPlan
-from fairtime.model.snapshot import PoolState
+from fairtime.model.reasons import Code
+from fairtime.model.snapshot import PoolState, Supply
 from fairtime.model.tree import Budget
 from fairtime.policy import estimates
 from fairtime.policy.estimates import estimate_starts
 from tests.unit.policy.harness import POOL, Lab, hosts, tree
 from tests.unit.policy.strategies import seeded
+from tests.unit.policy.test_growth import growing
 
 
 def hours_to_wait(lab):
@@ -175,3 +177,18 @@ def test_every_job_that_fits_has_one_that_depends_neither_on_who_asks_nor_on_the
     assert estimate_starts(replace(snapshot, pools={POOL.name: backwards}), POOL.name, plan) == starts
     for job in random.sample(sorted(starts), 3):
         assert estimate_starts(snapshot, POOL.name, plan, only=[job])[job] == starts[job]
+
+
+def test_a_spare_job_has_an_estimate_although_it_is_above_its_teams_limit():
+    lab = Lab(tree(Budget("ours", 1, max_gpus=4), theirs=1), hosts(8))
+    needs(lab, "theirs", 8, 2, window=2, on="h0")
+    job = lab.submit("ours", 8, 0)
+    assert hours_to_wait(lab) == {job: 2}
+
+
+@pytest.mark.parametrize(("trouble", "waits"), [(None, [0.25]), (Code.CLOUD_QUOTA, [])])
+def test_a_job_is_expected_to_start_when_its_new_hosts_are_due_unless_they_are_refused(trouble, waits):
+    lab = growing(4)
+    lab.state.supply = Supply(trouble)
+    lab.submit("a", 8)
+    assert list(hours_to_wait(lab).values()) == waits

@@ -447,7 +447,7 @@ spec:
                           additionalProperties:
                             maxLength: 17
                             minimum: 1
-                            pattern: ^([1-9][0-9]{0,14})(m|Ti|T|Gi|G|Mi|M)?$
+                            pattern: ^([1-9][0-9]{0,14})(m|Ti|T|Gi|G|Mi|M|Ki)?$
                             x-kubernetes-int-or-string: true
                           description: |-
                             What a new host has left for jobs, after its DaemonSets: its GPUs, cpu and memory, and whatever else jobs ask

@@ -1,12 +1,15 @@
 """Pools of slices, time shares and other makers' cards, and pools that lose hosts or have no GPUs."""
 
+from dataclasses import replace
+
 import pytest
 
 from e2e.lab.load import broken_windows
-from e2e.lab.manifests import QUEUE
+from e2e.lab.manifests import QUEUE, Work
 from e2e.stack.controller import NAMESPACE, SERVICE_ACCOUNT
 from e2e.stack.waiting import eventually
 from e2e.stack.web import direct_session
+from tests.e2e.researcher import Researcher, published
 
 EQUAL = {"a": 1, "b": 1}
 LONG = "10m"
@@ -217,6 +220,20 @@ def test_a_job_that_lists_pools_runs_in_the_first_with_room_also_after_a_stop(la
     lab.until_running("overflow")
     assert hosts_of(lab, "overflow") == {own}
     assert lab.get("overflow")["metadata"]["labels"][QUEUE] == f"a.{lab.name}"
+
+
+def test_a_manifest_that_lists_pools_is_foreseen_where_it_would_be_sent(lab):
+    second = f"{lab.name}-second"
+    lab.add_hosts(1)
+    lab.add_hosts(2, pool=second)
+    lab.commit(EQUAL, [lab.pool(), lab.pool(second)])
+    me, gang = Researcher(lab, "local", role="edit"), Work("gang", "a", 8, LONG, pods=2)
+    eventually(lambda: (ground := published(lab).pools.get(second)) and len(ground.hosts) == 2, "the snapshot")
+
+    alone, listing = me.foresees(gang.manifest(), replace(gang, terms={"pools": f"{lab.name},{second}"}).manifest())
+
+    assert [each["answers"][0]["reason"]["code"] for each in (alone, listing)] == ["NeverFits", "Starting"]
+    assert f"It moves to pool {second}" in str(listing["answers"][0]["also"])
 
 
 def test_a_job_that_may_not_be_moved_is_told_and_takes_its_turn_where_it_is(lab):

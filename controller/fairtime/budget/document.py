@@ -99,6 +99,13 @@ class Document:
     problems: list[Problem]
     """Those that did not stop the reading, such as a repeated key."""
 
+    def objects(self) -> list[Node]:
+        """What should be Kubernetes objects: itself, or the items of the List that `kubectl get` prints."""
+        root = self.root
+        if isinstance(root.value, dict) and root.value.get("kind") == "List" and "items" in root.children:
+            return list(root.children["items"].children.values())
+        return [] if root.value is None else [root]
+
 
 def read_documents(text: str, source: str) -> list[Document]:
     try:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from fairtime.budget.checks import doubts, faults_between_fields, faults_of_whole
-from fairtime.budget.document import Document, Node, read_documents, read_text
+from fairtime.budget.document import Document, read_documents, read_text
 from fairtime.budget.schema import GROUP, KIND, VERSION, BudgetTree, schema_at
 from fairtime.budget.values import ADVICE
 from fairtime.model.errors import Fault, FieldPath, InputError, Problem, RefusedError, closest, shorten, show
@@ -27,6 +27,7 @@ Spelling = Callable[[FieldPath], str | None]
 
 
 _MAPPING = "it must be a mapping, not {value}", "write 'key: value' pairs, with a space after each colon"
+_BOOLEAN = "{value} is neither true nor false", "write true or false, without quotes"
 _WORDINGS = {
     "missing": ("it is missing", "add {field!r} with a value"),
     "literal_error": ("{value} is not supported", "write {expected}"),
@@ -37,7 +38,8 @@ _WORDINGS = {
     "int_type": ("it must be a whole number, not {value}", "write one, without quotes or a point"),
     "int_from_float": ("{value} is not a whole number", "round it"),
     "finite_number": ("it is too large", "write a smaller number"),
-    "bool_parsing": ("{value} is neither true nor false", "write true or false"),
+    "bool_parsing": _BOOLEAN,
+    "bool_type": _BOOLEAN,
     "greater_than": ("{value} is too small", "write more than {gt:.0f}"),
     "float_type": ("it must be a number, not {value}", "write one, without quotes or % or any other unit, such as 2.5"),
     "greater_than_equal": ("{value} is too small", "write {ge:.0f} or more"),
@@ -97,7 +99,9 @@ def _validate(data: dict[str, Any], spelling: Spelling) -> tuple[Tree | None, li
 
 
 def _only_tree(documents: list[Document], source: str) -> Document:
-    objects = [Document(node, document.problems) for document in documents for node in _objects(document.root)]
+    objects = [
+        Document(node, each.problems) for each in documents for node in each.objects() if isinstance(node.value, dict)
+    ]
     trees = [found for found in objects if found.root.value.get("kind") == KIND]
     if len(trees) > 1:
         cause = f"this is another {KIND}, after the one on line {trees[0].root.line}"
@@ -109,13 +113,6 @@ def _only_tree(documents: list[Document], source: str) -> Document:
     empty = all(document.root.value is None for document in documents)
     fix = f"write a document with 'apiVersion: {GROUP}/{VERSION}' and 'kind: {KIND}'"
     raise InputError([Problem("it is empty" if empty else f"it holds no {KIND}", fix, source)])
-
-
-def _objects(root: Node) -> list[Node]:
-    """The Kubernetes objects in one document: itself, or the items of the List that `kubectl get` prints."""
-    is_list = isinstance(root.value, dict) and root.value.get("kind") == "List" and "items" in root.children
-    nodes = root.children["items"].children.values() if is_list else [root]
-    return [node for node in nodes if isinstance(node.value, dict)]
 
 
 def _is_attempt(data: dict[str, Any]) -> bool:

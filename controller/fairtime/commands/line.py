@@ -20,7 +20,7 @@ from fairtime.kube.caller import Caller
 from fairtime.kube.kinds import BUDGET_TREE, CONFIG_MAP, LEASE, LIMIT_RANGE, LOCAL_QUEUE, WORKLOAD, Key, Kind, Object
 from fairtime.kube.lease import LeaseState
 from fairtime.kueue import names
-from fairtime.kueue.observe.cluster import Configured, read_configured, read_tree_object, reported_on
+from fairtime.kueue.observe.cluster import Configured, read_configured, reported_on
 from fairtime.kueue.observe.environment import READERS
 from fairtime.kueue.observe.fields import Ref, owner
 from fairtime.kueue.observe.jobs import WorkloadInfo
@@ -188,7 +188,7 @@ class LineReader:
     def _published(self) -> Line | None:
         if published := self._snapshot():
             return Line(published, time.time())
-        followed = reported_on(map(read_tree_object, (self._all(BUDGET_TREE, "") or {}).values()))
+        followed = reported_on((self._all(BUDGET_TREE, "") or {}).values())
         return Line(Published(followed.draft.tree), time.time()) if followed and followed.draft.tree else None
 
     def _snapshot(self) -> Published | None:
@@ -197,7 +197,7 @@ class LineReader:
             outage, store = self.outage, find(self._caller, CONFIG_MAP, Key(self._home, names.SNAPSHOT)) or {}
             author, data = store.get("data", {}).get(names.AUTHOR), store.get("binaryData", {}).get(FORMAT)
             if outage:
-                why = f"the controller is {'bypassed' if outage.bypass else 'down'}"
+                why = f"the controller is {outage.state}"
             elif not author or author != self._leader():
                 why = f"no controller in namespace {self._home} publishes one. An observer or an older version does not"
             elif data == "":
@@ -263,6 +263,8 @@ class LineReader:
             return "NotManaged" if exists or workload.reserved else Code.NO_SUCH_QUEUE
         if info.job and info.pool in line.published.pools:
             return ""
+        if self.outage and not workload.reserved and not info.obstacle:
+            return self.outage.code
         return workload.verdict.reason if workload.verdict else "NoReasonYet"
 
     def _limits(self, namespace: str) -> list[Object]:

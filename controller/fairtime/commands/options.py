@@ -27,6 +27,17 @@ class Format(StrEnum):
     JSON = "json"
 
 
+def checked_namespace(text: str, flag: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", text):
+        fix = "use lower-case letters, digits and hyphens"
+        raise InputError([Problem(f"{text!r} is not the name of a namespace", fix, flag)])
+    return text
+
+
+def _own_namespace(option: typer.CallbackParam, text: str) -> str:
+    return checked_namespace(text, option.opts[0])
+
+
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
 Kubeconfig = Annotated[
     Path | None, typer.Option(help="By default $KUBECONFIG, then ~/.kube/config, then the pod's service account.")
@@ -37,7 +48,10 @@ FleetContexts = Annotated[
 ]
 FleetTimeout = Annotated[str, typer.Option(help="How long to wait for a cluster of the fleet.")]
 Namespace = Annotated[
-    str, typer.Option(envvar="FAIRTIME_NAMESPACE", help="The namespace that fairtime is installed in.")
+    str,
+    typer.Option(
+        envvar="FAIRTIME_NAMESPACE", callback=_own_namespace, help="The namespace that fairtime is installed in."
+    ),
 ]
 ControllerNamespace = Namespace
 """For a parameter `controller_namespace`, in a command whose `--namespace` is the job's."""
@@ -77,13 +91,6 @@ def future_time(text: str, flag: str, now: float, end_of_day: bool = False) -> f
         cause = f"{format_time(moment)} has passed: it is {format_time(now)} now"
         raise InputError([Problem(cause, "write a later time, or leave the flag out", flag)])
     return moment
-
-
-def checked_namespace(text: str, flag: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", text):
-        fix = "use lower-case letters, digits and hyphens"
-        raise InputError([Problem(f"{text!r} is not the name of a namespace", fix, flag)])
-    return text
 
 
 def listed(text: str, flag: str) -> list[str]:

@@ -32,6 +32,16 @@ class Outage(NamedTuple):
     """One is running, and only the bypass keeps it from leading."""
 
     @property
+    def state(self) -> str:
+        """What the controller is."""
+        return "bypassed" if self.bypass else "down"
+
+    @property
+    def code(self) -> str:
+        """A waiting job's reason meanwhile."""
+        return "Bypassed" if self.bypass else "ControllerDown"
+
+    @property
     def message(self) -> str:
         seen = f"was last seen at {format_time(self.last_seen)}" if self.last_seen else "has never been seen at work"
         if not (bypass := self.bypass):

@@ -39,14 +39,14 @@ def simulate(
     from fairtime.simulator.files import is_script, load_scenario, load_script
     from fairtime.simulator.report import render_text
     from fairtime.simulator.results import Results, summary_json
-    from fairtime.simulator.scenario import without_effect
+    from fairtime.simulator.scenario import never_played, without_effect
     from fairtime.simulator.teams import team_figures
 
     results = Results(out, _chosen(policy or POLICIES[:1], POLICIES))
     with redirect_stdout(sys.stderr):  # What a script prints must not spoil the JSON.
         scenario = load_script(source) if is_script(source) else load_scenario(source)
     results.prepare()
-    for warning in without_effect(scenario):
+    for warning in (*without_effect(scenario), *never_played(scenario.tree)):
         warn(f"Warning: {replace(warning, source=str(source))}")
     if is_script(source):
         results.keep_scenario(scenario)

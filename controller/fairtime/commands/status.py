@@ -22,7 +22,6 @@ from fairtime.commands.options import (
     Format,
     Kubeconfig,
     Output,
-    checked_namespace,
 )
 from fairtime.model.durations import HOUR, format_duration
 from fairtime.model.health import HostState
@@ -39,6 +38,7 @@ if TYPE_CHECKING:
         FleetSummary,
         GuaranteeSummary,
         HostSummary,
+        MonthlyLimitSummary,
         PlannedDrainSummary,
         PoolSummary,
         ReservationSummary,
@@ -72,17 +72,16 @@ def status(
     from fairtime.commands.outage import find_outage, warn_of_outage
     from fairtime.kueue.reader import connected, followed_tree
 
-    home = checked_namespace(controller_namespace, "--controller-namespace")
     if fleet is None:
         with connected(kubeconfig, context) as api:
-            outage, tree = warn_of_outage(api, home), followed_tree(api)
+            outage, tree = warn_of_outage(api, controller_namespace), followed_tree(api)
         if output is Format.JSON:
             print(json.dumps(_as_json(tree, outage), indent=2))
         else:
             say(*_cluster_lines(tree, outage), *_shared_pools(tree.summary))
         return
     clusters = Fleet.named(fleet, fleet_timeout, kubeconfig, context)
-    trees, roll = clusters.ask(lambda caller: identify(caller, find_outage(caller, home)))
+    trees, roll = clusters.ask(lambda caller: identify(caller, find_outage(caller, controller_namespace)))
     if output is Format.JSON:
         print(json.dumps(fleet_json(trees, roll), indent=2))
         for remark in _remarks(trees, roll):
@@ -104,7 +103,7 @@ def _cluster_lines(tree: "TreeObject", outage: "Outage | None") -> Iterator[str]
     revision = tree.status.get("revision")
     yield f"BudgetTree {tree.draft.name}" + (f", revision {revision}" if revision else "")
     if outage:
-        yield f"The controller is {'bypassed' if outage.bypass else 'down'}. These are its last figures."
+        yield f"The controller is {outage.state}. These are its last figures."
     if tree.status.get("observedGeneration") != tree.generation:
         advice = "" if outage else " If this lasts, check that it is running."
         yield f"The controller has not seen this version yet.{advice}"
@@ -175,7 +174,8 @@ def summary_lines(summary: "Summary") -> list[str]:
     lines = []
     for pool in summary.pools:
         size = pool.describe_size()
-        lines += ["", f"Pool {pool.name}: {size}, {format_cards(pool.free)} free", *_table(pool, window)]
+        wanted = f", {plural(pool.hosts_wanted, 'more host')} asked for" if pool.hosts_wanted else ""
+        lines += ["", f"Pool {pool.name}: {size}, {format_cards(pool.free)} free{wanted}", *_table(pool, window)]
         lines += [_idle(team) for team in pool.teams if team.idle]
         lines += [*_users(pool), *_commitments(pool)]
     if hosts := summary.health.hosts:
@@ -230,6 +230,8 @@ def _commitments(pool: "PoolSummary") -> Iterator[str]:
         yield f"  {grant.reason}"
     if pool.guarantees:
         yield from ("", "Guarantees", *map(_guarantee, pool.guarantees))
+    if pool.monthly_limits:
+        yield from ("", "Monthly limits", *map(_monthly_limit, pool.monthly_limits))
     if pool.reservations:
         yield from ("", "Dated reservations")
     for reservation in pool.reservations:
@@ -241,6 +243,13 @@ def _commitments(pool: "PoolSummary") -> Iterator[str]:
 def _guarantee(guarantee: "GuaranteeSummary") -> str:
     over = f". {guarantee.describe_trouble()}" if guarantee.over_share else ""
     return f"{guarantee.team}: {guarantee.describe_size()}, {format_cards(guarantee.in_use)} in use{over}"
+
+
+def _monthly_limit(each: "MonthlyLimitSummary") -> str:
+    limit = f"{format_cards(each.limit_gpu_seconds / HOUR)} GPU-hours"
+    if each.used_gpu_seconds is None:
+        return f"{each.budget}: {limit}. Its use is not known yet."
+    return f"{each.budget}: {limit}, {format_cards(each.used_gpu_seconds / HOUR)} used"
 
 
 def _reservation(each: "ReservationSummary") -> Iterator[str]:

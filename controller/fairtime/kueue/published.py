@@ -12,7 +12,7 @@ import gzip
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ from fairtime.kueue.observe.jobs import WorkloadInfo
 from fairtime.kueue.observe.nodes import Taint
 from fairtime.kueue.observe.snapshot import Observation
 from fairtime.model.jobs import Job, Phase, Placement, PodSet
-from fairtime.model.snapshot import Host, PoolState, Snapshot, Supply
+from fairtime.model.snapshot import Chooser, Host, PoolState, Snapshot, Supply
 from fairtime.model.tree import Tree
 from fairtime.model.usage import Fleet, Usage
 
@@ -77,6 +77,16 @@ class Published:
     """By WorkloadPriorityClass."""
 
     def snapshot(self, pool: str, now: float) -> Snapshot:
+        return Snapshot(now, self.tree, {pool: self._state(pool, now)}, self.usage, self.handover_timeout, self.paused)
+
+    def with_choosers(self, choosers: Sequence[Chooser], now: float) -> Snapshot:
+        """Of the pools that those list."""
+        listed = {pool for each in choosers for pool in (each.pool, *each.as_in)}
+        pools = {name: self._state(name, now) for name in self.pools if name in listed}
+        refusing = {name for name, state in pools.items() if state.supply.trouble}
+        return Snapshot(now, self.tree, pools, self.usage, self.handover_timeout, self.paused, choosers, refusing)
+
+    def _state(self, pool: str, now: float) -> PoolState:
         ground = self.pools[pool]
         jobs = (each.job for each in self.entries.values() if each.job and each.pool == pool)
         state = PoolState(self.tree.in_pool[pool].pools[0], ground.hosts, (_turn_by(job, now) for job in jobs))
@@ -85,7 +95,7 @@ class Published:
         state.spent, state.supply = ground.spent, ground.supply
         for host in state.tenants.keys() - state.hosts.keys():  # A job may be newer than the list of hosts.
             state.put_host(Host(host, 0, usable=False))
-        return Snapshot(now, self.tree, {pool: state}, self.usage, self.handover_timeout, self.paused)
+        return state
 
 
 @dataclass(frozen=True)
@@ -99,7 +109,6 @@ class Ground:
     returning: list[Job] = field(default_factory=list)
     disruptions: dict[str, int] = field(default_factory=dict)
     spent: dict[str, float] | None = field(default_factory=dict)
-    """To three digits, or it would be news in each cycle."""
     supply: Supply = field(default_factory=Supply)
 
 
@@ -220,9 +229,18 @@ def _fairly_ordered(entries: Iterable[Entry]) -> list[Entry]:
 def _ground(observation: Observation, pool: str) -> Ground:
     state = observation.snapshot.pools[pool]
     taints = {node.host: node.taints for node in observation.pools.nodes[pool] if node.taints}
-    spent = None if state.spent is None else {name: float(f"{seconds:.3g}") for name, seconds in state.spent.items()}
+    spent = None if state.spent is None else roughly_spent(observation.snapshot.tree.in_pool[pool], state.spent)
     hosts, inherited = list(state.hosts.values()), dict(state.inherited)
     return Ground(hosts, taints, inherited, state.returning, state.disruptions, spent, state.supply)
+
+
+def roughly_spent(tree: Tree, spent: Mapping[str, float]) -> dict[str, float]:
+    """Exact figures would be news in each cycle. Each is within half a percent of the least that is left above it."""
+    scale = dict(spent)
+    for budget, used in tree.monthly_use(spent).items():
+        for name in scale.keys() & {budget, *tree.team_names_under[budget]}:
+            scale[name] = min(scale[name], abs(tree.monthly_limits[budget] - used))
+    return {name: round(seconds, 2 - math.floor(math.log10(max(100, scale[name])))) for name, seconds in spent.items()}
 
 
 def _fold(entries: Iterable[Entry], now: float) -> tuple[list[tuple[PodSet, ...]], list[_Lane]]:

@@ -71,7 +71,7 @@ def advising() -> Iterator[None]:
 
 def followed_tree(api: Api) -> TreeObject:
     """The BudgetTree on which the controller reports."""
-    found = reported_on(map(read_tree_object, api.items(BUDGET_TREE)))
+    found = reported_on(api.items(BUDGET_TREE))
     if not found:
         raise InputError([Problem("the cluster has no BudgetTree", "apply one, such as policies/minimal.yaml")])
     return found
@@ -139,10 +139,12 @@ def unfinished(api: Api, namespace: str = "") -> Iterator[Workload]:
     return filter(None, map(read_workload, api.items(WORKLOAD, namespace)))
 
 
-def observe_once(cluster: ClusterSnapshot, tree: Tree, owners: Owners, now: float) -> Observation:
+def observe_once(
+    cluster: ClusterSnapshot, tree: Tree, owners: Owners, now: float, observing: bool = False
+) -> Observation:
     if cluster.devices.forbidden and any(pool.device_class for pool in tree.pools):
         raise ApiError(HTTPStatus.FORBIDDEN, cluster.devices.forbidden)
-    return observe(cluster, tree, owners, Usage(), {}, now, Timing(settle=0, handover_timeout=0))
+    return observe(cluster, tree, owners, Usage(), {}, now, Timing(settle=0, handover_timeout=0), observing)
 
 
 def owners_in(api: Api, cluster: ClusterSnapshot) -> Owners:

@@ -15,7 +15,7 @@ ACCELERATOR = re.compile(r"nvidia\.com/(gpu|mig-).*|amd\.com/gpu")
 """Resources that are never handed out for free, even where no pool puts a price on them."""
 CLASS_PREFIX = "DeviceClass "
 """With a class's name, it stands for the devices that pods claim through DRA. No real resource has a space."""
-UNITS = {"Ti": 2**40, "T": 10**12, "Gi": 2**30, "G": 10**9, "Mi": 2**20, "M": 10**6}
+UNITS = {"Ti": 2**40, "T": 10**12, "Gi": 2**30, "G": 10**9, "Mi": 2**20, "M": 10**6, "Ki": 2**10}
 """Of the amounts that a host offers."""
 
 _MOST_PODS = 110

@@ -148,6 +148,13 @@ class ReservationSummary(Record):
         return " ".join(sentences)
 
 
+class MonthlyLimitSummary(Record):
+    budget: str
+    limit_gpu_seconds: float
+    used_gpu_seconds: int | None = None
+    """None until the daily totals have been read."""
+
+
 class PoolSummary(Record):
     name: str
     gpus: Cards = 0
@@ -169,6 +176,10 @@ class PoolSummary(Record):
     more_users: int = 0
     offered_gpu_seconds: int = 0
     """Its size at each moment, added up over the part of the usage window that is known."""
+    largest_gpus: Cards | None = None
+    """What it can grow to."""
+    hosts_wanted: int = 0
+    monthly_limits: tuple[MonthlyLimitSummary, ...] = ()
 
     @property
     def teams(self) -> list[BudgetSummary]:
@@ -176,7 +187,7 @@ class PoolSummary(Record):
         return [budget for budget in self.budgets if budget.name not in parents]
 
     def describe_size(self) -> str:
-        return _gpus(self.gpus)
+        return _gpus(self.gpus) + (f" of at most {format_cards(self.largest_gpus)}" if self.largest_gpus else "")
 
     def describe_failure(self) -> str:
         return f"Pool {self.name} is left as it is, so no job starts or stops there, because of {self.failure}."

@@ -19,6 +19,7 @@ from fairtime.model.summary import (
     FleetBudgetSummary,
     FleetSummary,
     HealthSummary,
+    MonthlyLimitSummary,
     PoolSummary,
     SharedPoolSummary,
     Summary,
@@ -139,6 +140,9 @@ def _pool(snapshot: Snapshot, state: PoolState, plan: PoolPlan) -> PoolSummary:
         later_reservations=later,
         users=tuple(users),
         more_users=more_users,
+        largest_gpus=state.pool.cards(state.pool.largest_size) or None,
+        hosts_wanted=plan.growth.hosts,
+        monthly_limits=_monthly_limits(tree, state.spent),
         offered_gpu_seconds=round(snapshot.usage.offered.get(state.pool.name, 0)),
     )
 
@@ -210,6 +214,14 @@ def _used_by_user(tree: Tree, usage: Usage, pool: str) -> dict[tuple[str, str], 
         if team := tree.team_named.get(name):
             used.update({(team, user): round(gpu_seconds) for user, gpu_seconds in users.items()})
     return dict(sorted((+used).items(), key=lambda each: (-each[1], each[0])))
+
+
+def _monthly_limits(tree: Tree, spent: Mapping[str, float] | None) -> tuple[MonthlyLimitSummary, ...]:
+    used = {} if spent is None else {name: round(seconds) for name, seconds in tree.monthly_use(spent).items()}
+    return tuple(
+        MonthlyLimitSummary(budget=name, limit_gpu_seconds=limit, used_gpu_seconds=used.get(name))
+        for name, limit in tree.monthly_limits.items()
+    )
 
 
 def _target(state: PoolState, units: float | None) -> float | None:

@@ -222,7 +222,14 @@ def without_effect(scenario: Scenario) -> Iterator[Problem]:
     for credit in tree.credits:
         if not -tree.rules.usage_window < credit.at < scenario.end:
             yield outside(f"the credit to {credit.team!r}", credit.at)
-    for name, there in scenario.tree.in_pool.items():
+
+
+def never_played(tree: Tree) -> Iterator[Problem]:
+    """What the simulator leaves out, whatever the scenario's dates and hosts."""
+    for name, there in tree.in_pool.items():
+        if there.pools[0].shared:
+            cause = f"pool {name!r} is played as if it were not shared"
+            yield Problem(cause, "expect a team that uses other shared pools to get less of this one")
         if there.pools[0].autoscaling:
             cause = f"pool {name!r} neither grows nor shrinks here: it has the scenario's hosts throughout"
             yield Problem(cause, "give it maxHosts of them, to see its turns at its largest")

@@ -17,7 +17,7 @@ from fairtime.web import html
 
 T = TypeVar("T")
 
-_PAGED = ("tree", "users", "timeline", "windows", "running", "line", "hosts", "commitments")
+_PAGED = ("tree", "fleet", "users", "timeline", "windows", "running", "line", "hosts", "commitments")
 _SUBJECTS = ("budget", "user", "unnamed", "sweep", "job", "q")
 _KEYS = ("pool", *_SUBJECTS, "span", "live", *_PAGED)
 

@@ -24,6 +24,10 @@ def test_both_are_read_and_written(load):
     assert load(tree_yaml(tree)) == tree
 
 
+def test_memory_may_be_copied_from_a_node(load):
+    assert load(growing(HOST.replace("900Gi", "943718400Ki"))) == load(growing())
+
+
 @pytest.mark.parametrize(
     ("content", "line", "cause", "fix"),
     [
@@ -32,6 +36,7 @@ def test_both_are_read_and_written(load):
         (growing(HOST + ", ephemeral-storage: 0"), 5, "is not an amount", "above 0"),
         (growing(HOST + ", ephemeral-storage: true"), 5, "is not an amount", "whole number"),
         (growing(HOST + ", gpus: 8"), 5, "gpus", "as the nodes report it"),
+        (growing(pool='shared: "true"'), 5, "neither true nor false", "without quotes"),
         (growing(pool="resource: none"), 5, "no budget would pay", "remove it"),
         (growing(pool="deviceClass: gpu.nvidia.com"), 5, "through DRA", "device plugin"),
         (growing(more="hostLabels: {class: owned}"), 5, "no new host of this pool can have", "remove it"),

@@ -175,3 +175,14 @@ def test_drain_never_takes_no_names_for_all_nodes(kubeconfig, flags, words):
 )
 def test_bad_flags_are_refused_before_the_cluster_is_asked(fairtime, args, words):
     assert words in refusal(fairtime(*args))[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        *((each, "--namespace") for each in ("report", "pause", "uninstall", "doctor", "drain")),
+        *((each, "--controller-namespace") for each in ("explain", "jobs", "status")),
+    ],
+)
+def test_the_controllers_namespace_must_be_a_name(fairtime, command, flag):
+    assert refusal(fairtime(command, flag, ""))[0] == f"{flag}: '' is not the name of a namespace"

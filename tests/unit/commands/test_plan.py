@@ -186,3 +186,13 @@ def test_the_pull_request_check_fails_only_for_an_invalid_budget(files, tmp_path
     assert (added.returncode, changed.returncode, run(CHECK, "HEAD", "bad").returncode) == (0, 0, 2)
     assert "no valid one to compare" in added.stdout
     assert "| `b` | 25.0% | 50.0% | +25.00 | 336 | 672 | +336 |" in changed.stdout
+
+
+def test_a_pool_that_grows_counts_at_its_largest_even_with_no_host():
+    shape = {"nvidia.com/gpu": 8, "cpu": 60, "memory": "500Gi"}
+    pools = [POOL | {"autoscaling": {"maxHosts": 16, "hostResources": shape}}]
+    grant = {key: value for key, value in GRANT.items() if key != "percentOfPool"} | {"gpus": 32}
+
+    for size in {}, {"main": 0}:
+        (period,) = as_json(compare(tree(pools=pools, grants=[grant]), tree(pools=pools), **size))["periods"]
+        assert hours(period) == {"a": -32 * 168, "b": 32 * 168}

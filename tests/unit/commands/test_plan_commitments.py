@@ -20,10 +20,10 @@ def rows(change):
     return [line.split() for line in as_text(change).splitlines()]
 
 
-def on(cluster, **changes):
+def on(cluster, was=TREE, **changes):
     """The plan for the cluster's tree with these changes."""
     before = cluster.look()
-    old, new = (observe_once(before.cluster, each, _Owners(), cluster.now) for each in (TREE, replace(TREE, **changes)))
+    old, new = (observe_once(before.cluster, each, _Owners(), cluster.now) for each in (was, replace(was, **changes)))
     return against_observation(old, new, {})
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from fairtime.commands.plan.trees import Edit
 from fairtime.model.durations import DAY, HOUR
-from fairtime.model.pools import Autoscaling
+from fairtime.model.pools import Autoscaling, Pool
 from fairtime.model.tree import Credit
 from tests.unit.commands.test_plan import POOL, A, B, compare, tree
 from tests.unit.commands.test_plan_commitments import on
@@ -105,3 +105,32 @@ def test_growth_and_monthly_limits_are_edits_and_name_the_jobs_that_they_bear_on
     assert effects(cluster, pool_monthly_gpu_hours={"gpu": 1}) == {
         "running": "It keeps its window, and then stops once a has used its new poolMonthlyGpuHours."
     }
+
+
+def test_hosts_are_not_promised_to_a_team_with_a_monthly_limit(cluster):
+    cluster.submit("gang", pod_set(pods=2, gpus=8))
+    pools = (replace(TREE.pools[0], autoscaling=Autoscaling(4, {"nvidia.com/gpu": 8})),)
+    limited = replace(TREE, budgets=(replace(TREE.budgets[0], pool_monthly_gpu_hours={"gpu": 999}), TREE.budgets[1]))
+
+    (job,) = on(cluster, limited, pools=pools).jobs
+
+    assert job.effect.endswith("1 new host for it, if its window fits in what is left of poolMonthlyGpuHours.")
+
+
+def test_a_running_job_that_lists_a_pool_which_is_removed_is_named(cluster):
+    cluster.ask(cluster.admit("running", ["h0"]), pools="gpu,other")
+    both = replace(TREE, pools=(*TREE.pools, Pool("other", {"class": "other"})))
+
+    (job,) = on(cluster, both, pools=TREE.pools).jobs
+
+    assert job.effect.startswith("It keeps its window, but will not start again after a stop")
+
+
+@pytest.mark.parametrize(
+    ("more", "warned"),
+    [({}, True), ({"shared": True}, False), ({"autoscaling": Autoscaling(4, {"nvidia.com/gpu": 8})}, False)],
+)
+def test_a_pool_needs_a_node_unless_it_grows_or_is_another_clusters(cluster, more, warned):
+    change = on(cluster, pools=(*TREE.pools, Pool("other", {"class": "other"}, **more)))
+
+    assert ("No node has the labels of pool other." in change.warnings) is warned

@@ -192,3 +192,9 @@ def test_an_empty_record_is_said_so():
 def test_a_length_that_is_none_exits_2(length):
     result = fairtime("plan", "new.yaml", "--replay", length)
     assert (result.returncode, result.stderr.startswith("--replay: ")) == (2, True)
+
+
+def test_a_changed_monthly_limit_is_said_not_to_be_played():
+    old, new = (tree(team("evals", poolMonthlyGpuHours={"main": hours}), team("vision")) for hours in (5000, 1))
+
+    assert "In both columns, the monthly limits in pool 'main' are not played." in replayed(new, old=old).notes

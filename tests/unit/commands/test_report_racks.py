@@ -68,3 +68,13 @@ def test_a_pool_that_grows_is_at_its_largest(today, groups):
     found = host_groups(Pools(replace(TREE, pools=(pool,)), map(read_node, cluster.nodes)))
 
     assert found == [HostGroup("gpu", *each) for each in groups]
+
+
+@pytest.mark.parametrize(("labels", "today", "size"), [({"rack": "a"}, 0, 4), ({"rack": "a"}, 1, 4), ({}, 0, 1)])
+def test_its_racks_are_those_of_its_largest_size(labels, today, size):
+    cluster = Cluster(topology=("rack",), autoscaling=Autoscaling(4, {"nvidia.com/gpu": 8}, labels))
+    for number in range(today):
+        cluster.host(f"h{number}", rack="a")
+    pools = Pools(cluster.tree, map(read_node, cluster.nodes))
+
+    assert with_racks(Scenario("lab", cluster.tree, host_groups(pools), [], 1), pools, {}).hosts_per_rack == size

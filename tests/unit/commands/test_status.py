@@ -7,6 +7,8 @@ from fairtime.commands.status import summary_lines
 from fairtime.model.durations import HOUR
 from fairtime.model.health import HostState
 from fairtime.model.summary import BudgetSummary, HealthSummary, HostSummary, PoolSummary, Summary, UserSummary
+from fairtime.model.tree import Budget
+from tests.unit.policy.test_growth import growing
 from tests.unit.web.support import committed, data_of
 
 
@@ -116,3 +118,15 @@ def test_the_heaviest_users_are_listed_and_their_names_stay_text():
     ]
     assert printed[-3].startswith("And 5 more users.")
     assert printed[-1].endswith("not current: It timed out.")
+
+
+@pytest.mark.parametrize(("spent", "use"), [({"a": 5400}, ", 1.5 used"), (None, ". Its use is not known yet.")])
+def test_a_pool_that_grows_shows_its_largest_size_its_requests_and_monthly_limits(spent, use):
+    lab = growing(4, Budget("a", 1, pool_monthly_gpu_hours={"training": 500}), Budget("b", 1))
+    lab.state.spent = spent
+    lab.submit("b", 8)
+
+    printed = lines(*data_of(lab).summary.pools)
+
+    assert printed[0] == "Pool training: 0 GPUs of at most 32, 0 free, 1 more host asked for"
+    assert printed[-3:-1] == ["Monthly limits", f"a: 500 GPU-hours{use}"]

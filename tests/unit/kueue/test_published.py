@@ -10,6 +10,8 @@ from fairtime import policy
 from fairtime.kueue import published
 from fairtime.kueue.published import decode, encode
 from fairtime.model.jobs import Job
+from fairtime.model.pools import Pool
+from fairtime.model.tree import Budget, Tree
 from fairtime.model.usage import Usage
 from fairtime.model.wording import format_time
 from tests.unit.kueue.support import START, Cluster, pod_set
@@ -125,4 +127,18 @@ def test_the_format_of_today_stays_readable_and_new_fields_are_ignored():
         70,
         {"h0": 6},
         "BadRequest",
+    )
+
+
+@pytest.mark.parametrize("left", [30_000, 15_000, 150, 1, 0, -7])
+def test_what_is_left_of_a_monthly_limit_is_published_to_a_percent(left):
+    limited = Budget("all", 1, pool_monthly_gpu_hours={"gpu": 30_000})
+    tree = Tree("lab", (Pool("gpu"),), (limited, Budget("a", 1, "all"))).in_pool["gpu"]
+    spent = dict.fromkeys(("all", "a"), (30_000 - left) * 3600.0)
+
+    rough = published.roughly_spent(tree, spent)
+
+    assert 30_000 - tree.monthly_use(rough)["all"] / 3600 == pytest.approx(left, rel=0.01)
+    assert (
+        left in (0, 30_000) or published.roughly_spent(tree, {name: each + 1 for name, each in spent.items()}) == rough
     )

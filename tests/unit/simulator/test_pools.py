@@ -14,7 +14,7 @@ from fairtime.simulator.cluster import Meter
 from fairtime.simulator.engine import play
 from fairtime.simulator.figures import assess, figures
 from fairtime.simulator.files import load_scenario, write_scenario
-from fairtime.simulator.scenario import HostGroup, Scenario, without_effect
+from fairtime.simulator.scenario import HostGroup, Scenario, never_played
 from tests.unit.budget.support import REPO
 from tests.unit.simulator.stories import job, runs_of, story
 
@@ -124,15 +124,16 @@ def test_a_job_that_names_no_pool_runs_in_its_teams_default_pool(tmp_path):
     assert {run.job: run.hosts for run in runs} == {"usual": (1,), "told": (0,), "first": (0,)}
 
 
-def test_growth_and_monthly_limits_are_left_out_with_a_warning():
-    pool = Pool("main", autoscaling=Autoscaling(4, {"nvidia.com/gpu": 8}))
+def test_sharing_growth_and_monthly_limits_are_left_out_with_a_warning():
+    pool = Pool("main", autoscaling=Autoscaling(4, {"nvidia.com/gpu": 8}), shared=True)
     tree = Tree("lab", (pool,), (Budget("a", 1, pool_monthly_gpu_hours={"main": 1}),))
     scenario = replace(story(job("first", "a"), job("second", "a")), tree=tree)
 
     schedule = play(scenario)
 
     assert [len(runs_of(schedule, name)) for name in ("first", "second")] == [1, 1]
-    assert [problem.cause.split(":")[0] for problem in without_effect(scenario)] == [
+    assert [problem.cause.split(":")[0] for problem in never_played(scenario.tree)] == [
+        "pool 'main' is played as if it were not shared",
         "pool 'main' neither grows nor shrinks here",
         "the monthly limits in pool 'main' are not played",
     ]

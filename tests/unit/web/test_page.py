@@ -10,6 +10,7 @@ from fairtime.runtime.summary import summarize
 from fairtime.web import Sidelined
 from fairtime.web.selection import Query
 from tests.unit.policy.harness import Lab, hosts, tree
+from tests.unit.policy.test_growth import growing
 from tests.unit.web.support import committed, data_of, html_of, in_a_fleet, small, submit
 
 
@@ -194,3 +195,18 @@ def test_a_shared_pool_shows_the_fleet_and_which_cluster_is_away():
     assert re.search(r"a .*90.0% 25.0% 900 b .*10.0% 75.0% 100", fleet)
     assert "The usage of cluster &lt;west&gt; is not current" in html
     assert 'id="fleet"' not in html_of(data_of(small()))
+
+
+def test_the_table_of_shared_pools_can_be_paged_and_is_in_a_search():
+    data = in_a_fleet(Lab(tree(**{f"team-{number:02}": 1 for number in range(30)}), hosts(8)))
+
+    assert "team-29" not in section(html_of(data), "fleet")
+    assert "team-29" in section(html_of(data, fleet="2"), "fleet")
+    assert "team-07" in section(html_of(data, q="team-07"), "fleet")
+
+
+def test_a_pool_that_has_shrunk_to_nothing_is_no_fault():
+    html = html_of(data_of(growing(4)), Timeline(0, 60, [{"training": Step()}] * 5))
+
+    assert "grows when jobs need one" in section(html, "hosts")
+    assert "It had no host in this time" in section(html, "usage")

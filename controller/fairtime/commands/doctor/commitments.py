@@ -8,12 +8,13 @@ from fairtime.commands.doctor.facts import Facts, Finding, known, warning
 from fairtime.kueue.observe.hosts import HostReader
 from fairtime.kueue.observe.setbacks import Memory
 from fairtime.kueue.reader import empty_observation
+from fairtime.model.pools import Pool
 from fairtime.model.snapshot import Host
 
 
 def guarantees(facts: Facts) -> Iterator[Finding]:
     tree, hosts = known(facts.tree), _hosts(facts)
-    for pool in tree.pools:
+    for pool in _pools_here(facts):
         for problem in capacity.oversized_guarantees(
             tree, pool, capacity.in_service(pool, hosts[pool.name]), facts.now
         ):
@@ -23,7 +24,7 @@ def guarantees(facts: Facts) -> Iterator[Finding]:
 def reservations(facts: Facts) -> Iterator[Finding]:
     tree, hosts = known(facts.tree), _hosts(facts)
     problems = list(capacity.unmatched_reservations(tree, hosts, facts.now))
-    for pool in tree.pools:
+    for pool in _pools_here(facts):
         cards = capacity.in_service(pool, hosts[pool.name])
         problems += capacity.crowded_reservations(tree, pool, cards, hosts[pool.name], facts.now)
     yield from (warning(each.cause, each.fix) for each in problems)
@@ -31,6 +32,11 @@ def reservations(facts: Facts) -> Iterator[Finding]:
     if (followed := known(facts.followed)) and followed.summary:  # Only the controller has the jobs in their way.
         for figures in followed.summary.pools:
             yield from (warning(each.cause, each.fix) for each in capacity.late_reservations(figures))
+
+
+def _pools_here(facts: Facts) -> list[Pool]:
+    elsewhere = facts.pools().elsewhere
+    return [pool for pool in known(facts.tree).pools if pool.name not in elsewhere]
 
 
 def _hosts(facts: Facts) -> dict[str, list[Host]]:

@@ -45,7 +45,6 @@ from fairtime.kueue.observe.cluster import (
     TreeObject,
     read_configured,
     read_stored,
-    read_tree_object,
     reported_on,
 )
 from fairtime.kueue.observe.devices import Devices
@@ -279,7 +278,7 @@ def _denied_rights(api: Api, namespace: str, controller: Deployment | None) -> l
 
 
 def _find_followed(api: Api) -> TreeObject | None:
-    return reported_on(map(read_tree_object, api.items(BUDGET_TREE)))
+    return reported_on(api.items(BUDGET_TREE))
 
 
 def _tree_in_force(api: Api, namespace: str, followed: TreeObject | None) -> Tree:

@@ -51,7 +51,7 @@ def node_capacity(facts: Facts) -> Iterator[Finding]:
         if nodes := pools.nodes[pool.name]:
             yield from _offers(pool, nodes)
             yield from _taints(pool, nodes)
-        elif not pool.autoscaling:
+        elif pool.name in pools.missing:
             labels = ",".join(f"{key}={value}" for key, value in pool.node_labels.items())
             yield warning(f"pool {pool.name} has no node", f"label some {labels}, or correct its nodeLabels")
     if pools.contested:

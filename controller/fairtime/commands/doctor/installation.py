@@ -294,7 +294,9 @@ def foreign_queues(facts: Facts) -> Iterator[Finding]:
         reaching = {
             name
             for name, flavor in flavors.items()
-            if any(flavor.spec.get("nodeLabels", {}).items() <= node.labels.items() for node in pools.nodes[pool.name])
+            if any(
+                flavor.spec.get("nodeLabels", {}).items() <= node.labels.items() for node in pools.candidates(pool.name)
+            )
         }
         if rivals := [name for name, queue in admitting.items() if _gpu_flavors(queue.spec, pool) & reaching]:
             cause = f"other ClusterQueues admit jobs to the hosts of pool {pool.name}, outside any budget"

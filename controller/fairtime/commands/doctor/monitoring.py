@@ -27,7 +27,7 @@ _SCRAPE = "run dcgm-exporter on every GPU node, and have this Prometheus scrape 
 def usage(facts: Facts) -> Iterator[Finding]:
     if (leaders := known(facts.leaders)) is None:
         fix = "have it scrape the Service fairtime-metrics, and check --prometheus-selector"
-        yield error("Prometheus scrapes no replica of the controller, so nobody is charged", fix)
+        yield error("Prometheus scrapes no replica of the controller, so usage comes only from the daily totals", fix)
     elif leaders > 1:
         cause = f"Prometheus has {leaders} leaders, so the usage of several clusters may be mixed"
         yield error(cause, "pick one cluster with --prometheus-selector, here and for the controller")

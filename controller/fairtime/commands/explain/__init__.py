@@ -19,7 +19,6 @@ from fairtime.commands.options import (
     Format,
     Kubeconfig,
     Output,
-    checked_namespace,
     job_namespace,
 )
 from fairtime.model.errors import InputError, Problem
@@ -57,15 +56,14 @@ def explain(
     if (job is None) == (filename is None):
         raise InputError([Problem("it takes either a job's name or a manifest", "write JOB, or -f FILE", "explain")])
     asked = read_manifests(filename) if filename is not None else JobName.parse(job or "")
-    home = checked_namespace(controller_namespace, "--controller-namespace")
     with advising():
         caller = Caller(kubeconfig, context)
         namespace = job_namespace(caller, namespace)
-        outage = warn_of_outage(caller, home)
+        outage = warn_of_outage(caller, controller_namespace)
         if isinstance(asked, JobName):
-            explanations = [explain_job(gather(caller, namespace, asked, home))]
+            explanations = [explain_job(gather(caller, namespace, asked, controller_namespace))]
         else:
-            explanations = foresee(caller, asked, namespace, home)
+            explanations = foresee(caller, asked, namespace, controller_namespace)
     if output is Format.JSON:
         items = [each.model_dump(by_alias=True, mode="json") for each in explanations]
         result = items[0] if filename is None else {"items": items}

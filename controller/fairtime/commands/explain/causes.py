@@ -22,7 +22,7 @@ from fairtime.commands.explain.answer import (
 )
 from fairtime.commands.explain.facts import JobFacts, PodRecord, Queue, Remark, WorkloadRecord, details_in, lacks_hosts
 from fairtime.commands.line import Prospect
-from fairtime.kueue.observe.autoscaler import TRYING
+from fairtime.kueue.observe.autoscaler import TRYING, cause_of
 from fairtime.model.durations import format_duration
 from fairtime.model.health import HostState
 from fairtime.model.pools import format_cards
@@ -54,7 +54,6 @@ _MOST_LISTED = 12
 _OUT_OF_SERVICE = (HostState.DRAINING, HostState.OVERDUE, HostState.DRAINED)
 _MOST_HOSTS = 3
 _IMAGE_FAULTS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
-_SCALING_UP = ("TriggeredScaleUp", "Nominated")
 _NO_SNAPSHOT = found(
     Outlook.UNKNOWN, None, "NoSnapshot", "No fault was found in it, but only the controller's snapshot can tell more."
 )
@@ -214,11 +213,11 @@ def _outage(facts: JobFacts) -> Answer | None:
     if outage.bypass:
         message = f"fairtime is bypassed, since {format_time(outage.bypass.since)}. Kueue starts jobs, and stops none."
         advice = "A job starts when GPUs are free and Kueue picks it. Its place in line counts again afterwards."
-        return found(Outlook.NOT_YET, Layer.CONTROLLER, "Bypassed", message, advice)
+        return found(Outlook.NOT_YET, Layer.CONTROLLER, outage.code, message, advice)
     since = f" It was last seen at {format_time(outage.last_seen)}." if outage.last_seen else ""
     message = f"fairtime's controller is down.{since} Running jobs stay protected, and no job starts."
     advice = "Tell an operator. The job keeps its place in line."
-    return found(Outlook.NOT_YET, Layer.CONTROLLER, "ControllerDown", message, advice)
+    return found(Outlook.NOT_YET, Layer.CONTROLLER, outage.code, message, advice)
 
 
 def _failed_pool(facts: JobFacts, queue: Queue | None) -> Answer | None:
@@ -278,7 +277,7 @@ _MEANINGS: dict[str, _Meaning] = {
         Outlook.NOT_YET, Layer.CLOUD, "A higher quota would not help. Wait, ask for fewer GPUs, or use another pool."
     ),
     Code.AUTOSCALER_LIMIT: _Meaning(
-        Outlook.NOT_YET, Layer.CLOUD, "Ask an operator to raise the autoscaler's limit to the pool's `maxHosts`."
+        Outlook.NOT_YET, Layer.CLOUD, "Ask an operator to raise the autoscaler's limit, or use another pool."
     ),
     Code.NO_NEW_HOSTS: _Meaning(
         Outlook.NOT_YET, Layer.CLOUD, "Ask an operator whether the autoscaler runs, and can make the pool's hosts."
@@ -510,7 +509,9 @@ def _unschedulable(pods: Sequence[PodRecord], total: int, facts: JobFacts) -> An
     relayed = quote(pod.autoscaler, "the autoscaler")
     if relayed.code in TRYING:
         return answer.overruled_by(Answer(outlook=Outlook.NOT_YET, layer=Layer.CLOUD, reason=relayed))
-    if relayed.code == "NotTriggerScaleUp" and not any(word in relayed.message for word in ("max ", "backoff")):
+    if (cause := cause_of(relayed.message)) is not Code.NO_NEW_HOSTS:
+        return answer.overruled_by(_stuck(Layer.CLOUD, relayed, _MEANINGS[cause].help))
+    if relayed.code == "NotTriggerScaleUp" and "backoff" not in relayed.message:
         return answer.but(also=(relayed,))  # A new node would not help, so the cloud is not the cause.
     advice = "Ask an operator about the cloud's quota and capacity, and the autoscaler's limits."
     return answer.overruled_by(_stuck(Layer.CLOUD, relayed, advice))

@@ -29,7 +29,7 @@ from fairtime.commands.line import JOB, Line, LineReader
 from fairtime.kube.caller import Caller
 from fairtime.kube.kinds import BUDGET_TREE, POD, WORKLOAD, Key, Kind, Object
 from fairtime.kueue import names
-from fairtime.kueue.observe.cluster import TreeObject, read_tree_object, reported_on
+from fairtime.kueue.observe.cluster import TreeObject, reported_on
 from fairtime.kueue.observe.fields import Ref, conditions, owner
 from fairtime.kueue.observe.workloads import details_of
 from fairtime.kueue.state import ANNOTATION, Condition, State, StopRecord
@@ -125,7 +125,7 @@ def _foreseen(record: WorkloadRecord, workload: Object, line: Line | None) -> Wo
 
 
 def _followed_tree(caller: Caller) -> TreeObject | None:
-    return reported_on(map(read_tree_object, caller.listing(BUDGET_TREE) or ()))
+    return reported_on(caller.listing(BUDGET_TREE) or ())
 
 
 def ref_to(obj: Object) -> Ref:

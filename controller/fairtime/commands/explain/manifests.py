@@ -7,8 +7,8 @@ line together, in a copy of the controller's snapshot, and the policy is run on 
 import re
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from http import HTTPStatus
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from yaml.reader import Reader
 
+from fairtime import policy
 from fairtime.budget.document import MAX_FILE_BYTES, Node, decode, read_documents
 from fairtime.commands.explain.answer import Answer, Explanation, Finding, Layer, Outlook, Unread, found
 from fairtime.commands.explain.causes import explain_unsubmitted
@@ -33,7 +34,8 @@ from fairtime.kueue.published import entry_of
 from fairtime.kueue.submissions import GROUP_LABEL, MALFORMED, UnsizedError, is_job, queue_label, workloads_for
 from fairtime.model.errors import InputError, Problem, show
 from fairtime.model.pools import class_resource
-from fairtime.model.reasons import Code
+from fairtime.model.reasons import Code, Reason
+from fairtime.model.snapshot import Chooser
 
 _NOT_THE_JOBS_FAULT = (0, HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
 
@@ -55,18 +57,11 @@ def read_manifests(name: str) -> list[Manifest]:
     if len(data) > MAX_FILE_BYTES or Reader.NON_PRINTABLE.search(text := decode(data)):
         raise InputError([Problem("it is not a text of 1 MiB or less", "give a YAML or JSON manifest", source)])
     documents = read_documents(text, source)
-    nodes = [node for document in documents for node in _objects(document.root)]
+    nodes = [node for document in documents for node in document.objects()]
     problems = [problem for document in documents for problem in document.problems]
     if problems := problems + [problem for node in nodes for problem in _faults(node, source)]:
         raise InputError(problems)
     return [Manifest(node.value, f"{source}:{node.line}") for node in nodes]
-
-
-def _objects(node: Node) -> Iterator[Node]:
-    if isinstance(node.value, dict) and node.value.get("kind") == "List" and "items" in node.children:
-        yield from node.children["items"].children.values()
-    elif node.value is not None:
-        yield node
 
 
 def _faults(node: Node, source: str) -> Iterator[Problem]:
@@ -131,8 +126,29 @@ class _Foresight:
             workloads = [workload for each in candidates for workload in each.workloads]
             owners = [obj for each in candidates for obj in each.objects]
             infos = {info.workload.uid: info for info in self._reader.infos(line, workloads, owners)}
-            line = line.with_jobs(entry_of(info, line.published.tree) for info in infos.values())
+            line = _with(line, infos.values())
+            for info, why in self._moved(line, list(infos.values()), owners):
+                infos[info.workload.uid], line = info, _with(line, [info])
+                (candidate,) = (each for each in candidates if info.workload.uid in (one.uid for one in each.workloads))
+                candidate.also.append(Finding(code=why.code, message=why.summary, source="fairtime, if it came now"))
         return [self._explanation(each, line, [infos[one.uid] for one in each.workloads]) for each in candidates]
+
+    def _moved(
+        self, line: Line, infos: Sequence[WorkloadInfo], owners: Sequence[Object]
+    ) -> list[tuple[WorkloadInfo, Reason]]:
+        """Those that list pools and would be sent to another, each as it would be there."""
+        listing = [each for each in infos if len(each.pools) > 1 and not line.published.paused]
+        there: dict[str, dict[str, WorkloadInfo]] = {each.workload.uid: {} for each in listing}
+        for each in listing:
+            for pool in each.pools:
+                relabelled = replace(each.workload, local_queue=f"{each.queue}.{pool}")
+                (there[each.workload.uid][pool],) = self._reader.infos(line, [relabelled], owners)
+        choosers = [
+            Chooser(uid, info.pool, {pool: each.job for pool, each in by_pool.items() if each.job})
+            for info, (uid, by_pool) in zip(listing, there.items(), strict=True)
+        ]
+        plans = policy.plan(line.published.with_choosers(choosers, line.now), explain=False).values()
+        return [(there[uid][move.pool], move.reason) for plan in plans for uid, move in plan.moves.items()]
 
     def _candidates(self) -> list[_Candidate]:
         found: dict[object, _Candidate] = {}
@@ -262,6 +278,10 @@ class _Foresight:
             answers=tuple(each.but(also=(*each.also, *candidate.also)) for each in answers),
             not_checked=tuple(Unread(what=gap.what, why=gap.why) for gap in (*candidate.gaps, *self._caller.gaps)),
         )
+
+
+def _with(line: Line, infos: Iterable[WorkloadInfo]) -> Line:
+    return line.with_jobs(entry_of(info, line.published.tree) for info in infos)
 
 
 def _record_of(info: WorkloadInfo, line: Line) -> WorkloadRecord:

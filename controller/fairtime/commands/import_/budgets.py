@@ -10,6 +10,7 @@ from fairtime.budget.values import LONGEST_BUDGET_NAME
 from fairtime.commands.import_.pools import DraftPool, choices
 from fairtime.commands.import_.stock import Namer, Stock, quotas, selects
 from fairtime.kube.kinds import Key, Object
+from fairtime.kueue.names import PREFIX
 from fairtime.kueue.observe.fields import number
 from fairtime.model.tree import SPARE_QUEUE
 
@@ -165,7 +166,8 @@ class BudgetDrafter:
         if later:
             self._notes.append(
                 f"Falling back to another flavor: the queue names of {source} lead to pool {first.name} alone. "
-                f"Jobs for other hosts must name {' or '.join(f'{name}.{pool.name}' for pool in later)}."
+                f"Jobs for other hosts must name {' or '.join(f'{name}.{pool.name}' for pool in later)}, "
+                f"or list pools in the annotation {PREFIX}pools."
             )
         self._note_other_flavors(source)
         if not (namespaces := sorted(self._namespaces(source))):

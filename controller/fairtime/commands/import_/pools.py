@@ -27,6 +27,8 @@ from fairtime.model.pools import (
 )
 from fairtime.model.wording import abridged
 
+_GROWING = "If an autoscaler adds its hosts, give it `autoscaling`, or none will be added."
+
 
 @dataclass(eq=False)
 class DraftPool:
@@ -234,7 +236,7 @@ def _changes_of_hosts(stock: Stock, pools: Sequence[DraftPool]) -> Iterator[str]
         if unlabelled := [node.name for node in nodes if not node.labels.keys() >= {*each.pool.topology}]:
             yield f"Nodes that lack a level of pool {each.name} take no new job: {abridged(unlabelled)}. Label them."
         if not nodes:
-            yield f"Pool {each.name} has no node today, so its jobs would wait."
+            yield f"Pool {each.name} has no node today, so its jobs would wait. {_GROWING}"
         elif not units and (classes := _device_classes(nodes)):
             yield (
                 f"The nodes of pool {each.name} serve no {each.pool.offer}, but have devices of {abridged(classes)}. "
@@ -243,3 +245,6 @@ def _changes_of_hosts(stock: Stock, pools: Sequence[DraftPool]) -> Iterator[str]
         elif units * each.pool.unit > quota + 1e-6:
             size = each.pool.describe(units)
             yield f"Pool {each.name} shares out all {size} of its nodes. The quotas came to {format_cards(quota)}."
+        elif units * each.pool.unit < quota - 1e-6:
+            size = each.pool.describe(units)
+            yield f"Pool {each.name} has {size} today, and the quotas came to {format_cards(quota)}. {_GROWING}"

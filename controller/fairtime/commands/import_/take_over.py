@@ -15,13 +15,12 @@ from fairtime.kueue import names
 from fairtime.kueue.desired import objects_by_share
 from fairtime.kueue.observe.cluster import ClusterSnapshot, Configured, read_configured
 from fairtime.kueue.observe.jobs import refusal
-from fairtime.kueue.observe.snapshot import Observation, Timing, observe
+from fairtime.kueue.observe.snapshot import Observation
 from fairtime.kueue.observe.workloads import Workload
-from fairtime.kueue.reader import find, list_cluster, owners_in, unfinished, wait_for
+from fairtime.kueue.reader import find, list_cluster, observe_once, owners_in, unfinished, wait_for
 from fairtime.kueue.sync import without_nulls
 from fairtime.model.errors import InputError, Problem
 from fairtime.model.reasons import Code
-from fairtime.model.usage import Usage
 
 _PATIENCE = 20.0
 _SYNCERS = {
@@ -81,8 +80,7 @@ def takeovers(api: Api, namespace: str) -> list[Takeover]:
     queued: dict[Key, list[Workload]] = {}
     for workload in cluster.workloads.values():
         queued.setdefault(Key(workload.key.namespace, workload.local_queue), []).append(workload)
-    timing = Timing(settle=0, handover_timeout=0)
-    observation = observe(cluster, tree, owners_in(api, cluster), Usage(), {}, time.time(), timing, observing=True)
+    observation = observe_once(cluster, tree, owners_in(api, cluster), time.time(), observing=True)
     found = []
     for kind, key, spec in objects_by_share(observation).values():
         if kind == LOCAL_QUEUE and not ((old := cluster.configured[kind].get(key)) and old.ours):

@@ -17,7 +17,6 @@ from fairtime.commands.options import (
     Format,
     Kubeconfig,
     Output,
-    checked_namespace,
     job_namespace,
 )
 from fairtime.model.errors import InputError
@@ -50,7 +49,6 @@ def jobs(
     from fairtime.kube.caller import Caller
     from fairtime.kueue.reader import advising
 
-    home = checked_namespace(controller_namespace, "--controller-namespace")
     everywhere = everywhere or (team is not None and namespace is None)
     with advising():
         caller = Caller(kubeconfig, context)
@@ -59,7 +57,7 @@ def jobs(
 
     def look() -> "Listing":
         with advising():
-            return list_jobs(caller, selection, home)
+            return list_jobs(caller, selection, controller_namespace)
 
     def show(listing: "Listing") -> None:
         if output is Format.JSON:

@@ -4,7 +4,7 @@ Both trees go through the controller's own code, with quotas fixed at the shares
 a plan cannot drift from what the controller then does.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import chain
@@ -89,7 +89,8 @@ def against_observation(before: Observation | None, after: Observation, gpus: Ma
     hosts = {name: [*state.hosts.values()] for name, state in snapshot.pools.items()}
     outlook = summarize(snapshot, plan).pools
     failures = (pool.describe_failure() for pool in outlook if pool.failure)
-    change = _between(before.snapshot.tree if before else None, snapshot.tree, gpus, hosts, outlook, snapshot.now)
+    old = before.snapshot.tree if before else None
+    change = _between(old, snapshot.tree, gpus, hosts, outlook, snapshot.now, after.pools.elsewhere)
     return replace(
         change,
         objects=tuple(_object_changes(objects_by_share(before) if before else {}, desired, after.cluster)),
@@ -105,21 +106,25 @@ def _between(
     hosts: commitments.Hosts | None,
     outlook: Sequence[PoolSummary],
     now: float,
+    elsewhere: Container[str] = (),
 ) -> Change:
     """All but Kueue's objects and the jobs. `hosts` and `outlook`, the new tree's first cycle, need a cluster."""
     grants = (grant for tree in (new, old) if tree for grant in tree.grants if grant.gpus and grant.end > now)
     levels = {pool.name: pool.topology for pool in old.pools} if old else {}
-    shortfalls = [*commitments.shortfalls(new, gpus, hosts, now), *chain(*map(capacity.late_reservations, outlook))]
+    growing = (pool for pool in new.pools if pool.autoscaling)
+    sizes = {**gpus, **{pool.name: capacity.at_largest(pool, gpus.get(pool.name, 0)) for pool in growing}}
+    here = {pool: cards for pool, cards in gpus.items() if pool not in elsewhere}
+    shortfalls = [*commitments.shortfalls(new, here, hosts, now), *chain(*map(capacity.late_reservations, outlook))]
     return Change(
         edits=tuple(edits(old, new)),
-        periods=tuple(periods(old, new, gpus, now)),
+        periods=tuple(periods(old, new, sizes, now)),
         objects=(),
         jobs=None,
         warnings=(*_warnings(old, new, gpus, now), *dict.fromkeys(map(str, shortfalls))),
         guarantees=tuple(commitments.guarantee_changes(old, new, gpus, now)),
         reservations=tuple(commitments.reservation_changes(old, new, hosts, outlook, now)),
         new_levels=tuple(pool.name for pool in new.pools if levels.get(pool.name, pool.topology) != pool.topology),
-        unsized=tuple(sorted({grant.pool for grant in grants} - gpus.keys())),
+        unsized=tuple(sorted({grant.pool for grant in grants} - sizes.keys())),
     )
 
 
@@ -148,7 +153,7 @@ def _warnings(old: Tree | None, new: Tree, gpus: Mapping[str, float], now: float
 def _cluster_warnings(before: Observation | None, after: Observation) -> Iterator[str]:
     old, listed = _capacity(before) if before else {}, after.snapshot.tree.budgets
     for pool, gpus in _capacity(after).items():
-        if not after.pools.nodes[pool]:
+        if pool in after.pools.missing:
             yield f"No node has the labels of pool {pool}."
         elif old.get(pool, gpus) != gpus:
             yield f"Pool {pool} goes from {old[pool]:g} to {gpus:g} GPUs. Both columns of hours are for the new size."

@@ -13,12 +13,13 @@ from fairtime.kube.kinds import LOCAL_QUEUE, Key
 from fairtime.kueue import names
 from fairtime.kueue.desired import Objects
 from fairtime.kueue.observe.jobs import WorkloadInfo, refusal
-from fairtime.kueue.observe.owners import read_contract
+from fairtime.kueue.observe.owners import read_contract, read_pools
 from fairtime.kueue.observe.snapshot import Observation
 from fairtime.kueue.observe.workloads import Workload
 from fairtime.model.credits import names_of
 from fairtime.model.durations import format_duration
 from fairtime.model.errors import InputError, Problem
+from fairtime.model.jobs import Job
 from fairtime.model.plan import Plan
 from fairtime.model.tree import SPARE_QUEUE, DatedReservation, Limit, Tree
 from fairtime.model.wording import plural
@@ -120,13 +121,17 @@ class JobEffects:
             return f"Its window goes from {format_duration(before.job.window)} to {format_duration(after.job.window)}."
         if budget := self._new_monthly_limit(after):
             return f"It starts only if its window fits in what {budget} has left of its new poolMonthlyGpuHours."
-        return self._growth(after.job.id, after.pool)
+        return self._growth(after.job, after.pool)
 
-    def _growth(self, job: str, pool: str) -> str | None:
-        if (job in self._growing) == (job in self._was_growing):
+    def _growth(self, job: Job, pool: str) -> str | None:
+        """What has been used of a monthly limit is not known here."""
+        if (job.id in self._growing) == (job.id in self._was_growing):
             return None
-        if job in self._growing:
-            return f"Pool {pool} asks for {plural(self._growing[job], 'new host')} for it."
+        if job.id in self._growing:
+            there = self._tree.in_pool[pool]
+            limited = there.monthly_limits.keys() & there.team_paths.get(job.team, ())
+            unless = ", if its window fits in what is left of poolMonthlyGpuHours" if limited else ""
+            return f"Pool {pool} asks for {plural(self._growing[job.id], 'new host')} for it{unless}."
         return f"Pool {pool} no longer asks for new hosts for it."
 
     def _share(self, info: WorkloadInfo) -> str | None:
@@ -200,6 +205,7 @@ def _refusal(tree: Tree, info: WorkloadInfo) -> Problem | None:
     """Of its annotations, if it had to start anew."""
     try:
         read_contract(info.layers, tree.rules_for(info.pool, info.team(tree)), info.queue == SPARE_QUEUE)
+        read_pools(info.layers, list(tree.in_pool), info.pool)
     except InputError as error:
         return error.problems[0]
     return None

@@ -18,7 +18,7 @@ from fairtime.model.tree import Tree
 from fairtime.model.wording import format_time, plural
 from fairtime.simulator.engine import play
 from fairtime.simulator.recording import NothingToPlayError
-from fairtime.simulator.scenario import HostGroup, Scenario, Submission, room_for, without_effect
+from fairtime.simulator.scenario import HostGroup, Scenario, Submission, never_played, room_for, without_effect
 from fairtime.simulator.teams import Course, Served
 from fairtime.simulator.timeline import histories_of
 
@@ -142,6 +142,9 @@ def compare(old: Side, new: Side) -> Replay:
             for what, count in side.changed.items()
         ),
         *_dated(old.scenario, new.scenario),
+        *dict.fromkeys(
+            f"In both columns, {each.cause}." for side in (old, new) for each in never_played(side.scenario.tree)
+        ),
     ]
     return Replay(
         start=old.scenario.start,

@@ -12,7 +12,6 @@ from fairtime.commands.options import (
     Context,
     ControllerNamespace,
     Kubeconfig,
-    checked_namespace,
     positive_duration,
 )
 from fairtime.commands.submit import flags
@@ -52,7 +51,6 @@ def shell(
     from fairtime.kube.caller import Caller
     from fairtime.kueue.reader import advising
 
-    home = checked_namespace(controller_namespace, "--controller-namespace")
     seconds = positive_duration(linger, "--linger")
     request = Request(
         name=fresh_name(["shell"]),
@@ -75,7 +73,7 @@ def shell(
     ]
     with advising():
         caller = Caller(kubeconfig, context)
-        reader = LineReader(caller, home)
+        reader = LineReader(caller, controller_namespace)
         reader.warn_of_outage()
         site = survey(caller, reader, namespace, queue, pool, template)
         window = debug_window(site.where) if min_runtime is None else min_runtime

@@ -21,7 +21,6 @@ from fairtime.commands.options import (
     Format,
     Kubeconfig,
     Output,
-    checked_namespace,
     future_time,
 )
 from fairtime.commands.signals import exit_on_signals
@@ -122,7 +121,6 @@ def submit(
             if value is not None
         },
     )
-    home = checked_namespace(controller_namespace, "--controller-namespace")
 
     def draft(caller: Caller, reader: LineReader) -> "Submission":
         return prepare(caller, survey(caller, reader, namespace, queue, pool, template), request)
@@ -130,14 +128,16 @@ def submit(
     with advising(), exit_on_signals():
         if fleet is None:
             caller = Caller(kubeconfig, context)
-            reader = LineReader(caller, home)
+            reader = LineReader(caller, controller_namespace)
             outage, submission, chosen = reader.warn_of_outage(), draft(caller, reader), {}
         else:
             from fairtime.commands.fleet import Fleet
             from fairtime.commands.submit.choice import choose_cluster
 
             clusters = Fleet.named(fleet, fleet_timeout, kubeconfig, context)
-            caller, submission, outage, choice = choose_cluster(clusters, draft, namespace, request.name, home)
+            caller, submission, outage, choice = choose_cluster(
+                clusters, draft, namespace, request.name, controller_namespace
+            )
             warn(*choice.lines())
             chosen = choice.model_dump(by_alias=True, mode="json")
         receipt = _receipt(submission) | chosen | in_json(outage)

@@ -18,7 +18,7 @@ from fairtime.commands.submit.request import refusal
 from fairtime.commands.submit.submission import Submission
 from fairtime.kube.caller import Caller
 from fairtime.kube.kinds import Key
-from fairtime.kueue.names import QUEUE_LABEL
+from fairtime.kueue.names import PREFIX, QUEUE_LABEL
 from fairtime.kueue.reader import find
 from fairtime.model.durations import format_roughly
 from fairtime.model.errors import InputError, Problem
@@ -116,9 +116,11 @@ def choose_cluster(
 
 
 def _foresee(caller: Caller, submission: Submission, home: str) -> list[Explanation]:
-    """A copy of the Job stands in the line of each of its pools."""
+    """The Job will move to whichever of its pools can start it first. So a copy with no list stands in each line."""
     (job, *companions), where = submission.objects, submission.site.where
-    copies = [job | {"metadata": job["metadata"] | {"labels": {QUEUE_LABEL: each.queue}}} for each in where.choices]
+    terms = {key: value for key, value in job["metadata"].get("annotations", {}).items() if key != f"{PREFIX}pools"}
+    metadata = job["metadata"] | {"annotations": terms}
+    copies = [job | {"metadata": metadata | {"labels": {QUEUE_LABEL: each.queue}}} for each in where.choices]
     return foresee(caller, [Manifest(obj, "submit") for obj in (*copies, *companions)], where.namespace, home)
 
 
@@ -127,8 +129,7 @@ def _offer(context: str, bid: _Bid, outage: Outage | None) -> Offer:
         reason = Finding(code="Refused", message=" ".join(map(str, bid.draft.problems)), source="submit")
         return Offer(context=context, possible=False, reason=reason)
     if outage:
-        code, state = ("Bypassed", "bypassed") if outage.bypass else ("ControllerDown", "down")
-        reason = Finding(code=code, message=f"Its controller is {state}.", source="submit")
+        reason = Finding(code=outage.code, message=f"Its controller is {outage.state}.", source="submit")
         return Offer(context=context, possible=True, reason=reason)
     return min((read_offer(context, each) for each in bid.explanations), key=attrgetter("rank"))
 

@@ -49,7 +49,11 @@ class AutoscalerEvent(NamedTuple):
 
     @property
     def cause(self) -> Code:
-        return next((code for code, words in _CAUSES.items() if words.search(self.message)), Code.NO_NEW_HOSTS)
+        return cause_of(self.message)
+
+
+def cause_of(message: str) -> Code:
+    return next((code for code, words in _CAUSES.items() if words.search(message)), Code.NO_NEW_HOSTS)
 
 
 def source_of(event: Object) -> str:

@@ -115,9 +115,11 @@ def _read_draft(text: str) -> Draft:
         return Draft(name, text, revision, None, error.problems)
 
 
-def reported_on(trees: Iterable[TreeObject]) -> TreeObject | None:
+def reported_on(trees: Iterable[Object]) -> TreeObject | None:
     """The tree that the controller follows, as far as someone who sees only the trees can tell."""
-    return min(trees, key=lambda each: ("summary" not in each.status, each.created), default=None)
+    return min(
+        map(read_tree_object, trees), key=lambda each: ("summary" not in each.status, each.created), default=None
+    )
 
 
 @dataclass(frozen=True)

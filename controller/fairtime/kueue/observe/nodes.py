@@ -228,6 +228,20 @@ class Pools:
         self.nodes[pool.name].append(node)
         self.pool_of_host[node.host], self.pool_of_node[node.name] = pool.name, pool
 
+    @property
+    def elsewhere(self) -> set[str]:
+        """The shared pools that only other clusters have hosts in. A cluster with no host at all is set up wrong."""
+        empty = self._empty()
+        return {name for name in empty if self.by_name[name].shared} if len(empty) < len(self.nodes) else set()
+
+    @property
+    def missing(self) -> set[str]:
+        """The pools that should have a node here, and have none."""
+        return self._empty() - self.elsewhere
+
+    def _empty(self) -> set[str]:
+        return {name for name, nodes in self.nodes.items() if not (nodes or name in self.unborn)}
+
     def pool_of(self, placements: Iterable[Placement]) -> str:
         """Empty if they are in none."""
         return next((self.pool_of_host[host] for host, _, _ in placements if host in self.pool_of_host), "")
@@ -249,15 +263,16 @@ class Pools:
     def usable(self, pool: str, hosts: frozenset[str] | None) -> frozenset[str]:
         """Spells out a None, which stands for all of the pool's usable hosts."""
         if hosts is None and pool not in self._usable:
-            self._usable[pool] = frozenset(node.host for node in self._candidates(pool) if node.usable)
+            self._usable[pool] = frozenset(node.host for node in self.candidates(pool) if node.usable)
         return self._usable[pool] if hosts is None else hosts
 
     def allowed(self, pool: str, rules: str) -> frozenset[str] | None:
         if (pool, rules) not in self._allowed:
-            self._allowed[pool, rules] = allowed_hosts(rules, self._candidates(pool), self.by_name[pool].tolerations)
+            self._allowed[pool, rules] = allowed_hosts(rules, self.candidates(pool), self.by_name[pool].tolerations)
         return self._allowed[pool, rules]
 
-    def _candidates(self, pool: str) -> list[Node]:
+    def candidates(self, pool: str) -> list[Node]:
+        """Its nodes, and one like those that it could add."""
         return [*self.nodes[pool], self.unborn[pool]] if pool in self.unborn else self.nodes[pool]
 
 

@@ -9,11 +9,18 @@ import pytest
 from fairtime.commands.doctor.facts import PriorityClass
 from fairtime.kube.kinds import Key
 from fairtime.model.pools import Autoscaling, Pool, Toleration
+from fairtime.model.tree import Budget, Tree
 from tests.unit.commands.doctor.support import GPU, POOL, SOUND, assert_found, node, pod, tree
 
 SMALL, BIG = "nvidia.com/mig-1g.10gb", "nvidia.com/mig-3g.40gb"
 MIXED = {SMALL: Fraction(1, 7), BIG: Fraction(1, 2)}
 SINGLE = {"product": "NVIDIA-H100-80GB-HBM3-MIG-1g.10gb"}
+
+IN_A_FLEET = Tree(
+    "lab",
+    (POOL, Pool("west", {"gpu-class": "west"}, shared=True)),
+    (Budget("evals", 1, pool_guaranteed_gpus={"west": 8}),),
+)
 
 
 def priced(cost, resource=GPU, more=None, **labels):
@@ -71,6 +78,9 @@ def mig(small_held, big_held=1, queue="fairtime.training.evals"):
         ("nodes", tainted(effect="PreferNoSchedule"), None),
         ("nodes", tainted(key="node.kubernetes.io/disk-pressure"), None),
         ("nodes", growing(nodes=[]), None),
+        ("nodes", {"tree": IN_A_FLEET}, None),
+        ("guarantees", {"tree": IN_A_FLEET}, None),
+        ("nodes", {"tree": tree(shared=True), "nodes": []}, "warning: label some gpu-class=training"),
         ("autoscaling", growing(pods=[placeholder("fairtime-system")]), None),
         ("autoscaling", growing(priority_classes=[]), "error: fairtime-placeholder is missing"),
         ("autoscaling", growing(pods=[pod(requests={"cpu": 5000}, queue="")]), "warning: has as much cpu left"),

@@ -13,8 +13,20 @@ from fairtime.commands.doctor.installation import POLICIES, TESTED
 from fairtime.commands.doctor.rights import ESSENTIAL, ON_JOBS, TO_MOVE, Right
 from fairtime.kube.lease import Bypass, LeaseState
 from fairtime.model.errors import Problem
+from fairtime.model.pools import Autoscaling
 from fairtime.model.tree import Rules
-from tests.unit.commands.doctor.support import DAY, GPU, NOW, SOUND, assert_found, configured, followed, kueue, pod
+from tests.unit.commands.doctor.support import (
+    DAY,
+    GPU,
+    NOW,
+    SOUND,
+    assert_found,
+    configured,
+    followed,
+    kueue,
+    pod,
+    tree,
+)
 
 OLD_API = {"apiVersion": "config.kueue.x-k8s.io/v1beta1"}
 ANY = {"reclaimWithinCohort": "Any"}
@@ -123,6 +135,11 @@ def below(parent):
         ("foreign-queues", rival(), "warning: outside any budget: legacy"),
         ("foreign-queues", rival(labels={"gpu-class": "training"}), "warning: pool training"),
         ("foreign-queues", rival(labels={"gpu-class": "serving"}), None),
+        (
+            "foreign-queues",
+            rival() | {"nodes": [], "tree": tree(autoscaling=Autoscaling(4, {GPU: 8}))},
+            "warning: legacy",
+        ),
         ("foreign-queues", rival(covers="cpu"), None),
         ("foreign-queues", rival(stopPolicy="Hold"), None),
         ("priority-classes", {"priority_classes": [PriorityClass("urgent", 1)]}, "warning: PriorityClass urgent"),

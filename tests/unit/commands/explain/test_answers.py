@@ -209,6 +209,15 @@ def test_the_autoscaler_is_always_relayed_and_blamed_only_for_its_own_refusals(e
     assert f"{event.message} [{event.code}, from the autoscaler]" in render(explanation)
 
 
+def test_a_pod_that_the_cloud_has_refused_is_told_whether_for_quota_or_capacity():
+    def advice(said):
+        pod = PodRecord("a", unschedulable="0/2 nodes are available", autoscaler=Remark("FailedScaleUp", said))
+        return " ".join(explained(admitted(pod)).answers[0].help)
+
+    assert "raise that quota" in advice("QUOTA_EXCEEDED")
+    assert "A higher quota would not help" in advice("RESOURCE_POOL_EXHAUSTED")
+
+
 def test_in_a_bypass_no_start_is_promised_and_none_is_ruled_out():
     outage = Outage(NOW - 60, Bypass(NOW - 30, False, "a bad release", NOW - 60))
 

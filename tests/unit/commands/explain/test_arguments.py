@@ -37,7 +37,6 @@ def test_the_default_namespace_is_that_of_the_chosen_context(kubeconfig, context
     [
         *(({"job": job}, "is not the name of an object") for job in ("", "job/", "a/b/c", "Nightly", "a,b", "..")),
         ({"namespace": "a/b"}, "--namespace: 'a/b' is not the name of a namespace"),
-        ({"controller_namespace": ""}, "--controller-namespace: '' is not"),
         ({"job": None}, "either a job's name or a manifest"),
         ({"filename": "job.yaml"}, "either a job's name or a manifest"),
         ({"context": "absent"}, "cannot load a kubeconfig"),

@@ -121,7 +121,7 @@ def test_each_old_name_leads_where_kueue_tried_first_however_large_the_fallback(
 
     assert tree.pools[0].name == "h100"
     assert [leads_to(tree, name)[1] for name in ("one", "two", "three")] == ["h100", "h100", "a100"]
-    assert "ClusterQueue a lead to pool h100 alone. Jobs for other hosts must name a.a100." in notes
+    assert "ClusterQueue a lead to pool h100 alone. Jobs for other hosts must name a.a100, or list pools" in notes
 
 
 @pytest.mark.parametrize(
@@ -378,3 +378,11 @@ def test_a_pool_whose_gpus_are_claimed_is_pointed_to_its_device_class():
 def test_a_cluster_with_no_gpu_queue_is_refused():
     with pytest.raises(InputError, match=r"policies/minimal\.yaml"):
         draft({"cpus": queue(resource="cpu", h100=100)})
+
+
+def test_quota_beyond_the_nodes_is_taken_for_a_sign_of_an_autoscaler():
+    _, notes = draft({"a": queue(h100=64)}, nodes=[node("one", gpu="h100")])
+
+    assert (
+        "has 8 GPUs today, and the quotas came to 64. If an autoscaler adds its hosts, give it `autoscaling`" in notes
+    )

@@ -116,7 +116,8 @@ def test_a_frozen_controller_is_told_of_bypassed_and_takes_over_again(lab, repli
         assert froze_at - 15 < datetime.fromisoformat(last_seen).timestamp() <= froze_at
         assert (extended.exit_code, json.loads(extended.stdout)["granted"]) == (1, False)
         assert "was last seen at" in extended.stderr
-        assert me.jobs()["parked"]["reason"] == "ControllerDown"
+        reasons = {job["name"]: job["reason"] for job in succeeds(lab, "jobs", "-n", lab.name)["jobs"]}
+        assert reasons["parked"] == "ControllerDown"
         (tree := tmp_path / "tree.yaml").write_text(json.dumps(lab.tree({"a": 1, "b": 1})))
         for command in (
             *([each] for each in ("status", "jobs", "report", "pause", "resume")),

@@ -30,7 +30,8 @@ def memory(workloads: int = 20_000, out: Path = RESULTS / "memory") -> None:
         lab.commit(dict.fromkeys(teams, 1))
         for number in range(_HOSTS):
             lab.submit(f"holder-{number}", teams[number % _TEAMS], 8, "8h")
-        eventually(lambda: len(lab.admin.call("GET", lab.path("Pod"))["items"]) == _HOSTS, "the pool to fill", 300)
+        pods = f"{lab.path('Pod')}?fieldSelector=status.phase=Running"
+        eventually(lambda: len(lab.admin.call("GET", pods)["items"]) == _HOSTS, "the pool to fill", 300)
         first.process.stop()
         crowd.set_kueue_aside(lab)
         each = -((_HOSTS - workloads) // (_TEAMS * _USERS))

@@ -143,7 +143,7 @@ def take_turns(pool, kind, lab, leader=None):
 
 def move_between_pools(pool, kind, lab):
     """Once before it has ever run, and once after a stop."""
-    second = f"{pool}-second"
+    second = f"{pool}-2"
     lab.until_running(early := lab.submit(f"{pool}-early", f"early.{pool}", 8, LONG, pods=2))
     job = lab.submit(pool, f"research.{pool}", 8, f"{WINDOW}s", pods=2, kind=kind, terms={"pools": f"{pool},{second}"})
     lab.running_pods(job, size := pods_of(kind))
@@ -262,7 +262,7 @@ def playing(lab, request):
     pools = [name for name in plays if not name.startswith("example-")]
     lab.stack.kubectl("apply", f"--filename={EXAMPLES / 'runtimes'}", "--filename=-", input=HOUSE_RULE)
     lab.add_hosts(2 * (len(plays) - len(pools)) or 1)
-    pools += [f"{name}-second" for name in pools if name.startswith("listed-")]
+    pools += [f"{name}-2" for name in pools if name.startswith("listed-")]
     for pool in pools:
         lab.add_hosts(2, pool=pool)
     lab.hosts.append(f"{lab.name}-cpu")

@@ -175,7 +175,7 @@ def test_flavors_told_apart_by_taints_keep_their_hosts_their_queue_names_and_the
     lab.running_pods(lab.submit("old", "tune", gpus=5, pod_spec={"nodeSelector": {"card": "t4"}}))
     lab.workload(lab.submit("slow", "train", gpus=8, pods=3, pod_spec={"terminationGracePeriodSeconds": 420}))
 
-    tree = drafted(lab, f"Jobs for other hosts must name {prefix}-a.{prefix}-t4.")
+    tree = drafted(lab, f"Jobs for other hosts must name {prefix}-a.{prefix}-t4, or list pools")
     assert tree["spec"]["policy"].pop("maxGracePeriod") == "7m"
     lab.apply(tree)
     until_active(lab, tree)

@@ -43,6 +43,15 @@ def test_impossible_series(cluster, held, words):
     assert words in refusal(cluster)
 
 
+def test_a_job_on_a_pools_only_host_is_charged_although_that_was_never_in_service(cluster):
+    cluster.scrape({"evals": 8}, -HOUR, gpus=0, pool="sick")
+
+    usage = cluster.read()
+
+    assert usage.problem is None
+    assert usage.gpu_seconds["sick"]["evals"] == pytest.approx(8 * HOUR, abs=8 * 300)
+
+
 def test_a_pool_that_has_shrunk_or_gone_keeps_its_usage(cluster):
     size = lambda at: 512 if at <= -HOUR else 64  # noqa: E731
     cluster.scrape({"evals": size}, -2 * HOUR, gpus=size)

@@ -305,6 +305,10 @@ class PoolState:
                     found.setdefault(self.domain(level, host), []).append(host)
         return self._domains[level]
 
+    def most_charged(self) -> float:
+        """In cards: the GPUs that teams could be paying for, also on hosts that are out of service."""
+        return self.pool.cards(sum([host.gpus for host in self.hosts.values()]) + self.inherited.total())
+
     def offers(self, extra: str) -> int:
         return sum(self.hosts[host].extras.get(extra, 0) for host in self.free)
 

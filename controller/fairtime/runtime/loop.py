@@ -249,7 +249,8 @@ class Loop:
         pools = self.latest.summary.pools if self.latest else ()
         limited = [name for name, there in tree.in_pool.items() if there.monthly_limits]
         self._totals.follow(tree, time.time(), self._spell, month=bool(limited))
-        self._meter.follow(tree.rules.usage_window, {pool.name: pool.gpus for pool in pools})
+        states = self.latest.observation.snapshot.pools if self.latest else {}
+        self._meter.follow(tree.rules.usage_window, {name: state.most_charged() for name, state in states.items()})
         self._idle.period = tree.rules.idle_after
         measured, idle, settings, now = self._meter.usage, self._idle.idle, self._settings, time.time()
         if config_maps := self.informers.by_kind.get(CONFIG_MAP):

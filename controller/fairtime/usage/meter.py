@@ -263,7 +263,7 @@ class UsageMeter:
         self._wake.set()
 
     def follow(self, window: float, capacity: Mapping[str, float]) -> None:
-        """Sets the usage window, in seconds, and the GPUs that each pool has now."""
+        """Sets the usage window, in seconds, and the GPUs that each pool has now, in service or not."""
         with self._lock:
             self._capacity = dict(capacity)
             if self._known is None or self._known.teams.window != window:

@@ -194,8 +194,9 @@ def judge(answers: Answers, grid: Grid, capacity: Mapping[str, float], now: floa
     gpu_seconds = by_team(answers.usage)
     peaks = {series.labels.get("pool"): series.value for series in answers.peaks if math.isfinite(series.value)}
     for pool, teams in gpu_seconds.items():
-        gpus = max(peaks.get(pool, 0), capacity.get(pool, 0))
-        _check_possible(pool, teams, ceiling=gpus * (coverage * grid.window + grid.step) * _MARGIN)
+        # Jobs run on, and pay, on hosts that are out of service. If all were, and have gone, nothing says how many.
+        if (gpus := max(peaks.get(pool, 0), capacity.get(pool, 0))) or pool not in peaks:
+            _check_possible(pool, teams, ceiling=gpus * (coverage * grid.window + grid.step) * _MARGIN)
     offered = {pool: found.offered(pool, grid.ending(now), grid) for pool in found.sizes}
     return Usage(gpu_seconds, min(coverage, 1.0), measured_at=now, offered=offered)
 

@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from e2e.lab import Lab
+from e2e.stack import StackError
 from e2e.stack.waiting import eventually
 from fairtime.simulator.figures import spread
 
@@ -50,4 +51,6 @@ def burst(lab: Lab, queue: str) -> float:
 
 
 def _p90(values: list[float]) -> float:
-    return spread(values)["p90"] or 0.0
+    if (seconds := spread(values)["p90"]) is None:
+        raise StackError("Nothing was timed, so there is no figure.")
+    return seconds

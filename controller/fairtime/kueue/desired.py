@@ -204,13 +204,13 @@ def frozen(objects: Sequence[Desired], cluster: ClusterSnapshot) -> Iterator[Des
     gained: dict[tuple[str, str], int] = defaultdict(int)
     for sign, state in (+1, objects), (-1, held):
         for each in state:
-            for entry in _own_quotas(each.spec):
+            for entry in own_quotas(each.spec):
                 gained[names.split(each.key.name)[0], entry["name"]] += sign * int(number(entry["nominalQuota"]))
     for each in held:
         pool, budget = names.split(each.key.name)
         raised = [
             entry | {"nominalQuota": str(int(number(entry["nominalQuota"])) + more)}
-            for entry in (_own_quotas(each.spec) if budget == ROOT else ())
+            for entry in (own_quotas(each.spec) if budget == ROOT else ())
             if (more := gained[pool, entry["name"]]) > 0
         ]
         yield each._replace(spec=_with_quotas(each.spec, raised))
@@ -219,10 +219,10 @@ def frozen(objects: Sequence[Desired], cluster: ClusterSnapshot) -> Iterator[Des
 def _as_it_is(desired: Desired, cluster: ClusterSnapshot) -> Desired:
     actual = found.spec if (found := cluster.configured[desired.kind].get(desired.key)) else {}
     weight = {"fairSharing": actual["fairSharing"]} if "fairSharing" in actual else {}
-    return desired._replace(spec=_with_quotas(desired.spec, _own_quotas(actual)) | weight)
+    return desired._replace(spec=_with_quotas(desired.spec, own_quotas(actual)) | weight)
 
 
-def _own_quotas(spec: Object) -> list[Object]:
+def own_quotas(spec: Object) -> list[Object]:
     """Those in the pool's present flavor."""
     return list(groups[0]["flavors"][0]["resources"]) if (groups := spec.get("resourceGroups")) else []
 

@@ -54,7 +54,7 @@ _GATHER = 0.03
 """Changes come in bursts. This pause lets one cycle take them together. While they keep coming, it grows to twice a
 cycle's own work, which leaves the processor to the watches."""
 _OWNERS_WAIT = 3.0
-_SWEEP_EVERY = 300.0
+_COLLECT_EVERY = 300.0
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Loop:
         self._idle = IdleMeter(settings.prometheus)
         self._poller = AlertPoller(settings.prometheus, self._changed.set)
         self._alive_at = time.monotonic()
-        self._sweep_at = 0.0
+        self._collect_at = 0.0
         self._spell: int | None = None
         """The time as the leader in which the latest cycle began."""
         self._due_at = 0.0
@@ -148,7 +148,7 @@ class Loop:
             try:
                 if not self.informers.unsynced():
                     self._timed_cycle()
-                    self._sweep()
+                    self._collect_garbage()
                 elif self.latest:
                     # Nothing is done with it, but GPUs are charged by what the informers that still work have brought.
                     self.latest = self._decide(self._cluster_snapshot(), self.latest.observation.snapshot.tree)
@@ -177,13 +177,13 @@ class Loop:
             if self._stopped.is_set() or self.lease.spell != spell or self.informers.unsynced():
                 return
 
-    def _sweep(self) -> None:
+    def _collect_garbage(self) -> None:
         """Python's collector would walk every job's records each dozen cycles, which takes half a second with 20,000.
 
         So what outlives this collection is hidden from it until the next.
         """
-        if (now := time.monotonic()) >= self._sweep_at:
-            self._sweep_at = now + _SWEEP_EVERY
+        if (now := time.monotonic()) >= self._collect_at:
+            self._collect_at = now + _COLLECT_EVERY
             gc.unfreeze()
             gc.collect()
             gc.freeze()

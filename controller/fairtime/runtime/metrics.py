@@ -19,7 +19,6 @@ from fairtime.model.plan import Plan, PoolPlan
 from fairtime.model.reasons import Code, Reason
 from fairtime.model.snapshot import PoolState, Snapshot
 from fairtime.model.summary import FleetSummary
-from fairtime.policy.allowance import Allowance
 from fairtime.runtime.loop import Loop, Outcome
 from fairtime.runtime.summary import held_by_user
 from fairtime.usage import HELD_METRIC, POOL_METRIC, USER_METRIC
@@ -156,8 +155,8 @@ def growth(snapshot: Snapshot, plan: Plan) -> Iterator[Metric]:
     for pool, state in snapshot.pools.items():
         if (tree := snapshot.tree.in_pool[pool]).monthly_limits:
             limits += [((pool, budget), limit) for budget, limit in tree.monthly_limits.items()]
-            if (allowance := Allowance(snapshot, tree, state)).known:
-                used += [((pool, budget), gpu_seconds) for budget, gpu_seconds in allowance.used.items()]
+            if state.spent is not None:
+                used += [((pool, budget), seconds) for budget, seconds in tree.monthly_use(state.spent).items()]
     yield _gauge("fairtime_monthly_limit_gpu_seconds", "A budget's limit for a month.", ("pool", "budget"), limits)
     yield _gauge("fairtime_monthly_used_gpu_seconds", "What it has used of that so far.", ("pool", "budget"), used)
 

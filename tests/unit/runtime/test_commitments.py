@@ -14,8 +14,10 @@ from fairtime.model.snapshot import Host, PoolState, Snapshot
 from fairtime.model.summary import Summary
 from fairtime.model.tree import Budget, DatedReservation, Grant
 from fairtime.model.usage import Usage
+from fairtime.runtime.metrics import growth
 from fairtime.runtime.summary import summarize
 from tests.unit.policy.harness import MIDNIGHT, POOL, Lab, hosts, tree
+from tests.unit.policy.test_growth import growing
 
 TREE = tree(Budget("a", 1, guaranteed_gpus=8), b=1)
 
@@ -159,3 +161,16 @@ def test_a_guarantee_is_held_against_the_share_with_the_grants_in_force():
     (guarantee,), (granted,) = pool_of(lab).guarantees, pool_of(lab).grants
     assert (guarantee.gpus, guarantee.in_use, guarantee.share_gpus, granted.percent_of_pool) == (8, 6, 4, 25)
     assert "a in pool training" in status.report(lab)["GuaranteesWithinShares"]["message"]
+
+
+@pytest.mark.parametrize(("spent", "used"), [({"a": 5400}, [5400]), (None, [])])
+def test_a_monthly_limit_is_exported_and_its_use_once_that_is_known(spent, used):
+    lab = growing(4, Budget("a", 1, pool_monthly_gpu_hours={"training": 500}))
+    lab.state.spent = spent
+
+    values = {
+        each.name: [one.value for one in each.samples] for each in growth(lab.snapshot(), {"training": lab.plan()})
+    }
+
+    assert values["fairtime_monthly_limit_gpu_seconds"] == [500 * 3600]
+    assert values["fairtime_monthly_used_gpu_seconds"] == used

@@ -15,7 +15,7 @@ from fairtime.kube.api import Api
 from fairtime.kube.kinds import CLUSTER_QUEUE, COHORT, FLAVOR, NODE, POD, WORKLOAD, Key, Kind, Object
 from fairtime.kueue import names
 from fairtime.kueue.autoscaling import letting_go
-from fairtime.kueue.desired import Objects
+from fairtime.kueue.desired import Objects, own_quotas
 from fairtime.kueue.lifecycle import LOW, TOP, Decision, transition
 from fairtime.kueue.observe.cluster import ClusterSnapshot, Configured
 from fairtime.kueue.observe.fields import conditions
@@ -212,7 +212,7 @@ def with_guarantees(desired: Objects, tree: Tree) -> Objects:
         for team, units in tree.in_pool[pool.name].guarantees.items():
             key = CLUSTER_QUEUE, Key("", names.node(pool.name, team))
             objects[key] = objects[key]._replace(spec=deepcopy(objects[key].spec))
-            entries = {each["name"]: each for each in objects[key].spec["resourceGroups"][0]["flavors"][0]["resources"]}
+            entries = {each["name"]: each for each in own_quotas(objects[key].spec)}
             quotas = {name: int(entries[pool.in_kueue(name)]["nominalQuota"]) for name in pool.costs}
             for name in filter(quotas.get, quotas):
                 kept = math.ceil(quotas[name] * units / pool.units_of(quotas))
@@ -257,7 +257,7 @@ def _queue_step(kind: Kind, key: Key, found: Configured, static: Object) -> Step
     actions = []
     if (groups := static.get("resourceGroups")) and not satisfies(found.spec.get("resourceGroups"), groups):
         spec["resourceGroups"] = without_nulls(groups)
-        quotas = [each for each in groups[0]["flavors"][0]["resources"] if each["nominalQuota"].isdecimal()]
+        quotas = [each for each in own_quotas(static) if each["nominalQuota"].isdecimal()]
         gpus = " and ".join(map(_describe_quota, quotas))
         actions.append(f"set its quota to {gpus or 'no GPUs'}")
     if (sharing := static.get("fairSharing")) and not satisfies(found.spec.get("fairSharing"), sharing):

@@ -6,6 +6,7 @@ import sys
 import time
 from dataclasses import replace
 from datetime import date, timedelta
+from functools import partial
 
 import pytest
 
@@ -188,8 +189,11 @@ def test_a_drain_now_is_refunded_once_and_a_credit_moves_the_standing(lab, repli
     assert (before["standing"] > 1, b.get("standing", 0), b.get("usedGpuSeconds", 0)) == (True, 0, 0)
     assert a["creditedGpuSeconds"] == pytest.approx(row["refundedGpuHours"] * 3600, abs=24)
     assert a.get("usedGpuSeconds", 0) <= 24
-    used = [replicas.metric("fairtime_used_gpu_seconds", name, pool=lab.name) for name in ("controller", "second")]
-    assert used == [pytest.approx(a.get("usedGpuSeconds", 0), abs=8)] * 2
+    for replica in ("controller", "second"):
+        used = partial(replicas.metric, "fairtime_used_gpu_seconds", replica, pool=lab.name)
+        # The status is the leader's. A standby comes to the credit in a cycle of its own.
+        eventually(lambda used=used: used(budget="b") == 0, f"replica {replica} to count the credit")
+        assert used(budget="a") == pytest.approx(a.get("usedGpuSeconds", 0), abs=8)
     assert lab.describe("cut").count("gets back") == 1
     (pool,) = (each for each in json.loads(manager("-o", "json"))["pools"] if each["name"] == lab.name)
     assert [each["chargedGpuHours"] for each in pool["budgets"]] == [pytest.approx(0, abs=0.005), 0]

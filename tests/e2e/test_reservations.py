@@ -2,7 +2,7 @@
 
 import time
 
-from e2e.lab.load import Load, Mix, broken_windows
+from e2e.lab.load import Load, Mix, broken_windows, pointless_stops
 from e2e.stack.waiting import eventually
 from fairtime.model.wording import format_time
 
@@ -33,7 +33,9 @@ def test_a_reservation_starts_within_ten_seconds_of_its_time_in_a_pool_that_was_
 
     (show,) = lab.runs("show")
     assert start <= show.start <= start + 10
-    assert sum(run.gpu_seconds(start - 12, start - 2) for run in lab.runs()) >= 0.95 * 24 * 10
+    # No GPU was left empty for it: all were held, and until the last moment each job that left had a successor.
+    assert sum(run.gpus for run in lab.runs() if run.start < start - 12 < (run.end or start)) == 24
+    assert pointless_stops(lab, within=5, before=start - 2) == []
     assert broken_windows(lab) == []
     assert "DatedReservationInTheWay" in {verdict.reason for verdict in lab.verdicts("show")}
     assert not [run for run in lab.runs() if run.end is None and run is not show and set(run.hosts) & set(show.hosts)]

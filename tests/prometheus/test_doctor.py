@@ -5,11 +5,14 @@ from dataclasses import replace
 import pytest
 
 from fairtime.commands.doctor.diagnosis import ON_PROMETHEUS, examine
+from fairtime.commands.doctor.facts import UnknownError
 from fairtime.commands.doctor.gather import ask_prometheus
+from fairtime.model.errors import Problem
+from fairtime.model.usage import Usage
 from fairtime.usage import PrometheusSettings
 from tests.prometheus.remote_write import encode_samples
 from tests.prometheus.support import DAY, NOW, WEEK, run_prometheus
-from tests.unit.commands.doctor.support import SOUND, dcgm
+from tests.unit.commands.doctor.support import POOL, SOUND, dcgm, node
 from tests.unit.monitoring.rules import ALERTS, FILES
 
 
@@ -26,9 +29,9 @@ def record(cluster, since, **labels):
     cluster.write((each, encode_samples([(NOW - 1, 1)])) for each in (*leaders, *SOUND.gpu_series))
 
 
-def ask(cluster, path=""):
+def ask(cluster, path="", **facts):
     settings = PrometheusSettings(cluster.url + path, selector=f'cluster="{cluster.name}"')
-    return ask_prometheus(settings, replace(SOUND, now=NOW))
+    return ask_prometheus(settings, replace(SOUND, now=NOW, **facts))
 
 
 def findings(facts):
@@ -55,6 +58,16 @@ def test_short_history_and_displaced_labels_are_found(cluster, since, labels, ca
     (finding,) = findings(ask(cluster))["usage"]
 
     assert cause in finding.cause
+
+
+@pytest.mark.parametrize(
+    ("nodes", "believed"),
+    [([node(), node("sick")], True), ([node()], False), (UnknownError("forbidden", "ask"), False)],
+)
+def test_usage_on_a_host_that_is_out_of_service_is_believed_as_the_controller_believes_it(cluster, nodes, believed):
+    cluster.scrape({"evals": 16}, -WEEK, every=300, gpus=8, pool=POOL.name)
+
+    assert isinstance(ask(cluster, nodes=nodes).usage, Usage if believed else Problem)
 
 
 def test_a_wrong_url_leaves_every_check_unchecked(cluster):

@@ -306,18 +306,29 @@ def _leaders(settings: PrometheusSettings, now: float) -> int | None:
 
 def _usage(settings: PrometheusSettings, facts: Facts) -> tuple[Usage | Problem | None, Problem | None]:
     """That of teams, and what is wrong with that of users."""
-    grid = Grid(known(facts.tree).rules.usage_window)
+    grid, capacity = Grid(known(facts.tree).rules.usage_window), _capacity(facts)
     try:
         answers = fetch(settings, grid, facts.now)
-        usage = judge(answers, grid, {}, facts.now)
+        usage = judge(answers, grid, capacity, facts.now)
     except ReadingError as error:
         return error.problem, None
     try:
-        if usage and not read_users(settings, answers, grid, {}, facts.now):
+        if usage and not read_users(settings, answers, grid, capacity, facts.now):
             _check_no_job_runs(settings, facts.now)
     except ReadingError as error:
         return usage, error.problem
     return usage, None
+
+
+def _capacity(facts: Facts) -> dict[str, float]:
+    """Each pool's GPUs, in service or not. Without the right to list Nodes, only what Prometheus has of them counts."""
+    if isinstance(facts.nodes, UnknownError):
+        return {}
+    pools = facts.pools()
+    return {
+        name: pool.cards(sum(pool.units_of(node.allocatable) for node in pools.nodes[name]))
+        for name, pool in pools.by_name.items()
+    }
 
 
 def _check_no_job_runs(settings: PrometheusSettings, now: float) -> None:

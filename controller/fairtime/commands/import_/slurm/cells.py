@@ -93,7 +93,7 @@ def count(text: str) -> int | None:
     if text.lower() in _UNSET:
         return None
     if not ((found := _COUNT.fullmatch(text)) and (found[2] or re.fullmatch(r"\d+(\.0)?", found[1]))):
-        raise RefusedError(f"{show(text)} is not a whole number", "write it with no thousands separator")
+        raise RefusedError(f"{show(text)} is not a whole number", "write all its digits, with no separator or exponent")
     return round(float(found[1]) * (1024 if found[2] else 1))
 
 

@@ -28,6 +28,7 @@ class Figures:
     demand_over_capacity: float
     runs: int
     preemptions: int
+    """Of admitted jobs, whether or not their pods had started: a live run begins with its admission."""
     broken_windows: int
     large_wait_s: Mapping[str, float | None]
     """Submission to first start, in the scenario's time. A job that never starts waits until the end."""
@@ -42,7 +43,7 @@ class Figures:
             spare_pct=figures["spare_pct"] or 0.0,
             demand_over_capacity=figures["demand_over_capacity"],
             runs=len(schedule.runs),
-            preemptions=figures["preemptions"],
+            preemptions=figures["preemptions"] + sum(at >= scenario.begin for at in schedule.false_starts),
             broken_windows=figures["violations"].get("broken window", {}).get("count", 0),
             large_wait_s=figures["wait_s"]["large"],
         )

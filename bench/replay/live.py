@@ -89,6 +89,7 @@ class Pace:
         return Schedule(
             [run._replace(start=run.start * by, end=run.end * by) for run in schedule.runs],
             [Reservation(job, made * by, promised * by) for job, made, promised in schedule.reservations],
+            false_starts=[at * by for at in schedule.false_starts],
         )
 
 

@@ -71,6 +71,8 @@ class Baseline:
             if not job.submission.resumable:
                 self._forget(name)
                 return
+        else:
+            self._cluster.schedule.false_starts.append(self._clock.now)
         self._requeue(job)
 
     def _requeue(self, job: _Job) -> None:

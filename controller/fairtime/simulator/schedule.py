@@ -39,3 +39,5 @@ class Schedule:
     reservations: list[Reservation] = field(default_factory=list)
     estimates: dict[str, float | None] = field(default_factory=dict)
     """For a sample of the budgeted jobs, the start that each was told as it came. None if it was told none."""
+    false_starts: list[float] = field(default_factory=list)
+    """When Kueue alone preempted a job that it had admitted, and whose pods had yet to start. That makes no run."""

@@ -14,6 +14,7 @@ from bench.replay.slurm import read_runs
 from bench.replay.table import markdown, table
 from e2e.lab import History, Run
 from e2e.stack import StackError
+from fairtime.model.durations import DAY
 from fairtime.model.errors import InputError
 from fairtime.simulator.cluster import Delays, Handover
 from fairtime.simulator.engine import play
@@ -22,6 +23,7 @@ from fairtime.simulator.files import load_scenario
 from fairtime.simulator.scenario import Submission
 from fairtime.simulator.schedule import Outcome, Schedule
 from fairtime.simulator.schedule import Run as Stretch
+from tests.unit.simulator.stories import job, story
 
 CONTENDED = contended_day()
 
@@ -56,6 +58,16 @@ def test_stops_alone_can_fail_a_comparison(stops, agrees):
     live = replace(simulated("priority"), preemptions=100)
 
     assert Comparison(live, replace(live, preemptions=stops)).agrees is agrees
+
+
+def test_a_job_that_is_preempted_before_its_pods_start_counts_as_a_stop_on_both_sides():
+    scenario, pace = story(job("spare", "a", window=0), job("other", "b", at=4), handover_seconds=10), Pace(2)
+    model = pace.stretched(play(pace.compressed(scenario), "kueue"))
+    live = Schedule([Stretch("spare", 0, 4, Outcome.PREEMPTED, (0,)), *model.runs])
+
+    assert [Figures.of(scenario, each).preemptions for each in (live, model)] == [1, 1]
+    warm = replace(scenario, warmup_days=3 / DAY), replace(scenario, warmup_days=5 / DAY)
+    assert [Figures.of(each, model).preemptions for each in warm] == [1, 0]
 
 
 def test_a_compressed_scenario_comes_to_the_same_schedule_where_no_timeout_matters():

@@ -43,6 +43,7 @@ def test_a_job_that_is_preempted_before_its_pods_start_has_no_run_for_it():
     schedule = play(story(*jobs, handover_seconds=10), "kueue")
 
     assert [(run.job, run.outcome) for run in schedule.runs] == [("other", "finished"), ("spare", "finished")]
+    assert schedule.false_starts == [1]
 
 
 def test_queues_that_preempt_one_another_in_a_circle_do_not_flood_the_schedule():

@@ -3807,6 +3807,54 @@ data:
             }
           ],
           "fieldConfig": {"defaults": {"min": 0, "unit": "bytes"}}
+        },
+        {
+          "id": 19,
+          "type": "timeseries",
+          "title": "Hosts asked for",
+          "description": "How many more hosts a pool asks its autoscaler for. Empty unless a pool has autoscaling.",
+          "gridPos": {"x": 0, "y": 36, "w": 8, "h": 8},
+          "datasource": {"type": "prometheus", "uid": "${datasource}"},
+          "targets": [
+            {
+              "refId": "A",
+              "expr": "max by (pool) (fairtime_hosts_wanted{pool=~\"$pool\"})",
+              "legendFormat": "{{pool}}"
+            }
+          ],
+          "fieldConfig": {"defaults": {"min": 0, "decimals": 0}}
+        },
+        {
+          "id": 20,
+          "type": "timeseries",
+          "title": "Monthly limit used",
+          "description": "How much of its GPU-hours for this month a budget has used. Empty unless a budget has a monthly limit.",
+          "gridPos": {"x": 8, "y": 36, "w": 8, "h": 8},
+          "datasource": {"type": "prometheus", "uid": "${datasource}"},
+          "targets": [
+            {
+              "refId": "A",
+              "expr": "max by (pool, budget) (fairtime_monthly_used_gpu_seconds{pool=~\"$pool\", budget=~\"$team\"}) / (max by (pool, budget) (fairtime_monthly_limit_gpu_seconds) > 0)",
+              "legendFormat": "{{budget}} in {{pool}}"
+            }
+          ],
+          "fieldConfig": {"defaults": {"min": 0, "unit": "percentunit"}}
+        },
+        {
+          "id": 21,
+          "type": "timeseries",
+          "title": "Fleet usage against share",
+          "description": "A team's part of the usage of all shared pools, in every cluster, divided by its share of them. Empty unless a pool is shared.",
+          "gridPos": {"x": 16, "y": 36, "w": 8, "h": 8},
+          "datasource": {"type": "prometheus", "uid": "${datasource}"},
+          "targets": [
+            {
+              "refId": "A",
+              "expr": "max by (budget) (fairtime_fleet_use{budget=~\"$team\"}) / (max by (budget) (fairtime_fleet_share) > 0)",
+              "legendFormat": "{{budget}}"
+            }
+          ],
+          "fieldConfig": {"defaults": {"min": 0, "unit": "percentunit"}}
         }
       ]
     }

@@ -90,6 +90,9 @@ def test_every_panel_shows_what_is_so(lab, stack, replicas, exporter):
         "Sick hosts": {f"{pool}: draining": 1, f"{pool}: drained": 1},
         "Time for a cycle": both,
         "Memory": both,
+        "Hosts asked for": {},
+        "Monthly limit used": {},
+        "Fleet usage against share": {},
     }
     # These also count what earlier tests did.
     among_others = {"Stops in the hour before": "SpareGPUsNeeded", "Writes": "Workload"}
@@ -112,3 +115,26 @@ def test_every_panel_shows_what_is_so(lab, stack, replicas, exporter):
     assert shown(stack, PANELS["Usage against share"], {"pool": pool, "team": "a"}) == {f"a in {pool}": 4}
     assert pool in choices(stack, "pool", {})
     assert choices(stack, "team", {"pool": pool}) == ["a", "b"]
+
+
+@pytest.mark.flags("--totals-interval=2s")
+def test_so_do_those_of_pools_that_grow_and_are_shared(fleet):
+    east, west = fleet.labs.values()
+    pool, budgets = east.name, [{"name": "a", "share": 1}, {"name": "b", "share": 3}]
+    east.add_hosts(1)
+    west.add_hosts(1)
+    budgets[0]["poolMonthlyGpuHours"] = {pool: 100}
+    for lab, hosts in ((east, 3), (west, 1)):
+        grows = {"maxHosts": hosts, "hostResources": {"nvidia.com/gpu": 8, "cpu": 60, "memory": "500Gi"}}
+        lab.commit(budgets, [lab.pool(shared=True, autoscaling=grows)], usageWindow="10m")
+    east.until_running(east.submit("runner", "a", 8, "1m"))
+    east.submit("gang", "b", 8, "1m", pods=2)
+
+    def values(title):
+        return shown(west.stack, PANELS[title], {"pool": pool, "team": ".+"})
+
+    eventually(lambda: values("Hosts asked for") == {pool: 2}, "the gang's hosts to show")
+    eventually(lambda: values("Fleet usage against share") == {"a": 4, "b": 0}, "the only user to show")
+    part = eventually(lambda: values("Monthly limit used").get(f"a in {pool}"), "its month to show")
+    assert part <= east.runs("runner")[0].gpu_seconds(0, time.time() + 1) / (100 * 3600)
+    assert list(values("Monthly limit used")) == [f"a in {pool}"]

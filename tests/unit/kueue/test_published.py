@@ -100,7 +100,7 @@ def test_one_that_is_too_large_loses_the_tail_of_the_longest_sweep(cluster, monk
     assert encode(seen, TREE) is None
 
 
-@pytest.mark.parametrize("data", [b"", b"junk", gzip.compress(b"{}"), gzip.compress(b"[" * 99)[:-9]])
+@pytest.mark.parametrize("data", [b"", b"junk", gzip.compress(b"{}", mtime=0), gzip.compress(b"[" * 99, mtime=0)[:-9]])
 def test_a_spoilt_one_is_not_used(data):
     assert decode(data) is None
 

@@ -8,6 +8,7 @@ from string import Template
 
 import pytest
 
+from e2e.lab.fleet import join
 from e2e.stack.controller import MANIFESTS
 from e2e.stack.exporter import Exporter
 from e2e.stack.waiting import eventually
@@ -118,23 +119,33 @@ def test_every_panel_shows_what_is_so(lab, stack, replicas, exporter):
 
 
 @pytest.mark.flags("--totals-interval=2s")
-def test_so_do_those_of_pools_that_grow_and_are_shared(fleet):
+def test_so_do_those_of_pools_that_grow_and_are_shared(fleet, replicas):
     east, west = fleet.labs.values()
     pool, budgets = east.name, [{"name": "a", "share": 1}, {"name": "b", "share": 3}]
+    replicas.start(*join(west.stack, "east", east.stack.port_for("second")), name="second")
     east.add_hosts(1)
     west.add_hosts(1)
     budgets[0]["poolMonthlyGpuHours"] = {pool: 100}
     for lab, hosts in ((east, 3), (west, 1)):
         grows = {"maxHosts": hosts, "hostResources": {"nvidia.com/gpu": 8, "cpu": 60, "memory": "500Gi"}}
         lab.commit(budgets, [lab.pool(shared=True, autoscaling=grows)], usageWindow="10m")
-    east.until_running(east.submit("runner", "a", 8, "1m"))
+    east.until_running(east.submit("runner", "a", 8, "5m"))
     east.submit("gang", "b", 8, "1m", pods=2)
 
     def values(title):
         return shown(west.stack, PANELS[title], {"pool": pool, "team": ".+"})
 
-    eventually(lambda: values("Hosts asked for") == {pool: 2}, "the gang's hosts to show")
+    def reported(metric):
+        return [float(each["value"][1]) for each in ask(west.stack, "query", query=f"{metric} > 0")["result"]]
+
+    eventually(lambda: reported(f'fairtime_hosts_wanted{{pool="{pool}"}}') == [2, 2], "both replicas to ask for hosts")
+    assert values("Hosts asked for") == {pool: 2}
     eventually(lambda: values("Fleet usage against share") == {"a": 4, "b": 0}, "the only user to show")
-    part = eventually(lambda: values("Monthly limit used").get(f"a in {pool}"), "its month to show")
-    assert part <= east.runs("runner")[0].gpu_seconds(0, time.time() + 1) / (100 * 3600)
-    assert list(values("Monthly limit used")) == [f"a in {pool}"]
+    east.delete("runner")
+    month = f'fairtime_monthly_used_gpu_seconds{{pool="{pool}"}}'
+
+    def month_is_shown():
+        used = reported(month)
+        return len(used) == 2 and values("Monthly limit used") == {f"a in {pool}": pytest.approx(max(used) / 360_000)}
+
+    eventually(month_is_shown, "its part of the 100 GPU-hours to show")

@@ -21,7 +21,8 @@ def dated(start, seconds, **what):
 
 def test_a_reservation_starts_within_ten_seconds_of_its_time_in_a_pool_that_was_kept_full(lab):
     lab.add_hosts(3)
-    start = round(time.time()) + CAP + 10
+    commit(lab)  # Making the queues must not count against the time that is left.
+    start = round(time.time()) + CAP + 13
     commit(lab, dated(start, 600, gpus=16), maxMinRuntime=f"{CAP}s")
     # Left alone, every GPU would be handed out for a full window just before.
     load = Load(lab, seed=1, mix=Mix(gpus=(4,), windows=(CAP, CAP, 3), seconds=(60, 60)))
@@ -34,7 +35,8 @@ def test_a_reservation_starts_within_ten_seconds_of_its_time_in_a_pool_that_was_
     (show,) = lab.runs("show")
     assert start <= show.start <= start + 10
     # No GPU was left empty for it: all were held, and until the last moment each job that left had a successor.
-    assert sum(run.gpus for run in lab.runs() if run.start < start - 12 < (run.end or start)) == 24
+    successors = {run.successor for run in lab.stops()}
+    assert sum(run.gpus for run in lab.runs() if run.uid not in successors and run.start < start - CAP) == 24
     assert pointless_stops(lab, within=5, before=start - 2) == []
     assert broken_windows(lab) == []
     assert "DatedReservationInTheWay" in {verdict.reason for verdict in lab.verdicts("show")}

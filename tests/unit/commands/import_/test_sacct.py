@@ -329,7 +329,7 @@ def test_a_wait_across_a_change_of_the_clocks_is_as_long_as_it_was():
         ([job(1, Submit="Mon 12:00:00")], "--time-format %a_%X", "is not a time"),
         ([job(1, Timelimit="4h")], "", "Timelimit: '4h' is not a duration"),
         ([job(1, ElapsedRaw="3.600")], "", "not a whole number"),
-        ([job(1, ElapsedRaw="5.9938E+04")], "", "not a whole number"),
+        ([job(1, ElapsedRaw="5.9938E+04")], "", "with no separator or exponent"),
         ([job("1_[0-4000000]", start=None)], "", "txt:2: it has more than 500,000 jobs"),
         ([job(1), job(2, 30_000, 30_000, 30_001)], "", "it spans 1,250 days"),
         (CLEAN + "4|train|ana", "", "txt:6: this row has 3 cells"),

@@ -13,6 +13,7 @@ from e2e.stack.controller import MANIFESTS
 from e2e.stack.exporter import Exporter
 from e2e.stack.waiting import eventually
 from e2e.stack.web import direct_session
+from tests.e2e.test_growth import GROWS
 
 DASHBOARD = json.loads((MANIFESTS / "monitoring" / "dashboard.json").read_text())
 PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"]}
@@ -127,8 +128,7 @@ def test_so_do_those_of_pools_that_grow_and_are_shared(fleet, replicas):
     west.add_hosts(1)
     budgets[0]["poolMonthlyGpuHours"] = {pool: 100}
     for lab, hosts in ((east, 3), (west, 1)):
-        grows = {"maxHosts": hosts, "hostResources": {"nvidia.com/gpu": 8, "cpu": 60, "memory": "500Gi"}}
-        lab.commit(budgets, [lab.pool(shared=True, autoscaling=grows)], usageWindow="10m")
+        lab.commit(budgets, [lab.pool(shared=True, autoscaling=GROWS | {"maxHosts": hosts})], usageWindow="10m")
     east.until_running(east.submit("runner", "a", 8, "5m"))
     east.submit("gang", "b", 8, "1m", pods=2)
 

@@ -14,30 +14,35 @@ from fairtime.kube.kinds import Kind
 from fairtime.kueue.observe.fields import Ref
 from fairtime.kueue.observe.owners import Owners
 
-GROUP = "discovery.example.com"
-SANDBOX = Kind(f"{GROUP}/v1", "Sandbox")
+
+def sandbox_kind(lab):
+    """Each lab has its own. The garbage collector remembers a kind's plural for up to 30 s after its CRD has gone. It
+    would look for an owner under the plural of an earlier test, and delete the Workload as an orphan."""
+    return Kind(f"{lab.name}.example.com/v1", "Sandbox")
 
 
 @contextmanager
-def served(stack, plural):
+def served(lab, plural):
+    kind = sandbox_kind(lab)
+    group = kind.api_version.partition("/")[0]
     version = {"name": "v1", "served": True, "storage": True, "subresources": {"status": {}}}
     version["schema"] = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {"group": GROUP, "scope": "Namespaced", "versions": [version]}
-    spec["names"] = {"kind": SANDBOX.name, "plural": plural}
-    crd = {"metadata": {"name": f"{plural}.{GROUP}"}, "spec": spec}
-    stack.admin.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
+    spec = {"group": group, "scope": "Namespaced", "versions": [version]}
+    spec["names"] = {"kind": kind.name, "plural": plural}
+    crd = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
+    lab.admin.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
     try:
-        wait_for_crd(stack.admin, crd["metadata"]["name"])
+        wait_for_crd(lab.admin, crd["metadata"]["name"])
         yield
     finally:
-        stack.kubectl("delete", "crd", crd["metadata"]["name"])
+        lab.stack.kubectl("delete", "crd", crd["metadata"]["name"])
 
 
 def sandbox(lab, plural):
-    metadata = {"name": "box", "annotations": {"fairtime.dev/min-runtime": "2h"}}
-    obj = {"apiVersion": SANDBOX.api_version, "kind": SANDBOX.name, "metadata": metadata}
-    made = lab.admin.call("POST", f"{SANDBOX.root}/namespaces/{lab.name}/{plural}", obj)
-    return Ref(SANDBOX, "box", made["metadata"]["uid"])
+    kind, metadata = sandbox_kind(lab), {"name": "box", "annotations": {"fairtime.dev/min-runtime": "2h"}}
+    obj = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+    made = lab.admin.call("POST", f"{kind.root}/namespaces/{lab.name}/{plural}", obj)
+    return Ref(kind, "box", made["metadata"]["uid"])
 
 
 @pytest.fixture
@@ -54,11 +59,11 @@ def test_an_owners_annotations_are_read_whatever_its_plural_and_whenever_its_crd
         return (lineage := owners.lineage(lab.name, ref)) and lineage[0].terms
 
     with pytest.raises(ApiError) as unserved:
-        api.plural(SANDBOX)
+        api.plural(sandbox_kind(lab))
     assert unserved.value.status == 404
     try:
         for plural in ("sandboxes", "playpens"):
-            with served(lab.stack, plural):
+            with served(lab, plural):
                 ref = sandbox(lab, plural)
                 assert eventually(lambda: terms(ref), f"{plural} to be read") == (("min-runtime", "2h"),)  # noqa: B023
     finally:
@@ -68,9 +73,10 @@ def test_an_owners_annotations_are_read_whatever_its_plural_and_whenever_its_crd
 def test_explain_finds_a_job_whose_kind_has_an_irregular_plural(lab):
     lab.add_hosts(1)
     lab.commit({"a": 1})
-    with served(lab.stack, "sandboxes"):
-        owner = {"apiVersion": SANDBOX.api_version, "kind": "Sandbox", "name": "box", "controller": True}
-        metadata = {"name": "of-box", "ownerReferences": [owner | {"uid": sandbox(lab, "sandboxes").uid}]}
+    with served(lab, "sandboxes"):
+        box = sandbox(lab, "sandboxes")
+        owner = {"apiVersion": box.kind.api_version, "kind": box.kind.name, "name": box.name, "uid": box.uid}
+        metadata = {"name": "of-box", "ownerReferences": [owner | {"controller": True}]}
         template = Work("box", "a").manifest()["spec"]["template"]
         spec = {"queueName": "nowhere", "podSets": [{"name": "main", "count": 1, "template": template}]}
         workload = {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload", "metadata": metadata, "spec": spec}

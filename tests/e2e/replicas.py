@@ -47,10 +47,11 @@ class Replicas:
             controller.process.stop()
 
     def metric(self, metric, replica="controller", **labels):
-        """The sum of the samples that carry these labels."""
+        """The sum of the samples that carry these labels. None if there is none, so that 0 is a figure exported."""
         text = direct_session().get(f"{self.started[replica].url}/metrics", timeout=10).text
         samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
-        return sum(each.value for each in samples if each.name == metric and labels.items() <= each.labels.items())
+        values = [each.value for each in samples if each.name == metric and labels.items() <= each.labels.items()]
+        return sum(values) if values else None
 
     def writes(self):
         """Every write by a controller that the API server has logged, but for the Lease."""

@@ -12,6 +12,7 @@ from e2e.stack.waiting import eventually
 from e2e.stack.web import direct_session
 from tests.e2e.replicas import HASTE
 
+STOP_AT = "fairtime.dev/stop-at"
 WITH_A_BUG = """
 import pathlib, runpy, sys
 from fairtime.kueue import desired
@@ -56,6 +57,7 @@ def test_a_failed_pool_is_named_charged_and_left_as_it_is_while_others_go_on(lab
     lab.submit("waiter", f"b.{bad}", 8, "10m")
     lab.until_told("careful", "NoticeGiven")
     lab.until_told("waiter", "StartReserved")
+    eventually(lambda: STOP_AT in lab.running_pods("careful")[0]["metadata"]["annotations"], "its pod to be told")
 
     def pool():
         taints = lab.admin.call("GET", f"/api/v1/nodes/{empty}")["spec"].get("taints")
@@ -81,7 +83,7 @@ def test_a_failed_pool_is_named_charged_and_left_as_it_is_while_others_go_on(lab
         assert (gauge("pool_failed", pool=bad), gauge("pool_failed", pool=good)) == (1, 0)
         assert gauge("gpus_held", pool=bad, budget="a") == 8
         assert pool() == before
-        assert "fairtime.dev/stop-at" in lab.pods("careful")[0]["metadata"]["annotations"]
+        assert STOP_AT in lab.pods("careful")[0]["metadata"]["annotations"]
         assert not lab.verdicts("newcomer")
 
     assert "a bug in reading" in lab.fairtime("status").stdout

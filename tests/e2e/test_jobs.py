@@ -30,10 +30,12 @@ def labs(stack, history, replicas):
     ours.add_hosts(1, pool="empty")
     budgets = [{"name": "evals", "share": 1}, {"name": "robotics", "share": 1, "namespaces": [theirs.name]}]
     ours.commit(budgets, [ours.pool(), ours.pool("empty")])
-    ours.until_running(*[ours.submit(name, "evals", 4, "1h", terms={"user": ANN}) for name in SWEEP[:2]])
+    # One by one: rows go by the second of admission or of queueing, and Kueue handles jobs side by side.
+    for name in SWEEP[:2]:
+        ours.until_running(ours.submit(name, "evals", 4, "1h", terms={"user": ANN}))
     theirs.until_told(theirs.submit("rival", "robotics", 4, "1h", terms={"user": "rob"}), "StartReserved")
     for name in SWEEP[2:]:
-        ours.submit(name, "evals", 4, "1h", terms={"user": ANN})
+        ours.workload(ours.submit(name, "evals", 4, "1h", terms={"user": ANN}))
     eventually(lambda: sum(bool(each.job and each.job.reservation) for each in published(ours).entries.values()), "it")
     yield ours, theirs
     stack.kubectl("delete", "clusterrolebinding", "--ignore-not-found", f"{ours.name}-me", f"{ours.name}-viewer")

@@ -25,7 +25,9 @@ def test_nothing_protected_stops_with_the_controller_killed_and_kueue_restarted(
     replicas.kill()
     lab.stack.restart("kueue")
     critical = {"pod_spec": {"priorityClassName": "system-node-critical"}}
-    assert answered(lab, lab.submit("fits", "b", 8, LONG, **critical))["status"] == "True"
+    lab.submit("fits", "b", 8, LONG, **critical)
+    # Kueue is ready before it has read its queues, and may first answer that there is none.
+    eventually(lambda: answered(lab, "fits")["status"] == "True", "Kueue to reserve quota for it")
     time.sleep(1)  # Ages are kept to the second.
     assert answered(lab, lab.submit("does-not", "b", 8, LONG, **critical))["status"] == "False"
     assert (lab.running(), lab.stops()) == ({"protected"}, [])
@@ -74,7 +76,7 @@ def test_the_standby_takes_over_and_two_replicas_charge_once(lab, replicas):
     eventually(lambda: lab.standing("a").get("usedGpuSeconds") == 8 * 5, "a whole window to be measured")
     assert [replicas.metric("fairtime_leader", replica) for replica in ("controller", "standby")] == [1, 0]
     assert replicas.metric("fairtime_gpus_held", "standby", pool=lab.name) == 8
-    assert replicas.metric("fairtime_writes_total", "standby") == 0
+    assert replicas.metric("fairtime_writes_total", "standby") is None
 
     replicas.kill()
 

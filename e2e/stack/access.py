@@ -1,7 +1,8 @@
 """One identity on the API server: its kubeconfig, and plain requests made as it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import requests
 import yaml
 
 from e2e.stack.errors import StackError
+from e2e.stack.waiting import eventually
 from e2e.stack.web import direct_session
 
 Object = dict[str, Any]
@@ -60,6 +62,15 @@ class Access:
             raise StackError(f"{method} {path} returned {response.status_code}: {response.text.strip()}")
         answer: Object = response.json()
         return answer
+
+    def delete_in_turn(self, paths: Iterable[str]) -> None:
+        """Waits for each to go: Kueue can leave its finalizer on a Topology that is deleted along with its flavor."""
+        for path in paths:
+            self.call("DELETE", path)
+            eventually(partial(self._lacks, path), f"{path} to go")
+
+    def _lacks(self, path: str) -> bool:
+        return not self.request("GET", path).ok
 
 
 def write_private(path: Path, text: str) -> None:

@@ -49,10 +49,7 @@ class OnKueue:
         self._admin.call("DELETE", f"{self._jobs}?propagationPolicy=Background")
         pods = f"/api/v1/namespaces/{self._name}/pods"
         eventually(lambda: not self._list(self._workloads) and not self._list(pods), "the jobs to go")
-        # One at a time: Kueue can leave its finalizer on a Topology that is deleted together with its flavor.
-        for path in reversed(self._made):
-            self._admin.call("DELETE", path)
-            eventually(lambda path=path: not self._admin.request("GET", path).ok, f"{path} to go")
+        self._admin.delete_in_turn(reversed(self._made))
         self._admin.call("DELETE", f"/api/v1/namespaces/{self._name}")
 
     def take(self, step, expected):

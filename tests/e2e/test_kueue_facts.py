@@ -48,10 +48,8 @@ class Lab:
     def close(self):
         self.admin.call("DELETE", f"{self.jobs}?propagationPolicy=Background")
         eventually(lambda: not self.list(self.workloads) and not self.list(self.pods), "the jobs to go")
-        for path in reversed(self._made):
-            self.admin.call("DELETE", path)
+        self.admin.delete_in_turn(reversed(self._made))
         self.admin.call("DELETE", f"/api/v1/namespaces/{self.name}")
-        eventually(lambda: not any(self.admin.request("GET", path).ok for path in self._made), "the queues to go")
 
     def host(self):
         name = f"{self.name}-{len(self._made)}"

@@ -62,6 +62,12 @@ class Prometheus:
             return False
         return {each["labels"]["instance"] for each in response.json()["data"]["activeTargets"]} == self._targets()
 
+    def values(self, query: str) -> list[float]:
+        with direct_session() as session:
+            response = session.get(f"{self.url}/api/v1/query", params={"query": query}, timeout=10)
+        response.raise_for_status()
+        return [float(row["value"][1]) for row in response.json()["data"]["result"]]
+
     def erase(self) -> None:
         shutil.rmtree(self._folder / "data")
 

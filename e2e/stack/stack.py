@@ -101,6 +101,10 @@ class Stack:
         if (process := self.processes["prometheus"]).alive:
             process.wait_until(self._prometheus.is_scraping, "scraping its new targets")
 
+    def prometheus_says(self, query: str) -> list[float]:
+        """The value of each series now. A gauge that was just set is not among them before the next scrape."""
+        return self._prometheus.values(query)
+
     def label_target(self, port: int, **labels: str) -> None:
         """Once that port is scraped, its series have these labels, as a common store adds each cluster's."""
         self._prometheus.labels[port] = labels

@@ -81,6 +81,7 @@ def test_a_sound_cluster_is_clean_and_each_fault_is_then_found(lab, stack, repli
 
     (bare,), (sliced,) = lab.add_hosts(1, gpus=0), lab.add_hosts(1, labels={f"{GPU}.replicas": "4"})
     exporter.set(XID, 0, ["dcgm-x7k2p"])
+    eventually(lambda: stack.prometheus_says(f'{XID}{{Hostname="dcgm-x7k2p"}}'), "the stray series to be scraped")
     flavors = [{"name": "anywhere", "resources": [{"name": GPU, "nominalQuota": 8}]}]
     legacy = {
         "cohortName": f"fairtime.{lab.name}",

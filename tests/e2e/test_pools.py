@@ -8,7 +8,6 @@ from e2e.lab.load import broken_windows
 from e2e.lab.manifests import QUEUE, Work
 from e2e.stack.controller import NAMESPACE, SERVICE_ACCOUNT
 from e2e.stack.waiting import eventually
-from e2e.stack.web import direct_session
 from tests.e2e.researcher import Researcher, published
 
 EQUAL = {"a": 1, "b": 1}
@@ -32,15 +31,11 @@ spec: {{policyName: {name}, validationActions: [Deny]}}
 """
 
 
-def prometheus_says(lab, query):
-    with direct_session() as session:
-        answer = session.get(f"{lab.stack.prometheus_url}/api/v1/query", params={"query": query}, timeout=10)
-    return [float(row["value"][1]) for row in answer.json()["data"]["result"]]
-
-
 def until_charged(lab, team, cards):
     held = f'fairtime_gpus_held{{pool="{lab.name}",budget="{team}"}}'
-    eventually(lambda: prometheus_says(lab, held) == [pytest.approx(cards, abs=1e-5)], f"{team} to hold {cards} cards")
+    eventually(
+        lambda: lab.stack.prometheus_says(held) == [pytest.approx(cards, abs=1e-5)], f"{team} to hold {cards} cards"
+    )
 
 
 def hosts_of(lab, job, pods=1):
@@ -54,8 +49,8 @@ def test_seven_slices_cost_one_gpu_for_as_long_as_they_are_held(lab, replicas):
     lab.until_running(lab.submit("slices", "a", 1, LONG, pods=7, resource=SMALL))
 
     held = f'fairtime_gpus_held{{pool="{lab.name}",budget="a"}}[6s]'
-    eventually(lambda: prometheus_says(lab, f"min_over_time({held})") == [1], "a whole usage window of it")
-    assert prometheus_says(lab, f"max_over_time({held})") == [1]
+    eventually(lambda: lab.stack.prometheus_says(f"min_over_time({held})") == [1], "a whole usage window of it")
+    assert lab.stack.prometheus_says(f"max_over_time({held})") == [1]
     eventually(lambda: replicas.metric("fairtime_used_gpu_seconds", pool=lab.name, budget="a") == 6, "6 GPU-seconds")
     assert f"Pool {lab.name}: 3 GPUs, 2 free" in lab.fairtime("status").stdout
 

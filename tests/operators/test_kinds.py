@@ -21,7 +21,6 @@ from e2e.stack.operators import OPERATORS
 from e2e.stack.ports import LOOPBACK
 from e2e.stack.tools import CHECKOUT
 from e2e.stack.waiting import eventually
-from e2e.stack.web import direct_session
 from fairtime.commands.explain.causes import explain_job
 from fairtime.commands.explain.gather import gather
 from fairtime.commands.explain.lookup import Caller, JobName
@@ -69,12 +68,8 @@ def protected_until(pod):
 
 
 def until_charged_for(lab, pool, gpus):
-    def charged():
-        query = {"query": f'fairtime_gpus_held{{pool="{pool}", budget="research"}}'}
-        answer = direct_session().get(f"{lab.stack.prometheus_url}/api/v1/query", params=query, timeout=10).json()
-        return [series["value"][1] for series in answer["data"]["result"]] == [str(gpus)]
-
-    eventually(charged, f"Prometheus to show {gpus} GPUs held in {pool}")
+    held = f'fairtime_gpus_held{{pool="{pool}", budget="research"}}'
+    eventually(lambda: lab.stack.prometheus_says(held) == [gpus], f"Prometheus to show {gpus} GPUs held in {pool}")
 
 
 def explain(lab, job):

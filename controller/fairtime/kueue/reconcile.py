@@ -28,6 +28,7 @@ from fairtime.kueue.mover import Mover
 from fairtime.kueue.observe.cluster import LAST_GOOD, LAST_GOOD_KEY, ClusterSnapshot, Draft
 from fairtime.kueue.observe.fields import Ref
 from fairtime.kueue.observe.jobs import WorkloadInfo
+from fairtime.kueue.observe.pods import Pod
 from fairtime.kueue.observe.services import guaranteed_replicas
 from fairtime.kueue.observe.snapshot import Observation
 from fairtime.kueue.status import StatusReporter
@@ -323,7 +324,7 @@ class _Jobs:
                     end = format_time(workload.admitted_at + turn.window)
                     news |= {} if pod.protected_until == end else {names.PROTECTED_UNTIL: end}
                 if news:
-                    yield partial(self._writer.patch, POD, pod.key, {"metadata": {"annotations": news}})
+                    yield self._patch_pod(pod, {"metadata": {"annotations": news}})
 
     def _ask_for_replacements(self) -> Iterator[Task]:
         """A pod that loses its ReplicaSet's label serves on, while the ReplicaSet makes another. One at a time does.
@@ -337,13 +338,18 @@ class _Jobs:
             for replica in changed:
                 if replica.pod:
                     change = _membership(replica.info.lineage[1].ref, member=bool(detached))
-                    yield partial(self._writer.patch, POD, replica.pod.key, change)
+                    yield self._patch_pod(replica.pod, change)
 
     def _end_abandoned_pods(self) -> Iterator[Task]:
         """With no Workload and no owner, nothing else ever would. The kubelet ends a pod that is past its deadline."""
         for pod in () if self._observation.snapshot.paused else self._observation.abandoned:
             if names.split(self._observation.cluster.queue_of(pod))[0] not in self._failed_pools:
-                yield partial(self._writer.patch, POD, pod.key, {"spec": {"activeDeadlineSeconds": 1}})
+                yield self._patch_pod(pod, {"spec": {"activeDeadlineSeconds": 1}})
+
+    def _patch_pod(self, pod: Pod, change: Object) -> Task:
+        """With the uid, it fails on a pod that has since taken the name, as those of groups and StatefulSets do."""
+        metadata = change.get("metadata", {}) | {"uid": pod.uid}
+        return partial(self._writer.patch, POD, pod.key, change | {"metadata": metadata})
 
 
 def _membership(replica_set: Ref, member: bool) -> Object:

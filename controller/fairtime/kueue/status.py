@@ -61,8 +61,7 @@ class StatusReporter:
 
     def _write(self, obj: TreeObject, status: Object) -> None:
         whole = {key: value for key, value in status.items() if value is not None}
-        patch = [{"op": "add", "path": "/status", "value": whole}]
-        self._writer.patch(BUDGET_TREE, Key("", obj.draft.name), patch, "status")
+        self._writer.patch(BUDGET_TREE, Key("", obj.draft.name), _setting(obj, "/status", whole), "status")
 
 
 def report_bypass(api: Api, obj: TreeObject, on: bool) -> None:
@@ -75,7 +74,12 @@ def report_bypass(api: Api, obj: TreeObject, on: bool) -> None:
     if after != before:
         since = {"lastTransitionTime": format_time(time.time())}
         conditions = [each if each in before else each | since for each in after]
-        api.patch(BUDGET_TREE, Key("", obj.draft.name), {"status": {"conditions": conditions}}, "status")
+        api.patch(BUDGET_TREE, Key("", obj.draft.name), _setting(obj, "/status/conditions", conditions), "status")
+
+
+def _setting(obj: TreeObject, path: str, value: object) -> list[Object]:
+    """It fails on a tree that has since been made under the same name, whose generations count from 1 again."""
+    return [{"op": "test", "path": "/metadata/uid", "value": obj.uid}, {"op": "add", "path": path, "value": value}]
 
 
 def _readiness(latest: Draft, in_force: Draft | None, problems: Sequence[str]) -> _Finding:

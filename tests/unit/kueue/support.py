@@ -129,6 +129,7 @@ class Cluster:
         metadata = {
             "name": name,
             "namespace": "lab",
+            "uid": f"uid-{name}",
             "creationTimestamp": format_time(self.now),
             "labels": labels or {},
         }

@@ -46,7 +46,7 @@ class Status:
         self.writes = [{}]
 
     def report(self, lab):
-        writer = SimpleNamespace(patch=lambda _, __, patch, ___: self.writes.append(patch[0]["value"]))
+        writer = SimpleNamespace(patch=lambda _, __, patch, ___: self.writes.append(patch[-1]["value"]))
         draft = Draft("lab", "", "", lab.tree)
         StatusReporter(writer).report(TreeObject(draft, "", 1, self.writes[-1]), draft, summary_of(lab), [])
         return {each["type"]: each for each in self.writes[-1]["conditions"]}

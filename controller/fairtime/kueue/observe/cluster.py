@@ -81,6 +81,7 @@ class TreeObject:
     status: Object
     pause: str | None = None
     """Why an operator has paused fairtime."""
+    uid: str = ""
 
     @property
     def summary(self) -> Summary | None:
@@ -95,7 +96,8 @@ def read_tree_object(obj: Object) -> TreeObject:
     metadata = obj["metadata"]
     text = json.dumps({"metadata": {"name": metadata["name"]}, "spec": obj.get("spec")}, separators=(",", ":"))
     status, pause = obj.get("status", {}), metadata.get("annotations", {}).get(PAUSED)
-    return TreeObject(_read_draft(text), metadata["creationTimestamp"], metadata["generation"], status, pause)
+    created, generation = metadata["creationTimestamp"], metadata["generation"]
+    return TreeObject(_read_draft(text), created, generation, status, pause, metadata["uid"])
 
 
 def read_stored(text: str | None) -> Draft | None:

@@ -60,7 +60,6 @@ class Pod:
     placeholder: str = ""
     """The pool for which it asks for a host, if it is in the controller's namespace. Anyone can set the label."""
     uid: str = ""
-    """Only of such a one."""
 
     @property
     def budgeted(self) -> bool:
@@ -108,7 +107,7 @@ def read_pod(obj: Object) -> Pod:
         unschedulable=scheduled.message if scheduled and scheduled.reason in _UNSCHEDULABLE else None,
         ready="Ready" in found and found["Ready"].true,
         placeholder=labels.get(PLACEHOLDER, ""),
-        uid=metadata["uid"] if PLACEHOLDER in labels else "",
+        uid=metadata["uid"],
     )
 
 

@@ -3,7 +3,7 @@ import pytest
 from e2e.lab import History, Lab
 from e2e.lab.fleet import Fleet, join
 from e2e.stack import Stack
-from e2e.stack.controller import install
+from e2e.stack.controller import NAMESPACE, install
 from tests.e2e.replicas import Replicas
 
 
@@ -50,9 +50,16 @@ def west(tmp_path_factory):
 
 @pytest.fixture
 def fleet(replicas, history, west, tmp_path, request):
-    """Two empty labs, `east` on the usual stack and `west`, each with a controller. The store is west's Prometheus."""
+    """Two empty labs, `east` on the usual stack and `west`, each with a controller. The store is west's Prometheus.
+
+    Neither has a past: the store would lack what the totals say of earlier tests, and usage would count as lost.
+    """
     clusters, labs = {"east": (replicas, history), "west": west}, {}
     flags = request.node.get_closest_marker("flags")
+    for own, _ in clusters.values():
+        own.stop()
+        own.stack.kubectl("delete", "configmaps", "--all", f"--namespace={NAMESPACE}")
+    west[0].stack.wipe_prometheus()
     for name, (own, past) in clusters.items():
         own.only(*join(west[0].stack, name, own.stack.port_for("controller")), *flags.args if flags else ())
         labs[name] = Lab(own.stack, past, labs["east"].name if labs else None)

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from e2e.lab.load import Load, Mix, broken_windows, percent_held
-from e2e.stack.controller import NAMESPACE
 from e2e.stack.waiting import eventually
 
 pytestmark = pytest.mark.flags("--totals-interval=2s")
@@ -82,13 +81,8 @@ def test_no_cluster_waits_for_another_or_for_the_store(fleet, replicas, west):
         far.stack.start_component("prometheus")
 
 
-def test_what_the_store_loses_is_filled_in_from_a_clusters_totals_and_read_by_the_other(fleet, replicas):
+def test_what_the_store_loses_is_filled_in_from_a_clusters_totals_and_read_by_the_other(fleet):
     east, west = fleet.labs.values()
-    # The totals cannot make up for the time of earlier tests' pools, so remembered figures would be added to theirs.
-    replicas.stop()
-    east.stack.kubectl("delete", "configmaps", "--all", f"--namespace={NAMESPACE}")
-    west.stack.wipe_prometheus()
-    replicas.only(*replicas.args())
     east.add_hosts(1)
     fleet.commit({"a": 1}, usageWindow="10m")
     east.until_running(east.submit("long", "a", 8, LONG))

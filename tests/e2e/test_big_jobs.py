@@ -41,7 +41,7 @@ def test_half_the_cluster_starts_within_a_cap_amid_endless_small_protected_jobs(
     assert big.start <= promise.promised + HANDOVER
     meanwhile = [run for run in lab.runs() if promise.at < run.start < big.start and set(run.hosts) & set(big.hosts)]
     assert "spare" in {run.queue for run in meanwhile}
-    assert "StartReserved" in lab.describe("big")
+    eventually(lambda: "StartReserved" in lab.describe("big"), "the Event")
     assert broken_windows(lab) == []
     eventually(lambda: not pointless_stops(lab, HANDOVER, before=math.inf), "each stop's successor", HANDOVER)
 

@@ -37,7 +37,7 @@ def test_an_idle_job_is_shown_and_goes_before_a_busy_one_and_one_with_no_data(la
     assert "Of its 2 GPUs, 2 did nothing in the last 2s" in lab.until_told("idle", "IdleGPUs")
     eventually(lambda: lab.standing("a").get("parked") == 2, "the status to show it")
     assert "a leaves 2 of its GPUs idle, which costs it 48 GPU-hours a day" in lab.fairtime("status").stdout
-    assert "IdleGPUs" in lab.describe("idle")
+    eventually(lambda: "IdleGPUs" in lab.describe("idle"), "the Event")
 
     lab.until_running(lab.submit("waiter", "b", 2, LONG))
     assert [stop.job for stop in lab.stops()] == ["idle"]

@@ -33,7 +33,7 @@ def test_every_pod_is_told_and_the_job_is_stopped_no_sooner(lab):
     (stop,) = lab.stops()
     assert stop.stated_end >= datetime.fromisoformat(told).timestamp() >= stop.stated_start + 2 + 4
     assert stop.end >= notice.at + 4
-    assert "NoticeGiven" in lab.describe("careful")
+    eventually(lambda: "NoticeGiven" in lab.describe("careful"), "the Event")
 
     lab.delete("waiter")
     lab.running_pods("careful", 2)

@@ -17,6 +17,11 @@ def answered(lab, job):
     return eventually(lambda: conditions(lab.workload(job)).get("QuotaReserved"), f"Kueue to look at {job}")
 
 
+def until_reserved(lab, job):
+    """Kueue's first answer may be that the queue is missing or inactive, if either of the two is new."""
+    eventually(lambda: answered(lab, job)["status"] == "True", f"Kueue to reserve quota for {job}")
+
+
 def test_nothing_protected_stops_with_the_controller_killed_and_kueue_restarted(lab, replicas):
     lab.add_hosts(2)
     lab.commit({"a": 1, "b": 9})
@@ -25,9 +30,7 @@ def test_nothing_protected_stops_with_the_controller_killed_and_kueue_restarted(
     replicas.kill()
     lab.stack.restart("kueue")
     critical = {"pod_spec": {"priorityClassName": "system-node-critical"}}
-    lab.submit("fits", "b", 8, LONG, **critical)
-    # Kueue is ready before it has read its queues, and may first answer that there is none.
-    eventually(lambda: answered(lab, "fits")["status"] == "True", "Kueue to reserve quota for it")
+    until_reserved(lab, lab.submit("fits", "b", 8, LONG, **critical))
     time.sleep(1)  # Ages are kept to the second.
     assert answered(lab, lab.submit("does-not", "b", 8, LONG, **critical))["status"] == "False"
     assert (lab.running(), lab.stops()) == ({"protected"}, [])
@@ -58,7 +61,7 @@ def test_a_job_that_kueue_let_in_out_of_turn_gives_way(lab, replicas):
     lab.add_hosts(1)
     lab.commit({"heavy": 1, "owed": 9})
     replicas.stop()
-    assert answered(lab, lab.submit("early", "heavy", 8, LONG))["status"] == "True"
+    until_reserved(lab, lab.submit("early", "heavy", 8, LONG))
     answered(lab, lab.submit("owed", "owed", 7, LONG))
 
     replicas.usual()

@@ -159,7 +159,7 @@ def test_a_host_that_vanishes_mid_window_requeues_its_jobs(lab):
 
     lab.until_told("gang", "NeverFits")
     assert lab.state("gang")["lastStop"]["code"] == "HostLost"
-    assert f"Its host {lost} has left the cluster" in lab.describe("gang")
+    eventually(lambda: f"Its host {lost} has left the cluster" in lab.describe("gang"), "the Event")
     (new,) = lab.add_hosts(1)
     eventually(lambda: len(lab.runs("gang")) == 2, "it to start again")
     assert hosts_of(lab, "gang", 2) == {kept, new}

@@ -49,7 +49,7 @@ def test_an_unschedulable_job_tries_another_host_and_a_slow_image_pull_keeps_its
 
     assert lab.nodes_of("spread") == [racked]
     assert [run.hosts for run in lab.runs("spread")] == [(bare,), (racked,)]
-    assert "topology spread constraints" in lab.describe("spread")
+    eventually(lambda: "topology spread constraints" in lab.describe("spread"), "the Event")
     assert not lab.get("spread")["status"].get("failed")
     assert [run.outcome for run in lab.runs("pulling")] == ["running"]
 

@@ -31,7 +31,7 @@ def test_an_owed_job_waits_out_the_window_then_takes_its_turn_for_good(lab, repl
     assert re.search(
         rf"TurnOver .* makes way for Job {lab.name}/new of team b, which needs 8 GPUs", lab.describe("old")
     )
-    assert "StartReserved" in lab.describe("new")
+    eventually(lambda: "StartReserved" in lab.describe("new"), "the Event")
 
 
 def test_a_job_and_its_pods_show_until_when_they_are_protected(lab):
@@ -43,7 +43,7 @@ def test_a_job_and_its_pods_show_until_when_they_are_protected(lab):
 
     until = pod["metadata"]["annotations"]["fairtime.dev/protected-until"]
     assert 5390 < datetime.fromisoformat(until).timestamp() - lab.runs("job")[0].stated_start <= 5400
-    assert f"protected for 1h30m, until {until}" in lab.describe("job")
+    eventually(lambda: f"protected for 1h30m, until {until}" in lab.describe("job"), "the Event")
     assert "affinity" not in pod["spec"]
 
 

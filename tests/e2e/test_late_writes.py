@@ -12,7 +12,7 @@ from tests.e2e.replicas import HASTE
 
 WITH_A_SLOW_WRITE = """
 import os, pathlib, runpy, sys, time
-from fairtime.kube.api import Api
+from fairtime.kube.api import Api, ApiError
 
 switches, patch = pathlib.Path(sys.argv.pop(1)), Api.patch
 
@@ -24,6 +24,8 @@ def slow(api, kind, *args):
         time.sleep(0.05)
     try:
         patch(api, kind, *args)
+    except ApiError as error:
+        (switches / f"refused-{error.status}").touch()
     finally:
         os._exit(0)
 
@@ -47,6 +49,7 @@ def late_write(lab, replicas, tmp_path):
         yield
         (tmp_path / kind).unlink()
         eventually(lambda: not slow.process.alive, "the write to be sent")
+        assert [path.name for path in tmp_path.glob("refused-*")] == ["refused-422"]
 
     yield late_write
     replicas.stop()

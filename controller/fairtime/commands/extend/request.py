@@ -90,7 +90,7 @@ def ask(api: Api, job: Running, more: float, patience: float) -> Result:
             assert ref
             key = Key(job.key.namespace, ref.name)
             afterwards.callback(_take_back, api, ref.kind, key, until)
-            api.patch(ref.kind, key, {"metadata": {"annotations": {names.EXTEND_UNTIL: until}}})
+            api.patch(ref.kind, key, {"metadata": {"uid": ref.uid, "annotations": {names.EXTEND_UNTIL: until}}})
         wait_for(look, patience)
     look()
     answers = [

@@ -236,7 +236,7 @@ def test_the_watchdog_does_both_with_its_own_rights_and_leaves_an_operators_bypa
     lab.until_running(lab.submit("newcomer", "a", 1, "1h"))
     time.sleep(2)  # Kueue's times are in whole seconds.
     succeeds(lab, "uninstall")
-    assert lab.workload("newcomer")["spec"]["priority"] == TOP
+    eventually(lambda: lab.workload("newcomer")["spec"]["priority"] == TOP, "the watch to bring its new priority")
     assert f"Job {lab.name}/newcomer" in [job.facts.name for job in stored(lab).runs.jobs.values() if job.charged]
     queue = lab.admin.call("GET", f"{KUEUE}/clusterqueues/fairtime.{lab.name}.a")["spec"]
     assert (lease(lab).bypass, queue["preemption"]["withinClusterQueue"]) == (None, "LowerPriority")
